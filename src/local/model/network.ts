@@ -1,0 +1,79 @@
+import { attend, attendBackward, type Memory } from "./attention.js";
+import { embed, LAYERS, type Layer, type WeightName, type Weights, WIDTH } from "./base.js";
+import { gate, linearBackward, logSoftmax, normalize, normalizeBackward, residual } from "./layers.js";
+import { type Matrix, multiply, tail, zeros } from "./matrix.js";
+
+export type Cache = Record<Layer, Memory>;
+
+/** Gradients of the weights that are being trained. */
+export type Gradients = Map<WeightName, Matrix>;
+
+type Activations = Record<"input" | "attnIn" | "queries" | "mixed" | "middle" | "mlpIn" | "hidden", Matrix>;
+
+export interface Pass {
+  /** The distribution of the next token, a row per position. */
+  logprobs: Matrix;
+  output: Matrix;
+  steps: (Activations & { layer: Layer; memory: Memory })[];
+}
+
+export function createCache(length: number): Cache {
+  const entries = LAYERS.map((layer) => [layer, { keys: zeros(length, WIDTH), values: zeros(length, WIDTH) }]);
+  return Object.fromEntries(entries) as Cache;
+}
+
+/**
+ * Runs the positions from `start` on, given a cache that holds the earlier ones, and predicts from the last `wanted`.
+ * There is no final norm: it would cap the confidence that a run with a frozen unembedding can reach.
+ */
+export function forward(
+  weights: Weights,
+  tokens: ArrayLike<number>,
+  cache: Cache = createCache(tokens.length),
+  start = 0,
+  wanted = tokens.length - start,
+): Pass {
+  const steps: Pass["steps"] = [];
+  let input = embed(tokens, start);
+  for (const layer of LAYERS) {
+    const memory = cache[layer];
+    const attnIn = normalize(input);
+    memory.keys.data.set(multiply(attnIn, weights[`${layer}.attn.k`]).data, start * WIDTH);
+    memory.values.data.set(multiply(attnIn, weights[`${layer}.attn.v`]).data, start * WIDTH);
+    const rows = layer === LAYERS.at(-1) ? wanted : input.rows;
+    const queries = multiply(tail(attnIn, rows), weights[`${layer}.attn.q`]);
+    const mixed = attend(queries, memory, tokens.length);
+    const middle = residual(tail(input, rows), mixed, weights[`${layer}.attn.o`]);
+    const mlpIn = normalize(middle);
+    const hidden = gate(multiply(mlpIn, weights[`${layer}.mlp.up`]));
+    steps.push({ layer, memory, input, attnIn, queries, mixed, middle, mlpIn, hidden });
+    input = residual(middle, hidden, weights[`${layer}.mlp.down`]);
+  }
+  return { logprobs: logSoftmax(multiply(input, weights.unembed)), output: input, steps };
+}
+
+/** Adds to `gradients`. The pass must have covered every position. */
+export function backward(weights: Weights, { output, steps }: Pass, dLogits: Matrix, gradients: Gradients): void {
+  const pending = new Set(gradients.keys());
+  const through = (name: WeightName, x: Matrix, dy: Matrix, dx: Matrix = zeros(x.rows, x.cols)): Matrix => {
+    pending.delete(name);
+    linearBackward(x, weights[name], dy, gradients.get(name), pending.size > 0 ? dx : undefined);
+    return dx;
+  };
+  const dStream = through("unembed", output, dLogits);
+  for (const { layer, memory, input, attnIn, queries, mixed, middle, mlpIn, hidden } of steps.toReversed()) {
+    if (pending.size === 0) return;
+    const dHidden = gate(through(`${layer}.mlp.down`, hidden, dStream), hidden);
+    normalizeBackward(middle, through(`${layer}.mlp.up`, mlpIn, dHidden), dStream);
+    if (pending.size === 0) return;
+    const d = attendBackward(queries, memory, mixed, through(`${layer}.attn.o`, mixed, dStream));
+    // Below the first layer lie only the frozen embeddings.
+    const dAttnIn = layer === LAYERS[0] ? undefined : zeros(input.rows, WIDTH);
+    for (const part of ["q", "k", "v"] as const) {
+      const name = `${layer}.attn.${part}` as const;
+      pending.delete(name);
+      linearBackward(attnIn, weights[name], d[part], gradients.get(name), dAttnIn);
+    }
+    if (dAttnIn) normalizeBackward(input, dAttnIn, dStream);
+  }
+}

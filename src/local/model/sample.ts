@@ -1,0 +1,135 @@
+import { baseWeights, type Weights } from "./base.js";
+import { check, checkInteger, checkNonNegative, checkTokens } from "./checks.js";
+import { drawFrom, logprobOf, type Shaping, topTokens } from "./distribution.js";
+import { CONTEXT_LENGTH, MAX_SAMPLED_ENTRIES, MAX_SAMPLES, VOCAB_SIZE } from "./limits.js";
+import { type Adapter, createFactors, loadFactors, merge } from "./lora.js";
+import { type Matrix, row } from "./matrix.js";
+import { createCache, forward } from "./network.js";
+import { createRandom } from "./random.js";
+import { stopRule } from "./stop.js";
+
+export interface SampleOptions extends Shaping {
+  numSamples: number;
+  /** Defaults to what the context leaves, at most 256. */
+  maxTokens?: number | undefined;
+  seed: number;
+  /** Stops in addition to end of sequence. An empty list disables all stopping, end of sequence included. */
+  stop?: string[] | number[] | undefined;
+  promptLogprobs: boolean;
+  topkPrompt: number;
+  topkSampled: number;
+  /** Tokens to score at each prompt position after the first, dense [P - 1, K]. A cell of -1 is skipped and gives 0. */
+  targets?: { shape: number[]; data: ArrayLike<number> } | undefined;
+  /** Draws per prompt position after the first, with replacement, at the temperature and with no truncation. */
+  altTokens: number;
+}
+
+/** Logprobs are the model's own, whatever the temperature and truncation. The tokens include the stop. */
+export interface SampledSequence {
+  stop_reason: "stop" | "length";
+  tokens: number[];
+  logprobs: number[];
+  topk?: [number, number][][];
+}
+
+export interface SampleResult {
+  sequences: SampledSequence[];
+  promptLogprobs?: (number | null)[];
+  topkPrompt?: ([number, number][] | null)[];
+  /** Flat [P - 1, K]. */
+  targetLogprobs?: number[];
+  /** Flat [P - 1, k]. */
+  altTokens?: { tokens: number[]; logprobs: number[] };
+}
+
+/** Adapters are immutable, so each is merged once however often it is sampled. */
+const merged = new WeakMap<Adapter, Weights>();
+
+function weightsOf(adapter: Adapter | undefined): Weights {
+  if (!adapter) return baseWeights();
+  const weights = merged.get(adapter) ?? merge(loadFactors(createFactors(adapter.config), adapter.tensors));
+  merged.set(adapter, weights);
+  return weights;
+}
+
+function checkRequest(prompt: ArrayLike<number>, maxTokens: number, options: SampleOptions): void {
+  const { numSamples, topkSampled, topP, targets } = options;
+  check(prompt.length > 0, "The prompt is empty. Give at least one token.");
+  check(
+    prompt.length + maxTokens <= CONTEXT_LENGTH,
+    `A prompt of ${prompt.length} tokens plus max_tokens ${maxTokens} exceeds the context length of ${CONTEXT_LENGTH}.`,
+  );
+  checkTokens("prompt", prompt);
+  checkInteger("max_tokens", maxTokens, 0, CONTEXT_LENGTH);
+  checkInteger("num_samples", numSamples, 1, MAX_SAMPLES);
+  checkNonNegative("temperature", options.temperature);
+  checkInteger("top_k", options.topK, -1, Number.MAX_SAFE_INTEGER);
+  check(topP > 0 && topP <= 1, `top_p must be above 0 and at most 1, not ${topP}.`);
+  checkInteger("topk_prompt_logprobs", options.topkPrompt, 0, VOCAB_SIZE);
+  checkInteger("topk_sample_logprobs", topkSampled, 0, VOCAB_SIZE);
+  checkInteger("prompt_alt_tokens_k", options.altTokens, 0, VOCAB_SIZE);
+  check(
+    numSamples * maxTokens * (1 + topkSampled) <= MAX_SAMPLED_ENTRIES,
+    `num_samples * max_tokens * (1 + topk_sample_logprobs) must be at most ${MAX_SAMPLED_ENTRIES}. Split the request.`,
+  );
+  if (!targets) return;
+  const [rows, width = Number.NaN] = targets.shape;
+  check(
+    targets.shape.length === 2 && rows === prompt.length - 1 && targets.data.length === rows * width,
+    `target_prompt_logprobs must be shaped [${prompt.length - 1}, K], not [${targets.shape.join(", ")}].`,
+  );
+  checkTokens("target_prompt_logprobs", targets.data, -1);
+}
+
+/** Row `i` of `predictions` is the distribution of the prompt's token `i + 1`. */
+function scorePrompt(prompt: number[], predictions: Matrix, options: SampleOptions): Omit<SampleResult, "sequences"> {
+  const { topkPrompt, targets, altTokens, temperature } = options;
+  const rest = prompt.slice(1);
+  const score = (tokens: number[], perRow: number): number[] =>
+    tokens.map((token, i) => (token < 0 ? 0 : logprobOf(row(predictions, Math.floor(i / perRow)), token)));
+  const result: Omit<SampleResult, "sequences"> = {};
+  if (options.promptLogprobs) result.promptLogprobs = [null, ...score(rest, 1)];
+  if (topkPrompt > 0) result.topkPrompt = [null, ...rest.map((_, i) => topTokens(row(predictions, i), topkPrompt))];
+  if (targets) result.targetLogprobs = score(Array.from(targets.data), targets.data.length / rest.length);
+  if (altTokens > 0) {
+    const random = createRandom(options.seed, "alternatives");
+    const tokens = rest.flatMap((_, i) => {
+      const draw = drawFrom(row(predictions, i), { temperature, topK: -1, topP: 1 });
+      return Array.from({ length: altTokens }, () => draw(random));
+    });
+    result.altTokens = { tokens, logprobs: score(tokens, altTokens) };
+  }
+  return result;
+}
+
+/** Samples from an adapter, or from the base model when there is none. */
+export function sample(adapter: Adapter | undefined, prompt: ArrayLike<number>, options: SampleOptions): SampleResult {
+  const { topkSampled, maxTokens = Math.max(0, Math.min(256, CONTEXT_LENGTH - prompt.length)) } = options;
+  checkRequest(prompt, maxTokens, options);
+  const stops = stopRule(options.stop);
+  const weights = weightsOf(adapter);
+  const scored = options.promptLogprobs || options.topkPrompt > 0 || options.targets || options.altTokens > 0;
+  // The samples take turns with one cache: each keeps the prompt's part and overwrites the rest.
+  const cache = createCache(prompt.length + maxTokens);
+  const predictions = forward(weights, prompt, cache, 0, scored ? prompt.length : 1).logprobs;
+
+  const generate = (index: number): SampledSequence => {
+    const random = createRandom(options.seed, `sample ${index}`);
+    const context = Array.from(prompt);
+    const sequence: SampledSequence = { stop_reason: "length", tokens: [], logprobs: [] };
+    if (topkSampled > 0) sequence.topk = [];
+    for (let count = 0; count < maxTokens; count++) {
+      const latest = count === 0 ? predictions : forward(weights, context, cache, context.length - 1).logprobs;
+      const next = row(latest, latest.rows - 1);
+      const token = drawFrom(next, options)(random);
+      context.push(token);
+      sequence.tokens.push(token);
+      sequence.logprobs.push(logprobOf(next, token));
+      sequence.topk?.push(topTokens(next, topkSampled));
+      if (stops(sequence.tokens)) return { ...sequence, stop_reason: "stop" };
+    }
+    return sequence;
+  };
+  const sequences = Array.from({ length: options.numSamples }, (_, index) => generate(index));
+  return { sequences, ...scorePrompt(Array.from(prompt), predictions, options) };
+}

@@ -1,0 +1,674 @@
+// Written by `npm run codegen` from openapi.yaml and tinker.proto. Do not edit.
+
+import type { ApiClient, Future, Input, Optional, RequestOptions, Schemas } from "./client.js";
+import { operations } from "./operations.js";
+import type { operations as Spec } from "./types.js";
+
+/**
+ * Fetch the flags that the server sets for this caller and protocol level.
+ *
+ * Old servers answer 404, which means that the defaults apply.
+ *
+ * `POST /api/v1/client/config`
+ */
+export const getClientConfig = (
+  client: ApiClient,
+  params: Input<Schemas["ConfigRequest"]>,
+  options?: RequestOptions,
+): Promise<Schemas["ClientConfig"]> => client.call(operations.getClientConfig, params, options);
+
+/**
+ * Fetch the flags that may change while a session runs.
+ *
+ * A 404 means that the defaults apply.
+ *
+ * `POST /api/v1/client/dynamic_config`
+ */
+export const getDynamicConfig = (
+  client: ApiClient,
+  params: Input<Schemas["ConfigRequest"]>,
+  options?: RequestOptions,
+): Promise<Schemas["DynamicConfig"]> => client.call(operations.getDynamicConfig, params, options);
+
+/**
+ * Trade the long-lived credential for a short-lived JWT.
+ *
+ * Used when `pjwt_auth_enabled` is set. The JWT then takes the place of the key in `X-API-Key`.
+ *
+ * `POST /api/v1/auth/token`
+ */
+export const createAuthToken = (
+  client: ApiClient,
+  params: Input<Schemas["AuthTokenRequest"]> = {},
+  options?: RequestOptions,
+): Promise<Schemas["AuthToken"]> => client.call(operations.createAuthToken, params, options);
+
+/**
+ * Describe the API key that is presented.
+ *
+ * `GET /api/v1/auth/apikey/me`
+ */
+export const getApiKeyInfo = (
+  client: ApiClient,
+  params: Record<string, never> = {},
+  options?: RequestOptions,
+): Promise<Schemas["ApiKeyInfo"]> => client.call(operations.getApiKeyInfo, params, options);
+
+/**
+ * Revoke the very API key that is presented.
+ *
+ * This cannot be undone.
+ *
+ * `DELETE /api/v1/auth/apikey/me`
+ */
+export const revokeApiKey = (
+  client: ApiClient,
+  params: Record<string, never> = {},
+  options?: RequestOptions,
+): Promise<void> => client.call(operations.revokeApiKey, params, options);
+
+/**
+ * Open a session, which owns models and samplers.
+ *
+ * The hosted service refuses an old `sdk_version` with a 400 whose detail contains `no longer supported`. Whether it also reads the version from a header is **unconfirmed**.
+ *
+ * `POST /api/v1/create_session`
+ */
+export const createSession = (
+  client: ApiClient,
+  params: Input<Optional<Schemas["CreateSessionRequest"], "type">>,
+  options?: RequestOptions,
+): Promise<Schemas["CreateSessionResponse"]> => client.call(operations.createSession, params, options);
+
+/**
+ * Tell the server that a session is still in use.
+ *
+ * Sent every 10 s. A 410 means that the session is over. How long the server waits for a heartbeat is **unconfirmed**.
+ *
+ * `POST /api/v1/session_heartbeat`
+ */
+export const sessionHeartbeat = (
+  client: ApiClient,
+  params: Input<Optional<Schemas["SessionHeartbeatRequest"], "type">>,
+  options?: RequestOptions,
+): Promise<Schemas["SessionHeartbeatResponse"]> => client.call(operations.sessionHeartbeat, params, options);
+
+/**
+ * End a session and record why.
+ *
+ * Later work in the session is refused, and the first reason recorded stays. Old servers answer 404.
+ *
+ * `POST /api/v1/sessions/{session_id}/finish`
+ */
+export const finishSession = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["finishSession"]["parameters"]["path"]> & Schemas["FinishSessionRequest"]>,
+  options?: RequestOptions,
+): Promise<void> => client.call(operations.finishSession, params, options);
+
+/**
+ * List the base models on offer.
+ *
+ * Answers 402 when billing is not set up.
+ *
+ * `GET /api/v1/get_server_capabilities`
+ */
+export const getServerCapabilities = (
+  client: ApiClient,
+  params: Record<string, never> = {},
+  options?: RequestOptions,
+): Promise<Schemas["ServerCapabilities"]> => client.call(operations.getServerCapabilities, params, options);
+
+/**
+ * Check that the server is up.
+ *
+ * `GET /api/v1/healthz`
+ */
+export const checkHealth = (
+  client: ApiClient,
+  params: Record<string, never> = {},
+  options?: RequestOptions,
+): Promise<Schemas["Health"]> => client.call(operations.checkHealth, params, options);
+
+/**
+ * Report client events to the service.
+ *
+ * No other operation depends on it.
+ *
+ * `POST /api/v1/telemetry`
+ */
+export const sendTelemetry = (
+  client: ApiClient,
+  params: Input<Schemas["TelemetryRequest"]>,
+  options?: RequestOptions,
+): Promise<Schemas["TelemetryResponse"]> => client.call(operations.sendTelemetry, params, options);
+
+/**
+ * Create a LoRA adapter on a base model.
+ *
+ * Creation counts as `seq_id` 0, so the model's first operation is 1.
+ *
+ * `POST /api/v1/create_model`
+ */
+export const createModel = (
+  client: ApiClient,
+  params: Input<Optional<Schemas["CreateModelRequest"], "type">>,
+  options?: RequestOptions,
+): Promise<Future<Schemas["CreateModelResult"]>> => client.call(operations.createModel, params, options);
+
+/**
+ * Start a model from a checkpoint.
+ *
+ * With `session_id` and `model_seq_id` this creates the model. The older form, with `model_id` and `seq_id` 1, is valid only straight after `createModel`, and is the only one that some servers know.
+ *
+ * `POST /api/v1/load_weights`
+ */
+export const loadWeights = (
+  client: ApiClient,
+  params: Input<Optional<Schemas["LoadWeightsRequest"], "type">>,
+  options?: RequestOptions,
+): Promise<Future<Schemas["LoadWeightsResult"]>> => client.call(operations.loadWeights, params, options);
+
+/**
+ * Compute a loss and add its gradients to those accumulated.
+ *
+ * Current clients send the protobuf message `ForwardBackwardRequest` of `tinker.proto`, optionally with `Content-Encoding: zstd`; its `forward_only` flag leaves the gradients out. The JSON form has no such flag and always accumulates. Full support for JSON on the hosted service is **unconfirmed**.
+ *
+ * `POST /api/v1/forward_backward`
+ */
+export const forwardBackward = (
+  client: ApiClient,
+  params: Input<Schemas["ForwardBackwardRequest"]> | Uint8Array,
+  options?: RequestOptions,
+): Promise<Future<Schemas["ForwardBackwardOutput"]>> => client.call(operations.forwardBackward, params, options);
+
+/**
+ * Compute a loss without gradients.
+ *
+ * Retired from the official SDK, but the only forward-only route on a server that takes JSON alone. Whether the hosted service still has it is **unconfirmed**.
+ *
+ * `POST /api/v1/forward`
+ */
+export const forward = (
+  client: ApiClient,
+  params: Input<Schemas["ForwardRequest"]>,
+  options?: RequestOptions,
+): Promise<Future<Schemas["ForwardBackwardOutput"]>> => client.call(operations.forward, params, options);
+
+/**
+ * Apply the accumulated gradients to the adapter.
+ *
+ * The optimizer has to be the one that the model was created with.
+ *
+ * `POST /api/v1/optim_step`
+ */
+export const optimStep = (
+  client: ApiClient,
+  params: Input<Optional<Schemas["OptimStepRequest"], "type">>,
+  options?: RequestOptions,
+): Promise<Future<Schemas["OptimStepResult"]>> => client.call(operations.optimStep, params, options);
+
+/**
+ * Save the weights and the optimizer state, to resume training from.
+ *
+ * A name that is taken gives 409. After a lost reply, that can mean that the first attempt worked.
+ *
+ * `POST /api/v1/save_weights`
+ */
+export const saveWeights = (
+  client: ApiClient,
+  params: Input<Optional<Schemas["SaveWeightsRequest"], "type">>,
+  options?: RequestOptions,
+): Promise<Future<Schemas["SaveWeightsResult"]>> => client.call(operations.saveWeights, params, options);
+
+/**
+ * Save the weights to sample from.
+ *
+ * With `path` it makes a checkpoint. With `sampling_session_seq_id` it makes a sampler and no checkpoint.
+ *
+ * `POST /api/v1/save_weights_for_sampler`
+ */
+export const saveWeightsForSampler = (
+  client: ApiClient,
+  params: Input<Optional<Schemas["SaveWeightsForSamplerRequest"], "type">>,
+  options?: RequestOptions,
+): Promise<Future<Schemas["SaveWeightsForSamplerResult"]>> => client.call(operations.saveWeightsForSampler, params, options);
+
+/**
+ * Export the adapter as files that can be downloaded.
+ *
+ * The path of this route is known from an open-source server only.
+ *
+ * `POST /api/v1/save_weights_external`
+ */
+export const saveWeightsExternal = (
+  client: ApiClient,
+  params: Input<Optional<Schemas["SaveWeightsExternalRequest"], "type">>,
+  options?: RequestOptions,
+): Promise<Future<Schemas["SaveWeightsExternalResult"]>> => client.call(operations.saveWeightsExternal, params, options);
+
+/**
+ * Describe a model.
+ *
+ * Answers at once and takes no `seq_id`.
+ *
+ * `POST /api/v1/get_info`
+ */
+export const getInfo = (
+  client: ApiClient,
+  params: Input<Optional<Schemas["GetInfoRequest"], "type">>,
+  options?: RequestOptions,
+): Promise<Schemas["ModelInfo"]> => client.call(operations.getInfo, params, options);
+
+/**
+ * Register a traced loss function that the server evaluates.
+ *
+ * Alpha, and only offered when `custom_loss_server_side` is set. Which operations a graph may use is **unconfirmed**.
+ *
+ * `POST /api/v1/create_custom_loss`
+ */
+export const createCustomLoss = (
+  client: ApiClient,
+  params: Input<Optional<Schemas["CreateCustomLossRequest"], "type">>,
+  options?: RequestOptions,
+): Promise<Future<Schemas["CreateCustomLossResult"]>> => client.call(operations.createCustomLoss, params, options);
+
+/**
+ * Free a model's memory on an open-source server.
+ *
+ * The hosted service has been reported to answer 404.
+ *
+ * `POST /api/v1/unload_model`
+ */
+export const unloadModel = (
+  client: ApiClient,
+  params: Input<Optional<Schemas["UnloadModelRequest"], "type">>,
+  options?: RequestOptions,
+): Promise<Future<Schemas["UnloadModelResult"]>> => client.call(operations.unloadModel, params, options);
+
+/**
+ * Create a sampler on a base model or on saved sampler weights.
+ *
+ * `POST /api/v1/create_sampling_session`
+ */
+export const createSamplingSession = (
+  client: ApiClient,
+  params: Input<Optional<Schemas["CreateSamplingSessionRequest"], "type">>,
+  options?: RequestOptions,
+): Promise<Schemas["CreateSamplingSessionResponse"]> => client.call(operations.createSamplingSession, params, options);
+
+/**
+ * Obtain a clone id, to share a sampler with another process.
+ *
+ * Only offered when `sample_join_sampling_session` is set.
+ *
+ * `POST /api/v1/join_sampling_session`
+ */
+export const joinSamplingSession = (
+  client: ApiClient,
+  params: Input<Optional<Schemas["JoinSamplingSessionRequest"], "type">>,
+  options?: RequestOptions,
+): Promise<Schemas["JoinSamplingSessionResponse"]> => client.call(operations.joinSamplingSession, params, options);
+
+/**
+ * Generate tokens after a prompt.
+ *
+ * Never retried by itself: a 429 asks every sample of the session to back off, which only the caller can arrange.
+ *
+ * `POST /api/v1/asample`
+ */
+export const sampleAsync = (
+  client: ApiClient,
+  params: Input<Optional<NonNullable<Spec["sampleAsync"]["parameters"]["header"]> & Schemas["SampleRequest"], "X-Tinker-Sampling-Backpressure" | "type">>,
+  options?: RequestOptions,
+): Promise<Future<Schemas["SampleResponse"]>> => client.call(operations.sampleAsync, params, options);
+
+/**
+ * Describe a sampler.
+ *
+ * `GET /api/v1/samplers/{sampler_id}`
+ */
+export const getSampler = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["getSampler"]["parameters"]["path"]>>,
+  options?: RequestOptions,
+): Promise<Schemas["Sampler"]> => client.call(operations.getSampler, params, options);
+
+/**
+ * Ask once for the result of accepted work.
+ *
+ * A long poll. Work that is still pending gives 408 or `try_again`, and a result that has expired gives 410. Open-source servers report failed work as a 4xx. `waitForResult` handles all of these.
+ *
+ * `POST /api/v1/retrieve_future`
+ */
+export const retrieveFuture = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["retrieveFuture"]["parameters"]["header"]> & Schemas["RetrieveFutureRequest"]>,
+  options?: RequestOptions,
+): Promise<Schemas["FutureReply"] | Uint8Array> => client.call(operations.retrieveFuture, params, options);
+
+/**
+ * Learn which samples of a sampler have ended.
+ *
+ * A long poll of about 30 s, offered when `sample_use_retrieve_futures` is set. Results and error text still come from `retrieveFuture`.
+ *
+ * `POST /api/v1/retrieve_futures`
+ */
+export const retrieveFutures = (
+  client: ApiClient,
+  params: Input<Schemas["RetrieveFuturesRequest"]>,
+  options?: RequestOptions,
+): Promise<Schemas["RetrieveFuturesResponse"]> => client.call(operations.retrieveFutures, params, options);
+
+/**
+ * Stop a sample that nobody waits for.
+ *
+ * Offered when `sample_cancel_enabled` is set. Training cannot be cancelled.
+ *
+ * `POST /api/v1/cancel_future`
+ */
+export const cancelFuture = (
+  client: ApiClient,
+  params: Input<Schemas["CancelFutureRequest"]>,
+  options?: RequestOptions,
+): Promise<void> => client.call(operations.cancelFuture, params, options);
+
+/**
+ * List one page of training runs.
+ *
+ * `GET /api/v1/training_runs`
+ */
+export const listTrainingRuns = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["listTrainingRuns"]["parameters"]["query"]>> = {},
+  options?: RequestOptions,
+): Promise<Schemas["TrainingRunPage"]> => client.call(operations.listTrainingRuns, params, options);
+
+/**
+ * Describe a training run.
+ *
+ * `GET /api/v1/training_runs/{training_run_id}`
+ */
+export const getTrainingRun = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["getTrainingRun"]["parameters"]["path"]> & NonNullable<Spec["getTrainingRun"]["parameters"]["query"]>>,
+  options?: RequestOptions,
+): Promise<Schemas["TrainingRun"]> => client.call(operations.getTrainingRun, params, options);
+
+/**
+ * List the checkpoints of a run.
+ *
+ * The official SDK never pages this list, but TuFT cuts it at 100.
+ *
+ * `GET /api/v1/training_runs/{training_run_id}/checkpoints`
+ */
+export const listCheckpoints = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["listCheckpoints"]["parameters"]["path"]> & NonNullable<Spec["listCheckpoints"]["parameters"]["query"]>>,
+  options?: RequestOptions,
+): Promise<Schemas["CheckpointPage"]> => client.call(operations.listCheckpoints, params, options);
+
+/**
+ * List one page of the caller's checkpoints, newest first.
+ *
+ * `GET /api/v1/checkpoints`
+ */
+export const listUserCheckpoints = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["listUserCheckpoints"]["parameters"]["query"]>> = {},
+  options?: RequestOptions,
+): Promise<Schemas["CheckpointPage"]> => client.call(operations.listUserCheckpoints, params, options);
+
+/**
+ * Search checkpoints, newest first.
+ *
+ * Experimental.
+ *
+ * `POST /api/v1/checkpoints/search`
+ */
+export const searchCheckpoints = (
+  client: ApiClient,
+  params: Input<Schemas["SearchCheckpointsRequest"]> = {},
+  options?: RequestOptions,
+): Promise<Schemas["SearchCheckpointsResponse"]> => client.call(operations.searchCheckpoints, params, options);
+
+/**
+ * Delete a checkpoint.
+ *
+ * `DELETE /api/v1/training_runs/{training_run_id}/checkpoints/{kind}/{name}`
+ */
+export const deleteCheckpoint = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["deleteCheckpoint"]["parameters"]["path"]>>,
+  options?: RequestOptions,
+): Promise<void> => client.call(operations.deleteCheckpoint, params, options);
+
+/**
+ * Let every Tinker user read a checkpoint.
+ *
+ * For its owner only. A checkpoint that is already public gives 409.
+ *
+ * `POST /api/v1/training_runs/{training_run_id}/checkpoints/{kind}/{name}/publish`
+ */
+export const publishCheckpoint = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["publishCheckpoint"]["parameters"]["path"]>>,
+  options?: RequestOptions,
+): Promise<void> => client.call(operations.publishCheckpoint, params, options);
+
+/**
+ * Make a checkpoint private again.
+ *
+ * For its owner only. A checkpoint that is already private gives 409.
+ *
+ * `DELETE /api/v1/training_runs/{training_run_id}/checkpoints/{kind}/{name}/publish`
+ */
+export const unpublishCheckpoint = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["unpublishCheckpoint"]["parameters"]["path"]>>,
+  options?: RequestOptions,
+): Promise<void> => client.call(operations.unpublishCheckpoint, params, options);
+
+/**
+ * Set or remove a checkpoint's expiry.
+ *
+ * `PUT /api/v1/training_runs/{training_run_id}/checkpoints/{kind}/{name}/ttl`
+ */
+export const setCheckpointTtl = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["setCheckpointTtl"]["parameters"]["path"]> & Schemas["SetCheckpointTtlRequest"]>,
+  options?: RequestOptions,
+): Promise<void> => client.call(operations.setCheckpointTtl, params, options);
+
+/**
+ * Get signed URLs for the files of an export.
+ *
+ * `kind` has to be `external_weights`. The path of this route is known from an open-source server only.
+ *
+ * `GET /api/v1/training_runs/{training_run_id}/checkpoints/{kind}/{name}/external_weights_urls`
+ */
+export const getExternalWeightsUrls = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["getExternalWeightsUrls"]["parameters"]["path"]>>,
+  options?: RequestOptions,
+): Promise<Schemas["ExternalWeightsUrls"]> => client.call(operations.getExternalWeightsUrls, params, options);
+
+/**
+ * Get a signed URL for a checkpoint as a tar archive.
+ *
+ * Retired: reported to hang on the hosted service, but open-source servers have no other way. Answers 503 while the archive is being built.
+ *
+ * `GET /api/v1/training_runs/{training_run_id}/checkpoints/{kind}/{name}/archive`
+ */
+export const getCheckpointArchive = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["getCheckpointArchive"]["parameters"]["path"]>>,
+  options?: RequestOptions,
+): Promise<Schemas["ArchiveLink"]> => client.call(operations.getCheckpointArchive, params, options);
+
+/**
+ * Get a signed URL for a sampler checkpoint that is addressed by its name alone.
+ *
+ * SkyRL's form of `getCheckpointArchive`.
+ *
+ * `GET /api/v1/training_runs/{training_run_id}/checkpoints/{name}/archive`
+ */
+export const getCheckpointArchiveByName = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["getCheckpointArchiveByName"]["parameters"]["path"]>>,
+  options?: RequestOptions,
+): Promise<Schemas["ArchiveLink"]> => client.call(operations.getCheckpointArchiveByName, params, options);
+
+/**
+ * Describe the model that a checkpoint belongs to.
+ *
+ * Works on public checkpoints too.
+ *
+ * `POST /api/v1/weights_info`
+ */
+export const getWeightsInfo = (
+  client: ApiClient,
+  params: Input<Schemas["WeightsInfoRequest"]>,
+  options?: RequestOptions,
+): Promise<Schemas["WeightsInfo"]> => client.call(operations.getWeightsInfo, params, options);
+
+/**
+ * Copy a checkpoint into a project.
+ *
+ * The copy keeps its kind, does not inherit the expiry, and lands in a new run that cannot be trained.
+ *
+ * `POST /api/v1/copy_weights`
+ */
+export const copyWeights = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["copyWeights"]["parameters"]["header"]> & Schemas["CopyWeightsRequest"]>,
+  options?: RequestOptions,
+): Promise<Schemas["TinkerPathResponse"]> => client.call(operations.copyWeights, params, options);
+
+/**
+ * Get signed URLs to upload an adapter to.
+ *
+ * Experimental, and not open to every account.
+ *
+ * `POST /api/v1/external_weights_upload_start`
+ */
+export const startExternalWeightsUpload = (
+  client: ApiClient,
+  params: Input<Schemas["StartUploadRequest"]>,
+  options?: RequestOptions,
+): Promise<Schemas["StartUploadResponse"]> => client.call(operations.startExternalWeightsUpload, params, options);
+
+/**
+ * Turn uploaded files into a checkpoint.
+ *
+ * The files have to look like an export for that model and LoRA configuration. Repeating the call gives the same path.
+ *
+ * `POST /api/v1/external_weights_upload_finish`
+ */
+export const finishExternalWeightsUpload = (
+  client: ApiClient,
+  params: Input<Schemas["FinishUploadRequest"]>,
+  options?: RequestOptions,
+): Promise<Schemas["TinkerPathResponse"]> => client.call(operations.finishExternalWeightsUpload, params, options);
+
+/**
+ * List one page of session ids.
+ *
+ * There is no total: a short page is the last.
+ *
+ * `GET /api/v1/sessions`
+ */
+export const listSessions = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["listSessions"]["parameters"]["query"]>> = {},
+  options?: RequestOptions,
+): Promise<Schemas["SessionPage"]> => client.call(operations.listSessions, params, options);
+
+/**
+ * Search sessions, newest first.
+ *
+ * Experimental.
+ *
+ * `POST /api/v1/sessions/search`
+ */
+export const searchSessions = (
+  client: ApiClient,
+  params: Input<Schemas["SearchSessionsRequest"]> = {},
+  options?: RequestOptions,
+): Promise<Schemas["SearchSessionsResponse"]> => client.call(operations.searchSessions, params, options);
+
+/**
+ * List the runs and samplers of a session.
+ *
+ * `GET /api/v1/sessions/{session_id}`
+ */
+export const getSession = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["getSession"]["parameters"]["path"]> & NonNullable<Spec["getSession"]["parameters"]["query"]>>,
+  options?: RequestOptions,
+): Promise<Schemas["SessionDetail"]> => client.call(operations.getSession, params, options);
+
+/**
+ * Move a session into a project.
+ *
+ * The project cannot be cleared afterwards.
+ *
+ * `PUT /api/v1/sessions/{session_id}/project`
+ */
+export const assignSessionProject = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["assignSessionProject"]["parameters"]["path"]> & Schemas["AssignProjectRequest"]>,
+  options?: RequestOptions,
+): Promise<void> => client.call(operations.assignSessionProject, params, options);
+
+/**
+ * Start or check the export of a session's trace.
+ *
+ * The first call starts the job. Repeat it every 5 s until it has ended.
+ *
+ * `GET /api/v1/sessions/{session_id}/trace_export`
+ */
+export const exportSessionTrace = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["exportSessionTrace"]["parameters"]["path"]>>,
+  options?: RequestOptions,
+): Promise<Schemas["TraceExport"]> => client.call(operations.exportSessionTrace, params, options);
+
+/**
+ * Read one day of the audit log.
+ *
+ * Needs the admin role.
+ *
+ * `GET /api/v1/audit`
+ */
+export const getAuditLog = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["getAuditLog"]["parameters"]["query"]>> = {},
+  options?: RequestOptions,
+): Promise<Schemas["AuditLog"]> => client.call(operations.getAuditLog, params, options);
+
+/**
+ * Read usage by the hour.
+ *
+ * Needs the billing role, and lags by hours. The bounds are whole UTC hours, at most 14 days apart.
+ *
+ * `GET /api/v1/billing/usage/events`
+ */
+export const getBillingUsage = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["getBillingUsage"]["parameters"]["query"]>>,
+  options?: RequestOptions,
+): Promise<Schemas["BillingUsage"]> => client.call(operations.getBillingUsage, params, options);
+
+/**
+ * Read how much storage checkpoints take now.
+ *
+ * Needs the billing role, and lags by 1 to 2 hours.
+ *
+ * `GET /api/v1/billing/usage/checkpoints/current`
+ */
+export const getCheckpointStorageUsage = (
+  client: ApiClient,
+  params: Input<NonNullable<Spec["getCheckpointStorageUsage"]["parameters"]["query"]>> = {},
+  options?: RequestOptions,
+): Promise<Schemas["StorageUsage"]> => client.call(operations.getCheckpointStorageUsage, params, options);

@@ -1,0 +1,49 @@
+const watchers = new WeakMap<AbortSignal, Set<() => void>>();
+
+function notify(this: AbortSignal): void {
+  for (const callback of watchers.get(this) ?? []) callback();
+}
+
+/**
+ * Calls back when a signal that has not aborted yet does, and returns the function that stops watching. All watchers of
+ * a signal share one listener: Node warns past ten, and adds each in time proportional to their number.
+ */
+export function onAbort(signal: AbortSignal | undefined, callback: () => void): () => void {
+  if (!signal) return () => {};
+  const callbacks = watchers.get(signal) ?? new Set();
+  if (callbacks.size === 0) {
+    watchers.set(signal, callbacks);
+    signal.addEventListener("abort", notify);
+  }
+  callbacks.add(callback);
+  return () => {
+    if (callbacks.delete(callback) && callbacks.size === 0) signal.removeEventListener("abort", notify);
+  };
+}
+
+/** Runs a task under a signal that aborts with any of those given. `AbortSignal.any` leaks on long-lived signals. */
+export async function withSignals<T>(
+  signals: readonly (AbortSignal | undefined)[],
+  task: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const sources = signals.filter((signal) => signal !== undefined);
+  for (const source of sources) source.throwIfAborted();
+  if (sources.length === 1 && sources[0]) return task(sources[0]);
+  const controller = new AbortController();
+  const stops = sources.map((source) => onAbort(source, () => controller.abort(source.reason)));
+  try {
+    return await task(controller.signal);
+  } finally {
+    for (const stop of stops) stop();
+  }
+}
+
+/** Stops waiting for a promise when the signal aborts. The work behind it goes on. */
+export function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (!signal) return promise;
+  return new Promise((resolve, reject) => {
+    if (signal.aborted) reject(signal.reason);
+    const stop = onAbort(signal, () => reject(signal.reason));
+    promise.finally(stop).then(resolve, reject);
+  });
+}

@@ -1,0 +1,33 @@
+import { onAbort } from "./abort.js";
+
+/** Node runs a longer timer at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** All waiting goes through this object, so a test that replaces its methods controls time. */
+export const clock = {
+  /** Milliseconds that only move forward, for durations. */
+  now: (): number => performance.now(),
+  /** Milliseconds since 1970, for comparing with dates from elsewhere. */
+  date: (): number => Date.now(),
+  /** Returns the function that cancels. No timer keeps the process alive: `holdProcess` alone does that. */
+  after(ms: number, callback: () => void): () => void {
+    // Node counts whole milliseconds, so without the extra one a timer can be early.
+    const timer = setTimeout(callback, Math.min(Math.ceil(ms) + 1, LONGEST_TIMER_MS)).unref();
+    return () => clearTimeout(timer);
+  },
+};
+
+export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const stop = onAbort(signal, () => {
+      cancel();
+      stop();
+      reject(signal?.reason);
+    });
+    const cancel = clock.after(ms, () => {
+      stop();
+      resolve();
+    });
+  });
+}

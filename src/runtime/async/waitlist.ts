@@ -1,0 +1,70 @@
+import { onAbort } from "./abort.js";
+
+interface Waiter {
+  /** True once the waiter has been served or has left. */
+  serve: () => boolean;
+  next?: Waiter;
+}
+
+/** A first-come queue for anything scarce. */
+export class Waitlist {
+  #first: Waiter | undefined;
+  #last: Waiter | undefined;
+
+  /** Resolves with what `take` returns once it is this caller's turn and there is something to take. */
+  wait<T>(take: () => T | undefined, signal: AbortSignal): Promise<T> {
+    return new Promise((resolve, reject) => {
+      signal.throwIfAborted();
+      const ready = this.#first ? undefined : take();
+      if (ready !== undefined) return resolve(ready);
+      const stop = onAbort(signal, () => {
+        stop();
+        reject(signal.reason);
+        this.advance();
+      });
+      const waiter: Waiter = {
+        serve() {
+          if (signal.aborted) return true;
+          const taken = take();
+          if (taken === undefined) return false;
+          stop();
+          resolve(taken);
+          return true;
+        },
+      };
+      if (this.#first && this.#last) this.#last.next = waiter;
+      else this.#first = waiter;
+      this.#last = waiter;
+    });
+  }
+
+  /** To be called whenever something may have become free. */
+  advance(): void {
+    while (this.#first?.serve()) this.#first = this.#first.next;
+    if (!this.#first) this.#last = undefined;
+  }
+}
+
+/** Admits a task whenever some of the amount is left, however much it costs, so that an oversized one cannot block. */
+export class Budget {
+  readonly #waitlist = new Waitlist();
+  #left: number;
+
+  constructor(amount: number) {
+    this.#left = Math.max(1, amount);
+  }
+
+  async spend<T>(cost: number, signal: AbortSignal, task: () => Promise<T>): Promise<T> {
+    await this.#waitlist.wait(() => {
+      if (this.#left <= 0) return undefined;
+      this.#left -= cost;
+      return true;
+    }, signal);
+    try {
+      return await task();
+    } finally {
+      this.#left += cost;
+      this.#waitlist.advance();
+    }
+  }
+}

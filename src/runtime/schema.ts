@@ -1,0 +1,179 @@
+import type { Numbers, Schema } from "../generated/client.js";
+import { schemas } from "../generated/schemas.js";
+import { invalid } from "./errors.js";
+
+/**
+ * A request is held to every keyword, and may have no field that the schema lacks. A reply only has to have the
+ * required fields and the right types: servers add fields, enum values and variants.
+ */
+type Mode = "request" | "reply";
+
+/** Where a value breaks its schema, as in `.data[2]`, and how, as in `is missing`. */
+export interface Mismatch {
+  at: string;
+  problem: string;
+}
+
+export const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === "object" && value !== null && !isList(value);
+
+export const isList = (value: unknown): value is readonly unknown[] | Numbers =>
+  Array.isArray(value) || (ArrayBuffer.isView(value) && !(value instanceof DataView));
+
+export const resolve = (schema: Schema): Schema => (schema.$ref ? resolve(schemas[schema.$ref]) : schema);
+
+/** Throws a `validation` error that names the field at fault, below `name`. */
+export function assertValid(schema: Schema, value: unknown, name: string): void {
+  const found = findMismatch(schema, value, "request");
+  if (found) throw invalid(`${(name + found.at).replace(/^\./, "") || "params"} ${found.problem}.`);
+}
+
+export function findMismatch(schema: Schema, value: unknown, mode: Mode, partial = false): Mismatch | undefined {
+  if (schema.$ref) return findMismatch(schemas[schema.$ref], value, mode, partial);
+  if (!fitsType(schema, value) || (mode === "request" && !fitsLimits(schema, value))) return unexpected(schema, value);
+  const inner = isList(value) ? inList(schema, value, mode) : isRecord(value) && inRecord(schema, value, mode, partial);
+  if (inner) return inner;
+  for (const part of schema.allOf ?? []) {
+    const found = findMismatch(part, value, mode, true);
+    if (found) return found;
+  }
+  return inUnion(schema, value, mode);
+}
+
+function fitsType({ type }: Schema, value: unknown): boolean {
+  if (!type) return true;
+  if (typeof value === "number") {
+    return type.includes("number") ? Number.isFinite(value) : type.includes("integer") && Number.isInteger(value);
+  }
+  const actual = value === null ? "null" : isList(value) ? "array" : typeof value;
+  return type.some((name) => name === actual);
+}
+
+function fitsLimits(schema: Schema, value: unknown): boolean {
+  if ("const" in schema && value !== schema.const) return false;
+  if (schema.enum && !schema.enum.includes(value)) return false;
+  const within = (n: number, least = -Infinity, most = Infinity): boolean => n >= least && n <= most;
+  if (typeof value === "number") {
+    const { minimum, maximum, exclusiveMinimum = -Infinity, exclusiveMaximum = Infinity } = schema;
+    return within(value, minimum, maximum) && value > exclusiveMinimum && value < exclusiveMaximum;
+  }
+  if (typeof value === "string") {
+    const { minLength, maxLength, pattern } = schema;
+    return within(value.length, minLength, maxLength) && (!pattern || new RegExp(pattern).test(value));
+  }
+  return !isList(value) || within(value.length, schema.minItems, schema.maxItems);
+}
+
+function inList({ items }: Schema, list: ArrayLike<unknown>, mode: Mode): Mismatch | undefined {
+  if (!items) return undefined;
+  const { type = [], minimum = -Number.MAX_VALUE, maximum = Number.MAX_VALUE, ...others } = items;
+  const fractions = type.includes("number");
+  const plainNumbers = (fractions || type.includes("integer")) && Object.keys(others).length === 0;
+  for (let i = 0; i < list.length; i++) {
+    const item = list[i];
+    // Lists of a million tokens pass through here, so the usual case is settled without a call.
+    if (plainNumbers && typeof item === "number" && item >= minimum && item <= maximum) {
+      if (fractions || Number.isInteger(item)) continue;
+    }
+    const found = findMismatch(items, typeof item === "bigint" && !Array.isArray(list) ? Number(item) : item, mode);
+    if (found) return { at: `[${i}]${found.at}`, problem: found.problem };
+  }
+  return undefined;
+}
+
+function inRecord(schema: Schema, record: Record<string, unknown>, mode: Mode, partial: boolean): Mismatch | undefined {
+  const { properties, required = [], additionalProperties: others } = schema;
+  for (const key of Object.keys(record)) {
+    const value = record[key];
+    if (value === undefined) continue;
+    const known = properties && Object.hasOwn(properties, key) ? properties[key] : undefined;
+    if (mode === "reply" && known && value === null && !required.includes(key)) continue;
+    const field = known ?? (typeof others === "object" ? others : undefined);
+    const found = field && findMismatch(field, value, mode);
+    if (found) return { at: `.${key}${found.at}`, problem: found.problem };
+    if (!field && properties && mode === "request" && !others && !partial && !schema.allOf) {
+      return { at: `.${key}`, problem: `is not a known field; ${suggest(key, Object.keys(properties))}` };
+    }
+  }
+  const missing = required.find((key) => record[key] === undefined);
+  return missing === undefined ? undefined : { at: `.${missing}`, problem: "is missing" };
+}
+
+function inUnion({ anyOf, oneOf }: Schema, value: unknown, mode: Mode): Mismatch | undefined {
+  const branches = (oneOf ?? anyOf)?.map(resolve);
+  if (!branches) return undefined;
+  const tagOf = (branch: Schema): unknown => branch.properties?.type?.const;
+  const typed = branches.filter((branch) => fitsType(branch, value));
+  const tagged = typed.filter((branch) => !isRecord(value) || [undefined, value.type].includes(tagOf(branch)));
+  if (typed.length === 0) return unexpected({ type: branches.flatMap((branch) => branch.type ?? []) }, value);
+  if (tagged.length === 0) {
+    const tag = isRecord(value) ? value.type : undefined;
+    if (mode === "reply" && typeof tag === "string") return undefined;
+    return { ...unexpected({ enum: typed.map(tagOf) }, tag), at: ".type" };
+  }
+  const mismatches = tagged.map((branch) => findMismatch(branch, value, mode));
+  const fits = mismatches.filter((found) => !found).length;
+  if (fits === 1 || (fits > 1 && (!oneOf || mode === "reply"))) return undefined;
+  if (tagged.every((branch) => branch.required && !branch.type)) {
+    const choices = tagged.map((branch) => branch.required?.join(" with ")).join(" or ");
+    return { at: "", problem: `needs ${choices}${fits > 1 ? ", not both" : ""}` };
+  }
+  return mismatches.findLast(Boolean) ?? { at: "", problem: "fits more than one of its forms" };
+}
+
+function unexpected(schema: Schema, value: unknown): Mismatch {
+  const { type = [], pattern } = schema;
+  const values = "const" in schema ? [schema.const] : schema.enum;
+  const kinds = values?.map((allowed) => JSON.stringify(allowed)) ?? [...new Set(type)].map((name) => KINDS[name]);
+  const limits = Object.entries(LIMITS).flatMap(([key, words]) =>
+    key in schema ? [words.replace("N", String(Reflect.get(schema, key)))] : [],
+  );
+  if (pattern) limits.push(`matching ${pattern}`);
+  return { at: "", problem: `is ${describe(value)}; expected ${[kinds.join(" or "), ...limits].join(", ")}` };
+}
+
+const KINDS = {
+  string: "text",
+  number: "a finite number",
+  integer: "a whole number",
+  boolean: "true or false",
+  null: "null",
+  array: "a list",
+  object: "an object",
+};
+
+const LIMITS = {
+  minimum: "at least N",
+  exclusiveMinimum: "above N",
+  maximum: "at most N",
+  exclusiveMaximum: "below N",
+  minLength: "of length N or more",
+  maxLength: "of length N or less",
+  minItems: "of length N or more",
+  maxItems: "of length N or less",
+};
+
+/** Text is not quoted, because it may be a prompt or a credential. */
+function describe(value: unknown): string {
+  if (typeof value === "string") return value ? "text" : "empty";
+  if (isList(value)) return value.length > 0 ? `a list of length ${value.length}` : "empty";
+  if (isRecord(value)) return value instanceof Promise ? "a promise (is an await missing?)" : "an object";
+  if (typeof value === "function" || typeof value === "bigint") return `a ${typeof value}`;
+  return value === undefined ? "missing" : String(value);
+}
+
+/** What to say about a mistyped name. */
+export function suggest(name: string, known: readonly string[]): string {
+  const plain = (text: string): string => text.toLowerCase().replace(/[_-]/g, "");
+  const close = known.find((candidate) => plain(candidate) === plain(name));
+  return close ? `did you mean ${close}` : `the known ones are ${known.join(", ")}`;
+}
+
+/** A copy in which every missing or null field has the default that the schema gives it. */
+export function withDefaults<T extends object>(schema: Schema, value: T): T {
+  const filled = { ...value };
+  for (const [key, field] of Object.entries(schema.properties ?? {})) {
+    if ("default" in field) Reflect.set(filled, key, Reflect.get(value, key) ?? field.default);
+  }
+  return filled;
+}

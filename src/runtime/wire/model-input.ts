@@ -1,0 +1,111 @@
+import type { Input, Numbers, Schemas } from "../../generated/client.js";
+import { schemas } from "../../generated/schemas.js";
+import { invalid } from "../errors.js";
+import { assertValid, isList, isRecord } from "../schema.js";
+
+/** What a model reads: chunks of token ids, images and audio. */
+export type ModelInput = Schemas["ModelInput"];
+
+/** A `ModelInput` whose tokens may be typed arrays. */
+export type ModelInputLike = Input<ModelInput>;
+
+type ChunkLike = ModelInputLike["chunks"][number];
+
+export const toNumbers = (values: Numbers): number[] =>
+  Array.isArray(values) ? values.slice() : Array.from(values as ArrayLike<number | bigint>, Number);
+
+const toBase64 = (data: Uint8Array | string): string =>
+  typeof data === "string" ? data : Buffer.from(data).toString("base64");
+
+export function fromTokens(tokens: Numbers): ModelInput {
+  if (!isList(tokens)) throw invalid("ModelInput.fromTokens takes a list of token ids. For text, use fromText.");
+  return { chunks: [{ type: "encoded_text", tokens: toNumbers(tokens) }] };
+}
+
+export const fromImage = (
+  image: Omit<Schemas["ImageChunk"], "type" | "data"> & { data: Uint8Array | string },
+): ModelInput => ({
+  chunks: [{ type: "image", ...image, data: toBase64(image.data) }],
+});
+
+export const fromAudio = (audio: { dmel: Uint8Array | string }): ModelInput => ({
+  chunks: [{ type: "dmel", dmel: toBase64(audio.dmel) }],
+});
+
+export const concat = (...inputs: ModelInputLike[]): ModelInput => ({
+  chunks: inputs.flatMap((input) =>
+    chunksOf(input).map((chunk) =>
+      chunk.type === "encoded_text" ? { ...chunk, tokens: toNumbers(chunk.tokens) } : { ...chunk },
+    ),
+  ) as ModelInput["chunks"],
+});
+
+export const toTokens = (input: ModelInputLike): number[] =>
+  chunksOf(input).flatMap((chunk, i) => {
+    if (chunk.type === "encoded_text") return toNumbers(chunk.tokens);
+    throw invalid(`chunks[${i}] is of type ${chunk.type}, which has no token ids.`);
+  });
+
+export function length(input: ModelInputLike): number {
+  const total = knownLength(input);
+  if (total === undefined) throw invalid("The length of an image is unknown. Give its chunk expected_tokens.");
+  return total;
+}
+
+/** The length in tokens, unless there is an image that only the server can count. */
+export function knownLength(input: ModelInputLike): number | undefined {
+  const total = chunksOf(input).reduce((sum, chunk) => sum + chunkLength(chunk), 0);
+  return Number.isNaN(total) ? undefined : total;
+}
+
+function chunksOf(input: ModelInputLike): ModelInputLike["chunks"] {
+  if (!isRecord(input) || !Array.isArray(input.chunks)) assertValid(schemas.ModelInput, input, "input");
+  return input.chunks;
+}
+
+function chunkLength(chunk: ChunkLike): number {
+  if (chunk.type === "encoded_text") return chunk.tokens.length;
+  if (chunk.type === "image") return chunk.expected_tokens ?? Number.NaN;
+  const frames = audioLength(chunk.dmel);
+  if (frames === undefined) throw invalid("An audio chunk does not begin with the header of a dMel tensor.");
+  return frames;
+}
+
+/** The first dimension in the header: an optional marker 254, a dtype up to 7, the rank, then dimensions as varints. */
+function audioLength(dmel: string): number | undefined {
+  const bytes = Buffer.from(dmel.slice(0, 16), "base64");
+  const [dtype = 8, rank = 0, ...rest] = bytes.subarray(bytes[0] === 254 ? 1 : 0);
+  const end = rest.findIndex((byte) => byte < 128);
+  if (dtype > 7 || rank === 0 || end < 0) return undefined;
+  return rest.slice(0, end + 1).reduceRight((value, byte) => value * 128 + (byte & 127), 0);
+}
+
+/** Checks an input and copies it, so that the caller may go on to change the original. */
+export function captureModelInput(input: ModelInputLike, name: string): ModelInputLike {
+  assertValid(schemas.ModelInput, input, name);
+  const chunks = input.chunks.map((chunk, i): ChunkLike => {
+    if (chunk.type === "encoded_text") return { ...chunk, tokens: toInt32(chunk.tokens) };
+    const [field, data] = chunk.type === "image" ? ["data", chunk.data] : ["dmel", chunk.dmel];
+    // Buffer would skip what is not base64, and a file name or a data URL would be sent as noise.
+    if (data.length % 4 !== 0 || /[^A-Za-z0-9+/]/.test(data.replace(/==?$/, ""))) {
+      throw invalid(`${name}.chunks[${i}].${field} is not standard padded base64.`);
+    }
+    if (chunk.type === "dmel" && audioLength(data) === undefined) {
+      throw invalid(`${name}.chunks[${i}].dmel does not begin with the header of a dMel tensor.`);
+    }
+    return { ...chunk };
+  });
+  return { ...input, chunks };
+}
+
+export const isBigInts = (values: unknown): values is BigInt64Array | BigUint64Array =>
+  values instanceof BigInt64Array || values instanceof BigUint64Array;
+
+export const toInt32 = (values: Numbers): Int32Array => new Int32Array(isBigInts(values) ? toNumbers(values) : values);
+
+/** The size that the server's limits and budgets count an input as. */
+export const estimateInputBytes = (input: ModelInputLike, bytesPerToken: number): number =>
+  input.chunks.reduce((sum, chunk) => {
+    if (chunk.type === "encoded_text") return sum + chunk.tokens.length * bytesPerToken;
+    return sum + Buffer.byteLength(chunk.type === "image" ? chunk.data : chunk.dmel, "base64");
+  }, 0);

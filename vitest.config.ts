@@ -13,6 +13,7 @@ export default defineConfig({
   },
   test: {
     include: ["test/**/*.test.ts"],
+    setupFiles: ["test/support/environment.ts"],
     testTimeout: 30_000,
     hookTimeout: 60_000,
   },

@@ -13,6 +13,8 @@ const HEADS = [
   { slope: 1 / 32, window: 96 },
   { slope: 1 / 128, window: CONTEXT_LENGTH },
 ];
+const HEAD_WIDTH = WIDTH / HEADS.length;
+const SCALE = 1 / Math.sqrt(HEAD_WIDTH);
 
 /** Room for the keys and values of every position of one layer. */
 export interface Memory {
@@ -22,26 +24,23 @@ export interface Memory {
 
 type Visitor = (at: number, firstAt: number, count: number, shares: Float64Array) => void;
 
-const headWidth = (): number => WIDTH / HEADS.length;
-
 /**
  * Computes the attention of each head of each query, the last query being at position `end - 1`. The visitor gets the
  * head's offset in the queries, its offset in the first key in view, and the share of each of the `count` keys.
+ * Heads that are all zero in `onlyWhere` are skipped.
  */
 function eachHead(queries: Matrix, keys: Matrix, end: number, visit: Visitor, onlyWhere?: Matrix): void {
-  const size = headWidth();
-  const scale = 1 / Math.sqrt(size);
   const shares = new Float64Array(end);
   for (const [head, { slope, window }] of HEADS.entries()) {
     for (let i = 0; i < queries.rows; i++) {
-      const at = i * WIDTH + head * size;
-      if (onlyWhere && isZero(onlyWhere.data, at, size)) continue;
+      const at = i * WIDTH + head * HEAD_WIDTH;
+      if (onlyWhere && isZero(onlyWhere.data, at, HEAD_WIDTH)) continue;
       const seen = end - queries.rows + i + 1;
       const count = Math.min(seen, window);
-      const firstAt = (seen - count) * WIDTH + head * size;
+      const firstAt = (seen - count) * WIDTH + head * HEAD_WIDTH;
       let max = -Infinity;
       for (let j = 0; j < count; j++) {
-        const score = scale * dot(queries.data, at, keys.data, firstAt + j * WIDTH, size) + slope * j;
+        const score = SCALE * dot(queries.data, at, keys.data, firstAt + j * WIDTH, HEAD_WIDTH) + slope * j;
         shares[j] = score;
         if (score > max) max = score;
       }
@@ -59,11 +58,10 @@ function eachHead(queries: Matrix, keys: Matrix, end: number, visit: Visitor, on
 
 /** Causal attention for the queries that lead up to position `end`. */
 export function attend(queries: Matrix, { keys, values }: Memory, end: number): Matrix {
-  const size = headWidth();
   const out = zeros(queries.rows, WIDTH);
   eachHead(queries, keys, end, (at, firstAt, count, shares) => {
     for (let j = 0; j < count; j++)
-      addScaled(out.data, at, shares[j] as number, values.data, firstAt + j * WIDTH, size);
+      addScaled(out.data, at, shares[j] as number, values.data, firstAt + j * WIDTH, HEAD_WIDTH);
   });
   return out;
 }
@@ -75,18 +73,16 @@ export function attendBackward(
   out: Matrix,
   dOut: Matrix,
 ): Record<"q" | "k" | "v", Matrix> {
-  const size = headWidth();
-  const scale = 1 / Math.sqrt(size);
   const [q, k, v] = [zeros(out.rows, WIDTH), zeros(out.rows, WIDTH), zeros(out.rows, WIDTH)];
   const visit: Visitor = (at, firstAt, count, shares) => {
-    const mean = dot(dOut.data, at, out.data, at, size);
+    const mean = dot(dOut.data, at, out.data, at, HEAD_WIDTH);
     for (let j = 0; j < count; j++) {
       const keyAt = firstAt + j * WIDTH;
       const share = shares[j] as number;
-      const dScore = scale * share * (dot(dOut.data, at, values.data, keyAt, size) - mean);
-      addScaled(q.data, at, dScore, keys.data, keyAt, size);
-      addScaled(k.data, keyAt, dScore, queries.data, at, size);
-      addScaled(v.data, keyAt, share, dOut.data, at, size);
+      const dScore = SCALE * share * (dot(dOut.data, at, values.data, keyAt, HEAD_WIDTH) - mean);
+      addScaled(q.data, at, dScore, keys.data, keyAt, HEAD_WIDTH);
+      addScaled(k.data, keyAt, dScore, queries.data, at, HEAD_WIDTH);
+      addScaled(v.data, keyAt, share, dOut.data, at, HEAD_WIDTH);
     }
   };
   eachHead(queries, keys, out.rows, visit, dOut);

@@ -17,30 +17,36 @@ export type Weights = Record<WeightName, Matrix>;
  */
 const TRACE = [0.75, 0.5, 0.35, 0.25];
 
-let frozen: { embeddings: Matrix; weights: Weights } | undefined;
+interface Frozen {
+  embeddings: Matrix;
+  weights: Weights;
+}
 
-function build(): NonNullable<typeof frozen> {
+let frozen: Frozen | undefined;
+
+function build(): Frozen {
   const linear = (name: WeightName, outputs: number, inputs: number, gain: number): [WeightName, Matrix] => [
     name,
     randomMatrix(outputs, inputs, gain / Math.sqrt(inputs), createRandom(0, name)),
   ];
+  // Sharp, loud attention makes prompts that differ in one word look different from the first step on.
   const entries = LAYERS.flatMap((layer) => [
-    linear(`${layer}.attn.q`, WIDTH, WIDTH, 0.5),
+    linear(`${layer}.attn.q`, WIDTH, WIDTH, 3),
     linear(`${layer}.attn.k`, WIDTH, WIDTH, 1),
     linear(`${layer}.attn.v`, WIDTH, WIDTH, 1),
-    linear(`${layer}.attn.o`, WIDTH, WIDTH, 1),
+    linear(`${layer}.attn.o`, WIDTH, WIDTH, 3),
     linear(`${layer}.mlp.up`, HIDDEN, WIDTH, 1),
     linear(`${layer}.mlp.down`, WIDTH, HIDDEN, 1),
   ]);
   // A small gain keeps the untrained model close to uniform, so that reinforcement learning can explore.
-  entries.push(linear("unembed", VOCAB_SIZE, WIDTH, 0.25));
+  entries.push(linear("unembed", VOCAB_SIZE, WIDTH, 0.15));
   return {
     embeddings: randomMatrix(TRACE.length * VOCAB_SIZE, WIDTH, 1, createRandom(0, "embed")),
     weights: Object.fromEntries(entries) as Weights,
   };
 }
 
-function base(): NonNullable<typeof frozen> {
+function base(): Frozen {
   frozen ??= build();
   return frozen;
 }

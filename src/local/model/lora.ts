@@ -27,6 +27,12 @@ export interface Factors {
   b: Matrix;
 }
 
+/**
+ * Dividing by the rank lets one learning rate suit every rank. Answers are learned fastest in the unembedding, while
+ * the layers below it turn unstable at such a scale.
+ */
+const alpha = (name: WeightName): number => (name === "unembed" ? 48 : 6);
+
 const isTrained = (config: LoraConfig, name: WeightName): boolean =>
   name === "unembed" ? config.train_unembed : name.includes(".attn.") ? config.train_attn : config.train_mlp;
 
@@ -40,7 +46,7 @@ export function createFactors(config: LoraConfig): Factors[] {
   return names.map((name) => {
     const { rows, cols } = weights[name];
     const a = randomMatrix(rank, cols, 1 / Math.sqrt(cols), createRandom(seed, `${name}.lora_A`));
-    return { name, scale: 4 / Math.sqrt(rank), a, b: zeros(rows, rank) };
+    return { name, scale: alpha(name) / rank, a, b: zeros(rows, rank) };
   });
 }
 

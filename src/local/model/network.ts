@@ -54,24 +54,23 @@ export function forward(
 
 /** Adds to `gradients`. The pass must have covered every position. */
 export function backward(weights: Weights, { output, steps }: Pass, dLogits: Matrix, gradients: Gradients): void {
-  const pending = new Set(gradients.keys());
-  const through = (name: WeightName, x: Matrix, dy: Matrix, dx: Matrix = zeros(x.rows, x.cols)): Matrix => {
-    pending.delete(name);
-    linearBackward(x, weights[name], dy, gradients.get(name), pending.size > 0 ? dx : undefined);
+  const through = (name: WeightName, x: Matrix, dy: Matrix): Matrix => {
+    const dx = zeros(x.rows, x.cols);
+    linearBackward(x, weights[name], dy, gradients.get(name), dx);
     return dx;
   };
   const dStream = through("unembed", output, dLogits);
+  if (gradients.size === 1 && gradients.has("unembed")) return;
   for (const { layer, memory, input, attnIn, queries, mixed, middle, mlpIn, hidden } of steps.toReversed()) {
-    if (pending.size === 0) return;
     const dHidden = gate(through(`${layer}.mlp.down`, hidden, dStream), hidden);
     normalizeBackward(middle, through(`${layer}.mlp.up`, mlpIn, dHidden), dStream);
-    if (pending.size === 0) return;
-    const d = attendBackward(queries, memory, mixed, through(`${layer}.attn.o`, mixed, dStream));
     // Below the first layer lie only the frozen embeddings.
-    const dAttnIn = layer === LAYERS[0] ? undefined : zeros(input.rows, WIDTH);
+    const isFirst = layer === LAYERS[0];
+    if (isFirst && !gradients.has(`${layer}.attn.o`)) return;
+    const d = attendBackward(queries, memory, mixed, through(`${layer}.attn.o`, mixed, dStream));
+    const dAttnIn = isFirst ? undefined : zeros(input.rows, WIDTH);
     for (const part of ["q", "k", "v"] as const) {
       const name = `${layer}.attn.${part}` as const;
-      pending.delete(name);
       linearBackward(attnIn, weights[name], d[part], gradients.get(name), dAttnIn);
     }
     if (dAttnIn) normalizeBackward(input, dAttnIn, dStream);

@@ -1,0 +1,122 @@
+import { ByteLevelDecoder, type Tokenizer as Library } from "@huggingface/tokenizers";
+import type { Numbers, Schema } from "../../generated/client.js";
+import { invalid } from "../errors.js";
+import { assertValid } from "../schema.js";
+import { spellBytes } from "./byte-level.js";
+import { type Marker, splitterOf } from "./markers.js";
+import { normalize } from "./normalize.js";
+import type { DecodeOptions, EncodeOptions, Tokenizer } from "./types.js";
+
+/** What a vocabulary file holds. */
+export interface Vocabulary {
+  /** The library's normaliser, pre-tokenizer, model, post-processor and decoder, knowing nothing of the markers. */
+  stages: Library;
+  markers: readonly Marker[];
+  /** Cuts a text into parts that are encoded separately. */
+  cut?: (text: string) => Iterable<string>;
+}
+
+const LONGEST_TEXT = 10_000_000;
+const LONGEST_WORD = 1_000_000;
+
+const FLAG: Schema = { type: ["boolean"] };
+const IDS: Schema = { type: ["array"], items: { type: ["integer"] } };
+const DECODE_OPTIONS: Schema = { type: ["object"], properties: { skipSpecialTokens: FLAG } };
+const ENCODE_OPTIONS: Schema = {
+  type: ["object"],
+  properties: {
+    addSpecialTokens: FLAG,
+    splitSpecialTokens: FLAG,
+    splitAddedTokens: { type: ["boolean", "array"], items: { type: ["string"] } },
+  },
+};
+
+/** Drives the library's stages itself, because the library's own `encode` cannot keep a marker as text. */
+export function createTokenizer(
+  vocabulary: Vocabulary,
+  { chatTemplate, specialTokens }: Pick<Tokenizer, "chatTemplate" | "specialTokens">,
+): Tokenizer {
+  return Object.freeze({
+    encode: encoderOf(vocabulary),
+    decode: decoderOf(vocabulary),
+    addedTokens: new Map(vocabulary.markers.map(({ content, id, special }) => [content, { id, special }])),
+    chatTemplate,
+    specialTokens: Object.freeze(specialTokens),
+  });
+}
+
+function encoderOf({ stages, markers, cut = (text) => [text] }: Vocabulary): Tokenizer["encode"] {
+  const { normalizer, pre_tokenizer: preTokenizer, model } = stages;
+  const splitRaw = splitterOf(markers.filter((marker) => !marker.normalized));
+  const splitNormalized = splitterOf(
+    markers.filter((marker) => marker.normalized),
+    (content) => normalize(normalizer, content),
+  );
+  const idOf = (token: string): number => stages.token_to_id(token) ?? model?.unk_token_id ?? unknown(token);
+  const frame = (stages.post_processor?.post_process([""]).tokens ?? [""]).map((token) =>
+    token ? (markers.find(({ content }) => content === token)?.id ?? idOf(token)) : undefined,
+  );
+
+  function append(ids: number[], text: string, staysText: (marker: Marker) => boolean): void {
+    let section = 0;
+    for (const raw of splitRaw(text, staysText)) {
+      for (const part of typeof raw === "string" ? splitNormalized(normalize(normalizer, raw), staysText) : [raw]) {
+        if (typeof part !== "string") ids.push(part.id);
+        else {
+          for (const word of preTokenizer?.pre_tokenize(part, { section_index: section }) ?? [part]) {
+            if (word.length > LONGEST_WORD) throw new RangeError();
+            for (const token of model?.([word]) ?? []) ids.push(idOf(token));
+          }
+        }
+        section++;
+      }
+    }
+  }
+
+  return (text: string, options: EncodeOptions = {}): number[] => {
+    assertValid({ type: ["string"] }, text, "text");
+    assertValid(ENCODE_OPTIONS, options, "options");
+    if (text.length > LONGEST_TEXT) throw tooLong(`The text has ${text.length} characters`, LONGEST_TEXT);
+    const { addSpecialTokens = true, splitSpecialTokens = false, splitAddedTokens: split = false } = options;
+    const staysText = ({ special, content }: Marker): boolean =>
+      (splitSpecialTokens && special) || (typeof split === "boolean" ? split : split.includes(content));
+    const ids: number[] = [];
+    try {
+      for (const id of addSpecialTokens ? frame : [undefined]) {
+        if (id !== undefined) ids.push(id);
+        else for (const part of cut(text.replace(/\p{Cs}/gu, "\ufffd"))) append(ids, part, staysText);
+      }
+    } catch (error) {
+      // On a word of several million characters the split pattern gives up before the word can be measured.
+      throw error instanceof RangeError
+        ? tooLong("One unbroken word in the text has too many bytes", LONGEST_WORD)
+        : error;
+    }
+    return ids;
+  };
+}
+
+function unknown(token: string): never {
+  throw invalid(`The vocabulary has no id for ${JSON.stringify(token)}.`);
+}
+
+const tooLong = (problem: string, limit: number): Error =>
+  invalid(`${problem}; the limit is ${limit.toLocaleString("en-US")}. Encode it in parts.`);
+
+function decoderOf({ stages, markers }: Vocabulary): Tokenizer["decode"] {
+  const { decoder } = stages;
+  const spell = (content: string): string =>
+    decoder instanceof ByteLevelDecoder ? spellBytes(Buffer.from(content)) : content;
+  const byId = new Map(markers.map(({ id, content, special }) => [id, { token: spell(content), special }]));
+  return (ids: Numbers, options: DecodeOptions = {}): string => {
+    assertValid(IDS, ids, "ids");
+    assertValid(DECODE_OPTIONS, options, "options");
+    const tokens: string[] = [];
+    for (const id of ids) {
+      const marker = byId.get(Number(id));
+      const token = marker?.token ?? stages.id_to_token(Number(id));
+      if (token !== undefined && !(marker?.special && options.skipSpecialTokens)) tokens.push(token);
+    }
+    return decoder ? decoder.decode(tokens) : tokens.join(" ");
+  };
+}

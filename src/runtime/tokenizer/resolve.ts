@@ -1,0 +1,61 @@
+import type { Schema } from "../../generated/client.js";
+import { abortable } from "../async/abort.js";
+import { holdProcess } from "../async/hold.js";
+import { assertValid } from "../schema.js";
+import { failure } from "./failure.js";
+
+/** The local server's model, whose tokenizer is built in. */
+export const TINY_MODEL = "tinkex/tiny";
+
+/** The schema of a model name, id or revision given as an argument. */
+export const NAME: Schema = { type: ["string"], minLength: 1 };
+
+/** Meta's own repositories are gated. */
+const LLAMA_3 = "thinkingmachineslabinc/meta-llama-3-instruct-tokenizer";
+
+/** The commits that the Python SDK uses. */
+const PINNED = new Map([
+  ["moonshotai/Kimi-K2-Thinking", "612681931a8c906ddb349f8ad0f582cb552189cd"],
+  ["moonshotai/Kimi-K2.5", "4d01dfe0332d63057c186e0b262165819efb6611"],
+  ["moonshotai/Kimi-K2.6", "b5aabbfb20227ed42becbf5541dbffd213942c58"],
+  ["moonshotai/Kimi-K3", "f831ab66814297da540d832a5235f8e904f29d06"],
+]);
+
+interface ModelData {
+  tokenizer_id?: string | null | undefined;
+  model_name?: string | null | undefined;
+}
+
+/** The options of `resolveTokenizerId`. */
+export interface ResolveTokenizerOptions {
+  /** Asks the server about the model: the `model_data` of `getInfo()`. If it fails, so does the call. */
+  info?: ((signal: AbortSignal | undefined) => Promise<ModelData | null | undefined>) | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+/** Finds the Hugging Face repository, and the revision if one is pinned, that holds a Tinker model's tokenizer. */
+export async function resolveTokenizerId(
+  model: string,
+  { info, signal }: ResolveTokenizerOptions = {},
+): Promise<{ id: string; revision?: string }> {
+  assertValid(NAME, model, "model");
+  signal?.throwIfAborted();
+  const data = info && (await holdProcess(() => abortable(Promise.resolve(info(signal)), signal)));
+  const named = data?.tokenizer_id ? withoutSuffix(data.tokenizer_id) : repositoryOf(data?.model_name || model);
+  const id = named === "moonshotai/Kimi-K2.5-Text-Only" ? "moonshotai/Kimi-K2.5" : named;
+  if (/^(TML|thinkingmachines)\//.test(id)) {
+    throw failure(
+      `The tokenizer of ${id} comes as a Python package, which tinkex cannot load. Encode the text in Python and pass the ids to ModelInput.fromTokens.`,
+    );
+  }
+  const revision = PINNED.get(id);
+  return revision ? { id, revision } : { id };
+}
+
+const withoutSuffix = (name: string): string => name.replace(/:.*/s, "");
+
+function repositoryOf(model: string): string {
+  const name = withoutSuffix(model);
+  if (name.startsWith("meta-llama/Llama-3")) return LLAMA_3;
+  return /^([^/.][^/]*\/[^/]+)\/[^/]*$/.exec(name)?.[1] ?? name;
+}

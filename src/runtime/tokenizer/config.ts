@@ -16,7 +16,7 @@ export function parseObject(text: string): Record<string, unknown> {
   try {
     value = JSON.parse(text);
   } catch (error) {
-    throw new Error(`it is cut short or is not JSON (${messageOf(error)})`);
+    throw new Error(`it is cut short or is not JSON (${messageOf(error).replace(/\s+/g, " ")})`);
   }
   if (!isRecord(value)) throw new Error("it is not a JSON object");
   return value;

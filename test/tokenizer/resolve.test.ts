@@ -1,0 +1,53 @@
+import { expect, test } from "vitest";
+import { resolveTokenizerId } from "../../src/runtime/tokenizer/index.js";
+import { failureOf } from "./files.js";
+
+const LLAMA = "thinkingmachineslabinc/meta-llama-3-instruct-tokenizer";
+
+test.each([
+  ["Qwen/Qwen3-8B", { id: "Qwen/Qwen3-8B" }],
+  ["Qwen/Qwen3-8B:peft:131072", { id: "Qwen/Qwen3-8B" }],
+  ["Qwen/Qwen3-8B/fp8:a/b", { id: "Qwen/Qwen3-8B" }],
+  ["gpt2", { id: "gpt2" }],
+  ["meta-llama/Llama-3.2-1B", { id: LLAMA }],
+  ["meta-llama/Llama-4-Scout", { id: "meta-llama/Llama-4-Scout" }],
+  [
+    "moonshotai/Kimi-K2-Thinking",
+    { id: "moonshotai/Kimi-K2-Thinking", revision: "612681931a8c906ddb349f8ad0f582cb552189cd" },
+  ],
+  [
+    "moonshotai/Kimi-K2.5-Text-Only",
+    { id: "moonshotai/Kimi-K2.5", revision: "4d01dfe0332d63057c186e0b262165819efb6611" },
+  ],
+  ["moonshotai/Kimi-K2.6:peft", { id: "moonshotai/Kimi-K2.6", revision: "b5aabbfb20227ed42becbf5541dbffd213942c58" }],
+  ["moonshotai/Kimi-K3/fast", { id: "moonshotai/Kimi-K3", revision: "f831ab66814297da540d832a5235f8e904f29d06" }],
+])("%s resolves by its name", async (model, expected) => {
+  expect(await resolveTokenizerId(model)).toStrictEqual(expected);
+});
+
+test.each([
+  [{ tokenizer_id: "meta-llama/Llama-3.1-8B:x", model_name: "b/b" }, "meta-llama/Llama-3.1-8B"],
+  [{ tokenizer_id: "moonshotai/Kimi-K2.5-Text-Only" }, "moonshotai/Kimi-K2.5"],
+  [{ tokenizer_id: null, model_name: "meta-llama/Llama-3.1-8B" }, LLAMA],
+  [{ tokenizer_id: "", model_name: null }, "a/a"],
+])("the server's %j gives %s", async (data, id) => {
+  expect(await resolveTokenizerId("a/a", { info: async () => data })).toMatchObject({ id });
+});
+
+test("a failure to ask the server is not replaced by a guess", async () => {
+  await expect(resolveTokenizerId("a/a", { info: () => Promise.reject("down") })).rejects.toBe("down");
+});
+
+test("an abort ends the wait for the server, and reaches it", async () => {
+  const controller = new AbortController();
+  let given: AbortSignal | undefined;
+  const info = (signal: AbortSignal | undefined): Promise<never> => new Promise(() => (given = signal));
+  const resolving = resolveTokenizerId("a/a", { info, signal: controller.signal });
+  controller.abort("enough");
+  await expect(resolving).rejects.toBe("enough");
+  expect(given?.aborted).toBe(true);
+});
+
+test.each(["thinkingmachines/Inkling", "TML/x"])("%s needs Python, and the error says so", async (model) => {
+  expect((await failureOf(resolveTokenizerId(model))).message).toMatch(new RegExp(`${model}.*Python.*fromTokens`));
+});

@@ -1,0 +1,32 @@
+import type { Chat, Message } from "./messages.js";
+import type { Reader } from "./reading/reply.js";
+import type { Vocabulary } from "./vocabulary.js";
+
+/** Tokens and their loss weights. */
+export interface Weighted {
+  tokens: number[];
+  weights: number[];
+}
+
+/** What a renderer needs of a format once its input is checked. Built-in formats and templates each supply one. */
+export interface Codec {
+  vocabulary: Vocabulary;
+  /** The markers that end a reply, or the plain text that does. */
+  stop: { markers: string[] } | { text: string };
+  read: Reader;
+  prompt(chat: Chat): number[];
+  /** `trained` are assistant messages of the chat, in order. */
+  examples(chat: Chat, trained: Message[]): Weighted[];
+}
+
+/** The conversation as it stood when the model was to write `message`. */
+export const before = (chat: Chat, message: Message): Chat => ({
+  ...chat,
+  messages: chat.messages.slice(0, chat.messages.indexOf(message)),
+});
+
+/** Joins runs of tokens, each of one weight. */
+export const weigh = (runs: [tokens: number[], weight: number][]): Weighted => ({
+  tokens: runs.flatMap(([tokens]) => tokens),
+  weights: runs.flatMap(([tokens, weight]) => tokens.map(() => weight)),
+});

@@ -1,0 +1,74 @@
+import { invalid } from "../../runtime/errors.js";
+import { writeJson } from "../json.js";
+import { type Markup, markup } from "../markup.js";
+import type { Message } from "../messages.js";
+import { readHarmony } from "../reading/harmony.js";
+import { type Format, splitSystem, type Turn } from "./format.js";
+import { declareNamespace } from "./gpt-oss-tools.js";
+
+const ASSISTANT = markup`<|start|>assistant`;
+const ROUTING = "Calls to these tools must go to the commentary channel: 'functions'.";
+
+const identity = (date: string, effort: string): string => `You are ChatGPT, a large language model trained by OpenAI.
+Knowledge cutoff: 2024-06
+Current date: ${date}
+
+Reasoning: ${effort}
+
+# Valid channels: analysis, commentary, final. Channel must be included for every message.`;
+
+const say = (role: string, text: string): Turn => ({
+  header: markup`<|start|>${role}`,
+  body: markup`<|message|>${text}<|end|>`,
+});
+
+const instructions = (text: string): string => `# Instructions\n\n${text}\n\n`;
+
+function address(name: string | undefined, field: string): string {
+  if (name && /^[^\s<]+$/.test(name)) return `functions.${name}`;
+  throw invalid(`${field} must name a tool, without spaces or "<", for gpt-oss to address it.`);
+}
+
+function answer({ at, content, reasoning, calls }: Message, end: Markup): Markup {
+  const aside = (channel: string, text: string): Markup =>
+    text && markup`<|channel|>${channel}<|message|>${text}<|end|>${ASSISTANT}`;
+  if (calls.length === 0) return markup`${aside("analysis", reasoning)}<|channel|>final<|message|>${content}${end}`;
+  const written = calls.map((call, i) => [
+    i > 0 ? ASSISTANT : "",
+    ` to=${address(call.name, `${at}.tool_calls[${i}].function.name`)}`,
+    markup`<|channel|>commentary <|constrain|>json<|message|>${writeJson(call.arguments)}<|call|>`,
+  ]);
+  return [aside("analysis", reasoning), aside("commentary", content), written];
+}
+
+function turn(message: Message): Turn {
+  const { at, role, content, answers } = message;
+  if (role === "assistant") return { header: ASSISTANT, body: answer(message, markup`<|end|>`), message };
+  if (role === "system") return say("developer", instructions(content));
+  if (role === "user") return say(role, content);
+  return {
+    header: markup`<|start|>${address(answers?.name, `${at}.name, or the call with its tool_call_id,`)} to=assistant`,
+    body: markup`<|channel|>commentary<|message|>${content}<|end|>`,
+  };
+}
+
+/** OpenAI's Harmony format, with the model's standard system prompt if there are settings for one. */
+export const gptOss = (standard?: { date: string; effort: string }): Format => ({
+  markers: ["<|start|>", "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>", "<|return|>", "<|call|>"],
+  stop: { markers: ["<|return|>", "<|call|>"] },
+  rewritesHistory: true,
+  history(chat) {
+    const { tools } = chat;
+    const [text, messages] = splitSystem(chat);
+    const system = [standard && identity(standard.date, standard.effort), tools.length > 0 && ROUTING].filter(Boolean);
+    const developer = (text ? instructions(text) : "") + (tools.length > 0 ? declareNamespace(tools) : "");
+    return [
+      ...(system.length > 0 ? [say("system", system.join("\n"))] : []),
+      ...(developer ? [say("developer", developer)] : []),
+      ...messages.map(turn),
+    ];
+  },
+  opening: () => ASSISTANT,
+  reply: (message) => answer(message, markup`<|return|>`),
+  read: readHarmony,
+});

@@ -1,0 +1,90 @@
+// Models learned JSON as Python writes it, and JavaScript's own loses `1.0`, long integers and the order of keys.
+import { isRecord } from "../runtime/schema.js";
+
+/** A number that was written with a fraction or an exponent, and stays so even if it is whole. */
+export class Float {
+  constructor(readonly value: number) {}
+}
+
+const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{}]|[^\s,:[\]{}"]+/g;
+const MAX_DEPTH = 200;
+
+/** Parses without loss, into `Map`, `Float` and `bigint` where needed. Gives `undefined` for what is not JSON. */
+export function parseJson(text: string): unknown {
+  const tokens = text.matchAll(TOKEN);
+  const next = (): string => tokens.next().value?.[0] ?? "";
+  const read = (token: string, depth: number): unknown => {
+    if (depth > MAX_DEPTH) throw new RangeError("nested too deeply");
+    if (token === "[") {
+      const list: unknown[] = [];
+      for (let item = next(); item !== "]"; item = next()) list.push(read(item, depth + 1));
+      return list;
+    }
+    if (token === "{") {
+      const map = new Map<string, unknown>();
+      for (let key = next(); key !== "}"; key = next()) map.set(JSON.parse(key), read(next(), depth + 1));
+      return map;
+    }
+    const value: unknown = JSON.parse(token);
+    if (typeof value !== "number") return value;
+    if (!Number.isFinite(value)) throw new RangeError("too large");
+    return /[.e]/i.test(token) ? new Float(value) : Number.isSafeInteger(value) ? value : BigInt(token);
+  };
+  try {
+    // This settles the grammar, so that `read` can skip commas and colons.
+    JSON.parse(text);
+    return read(next(), 0);
+  } catch {
+    return undefined;
+  }
+}
+
+/** `JSON.stringify`, but `undefined` for a value that it would change or refuse. */
+export function stringifyExactly(value: unknown): string | undefined {
+  try {
+    return JSON.stringify(value, (_, item: unknown) => {
+      const lost = item instanceof Map || item instanceof Set || (typeof item === "number" && !Number.isFinite(item));
+      if (lost) throw new TypeError("not JSON");
+      return item;
+    });
+  } catch {
+    return undefined;
+  }
+}
+
+/** The members of a `Map` or an object, and `undefined` for anything else. */
+export function membersOf(value: unknown): [string, unknown][] | undefined {
+  if (value instanceof Map) return [...value];
+  return isRecord(value) && !(value instanceof Float) ? Object.entries(value) : undefined;
+}
+
+/** The options of Python's `json.dumps`. */
+export interface JsonStyle {
+  indent?: number | null;
+  separators?: [string, string] | null;
+  sort_keys?: boolean;
+}
+
+/** JSON as Python's `json.dumps` writes it, with non-ASCII text left as it is. */
+export function writeJson(value: unknown, style: JsonStyle = {}, depth = 0): string {
+  if (value instanceof Float) return writeFloat(value.value);
+  if (typeof value === "number" && !Number.isInteger(value)) return writeFloat(value);
+  if (typeof value === "bigint") return String(value);
+  const members = membersOf(value);
+  if (!members && !Array.isArray(value)) return JSON.stringify(value ?? null);
+
+  const indent = style.indent ?? undefined;
+  const [comma, colon] = style.separators ?? [indent === undefined ? ", " : ",", ": "];
+  const line = (level: number): string => (indent === undefined ? "" : `\n${" ".repeat(indent * level)}`);
+  const write = (item: unknown): string => writeJson(item, style, depth + 1);
+  if (style.sort_keys) members?.sort(([a], [b]) => (a < b ? -1 : 1));
+  const items = members?.map(([key, item]) => write(key) + colon + write(item)) ?? (value as unknown[]).map(write);
+  const inside = items.length > 0 ? items.map((item) => line(depth + 1) + item).join(comma) + line(depth) : "";
+  return members ? `{${inside}}` : `[${inside}]`;
+}
+
+function writeFloat(value: number): string {
+  const [digits, exponent] = value.toExponential().split("e") as [string, string];
+  if (Number(exponent) < -4 || Number(exponent) >= 16) return `${digits}e${exponent.replace(/\b\d$/, "0$&")}`;
+  return Object.is(value, -0) ? "-0.0" : Number.isInteger(value) ? value.toFixed(1) : String(value);
+}

@@ -1,0 +1,78 @@
+import { invalid } from "../runtime/errors.js";
+import { suggest } from "../runtime/schema.js";
+import { strip } from "./python.js";
+import { linkResults } from "./results.js";
+import { type Call, checkCalls, checkList, optionalText, type Tool } from "./tools.js";
+
+/** A checked message, in the one shape that formats deal with. Missing text is `""`. */
+export interface Message {
+  /** How errors name it, as in `messages[2]`. */
+  at: string;
+  role: "system" | "user" | "assistant" | "tool";
+  content: string;
+  reasoning: string;
+  calls: Call[];
+  /** For a tool result, what is known of the call that it answers. */
+  answers?: Partial<Call> | undefined;
+  trainable: boolean;
+}
+
+/** A checked conversation. */
+export interface Chat {
+  messages: Message[];
+  tools: Tool[];
+}
+
+const FIELDS = {
+  system: ["role", "content"],
+  user: ["role", "content"],
+  assistant: ["role", "content", "reasoning_content", "tool_calls", "weight"],
+  tool: ["role", "content", "tool_call_id", "name"],
+};
+
+/** Checks messages. Where the format `thinks`, a `<think>` block that opens an assistant's content is its reasoning. */
+export function checkMessages(messages: unknown, thinks: boolean): Message[] {
+  const checked = checkList(messages, "messages", (given, at): Message => {
+    const role = checkRole(given, at);
+    const content = checkContent(given.content, `${at}.content`);
+    const reasoning = optionalText(given.reasoning_content, `${at}.reasoning_content`);
+    const calls = checkCalls(given.tool_calls, `${at}.tool_calls`);
+    const weight = given.weight ?? 1;
+    if (weight !== 0 && weight !== 1) throw invalid(`${at}.weight must be 0 or 1.`);
+    const message: Message = { at, role, content, reasoning, calls, trainable: role === "assistant" && weight === 1 };
+
+    if (role === "tool") {
+      const id = optionalText(given.tool_call_id, `${at}.tool_call_id`);
+      return { ...message, answers: { id, name: optionalText(given.name, `${at}.name`) } };
+    }
+    if (role !== "assistant") return message;
+    const inline = thinks && !reasoning ? /^\s*<think>(.*?)<\/think>\n*(.*)$/s.exec(content) : null;
+    return inline ? { ...message, reasoning: strip(inline[1] ?? "", "\n"), content: inline[2] ?? "" } : message;
+  });
+  if (checked.length === 0) throw invalid("messages must be a list of one or more messages.");
+  return linkResults(checked);
+}
+
+function checkRole(given: Record<string, unknown>, at: string): Message["role"] {
+  const role = (given.role === "developer" ? "system" : given.role) as Message["role"];
+  if (typeof role !== "string" || !Object.hasOwn(FIELDS, role)) {
+    throw invalid(`${at}.role must be system, developer, user, assistant or tool.`);
+  }
+  for (const [field, value] of Object.entries(given)) {
+    // Saved API responses are full of fields such as `refusal: null`, which say nothing.
+    const empty = (value ?? "") === "" || (Array.isArray(value) && value.length === 0);
+    if (empty || FIELDS[role].includes(field)) continue;
+    throw invalid(`${at}.${field} is not a field that ${role} messages can carry; ${suggest(field, FIELDS[role])}.`);
+  }
+  return role;
+}
+
+function checkContent(content: unknown, name: string): string {
+  if (typeof content === "string") return content;
+  if (!Array.isArray(content ?? [])) throw invalid(`${name} must be text, null or a list of text parts.`);
+  const parts = checkList(content, name, ({ type, text }, at) => {
+    if (type === "text" && typeof text === "string") return text;
+    throw invalid(`${at} must be { type: "text", text }. Chat formats take no images, audio or files.`);
+  });
+  return parts.join("");
+}

@@ -1,0 +1,24 @@
+import { invalid } from "../runtime/errors.js";
+import type { ChatFormat } from "./types.js";
+
+// Narrow on purpose: a new release under a familiar name often changes its format, and its template is then right.
+const KNOWN: [RegExp, ChatFormat][] = [
+  [/^Qwen\/Qwen3(\.5)?-[\d.]+B(-A\d+B)?-Base$/i, "role_colon"],
+  [/^Qwen\/Qwen3-[\d.]+B(-A\d+B)?$/i, "qwen3"],
+  [/^Qwen\/Qwen3-[\d.]+B(-A\d+B)?-Instruct-2507$/i, "qwen3_instruct"],
+  [/^Qwen\/Qwen3\.[56]-(4|9|27|35|397)B(-A\d+B)?$/i, "qwen3_5"],
+  [/^meta-llama\/Llama-3\.[123]-\d+B$/i, "role_colon"],
+  [/^meta-llama\/Llama-3\.[123]-\d+B-Instruct$/i, "llama3"],
+  [/^deepseek-ai\/DeepSeek-V3\.1-Base$/i, "role_colon"],
+  [/^deepseek-ai\/DeepSeek-V3\.1$/i, "deepseekv3"],
+  [/^openai\/gpt-oss-\d+b$/i, "gpt_oss_no_sysprompt"],
+  [/^nvidia\/NVIDIA-Nemotron-3-(Nano-30B-A3B|Super-120B-A12B)-BF16$/i, "nemotron3"],
+  [/^tinkex\/tiny$/i, "qwen3_instruct"],
+];
+
+/** The usual format for a model such as `Qwen/Qwen3-8B`, or `template` for one that has no built-in format. */
+export function formatForModel(model: string): ChatFormat {
+  if (typeof model !== "string" || !model) throw invalid("formatForModel takes a model name, such as Qwen/Qwen3-8B.");
+  const base = model.split(":", 1).join().split("/", 2).join("/");
+  return KNOWN.find(([pattern]) => pattern.test(base))?.[1] ?? "template";
+}

@@ -1,0 +1,38 @@
+import { parseJson } from "../json.js";
+import { asCall } from "../tools.js";
+import { type Span, spell } from "../vocabulary.js";
+import type { Reader } from "./reply.js";
+
+/** Reads gpt-oss, whose reply is a series of messages, each with a header that names a channel and perhaps a tool. */
+export const readHarmony: Reader = (spans, { ending }) => {
+  const reading: ReturnType<Reader> = { content: "", reasoning: "", calls: [], unparsed: [] };
+  for (const { parts, end } of splitMessages(spans, ending)) {
+    const start = parts.findIndex(({ marker }) => marker === "<|message|>");
+    const header = start < 0 ? "" : spell(parts.slice(0, start));
+    const ours = /^(<\|start\|>assistant)?( to=|<\|channel\|>)/.test(header) && start === parts.length - 1;
+    const channel = /<\|channel\|>(analysis|commentary|final)\b/.exec(header)?.[1];
+    // The model names the recipient before the channel or after it.
+    const recipient = /\bto=([^\s<]+)/.exec(header)?.[1];
+    const text = parts[start]?.text ?? "";
+    const call = recipient && end && asCall(/^functions\.(.+)/.exec(recipient)?.[1], parseJson(text));
+
+    if (ours && call) reading.calls.push(call);
+    else if (ours && channel && !recipient && end !== "<|call|>") {
+      const field = channel === "analysis" ? "reasoning" : "content";
+      reading[field] += (reading[field] && text && "\n\n") + text;
+    } else if (spell(parts)) reading.unparsed.push(spell(parts));
+  }
+  return reading;
+};
+
+function splitMessages(spans: Span[], ending: string | undefined): { parts: Span[]; end: string | undefined }[] {
+  const messages: ReturnType<typeof splitMessages> = [];
+  let parts: Span[] = [];
+  for (const span of spans) {
+    if (span.marker === "<|end|>" || span.marker === "<|call|>") {
+      messages.push({ parts, end: span.marker });
+      parts = [{ marker: "", text: span.text }];
+    } else parts.push(span);
+  }
+  return [...messages, { parts, end: ending }];
+}

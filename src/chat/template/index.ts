@@ -1,0 +1,114 @@
+import { invalid, messageOf, TinkerError } from "../../runtime/errors.js";
+import { isRecord } from "../../runtime/schema.js";
+import type { Tokenizer } from "../../runtime/tokenizer/index.js";
+import { before, type Codec, type Weighted, weigh } from "../codec.js";
+import type { Chat, Message } from "../messages.js";
+import type { RendererOptions } from "../types.js";
+import { createVocabulary, type Vocabulary } from "../vocabulary.js";
+import { toContext } from "./context.js";
+import { createGuard, unguard } from "./guard.js";
+import { compile } from "./jinja.js";
+import { refuseOmissions } from "./omissions.js";
+import { probe, type Render } from "./probe.js";
+
+/** Binds a Jinja chat template to a tokenizer. */
+export function templateCodec(tokenizer: Tokenizer, date: string, options: RendererOptions): Codec {
+  const { template: source = tokenizer.chatTemplate, variables = {} } = options;
+  if (!isRecord(variables)) throw invalid("variables must be an object.");
+  if (typeof source !== "string" || !source) {
+    throw unusable("This tokenizer has no chat template. Pass one as `template`, or use role_colon for a base model.");
+  }
+  const tags = [...tokenizer.addedTokens.keys()].filter((name) => /^[<[].+[>\]]$/.test(name) && source.includes(name));
+  const vocabulary = createVocabulary(tokenizer, tags);
+  const guard = createGuard(vocabulary.markers.keys());
+  const run = explained("The chat template cannot be parsed", () => compile(source, date));
+  const fixed = { ...tokenizer.specialTokens, ...variables };
+  const render: Render = (chat, shape, add_generation_prompt) => {
+    const { messages, tools } = toContext(chat, shape);
+    const context = { ...fixed, messages: guard(messages), tools: guard(tools), add_generation_prompt };
+    return explained("The model's chat template cannot write these messages", () => run(context));
+  };
+
+  const { shape, stop, read } = probe(render, vocabulary, tokenizer.specialTokens.eos_token);
+  // An empty list would tell the server never to stop.
+  if (stop.length === 0)
+    throw unusable("No token ends a reply: the chat template writes none, and there is no eos_token.");
+  const encode = encoder(tokenizer, vocabulary);
+
+  /** The prompt for a chat's last message, and what the model would write after it, through its stop token. */
+  function divide(chat: Chat): [prompt: string, written: string] {
+    const reply = chat.messages.at(-1) as Message;
+    const prompt = render(before(chat, reply), shape, true);
+    const text = render(chat, shape, false);
+    if (!text.startsWith(prompt)) {
+      throw unsafe(reply, "it writes the reply in a way that does not continue the prompt, as when only one reasons");
+    }
+    const pieces = vocabulary.split(text.slice(prompt.length));
+    const end = pieces.findIndex((piece, i) => i % 2 === 1 && stop.includes(piece));
+    if (end < 0) throw unsafe(reply, "it closes the reply with no stop token, so the model would not learn to stop");
+    return [prompt, pieces.slice(0, end + 1).join("")];
+  }
+
+  function example(chat: Chat, reply: Message): Weighted {
+    const whole = { ...chat, messages: [...before(chat, reply).messages, reply] };
+    const [prompt, written] = divide(whole);
+    refuseOmissions(whole, (labelled) => divide(labelled).join(""), reply);
+
+    const head = encode(prompt);
+    const joint = encode(prompt + written);
+    // A sampler is given the prompt's own tokens, even where the joined text would fuse the last of them with the next.
+    const tail = startsWith(joint, head) ? joint.slice(head.length) : encode(written);
+    const result = weigh([
+      [head, 0],
+      [tail, 1],
+    ]);
+    if (tokenizer.decode(result.tokens) === tokenizer.decode(joint)) return result;
+    throw unsafe(reply, "the tokenizer cannot begin the reply where the prompt ends");
+  }
+
+  return {
+    vocabulary,
+    stop: { markers: stop },
+    read,
+    prompt(chat) {
+      const text = render(chat, shape, true);
+      refuseOmissions(chat, (labelled) => render(labelled, shape, true));
+      return encode(text);
+    },
+    examples: (chat, trained) => merge(trained.map((reply) => example(chat, reply))),
+  };
+}
+
+const unusable = (message: string): TinkerError => new TinkerError(message, { code: "tokenizer", category: "user" });
+
+const unsafe = ({ at }: Message, reason: string): TinkerError =>
+  invalid(`${at} cannot be trained safely with the model's chat template: ${reason}.`);
+
+const startsWith = (tokens: number[], head: number[]): boolean => head.every((id, i) => id === tokens[i]);
+
+function explained<T>(what: string, action: () => T): T {
+  try {
+    return action();
+  } catch (cause) {
+    throw new TinkerError(`${what}: ${unguard(messageOf(cause))}`, { code: "validation", cause });
+  }
+}
+
+/** Encodes a template's output, in which the markers that were typed in messages are still disguised. */
+function encoder(tokenizer: Tokenizer, vocabulary: Vocabulary): (text: string) => number[] {
+  const markerIds = new Set(vocabulary.markers.values());
+  return (text) => {
+    const pieces = vocabulary.split(text);
+    // Some tokenizers treat the space beside a marker specially, so the text is cut up only if a marker was typed.
+    const tokens = tokenizer.encode(unguard(text), { addSpecialTokens: false });
+    if (tokens.filter((id) => markerIds.has(id)).length * 2 + 1 === pieces.length) return tokens;
+    return vocabulary.encode(pieces.map((piece, i) => (i % 2 ? { trusted: piece } : unguard(piece))));
+  };
+}
+
+/** One example for all turns if the last one's prompt holds every other unchanged. */
+function merge(examples: Weighted[]): Weighted[] {
+  const { tokens } = examples.at(-1) as Weighted;
+  if (!examples.every((example) => startsWith(tokens, example.tokens))) return examples;
+  return [{ tokens, weights: tokens.map((_, i) => Number(examples.some(({ weights }) => weights[i]))) }];
+}

@@ -1,0 +1,90 @@
+// Runs templates as Python does, where @huggingface/jinja would print something else.
+import { Environment, Interpreter, Template } from "@huggingface/jinja";
+import { Float, type JsonStyle, membersOf, writeJson } from "../json.js";
+import { lstrip, rstrip, str, strip } from "../python.js";
+import { templateGlobals } from "./globals.js";
+import { ESCAPE, hex } from "./guard.js";
+
+type Value = ReturnType<Interpreter["run"]>;
+
+/** The fields of the library's syntax nodes that are read here. It exports no types for them. */
+interface Node {
+  type: string;
+  value?: unknown;
+  operand?: Node;
+  filter?: Node;
+  callee?: Node;
+  args?: Node[];
+  key?: Node;
+  object?: Node;
+  property?: Node;
+  operator?: Node;
+  left?: Node;
+  right?: Node;
+}
+
+const STRIPS = new Map<unknown, typeof strip>(Object.entries({ strip, lstrip, rstrip }));
+
+/** Parses a template, and returns the function that renders it. */
+export function compile(source: string, date: string): (variables: Record<string, unknown>) => string {
+  const { parsed } = new Template(source);
+  return (variables) => {
+    const environment = new Environment();
+    for (const [name, value] of Object.entries({ ...templateGlobals(date), ...variables })) {
+      environment.setVariable(name, box(value));
+    }
+    return new PythonicInterpreter(environment).run(parsed).value as string;
+  };
+}
+
+class PythonicInterpreter extends Interpreter {
+  override evaluate(node: Node | undefined, environment: Environment): Value {
+    const text = node && this.pythonText(node, (inner) => unbox(this.evaluate(inner, environment)));
+    return text === undefined ? super.evaluate(node, environment) : box(text);
+  }
+
+  private pythonText(node: Node, data: (node: Node | undefined) => unknown): string | undefined {
+    const text = (inner: Node | undefined): string => {
+      const value = data(inner);
+      return value === undefined ? "" : str(value);
+    };
+    const characters = (call: Node | undefined): string | undefined => (data(call?.args?.[0]) as string) ?? undefined;
+
+    if (node.type === "BinaryExpression" && node.operator?.value === "~") return text(node.left) + text(node.right);
+    if (node.type === "CallExpression") {
+      return STRIPS.get(node.callee?.property?.value)?.(text(node.callee?.object), characters(node));
+    }
+    if (node.type !== "FilterExpression") return undefined;
+    const filter = (node.filter?.callee ?? node.filter)?.value;
+    if (filter === "string") return text(node.operand);
+    if (filter === "trim") return strip(text(node.operand), characters(node.filter));
+    if (filter !== "tojson") return undefined;
+    const style: JsonStyle & { ensure_ascii?: boolean } = Object.fromEntries(
+      node.filter?.args?.map((argument) => [argument.key?.value, data(argument.value as Node)]) ?? [],
+    );
+    const json = writeJson(data(node.operand), style);
+    return style.ensure_ascii
+      ? json.replace(/[^ -~\n]/g, (unit) => (unit === ESCAPE ? unit : `\\u${hex(unit)}`))
+      : json;
+  }
+}
+
+/** The library exports no classes for its values, so each is made from a sample of its kind and then filled in. */
+function box(value: unknown): Value {
+  const like = (sample: unknown): Value => new Environment().set("value", sample);
+  const filled = (sample: unknown, inner: unknown): Value =>
+    Object.assign(like(sample), { value: inner, toString: () => str(value) });
+  if (value instanceof Float) return filled(0.5, value.value);
+  if (typeof value === "bigint") return filled(0, value);
+  if (typeof value === "number" || typeof value === "boolean") return filled(value, value);
+  if (Array.isArray(value)) return filled([], value.map(box));
+  const members = membersOf(value);
+  return members ? filled({}, new Map(members.map(([key, item]) => [key, box(item)]))) : like(value);
+}
+
+function unbox({ type, value }: Value): unknown {
+  if (type === "NullValue") return null;
+  if (type === "FloatValue") return new Float(value as number);
+  if (Array.isArray(value)) return value.map(unbox);
+  return value instanceof Map ? new Map([...value].map(([key, item]) => [key, unbox(item)])) : value;
+}

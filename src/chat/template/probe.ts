@@ -1,0 +1,107 @@
+// A template says how to write a conversation, not how to read one. That is learned by rendering small samples.
+import { invalid } from "../../runtime/errors.js";
+import { DEEPSEEK_CALLS } from "../formats/deepseek.js";
+import { JSON_CALLS } from "../formats/qwen3.js";
+import { XML_CALLS } from "../formats/xml-calls.js";
+import { parseJson } from "../json.js";
+import type { Chat, Message } from "../messages.js";
+import { lstrip, rstrip, strip } from "../python.js";
+import { readHarmony } from "../reading/harmony.js";
+import type { Reader } from "../reading/reply.js";
+import { type CallSyntax, taggedReader } from "../reading/tagged.js";
+import { asCall } from "../tools.js";
+import type { Span, Vocabulary } from "../vocabulary.js";
+import type { CallShape } from "./context.js";
+
+/** Renders a chat, with the opening of the next reply if it is a `prompt`. */
+export type Render = (chat: Chat, shape: CallShape, prompt: boolean) => string;
+
+const KIMI_CALLS: CallSyntax = {
+  section: ["<|tool_calls_section_begin|>", "<|tool_calls_section_end|>"],
+  markers: ["<|tool_call_begin|>", "<|tool_call_argument_begin|>", "<|tool_call_end|>"],
+  decode: ([id = "", args = ""]) => asCall(/^(?:functions\.)?(.+):\d+$/.exec(id.trim())?.[1], parseJson(args)),
+};
+
+const SHAPES: CallShape[] = [
+  {},
+  { textArguments: true },
+  { nullContent: true },
+  { textArguments: true, nullContent: true },
+  { namedIds: true },
+];
+
+const NAME = "sample_tool";
+const TEXT = "sample text";
+const sample = (role: Message["role"], fields: Partial<Message>): Message => ({
+  ...{ at: "", role, content: "", reasoning: "", calls: [], trainable: false },
+  ...fields,
+});
+const CALL = { name: NAME, arguments: new Map([["key", TEXT]]), id: "call00000" };
+const QUESTION = sample("user", { content: "question" });
+const ANSWER = sample("assistant", { content: TEXT });
+const CALLING = sample("assistant", { calls: [CALL], reasoning: "thought" });
+const RESULT = sample("tool", { content: "result", answers: CALL });
+
+/** Finds what a template needs of calls, which markers end a reply, and which known reader understands it. */
+export function probe(
+  render: Render,
+  vocabulary: Vocabulary,
+  eos: string | undefined,
+): { shape: CallShape; stop: string[]; read: Reader } {
+  const attempt = (messages: Message[], shape: CallShape = {}, prompt = false): string => {
+    try {
+      return render({ messages: [QUESTION, ...messages], tools: [] }, shape, prompt);
+    } catch {
+      // A template may refuse a sample, as many do for tools. A real conversation gets the error in full.
+      return "";
+    }
+  };
+  const shape = SHAPES.find((shape) => [NAME, TEXT].every((part) => attempt([CALLING], shape).includes(part)));
+  const markersAfterText = (...messages: Message[]): string[] =>
+    vocabulary.split(attempt(messages, shape).split(TEXT)[1] ?? "").filter((_, i) => i % 2);
+
+  // Where nothing closes a turn, as in GLM, the model ends its reply by opening the next one.
+  const closing = markersAfterText(ANSWER);
+  const first = closing[0] ?? markersAfterText(ANSWER, QUESTION)[0];
+  // A marker that runs straight into the end-of-sequence token closes only the answer, not the turn.
+  const stop = [attempt([ANSWER]).includes(`${first}${eos}`) ? undefined : first, eos];
+  const afterCall = markersAfterText(CALLING);
+  if (afterCall.includes("<|call|>")) stop.push("<|call|>");
+  else if (closing.length === 0) stop.push(markersAfterText(CALLING, RESULT)[afterCall.length]);
+  const markers = [...new Set(stop)].filter((marker): marker is string => vocabulary.markers.has(marker ?? ""));
+
+  const prompt = attempt([], shape, true);
+  const call = attempt([CALLING], shape);
+  let common = 0;
+  while (common < prompt.length && prompt[common] === call[common]) common++;
+  const spans = vocabulary.scan(vocabulary.encode({ trusted: call.slice(common) }));
+  const end = spans.findIndex(({ marker }) => markers.includes(marker));
+  const read = chooseReader(end < 0 ? spans : spans.slice(0, end), /<think>\s*$/.test(prompt));
+  return { shape: shape ?? {}, stop: markers, read };
+}
+
+function chooseReader(call: Span[], opened: boolean): Reader {
+  const tagged = (syntax?: CallSyntax): Reader =>
+    taggedReader({
+      opened,
+      syntax,
+      tidy: ({ content, reasoning, calls }) => ({
+        content: lstrip(calls.length > 0 ? rstrip(content) : content, "\n"),
+        reasoning: strip(reasoning, "\n"),
+      }),
+    });
+  const known = [readHarmony, ...[JSON_CALLS, XML_CALLS, DEEPSEEK_CALLS, KIMI_CALLS].map(tagged)].find((read) => {
+    const [found] = read(call, { ending: "stop", tools: [] }).calls;
+    return found?.name === NAME && found.arguments.get("key") === TEXT;
+  });
+  return (
+    known ??
+    ((spans, context) => {
+      if (context.tools.length === 0) return tagged()(spans, context);
+      throw invalid(
+        "tools cannot be used in parse: the model's chat template has no tool calls in a syntax that tinkex reads. " +
+          "Parse without tools, and read any calls from the text.",
+      );
+    })
+  );
+}

@@ -1,0 +1,106 @@
+import type { Numbers } from "../generated/client.js";
+import type { ModelInput } from "../runtime/wire/model-input.js";
+
+/** How a model family writes a conversation. `template` uses the model's own chat template. Releases add names. */
+export type ChatFormat =
+  | "qwen3_5"
+  | "qwen3"
+  | "qwen3_disable_thinking"
+  | "qwen3_instruct"
+  | "gpt_oss_no_sysprompt"
+  | "gpt_oss_medium_reasoning"
+  | "nemotron3"
+  | "llama3"
+  | "deepseekv3"
+  | "deepseekv3_thinking"
+  | "role_colon"
+  | "template";
+
+/** A message in the style of OpenAI's chat API. */
+export interface ChatMessage {
+  /** `developer` means the same as `system`. */
+  role: "system" | "developer" | "user" | "assistant" | "tool";
+  /** Parts are joined with nothing between them. */
+  content?: string | readonly { type: "text"; text: string }[] | null | undefined;
+  /** What the assistant thought before it answered. */
+  reasoning_content?: string | null | undefined;
+  tool_calls?: readonly ChatToolCall[] | null | undefined;
+  /** The call that a tool result answers. Without it, results answer calls in order. */
+  tool_call_id?: string | null | undefined;
+  /** The tool that a result comes from. Defaults to that of its call. */
+  name?: string | null | undefined;
+  /** 0 keeps an assistant message as context that is never trained on. Defaults to 1. */
+  weight?: 0 | 1 | null | undefined;
+}
+
+/** An assistant's request to run a tool. */
+export interface ChatToolCall {
+  id?: string | undefined;
+  type?: "function" | undefined;
+  /** `arguments` is an object, or JSON text that holds one. */
+  function: { name: string; arguments?: string | object | undefined };
+}
+
+/** A tool that the model may call. `parameters` is a JSON Schema. */
+export interface ChatTool {
+  type: "function";
+  function: {
+    name: string;
+    description?: string | undefined;
+    parameters?: object | undefined;
+    strict?: boolean | null | undefined;
+  };
+}
+
+/** Tokens with one loss weight each, not yet shifted into inputs and targets. */
+export interface TrainingExample {
+  model_input: ModelInput;
+  weights: number[];
+}
+
+/** What a model said. */
+export interface ParsedReply {
+  /** Ready to append to the conversation. Call ids are `call_0`, `call_1` and so on within this message. */
+  message: {
+    role: "assistant";
+    content: string;
+    reasoning_content?: string;
+    tool_calls?: { id: string; type: "function"; function: { name: string; arguments: string } }[];
+  };
+  /** `truncated` if the tokens end before the reply does, else `malformed` if anything is `unparsed`. */
+  status: "complete" | "truncated" | "malformed";
+  /** Markup that could not be read, such as a call with broken JSON. It is left out of `message`. */
+  unparsed: string[];
+}
+
+/** Settings for `createRenderer`. */
+export interface RendererOptions {
+  /** The day, as `YYYY-MM-DD`, for formats that print one. Defaults to the day the renderer is created. */
+  date?: string | undefined;
+  /** For `template` only: Jinja source to use in place of the tokenizer's. */
+  template?: string | undefined;
+  /** For `template` only: more variables for it, such as `{ enable_thinking: false }`. */
+  variables?: Readonly<Record<string, unknown>> | undefined;
+}
+
+interface WithTools {
+  tools?: readonly ChatTool[] | undefined;
+}
+
+/** Turns messages into tokens and back, for one format and tokenizer. */
+export interface Renderer {
+  /** What ends a reply, for `sampling_params.stop`. */
+  readonly stop: number[] | string[];
+  /** The input from which a model writes the next assistant message. */
+  prompt(messages: readonly ChatMessage[], options?: WithTools): ModelInput;
+  /**
+   * Examples that train the `last` message (the default) or `all` of the assistant's. A format that rewrites earlier
+   * turns gives one example for each trained message.
+   */
+  examples(
+    messages: readonly ChatMessage[],
+    options?: WithTools & { trainOn?: "last" | "all" | undefined },
+  ): TrainingExample[];
+  /** Reads sampled tokens, stop token included. Formats that write arguments as bare text get their types from `tools`. */
+  parse(tokens: Numbers, options?: WithTools): ParsedReply;
+}

@@ -1,0 +1,149 @@
+import fc from "fast-check";
+import { createRenderer } from "tinkex/chat";
+import { describe, expect, test } from "vitest";
+import {
+  assistant,
+  call,
+  families,
+  hasVocabulary,
+  markersOf,
+  realTokenizer,
+  standIn,
+  tokensOf,
+  tool,
+  trainedOf,
+  user,
+} from "./support.js";
+import { THINKING_TEMPLATE } from "./templates.js";
+
+const PLAIN = ["llama3", "role_colon"];
+const NO_REASONING = [...PLAIN, "qwen3_disable_thinking", "deepseekv3"];
+
+const subjects = [...Object.keys(families), "template"].flatMap((format) => {
+  const base = format === "template" ? "qwen3" : format;
+  const options = format === "template" ? { template: THINKING_TEMPLATE } : {};
+  const subject = { format, markers: markersOf(base), options };
+  const bytes = { ...subject, on: "bytes", numRuns: 60, load: () => standIn(base) };
+  const real = { ...subject, on: "a real vocabulary", numRuns: 20, load: () => realTokenizer(families[base]) };
+  return hasVocabulary(families[base]) ? [bytes, real] : [bytes];
+});
+
+const SCRAPS = [
+  "a",
+  "Word",
+  " ",
+  "\n",
+  "\t",
+  "é",
+  "字",
+  "🙂",
+  '"',
+  "\\",
+  "{",
+  "]",
+  "<",
+  "|>",
+  "2",
+  "True",
+  "$&",
+  "\ufdd0003c",
+];
+const TOOLS = [tool("look_up", { text: { type: "string" }, data: {} })];
+
+function arbitraries(format, markers) {
+  const scraps = fc.oneof(fc.constantFrom(...SCRAPS), fc.constantFrom(...markers));
+  const loose = fc.array(scraps, { maxLength: 8 }).map((parts) => parts.join(""));
+  // Formats trim content, and take a think block at its start for reasoning.
+  const text = loose.map((value) => value.trim()).filter((value) => !value.startsWith("<think>"));
+  const number = fc.double({ noNaN: true, noDefaultInfinity: true }).map((value) => value + 0);
+  const data = fc.oneof(fc.constantFrom(null, true, false), number, fc.array(loose), fc.dictionary(loose, number));
+  const calls = fc.record({ text: loose, data }, { requiredKeys: [] }).map((args) => call("look_up", args));
+  const reply = fc.record({
+    role: fc.constant("assistant"),
+    content: text,
+    reasoning_content: NO_REASONING.includes(format) ? fc.constant("") : text,
+    tool_calls: fc.array(calls, { maxLength: PLAIN.includes(format) ? 0 : 2 }),
+  });
+  const exchange = fc
+    .tuple(loose, reply, loose, reply)
+    .map(([question, first, result, second]) => [
+      user(question),
+      first,
+      ...first.tool_calls.map(() => ({ role: "tool", content: result })),
+      ...(first.tool_calls.length > 0 ? [second] : []),
+    ]);
+  const system = fc.array(fc.record({ role: fc.constant("system"), content: loose }), { maxLength: 1 });
+  const chat = fc.tuple(system, fc.array(exchange, { minLength: 1, maxLength: 2 })).map((parts) => parts.flat(2));
+  return { loose, chat };
+}
+
+const essence = ({ content, reasoning_content = "", tool_calls = [] }) => ({
+  content,
+  reasoning_content,
+  calls: tool_calls.map(({ function: { name, arguments: args } }) => [
+    name,
+    JSON.parse(typeof args === "string" ? args : JSON.stringify(args)),
+  ]),
+});
+
+describe.each(subjects)("$format on $on", ({ format, markers, options, numRuns, load }) => {
+  const { loose, chat } = arbitraries(format, markers);
+  const tools = PLAIN.includes(format) ? [] : TOOLS;
+  const check = async (arbitrary, property) => {
+    const tokenizer = await load();
+    const renderer = createRenderer(format, tokenizer, options);
+    const holds = (value) => void property(value, renderer, tokenizer);
+    fc.assert(fc.property(arbitrary, holds), { seed: 20260115, numRuns });
+  };
+
+  test("parse gives back the trained reply, which renders to the same tokens", () =>
+    check(chat, (messages, renderer) => {
+      const [example] = renderer.examples(messages, { tools });
+      const { message, status, unparsed } = renderer.parse(trainedOf(example), { tools });
+      expect({ status, unparsed }).toEqual({ status: "complete", unparsed: [] });
+      expect(essence(message)).toEqual(essence(messages.at(-1)));
+      expect(renderer.examples([...messages.slice(0, -1), message], { tools })).toEqual([example]);
+    }));
+
+  test("a reply that lacks its end is truncated", () =>
+    check(fc.tuple(chat, fc.nat()), ([messages, cut], renderer) => {
+      // gpt-oss may stop after any of its calls.
+      const last = { ...messages.at(-1), tool_calls: messages.at(-1).tool_calls.slice(0, 1) };
+      const reply = trainedOf(renderer.examples([...messages.slice(0, -1), last], { tools })[0]);
+      expect(renderer.parse(reply.slice(0, cut % reply.length), { tools }).status).toBe("truncated");
+    }));
+
+  test("training on all turns trains each one right after the prompt that sampling would use", () =>
+    check(chat, (messages, renderer) => {
+      const contexts = renderer.examples(messages, { tools, trainOn: "all" }).flatMap((example) => {
+        const starts = example.weights.flatMap((weight, i) => (weight && !example.weights[i - 1] ? [i] : []));
+        return starts.map((start) => tokensOf(example).slice(0, start));
+      });
+      const replies = messages.flatMap((message, i) => (message.role === "assistant" ? [i] : []));
+      expect(contexts).toHaveLength(replies.length);
+      for (const [n, i] of replies.entries()) {
+        if (format === "nemotron3" && !messages[i].reasoning_content) continue;
+        expect(contexts[n]).toEqual(tokensOf(renderer.prompt(messages.slice(0, i), { tools })));
+      }
+    }));
+
+  test("markers typed in any field stay text", () =>
+    check(fc.oneof(fc.constant(markers.join("")), loose), (typed, renderer, tokenizer) => {
+      const structure = (text) => {
+        // The think tags are the one thing that a system or user message may name.
+        const said = format === "template" ? text : text.replaceAll("think>", "");
+        const reply = assistant(text, { reasoning_content: NO_REASONING.includes(format) ? "" : text });
+        const calling = assistant(text, { tool_calls: [call("f", { text, nested: { [text]: [text] } })] });
+        const middle = tools.length > 0 ? [calling, { role: "tool", content: text }] : [];
+        const messages = [{ role: "system", content: said }, user(said), reply, user(said), ...middle, reply];
+        const declared = tools.length > 0 ? [tool("f", { [text]: { description: text, enum: [text] } })] : [];
+        const ids = new Set([...tokenizer.addedTokens].flatMap(([name, { id }]) => (markers.includes(name) ? id : [])));
+        const inputs = [
+          renderer.prompt(messages, { tools: declared }),
+          ...renderer.examples(messages, { tools: declared }),
+        ];
+        return inputs.map((input) => tokensOf(input).filter((id) => ids.has(id)));
+      };
+      expect(structure(`x${typed}`)).toEqual(structure("x"));
+    }));
+});

@@ -1,0 +1,67 @@
+import { createRenderer, formatForModel } from "tinkex/chat";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { loadTokenizer } from "../../src/runtime/tokenizer/index.js";
+import { assistant, marked, refusal, standIn, tokensOf, user } from "./support.js";
+
+test.each([
+  ["Qwen/Qwen3-30B-A3B", "qwen3"],
+  ["Qwen/Qwen3-8B:peft:131072", "qwen3"],
+  ["Qwen/Qwen3-8B/variant", "qwen3"],
+  ["Qwen/Qwen3-235B-A22B-Instruct-2507", "qwen3_instruct"],
+  ["Qwen/Qwen3.5-4B", "qwen3_5"],
+  ["Qwen/Qwen3.6-35B-A3B", "qwen3_5"],
+  ["Qwen/Qwen3.5-35B-A3B-Base", "role_colon"],
+  ["Qwen/Qwen3-8B-Base", "role_colon"],
+  ["meta-llama/Llama-3.3-70B-Instruct", "llama3"],
+  ["meta-llama/Llama-3.2-1B", "role_colon"],
+  ["deepseek-ai/DeepSeek-V3.1", "deepseekv3"],
+  ["deepseek-ai/DeepSeek-V3.1-Base", "role_colon"],
+  ["openai/gpt-oss-120b", "gpt_oss_no_sysprompt"],
+  ["nvidia/NVIDIA-Nemotron-3-Super-120B-A12B-BF16", "nemotron3"],
+  ["tinkex/tiny", "qwen3_instruct"],
+  ["Qwen/Qwen3.8-27B", "template"],
+  ["Qwen/Qwen3-VL-30B-A3B-Instruct", "template"],
+  ["nvidia/NVIDIA-Nemotron-3-Ultra-550B-A55B-BF16", "template"],
+  ["moonshotai/Kimi-K2.6", "template"],
+])("%s uses %s", (model, format) => {
+  expect(formatForModel(model)).toBe(format);
+});
+
+test.each([formatForModel("tinkex/tiny"), "template"])("the tiny model chats in the %s format", async (format) => {
+  const tokenizer = await loadTokenizer("tinkex/tiny");
+  const renderer = createRenderer(format, tokenizer);
+  const [example] = renderer.examples([user("Hi"), assistant("Yo")]);
+  expect(marked(tokenizer, example)).toBe("<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n⟦Yo<|im_end|>⟧");
+  expect(renderer.stop).toEqual([258]);
+});
+
+test("gpt-oss is told the day on which the renderer was created", () => {
+  onTestFinished(() => vi.useRealTimers());
+  vi.setSystemTime(new Date(2030, 2, 4, 23, 59));
+  const tokenizer = standIn("gpt_oss_medium_reasoning");
+  const renderer = createRenderer("gpt_oss_medium_reasoning", tokenizer);
+  vi.setSystemTime(new Date(2030, 2, 5, 12));
+  expect(tokenizer.decode(tokensOf(renderer.prompt([user("Q")])))).toContain("Current date: 2030-03-04\n");
+});
+
+test("a tokenizer of another family is refused, with the tokens that it lacks", () => {
+  expect(() => createRenderer("llama3", standIn("qwen3"))).toThrow(refusal("lacks: <|begin_of_text|>", "tokenizer"));
+});
+
+test.each([
+  [() => createRenderer("qwen3-instruct", standIn("qwen3")), "did you mean qwen3_instruct"],
+  [() => createRenderer("qwen3", Promise.resolve(standIn("qwen3"))), "await missing"],
+  [() => createRenderer("qwen3", standIn("qwen3"), { variables: {} }), "variables is not an option"],
+  [() => createRenderer("qwen3", standIn("qwen3"), { date: "2026-02-30" }), "YYYY-MM-DD"],
+  [() => createRenderer("qwen3", standIn("qwen3"), { date: "soon" }), "YYYY-MM-DD"],
+  [() => formatForModel(undefined), "model name"],
+])("mistake %# is explained", (mistake, text) => {
+  expect(mistake).toThrow(refusal(text));
+});
+
+test("a very long message does not overflow the stack", async () => {
+  const renderer = createRenderer("qwen3_instruct", await loadTokenizer("tinkex/tiny"));
+  const content = "word ".repeat(40_000);
+  const [example] = renderer.examples([user("Q"), assistant(content)]);
+  expect(renderer.parse(tokensOf(example).slice(example.weights.indexOf(1))).message.content).toBe(content);
+});

@@ -88,6 +88,7 @@ export interface Operation {
   secrets: string[];
   body?: Schema;
   reply?: Schema;
+  binaryReply?: boolean;
   mayBeEmpty?: boolean;
 }
 

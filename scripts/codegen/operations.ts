@@ -87,6 +87,7 @@ function readEndpoint(id: string, item: Node, node: Node, messages: ReadonlySet<
     secrets,
     body: content.exists ? compact(body) : undefined,
     reply: schemas.length > 1 ? { anyOf: schemas } : schemas[0],
+    binaryReply: successes.some((response) => readContent(response).get(PROTOBUF_TYPE).exists) || undefined,
     mayBeEmpty: schemas.length < replies.length || undefined,
   };
   return { id, node, parameters, content, successes, constants, facts };

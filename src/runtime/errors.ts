@@ -64,6 +64,8 @@ export const reword = (error: TinkerError, message: string, details?: Partial<Ti
 
 export const invalid = (message: string): TinkerError => new TinkerError(message, { code: "validation" });
 
+export const misconfigured = (message: string): TinkerError => new TinkerError(message, { code: "config" });
+
 export const hasStatus = (error: unknown, ...statuses: number[]): error is TinkerError =>
   error instanceof TinkerError && statuses.includes(error.status ?? 0);
 

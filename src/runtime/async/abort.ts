@@ -47,3 +47,18 @@ export function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefine
     promise.finally(stop).then(resolve, reject);
   });
 }
+
+/** A signal that can abort again and again, each time for those who were watching it then. */
+export class Tripwire {
+  #controller = new AbortController();
+
+  get signal(): AbortSignal {
+    return this.#controller.signal;
+  }
+
+  trip(reason: unknown): void {
+    const tripped = this.#controller;
+    this.#controller = new AbortController();
+    tripped.abort(reason);
+  }
+}

@@ -1,0 +1,93 @@
+import type { PoolName, Schema } from "../../generated/client.js";
+import type { Middleware } from "../http/call.js";
+
+/** Where messages go. `console` fits. */
+export interface Logger {
+  warn(message: string): void;
+  info?(message: string): void;
+  debug?(message: string): void;
+}
+
+/** The settings of any client. They are checked, and the environment is read, once at construction. */
+export interface ClientOptions {
+  /** Defaults to `TINKER_API_KEY`, then `TINKER_CREDENTIAL_CMD`, then the default in `~/.tinker/credentials.json`. */
+  apiKey?: string | undefined;
+  /** A shell command that prints the credential, in place of `apiKey`. */
+  credentialCommand?: string | undefined;
+  /** Defaults to `TINKER_BASE_URL`, then the hosted service. */
+  baseUrl?: string | undefined;
+  /** Time allowed for one attempt, not counting the wait for a connection. Defaults to 120,000. */
+  attemptTimeoutMs?: number | undefined;
+  /** How many times a call outside a session's work is tried again. Defaults to 2. */
+  maxRetries?: number | undefined;
+  /** How long a session's work is retried without any sign of life. Defaults to 600,000. */
+  outageMs?: number | undefined;
+  /** The largest reply that is read. Defaults to 268,435,456 (256 MiB). */
+  maxReplyBytes?: number | undefined;
+  /** The most connections for each kind of traffic. */
+  pools?: { [Name in PoolName]?: number | undefined } | undefined;
+  /** Headers for every request. */
+  headers?: Readonly<Record<string, string>> | undefined;
+  /** Layers around every call, outermost first. They see a call once, however often it is retried. */
+  middleware?: readonly Middleware[] | undefined;
+  /** Sends the requests, in place of the connection pools. */
+  fetch?: ((url: string, init: RequestInit) => Promise<Response>) | undefined;
+  /** Defaults to writing notices and warnings to stderr, and retries as well if `TINKER_LOG` is `debug`. */
+  logger?: Logger | undefined;
+  /** Labels for the session, which every request event carries too. */
+  userMetadata?: Readonly<Record<string, string>> | undefined;
+  /** The protocol level to claim. Defaults to the one that tinkex implements. */
+  sdkVersion?: string | undefined;
+}
+
+/** The settings of a client that opens a session. */
+export interface ServiceOptions extends ClientOptions {
+  /** The session's project. Defaults to `TINKER_PROJECT_ID`. */
+  projectId?: string | undefined;
+  /** The session's name in the console. */
+  displayName?: string | undefined;
+  /** The session's tags. Defaults to the comma-separated `TINKER_TAGS`. */
+  tags?: readonly string[] | undefined;
+  /** How training data and results travel. The default, `auto`, is protobuf unless the server takes only JSON. */
+  encoding?: "auto" | "protobuf" | "json" | undefined;
+}
+
+const text: Schema = { type: ["string"] };
+const labels: Schema = { type: ["object"], additionalProperties: text };
+const positive: Schema = { type: ["number"], exclusiveMinimum: 0 };
+const count: Schema = { type: ["integer"], minimum: 1 };
+
+export const POOL_SIZES: Readonly<Record<PoolName, number>> = {
+  training: 5,
+  sampling: 100,
+  session: 5,
+  futures: 50,
+  telemetry: 5,
+  default: 10,
+};
+
+/** An empty schema stands for an option that holds functions, which is checked by hand. */
+export const CLIENT_OPTIONS: Record<keyof ClientOptions, Schema> = {
+  apiKey: text,
+  credentialCommand: text,
+  baseUrl: text,
+  attemptTimeoutMs: positive,
+  maxRetries: { type: ["integer"], minimum: 0 },
+  outageMs: positive,
+  maxReplyBytes: count,
+  pools: { type: ["object"], properties: Object.fromEntries(Object.keys(POOL_SIZES).map((name) => [name, count])) },
+  headers: labels,
+  middleware: { type: ["array"] },
+  fetch: {},
+  logger: {},
+  userMetadata: labels,
+  sdkVersion: { ...text, minLength: 1 },
+};
+
+export const SERVICE_OPTIONS: Record<keyof ServiceOptions, Schema> = {
+  ...CLIENT_OPTIONS,
+  projectId: text,
+  displayName: text,
+  tags: { type: ["array"], items: text },
+  encoding: { enum: ["auto", "protobuf", "json"] },
+};

@@ -1,0 +1,31 @@
+import { abortable } from "../async/abort.js";
+import type { Layer } from "./call.js";
+import type { Credentials } from "./credentials.js";
+
+/** A bound for a server that revokes tokens faster than a queued request can use them. */
+const MOST_RESENDS = 3;
+
+/** Adds the credential and the client's own headers, and after a 401 sends again with a fresh credential. */
+export const auth =
+  (credentials: Credentials, clientHeaders: Readonly<Record<string, string>>): Layer =>
+  (next) => {
+    let lastAccepted: string | undefined;
+    return async (call, context) => {
+      const raw = context.operation.rawCredential === true;
+      let pending = raw ? credentials.raw() : credentials.current();
+      for (let resends = 0; ; resends++) {
+        const key = typeof pending === "string" ? pending : await abortable(pending, call.signal);
+        const headers = { "x-api-key": key, ...clientHeaders, ...call.headers };
+        const reply = await next({ ...call, headers }, context);
+        if (raw || !credentials.renewable || headers["x-api-key"] !== key) return reply;
+        if (reply.status !== 401) {
+          lastAccepted = key;
+          return reply;
+        }
+        // A fresh credential that has never worked is a real refusal. One that has worked was revoked meanwhile.
+        if (resends >= (key === lastAccepted ? MOST_RESENDS : 1)) return reply;
+        pending = credentials.replace(key);
+        context.attempts++;
+      }
+    };
+  };

@@ -1,0 +1,51 @@
+import type { Operation } from "../../generated/client.js";
+import type { RequestEvent } from "../events.js";
+import type { RetryPolicy } from "./policy.js";
+
+/** A request on its way through the layers. To change one, pass on a copy: `next({ ...call, headers })`. */
+export interface Call {
+  /** The name of the endpoint function. */
+  operation: string;
+  method: string;
+  url: string;
+  /** Names are in lower case. Credentials are added further in. */
+  headers: Record<string, string>;
+  body: Uint8Array | undefined;
+  signal: AbortSignal;
+}
+
+/** A reply that has been read to its end, whatever its status. */
+export interface Reply {
+  status: number;
+  /** Names are in lower case. */
+  headers: Record<string, string>;
+  body: Uint8Array;
+}
+
+export type Send = (call: Call) => Promise<Reply>;
+
+/** A layer around every call. */
+export type Middleware = (next: Send) => Send;
+
+/** What the built-in layers know about a call, and what they note for each other. */
+export interface Context {
+  readonly operation: Operation;
+  readonly event: RequestEvent;
+  readonly policy: RetryPolicy;
+  readonly attemptTimeoutMs: number;
+  /** Use the connections that are kept free of sampling polls. */
+  readonly reserved: boolean;
+  /** A 408 is a poll's "still pending", not a failure. */
+  readonly polling: boolean;
+  /** Credentials among the call's params. */
+  readonly secrets: readonly string[];
+  /** Takes every credential out of text from the server. */
+  readonly redact: (text: string) => string;
+  attempts: number;
+  /** The last body that was parsed, and its value. */
+  parsed?: { body: Uint8Array; value: unknown };
+}
+
+/** A layer of our own. The context travels beside the call, which stays plain data. */
+export type Handler = (call: Call, context: Context) => Promise<Reply>;
+export type Layer = (next: Handler) => Handler;

@@ -1,0 +1,130 @@
+import { clock } from "../async/clock.js";
+import { type CredentialSource, checkKey } from "../config/credential.js";
+import { messageOf, misconfigured } from "../errors.js";
+import type { Events } from "../events.js";
+import { runCommand } from "./command.js";
+
+interface Token {
+  value: string;
+  /** From here on, a request starts a refresh and goes ahead without it. */
+  renewAt: number;
+  /** From here on, a request waits for the refresh. */
+  staleAt: number;
+}
+
+const RENEW_LEAD_MS = 300_000;
+const STALE_LEAD_MS = 60_000;
+const FAILURE_PAUSE_MS = 60_000;
+
+/** What a client puts in `X-API-Key`: its key, its command's output, or the JWT obtained with either. */
+export class Credentials {
+  readonly #source: CredentialSource;
+  readonly #events: Events;
+  /** The latest credentials, which are kept out of errors. */
+  readonly #secrets: string[] = [];
+  #raw: Promise<string> | undefined;
+  #key: string | undefined;
+  #exchange: (() => Promise<string>) | undefined;
+  #token: Token | undefined;
+  #refreshing: Promise<string> | undefined;
+
+  constructor(source: CredentialSource, events: Events) {
+    this.#source = source;
+    this.#events = events;
+    this.#key = source.key;
+  }
+
+  get secrets(): readonly (string | undefined)[] {
+    return [this.#source.key, ...this.#secrets];
+  }
+
+  /** Switches to JWTs, and obtains the first. */
+  async useTokens(exchange: () => Promise<string>, commandRequired: boolean): Promise<void> {
+    if (commandRequired && !this.#key?.startsWith("eyJ")) {
+      if (!this.#source.command) {
+        throw misconfigured("This server wants its credential from a command. Set TINKER_CREDENTIAL_CMD.");
+      }
+      this.#key = undefined;
+    }
+    this.#exchange = exchange;
+    await this.#refresh();
+  }
+
+  /** The long-lived credential. */
+  raw(): string | Promise<string> {
+    if (this.#key) return this.#key;
+    this.#raw ??= this.#runCommand().catch((error: unknown) => {
+      this.#raw = undefined;
+      throw error;
+    });
+    return this.#raw;
+  }
+
+  /** The credential for an ordinary request. Heartbeats pass through here, so a session needs no timer for renewal. */
+  current(): string | Promise<string> {
+    const token = this.#token;
+    if (!token) return this.#refreshing ?? this.raw();
+    const now = clock.now();
+    if (now < token.renewAt) return token.value;
+    const renewed = this.#refresh().catch((error: unknown) => {
+      token.renewAt = clock.now() + FAILURE_PAUSE_MS;
+      this.#events.remind(
+        "credentials",
+        `Could not renew the access token, and will try again. ${messageOf(error)}`,
+        error,
+      );
+      return token.value;
+    });
+    return now < token.staleAt ? token.value : renewed;
+  }
+
+  get renewable(): boolean {
+    return this.#exchange !== undefined || this.#key === undefined;
+  }
+
+  /** The credential to use in place of one that was refused. All who ask at once share one refresh. */
+  replace(refused: string): string | Promise<string> {
+    if (!this.#refreshing && this.#token && this.#token.value !== refused) return this.#token.value;
+    return this.#refresh();
+  }
+
+  #refresh(): Promise<string> {
+    this.#refreshing ??= this.#obtain().finally(() => {
+      this.#refreshing = undefined;
+    });
+    return this.#refreshing;
+  }
+
+  async #obtain(): Promise<string> {
+    // A command's output may be short-lived too, so it is run anew each time.
+    this.#raw = undefined;
+    const value = this.#exchange ? this.#remember(await this.#exchange(), "the server") : await this.raw();
+    // A token that is already past its time by our clock shows that the clock is off. A 401 then says when it ends.
+    const lifeMs = expiryOf(value) - clock.date();
+    const leftMs = (leadMs: number, share: number): number =>
+      clock.now() + (lifeMs > 1000 ? lifeMs - Math.min(leadMs, lifeMs * share) : Infinity);
+    this.#token = { value, renewAt: leftMs(RENEW_LEAD_MS, 1 / 2), staleAt: leftMs(STALE_LEAD_MS, 1 / 4) };
+    return value;
+  }
+
+  async #runCommand(): Promise<string> {
+    const { command = "", env } = this.#source;
+    return this.#remember(await runCommand(command, env), "the credential command");
+  }
+
+  #remember(text: string, source: string): string {
+    const secret = checkKey(text, source);
+    if (!secret) throw misconfigured(`The credential from ${source} is empty.`);
+    if (this.#secrets.push(secret) > 8) this.#secrets.shift();
+    return secret;
+  }
+}
+
+/** When a JWT expires, or NaN if it does not say. */
+function expiryOf(jwt: string): number {
+  try {
+    return Number(JSON.parse(Buffer.from(jwt.split(".")[1] ?? "", "base64url").toString()).exp) * 1000;
+  } catch {
+    return Number.NaN;
+  }
+}

@@ -1,0 +1,131 @@
+import { clock } from "../async/clock.js";
+import { messageOf, TinkerError, type TinkerErrorCategory, type TinkerErrorDetails } from "../errors.js";
+import { isRecord } from "../schema.js";
+import type { Context, Reply } from "./call.js";
+import { retryAfterMs } from "./headers.js";
+
+const LONGEST_QUOTE = 2000;
+
+const REMEDIES: Record<number, string> = {
+  401: "Check the API key (apiKey or TINKER_API_KEY).",
+  402: "Check the billing of the account.",
+  403: "Check the API key (apiKey or TINKER_API_KEY), and that its account has access.",
+  404: "Check the name or id, and that the base URL is that of a Tinker API.",
+  405: "This server may not offer that operation.",
+  407: "Check the user and password in HTTP_PROXY.",
+  429: "Send less at once, or try again later.",
+};
+
+/** An error about one call, whose message begins with the request line. */
+export function callError({ event }: Context, problem: string, details: TinkerErrorDetails): TinkerError {
+  const { method, path } = event;
+  return new TinkerError(`${method} ${path} ${problem}`, { method, path, ...details });
+}
+
+export function statusError(reply: Reply, context: Context): TinkerError {
+  const { status, headers } = reply;
+  const data = errorData(reply, context);
+  const words = serverWords(data);
+  const details = {
+    status,
+    data,
+    requestId: headers["x-request-id"],
+    retryAfterMs: retryAfterMs(headers, clock.date()),
+  };
+  if (status === 400 && reply.body.length === 0) {
+    const problem = "got a 400 without a body, which is a gateway dropping the request. Try again later.";
+    return callError(context, problem, { ...details, code: "connection" });
+  }
+  if (status === 400 && /no longer supported/i.test(words)) {
+    const remedy = "Upgrade tinkex. Until then, the sdkVersion option claims a newer protocol level at your own risk.";
+    return callError(context, `was refused for its protocol level: ${words} ${remedy}`, {
+      ...details,
+      code: "unsupported_version",
+    });
+  }
+  const byStatus = isTransient(status) ? "server" : status >= 400 ? "user" : "unknown";
+  const remedy = REMEDIES[status] ?? (status >= 500 ? "Try again later." : "");
+  return callError(
+    context,
+    `failed with status ${status}${words ? ":" : "."} ${words} ${remedy}`.replace(/ +/g, " ").trim(),
+    {
+      ...details,
+      code: "api_status",
+      category: categoryIn(data) ?? byStatus,
+    },
+  );
+}
+
+export const isTransient = (status: number): boolean => status === 408 || status === 429 || status >= 500;
+
+export function categoryIn(data: unknown): TinkerErrorCategory | undefined {
+  if (!isRecord(data) || data.category === undefined || data.category === null) return undefined;
+  const category = typeof data.category === "string" ? data.category.trim().toLowerCase() : "";
+  return category === "user" || category === "server" ? category : "unknown";
+}
+
+/** The body as JSON if it is that, else as text. Servers echo requests, so credentials are taken out first. */
+export function errorData({ body }: Reply, { redact }: Context): unknown {
+  const text = redact(new TextDecoder().decode(body.subarray(0, 2 ** 20)));
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text || undefined;
+  }
+}
+
+/** The reason in an error body, as one sentence that is safe to print. */
+export function serverWords(data: unknown): string {
+  const text = reasonIn(data)
+    .slice(0, LONGEST_QUOTE)
+    .replace(/[\s\p{Cc}]+/gu, " ")
+    .trim();
+  return text && !/[.!?]$/.test(text) ? `${text}.` : text;
+}
+
+function reasonIn(data: unknown, depth = 0): string {
+  if (data === undefined || data === null || depth > 4) return "";
+  if (typeof data === "string") {
+    if (!/^\s*<(!doctype|html)/i.test(data)) return data;
+    return `an HTML page (${/<title>([^<]*)/i.exec(data)?.[1]?.trim() ?? "untitled"})`;
+  }
+  if (Array.isArray(data)) return data.map((item) => reasonIn(item, depth + 1)).join("; ");
+  if (!isRecord(data)) return String(data);
+  if (Array.isArray(data.loc)) return `${data.loc.join(".")}: ${reasonIn(data.msg, depth + 1)}`;
+  const reasons = [data.detail, data.error, data.message, data.error_message].map((part) => reasonIn(part, depth + 1));
+  return reasons.filter(Boolean).join(": ");
+}
+
+export function connectionError(cause: unknown, url: string, context: Context): TinkerError {
+  // fetch wraps the fault, and Node gathers those of a host's addresses.
+  const wrapped = cause instanceof Error && cause.cause instanceof Error ? cause.cause : cause;
+  const root: unknown = wrapped instanceof AggregateError ? wrapped.errors[0] : wrapped;
+  const code = isRecord(root) && typeof root.code === "string" ? root.code : "";
+  const remedy = /CERT|SIGNATURE|ISSUER/.test(code)
+    ? "The server's certificate is not trusted. If it is your own, name its authority in NODE_EXTRA_CA_CERTS."
+    : /SSL|EPROTO/.test(code)
+      ? "The TLS handshake failed. If the server speaks plain HTTP, begin the base URL with http://."
+      : "Check the base URL, the network and any proxy.";
+  const what = serverWords(
+    context.redact(messageOf(root).includes(code) ? messageOf(root) : `${messageOf(root)} (${code})`),
+  );
+  return callError(context, `got no reply from ${new URL(url).origin}: ${what} ${remedy}`, {
+    code: "connection",
+    cause,
+  });
+}
+
+export const timeoutError = (context: Context): TinkerError =>
+  callError(
+    context,
+    `got no reply within ${context.attemptTimeoutMs} ms. Check the server, or raise attemptTimeoutMs.`,
+    {
+      code: "timeout",
+    },
+  );
+
+export const tooLargeError = (context: Context, limit: number): TinkerError =>
+  callError(context, `got a reply of more than ${limit} bytes. Ask for less at once, or raise maxReplyBytes.`, {
+    code: "invalid_response",
+    category: "server",
+  });

@@ -1,0 +1,111 @@
+import { clock } from "../async/clock.js";
+import type { TinkerError } from "../errors.js";
+import type { Events } from "../events.js";
+import { serverWords } from "./failure.js";
+import { backoffMs, type RetryPolicy } from "./policy.js";
+
+/** No reply, however fast, makes a patient call or a poll repeat sooner than this. */
+export const LEAST_WAIT_MS = 50;
+/** Trouble that passes sooner than this is not worth a warning. */
+const QUIET_MS = 5000;
+/** A gateway's 400 on a poll may pass. An open-source server's report of failed work does not. */
+const POLL_REFUSALS = 3;
+const BILLING_WAIT_MS = 5000;
+const BILLING_RESET_MS = 300_000;
+
+/** The clock of a billing incident, which all of a session's work shares. */
+export class BillingPause {
+  #since = 0;
+  #lastAt = -Infinity;
+
+  constructor(
+    private readonly events: Events,
+    private readonly limitMs: number,
+  ) {}
+
+  delayAfter(error: TinkerError): number | undefined {
+    const now = clock.now();
+    if (now - this.#lastAt > BILLING_RESET_MS) this.#since = now;
+    this.#lastAt = now;
+    if (now - this.#since >= this.limitMs) return undefined;
+    this.events.pause({ kind: "billing", reason: `Billing blocks the account. ${serverWords(error.data)}`.trim() });
+    return Math.max(LEAST_WAIT_MS, error.retryAfterMs ?? BILLING_WAIT_MS);
+  }
+}
+
+export interface PatienceOptions {
+  events: Events;
+  outageMs: number;
+  billing: BillingPause;
+  /** Whether heartbeats succeed, in which case a poll that times out is only being held. */
+  isServerUp(): boolean;
+  /** A submission was answered with 410. */
+  onSessionGone?(error: TinkerError): void;
+  /** Nothing of this kind has got through for `outageMs`. */
+  onOutage?(error: TinkerError): void;
+}
+
+/** The patient policy for one kind of work: it gives up only after `outageMs` without a sign of life. */
+export class Patience {
+  readonly #options: PatienceOptions;
+  /** Since when every attempt of every call has failed. */
+  #downSince: number | undefined;
+
+  constructor(options: PatienceOptions) {
+    this.#options = options;
+  }
+
+  noteLife(): void {
+    this.#downSince = undefined;
+  }
+
+  policy({ polling = false } = {}): RetryPolicy {
+    const { events, outageMs, billing, isServerUp, onSessionGone, onOutage } = this.#options;
+    const start = clock.now();
+    let failingSince: number | undefined;
+    let failures = 0;
+    let refusals = 0;
+    const alive = (delayMs: number | undefined): number | undefined => {
+      this.noteLife();
+      failingSince = undefined;
+      return delayMs;
+    };
+    return {
+      onSuccess: () => this.noteLife(),
+      delayAfter: ({ error, retryable }) => {
+        const { code, status, message } = error;
+        if (status === 402) return alive(billing.delayAfter(error));
+        if (status === 410 && !polling) onSessionGone?.(error);
+        if (!retryable)
+          return alive(polling && status === 400 && refusals++ < POLL_REFUSALS ? LEAST_WAIT_MS : undefined);
+        if (polling && code === "timeout" && isServerUp()) return alive(LEAST_WAIT_MS);
+
+        const now = clock.now();
+        const delayMs = Math.max(LEAST_WAIT_MS, error.retryAfterMs ?? backoffMs(failures));
+        failures++;
+        if (status === 429) {
+          if (now + delayMs - start >= QUIET_MS)
+            events.remind("rate_limited", `Waiting for the server to take more work. ${message}`, error);
+          return alive(delayMs);
+        }
+        failingSince ??= now;
+        this.#downSince ??= now;
+        // A call that spent an outage waiting for a connection does not get to start its own count afterwards.
+        const failingMs = now - Math.min(failingSince, Math.max(this.#downSince, start));
+        if (failingMs >= outageMs) {
+          if (now - this.#downSince >= outageMs) onOutage?.(error);
+          return undefined;
+        }
+        if (failingMs + delayMs >= Math.min(QUIET_MS, outageMs / 2)) {
+          const seconds = Math.ceil((outageMs - failingMs) / 1000);
+          events.remind(
+            "outage",
+            `The server is not getting work done. Retrying for up to ${seconds} s more. ${message}`,
+            error,
+          );
+        }
+        return Math.min(delayMs, Math.max(LEAST_WAIT_MS, outageMs - failingMs));
+      },
+    };
+  }
+}

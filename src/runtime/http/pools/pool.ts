@@ -1,0 +1,68 @@
+import { Waitlist } from "../../async/waitlist.js";
+import type { Call, Context, Reply } from "../call.js";
+import { Connection, type Origin } from "./connection.js";
+
+/** Uploads share a memory limit on an HTTP/2 connection, and passing it fails their neighbours. 100 of these fit. */
+const LARGEST_SHARED_BODY = 64 * 1024;
+
+/** The connections to one origin for one kind of traffic. Requests beyond what they carry wait their turn. */
+export class Pool {
+  readonly #connections = new Set<Connection>();
+  readonly #waitlist = new Waitlist();
+
+  constructor(
+    private readonly origin: Origin,
+    private readonly size: number,
+    private readonly maxReplyBytes: number,
+  ) {}
+
+  async send(call: Call, url: URL, context: Context): Promise<Reply> {
+    const shared = url.protocol === "https:" && (call.body?.length ?? 0) <= LARGEST_SHARED_BODY;
+    const connection = await this.#waitlist.wait(() => this.#take(shared), call.signal);
+    try {
+      return await connection.send(call, url, context, this.maxReplyBytes);
+    } finally {
+      if (--connection.inFlight === 0 && connection.retired) this.#drop(connection);
+      this.#waitlist.advance();
+    }
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(Array.from(this.#connections, (connection) => connection.close()));
+  }
+
+  #take(shared: boolean): Connection | undefined {
+    const connection = this.#find(shared) ?? this.#open(shared);
+    if (connection) connection.inFlight++;
+    return connection;
+  }
+
+  #find(shared: boolean): Connection | undefined {
+    const room = shared ? (this.origin.streams ?? 1) : 1;
+    for (const connection of this.#connections) {
+      if (connection.allowH2 === shared && !connection.retired && connection.inFlight < room) return connection;
+    }
+    return undefined;
+  }
+
+  #open(shared: boolean): Connection | undefined {
+    const open = [...this.#connections];
+    // A burst waits for the first handshake, which shows whether it needs one connection or a hundred.
+    if (shared && this.origin.streams === undefined && open.some(({ allowH2, inFlight }) => allowH2 && inFlight > 0)) {
+      return undefined;
+    }
+    if (open.length >= this.size) {
+      const idle = open.find(({ inFlight }) => inFlight === 0);
+      if (!idle) return undefined;
+      this.#drop(idle);
+    }
+    const connection = new Connection(this.origin, shared, () => this.#waitlist.advance());
+    this.#connections.add(connection);
+    return connection;
+  }
+
+  #drop(connection: Connection): void {
+    this.#connections.delete(connection);
+    void connection.close();
+  }
+}

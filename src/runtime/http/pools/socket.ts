@@ -1,0 +1,82 @@
+import { once } from "node:events";
+import { request } from "node:http";
+import { connect, isIP, type Socket } from "node:net";
+import { unescape as percentDecode } from "node:querystring";
+import { connect as connectTls } from "node:tls";
+import { clock } from "../../async/clock.js";
+import { isProcessHeld } from "../../async/hold.js";
+import { hostOf, portOf } from "../../config/proxy.js";
+
+const STEP_TIMEOUT_MS = 6000;
+const IDLE_CHECK_MS = 1500;
+
+export interface Route {
+  origin: URL;
+  proxy: URL | undefined;
+}
+
+/** Opens a socket to an origin, or to the proxy that stands for it. It never keeps the process alive. */
+export async function openSocket({ origin, proxy }: Route, allowH2: boolean, signal: AbortSignal): Promise<Socket> {
+  const peer = proxy ?? origin;
+  let socket = connect({
+    host: hostOf(peer),
+    port: portOf(peer),
+    noDelay: true,
+    keepAlive: true,
+    keepAliveInitialDelay: 60_000,
+  });
+  const step = async (done: Promise<unknown>): Promise<void> => {
+    const cancel = clock.after(STEP_TIMEOUT_MS, () =>
+      socket.destroy(new Error(`connecting to ${peer.host} timed out`)),
+    );
+    await done.finally(cancel);
+    socket.unref();
+  };
+  const secure = (url: URL, ALPNProtocols: string[]): Promise<void> => {
+    const host = hostOf(url);
+    socket = connectTls({ socket, host, ALPNProtocols, ...(isIP(host) ? {} : { servername: host }) });
+    return step(once(socket, "secureConnect", { signal }));
+  };
+  const stopWatching = giveUpWhenIdle(socket);
+  try {
+    await step(once(socket, "connect", { signal }).finally(stopWatching));
+    if (proxy?.protocol === "https:") await secure(proxy, ["http/1.1"]);
+    if (origin.protocol === "https:") {
+      if (proxy) await step(tunnel(socket, origin, proxy, signal));
+      await secure(origin, allowH2 ? ["h2", "http/1.1"] : ["http/1.1"]);
+    }
+  } catch (error) {
+    socket.on("error", () => {}).destroy();
+    throw error;
+  }
+  // undici would otherwise hold the process for every request in flight, a heartbeat included.
+  socket.ref = () => socket;
+  return socket;
+}
+
+/** Until TCP has connected, a socket holds the process even without a ref. That is only right while a user waits. */
+function giveUpWhenIdle(socket: Socket): () => void {
+  const check = (): void => {
+    if (isProcessHeld()) cancel = clock.after(IDLE_CHECK_MS, check);
+    else socket.destroy(new Error("connecting took too long for a request that nobody waits for"));
+  };
+  let cancel = clock.after(IDLE_CHECK_MS, check);
+  return () => cancel();
+}
+
+async function tunnel(socket: Socket, origin: URL, proxy: URL, signal: AbortSignal): Promise<void> {
+  const path = `${origin.hostname}:${portOf(origin)}`;
+  const headers = { host: path, ...proxyHeaders(proxy) };
+  const asking = request({ method: "CONNECT", path, headers, createConnection: () => socket }).end();
+  const [{ statusCode }] = await once(
+    asking.on("error", () => {}),
+    "connect",
+    { signal },
+  );
+  if (statusCode !== 200) throw new Error(`the proxy ${proxy.host} refused the tunnel with status ${statusCode}`);
+}
+
+export function proxyHeaders({ username, password }: URL): Record<string, string> {
+  if (!username && !password) return {};
+  return { "proxy-authorization": `Basic ${Buffer.from(percentDecode(`${username}:${password}`)).toString("base64")}` };
+}

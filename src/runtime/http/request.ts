@@ -1,0 +1,87 @@
+import { randomUUID } from "node:crypto";
+import createFetchClient, { defaultPathSerializer } from "openapi-fetch";
+import type { Operation } from "../../generated/client.js";
+import { invalid } from "../errors.js";
+import { isRecord, suggest } from "../schema.js";
+import type { Call } from "./call.js";
+import { PROTOBUF } from "./decode.js";
+import { lowerCaseHeaders } from "./headers.js";
+import { encodeJson } from "./json.js";
+
+type Built = Pick<Call, "url" | "headers" | "body">;
+
+/** Stands in for `Request`, which would wrap the body in a stream that can be sent only once. */
+class PlainRequest {
+  constructor(
+    readonly url: string,
+    readonly init: { headers: Headers; body: Uint8Array | undefined },
+  ) {}
+}
+
+/** What openapi-fetch is told when the layers are done. They have read and checked the real reply already. */
+const HANDLED = { ok: true, status: 204, headers: new Map() } as unknown as Response;
+
+const builder = createFetchClient<Record<string, Record<"post", object>>>({
+  Request: PlainRequest as unknown as typeof Request,
+  bodySerializer: (body: unknown) => (body instanceof Uint8Array ? body : encodeJson(body)),
+  // Ids hold colons, which the hosted service is known to take unescaped.
+  pathSerializer: (path, values) => defaultPathSerializer(path, values).replaceAll("%3A", ":"),
+});
+
+/** Has openapi-fetch build the request for an operation, with `send` behind its `fetch`. */
+export async function request(
+  baseUrl: string,
+  operation: Operation,
+  params: object,
+  headers: Record<string, string>,
+  send: (built: Built) => Promise<unknown>,
+): Promise<void> {
+  const { path, query, header, body } = sortParams(operation, params);
+  const init = {
+    baseUrl,
+    params: { path, query },
+    body,
+    headers: {
+      "content-type": body instanceof Uint8Array ? PROTOBUF : undefined,
+      "x-idempotency-key": operation.method === "GET" ? undefined : randomUUID(),
+      ...lowerCaseHeaders(header, invalid),
+      ...headers,
+    },
+    async fetch({ url, init }: PlainRequest) {
+      await send({ url, headers: Object.fromEntries(init.headers), body: init.body });
+      return HANDLED;
+    },
+  };
+  await builder.request(operation.method as "post", operation.path, init as never);
+}
+
+type Sorted = Record<"path" | "query" | "header", Record<string, unknown>> & { body: unknown };
+
+function sortParams({ id, parameters, constants, body }: Operation, params: object): Sorted {
+  const fields: Record<string, unknown> = {};
+  const sorted: Sorted = { path: {}, query: {}, header: {}, body: body && fields };
+  if (params instanceof Uint8Array && body) return { ...sorted, body: params };
+  if (!isRecord(params)) throw invalid(`The params of ${id} have to be an object.`);
+  for (const [name, value] of Object.entries({ ...params, ...constants })) {
+    if (value === undefined) continue;
+    const place = Object.hasOwn(parameters, name) ? parameters[name] : undefined;
+    if (place) sorted[place][name] = checkParameter(name, value, place);
+    else if (body) fields[name] = value;
+    else throw invalid(`${id} has no param ${name}; ${suggest(name, Object.keys(parameters))}.`);
+  }
+  const missing = Object.keys(parameters).find((name) => parameters[name] === "path" && !(name in sorted.path));
+  if (missing) throw invalid(`${id} needs the param ${missing}.`);
+  return sorted;
+}
+
+function checkParameter(name: string, value: unknown, place: string): unknown {
+  if (value instanceof Date) return value.toISOString();
+  if (typeof value === "number" && !Number.isFinite(value)) throw invalid(`${name} is ${value}.`);
+  if (/\p{Surrogate}/u.test(String(value))) throw invalid(`${name} holds half of a Unicode character.`);
+  if (place === "query") return value;
+  // Servers undo the escaping before they route, so an escaped slash would still lead to another endpoint.
+  if (place === "path" && (typeof value === "object" || /^\.{0,2}$|[/\\]/.test(String(value)))) {
+    throw invalid(`${name} has to be one part of a path: not empty, "." or "..", and without slashes.`);
+  }
+  return String(value);
+}

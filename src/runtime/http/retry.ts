@@ -1,0 +1,64 @@
+import { sleep } from "../async/clock.js";
+import { TinkerError } from "../errors.js";
+import type { Events } from "../events.js";
+import type { Call, Context, Handler, Layer, Reply } from "./call.js";
+import { parse } from "./decode.js";
+import { isTransient, statusError } from "./failure.js";
+import type { Fault } from "./policy.js";
+
+interface Outcome {
+  reply?: Reply;
+  fault?: Fault;
+}
+
+export const retry =
+  (events: Events): Layer =>
+  (next) =>
+  async (call, context) => {
+    const { policy } = context;
+    // Every attempt carries the same bytes and idempotency key: anything else would read as a second training step.
+    const decide = async (): Promise<Outcome & { delayMs: number | undefined }> => {
+      const outcome = await attempt(next, call, context);
+      if (!outcome.fault) policy.onSuccess?.();
+      return { ...outcome, delayMs: outcome.fault && policy.delayAfter(outcome.fault) };
+    };
+    for (;;) {
+      const { reply, fault, delayMs } = await (policy.admit?.(decide, call.signal) ?? decide());
+      if (!fault || delayMs === undefined) {
+        if (reply) return reply;
+        throw fault?.error;
+      }
+      events.emit("retry", { ...context.event, attempt: context.attempts, delayMs, error: fault.error });
+      events.log("debug", `Retrying in ${Math.round(delayMs)} ms. ${fault.error.message}`);
+      await sleep(delayMs, call.signal);
+    }
+  };
+
+/** Sends once, and looks the outcome up in the retry table. */
+async function attempt(next: Handler, call: Call, context: Context): Promise<Outcome> {
+  call.signal.throwIfAborted();
+  context.attempts++;
+  let reply: Reply;
+  try {
+    reply = await next(call, context);
+  } catch (error) {
+    call.signal.throwIfAborted();
+    if (!(error instanceof TinkerError)) throw error;
+    return { fault: { error, retryable: isRetryable(error) } };
+  }
+  const told = reply.headers["x-should-retry"]?.trim().toLowerCase();
+  const error =
+    parse(reply, context) ?? (told === "true" && !context.polling ? statusError(reply, context) : undefined);
+  if (!error) return { reply };
+  return { reply, fault: { error, retryable: told === "true" || (told !== "false" && isRetryable(error)) } };
+}
+
+/** An `invalid_response` with a status is, this far in, a body that could not be parsed. */
+export const isRetryable = ({ code, status }: TinkerError): boolean =>
+  code === "connection" ||
+  code === "timeout" ||
+  (status !== undefined && (code === "invalid_response" || isTransient(status)));
+
+/** The server answered, and trying again would not change its answer. */
+export const isRefusal = (error: unknown): boolean =>
+  error instanceof TinkerError && error.code === "api_status" && !isRetryable(error);

@@ -1,0 +1,131 @@
+import type { ApiClient, Operation, RequestOptions } from "../../generated/client.js";
+import { once } from "../async/once.js";
+import type { Config } from "../config/resolve.js";
+import { invalid, TinkerError } from "../errors.js";
+import { Events } from "../events.js";
+import { VERSION } from "../version.js";
+import { auth } from "./auth.js";
+import type { Context, Handler, Layer } from "./call.js";
+import { Credentials } from "./credentials.js";
+import { decode } from "./decode.js";
+import { sendByFetch } from "./fetch.js";
+import { lowerCaseHeaders } from "./headers.js";
+import { type RetryPolicy, shortPolicy } from "./policy.js";
+import type { Router } from "./pools/router.js";
+import { redirect } from "./redirect.js";
+import { request } from "./request.js";
+import { retry } from "./retry.js";
+import { telemetry } from "./telemetry.js";
+import { userLayers } from "./user.js";
+
+/** How the clients ask for more than an endpoint's defaults. */
+export interface Manner {
+  /** Makes the policy for each call. */
+  policy?: () => RetryPolicy;
+  reserved?: boolean;
+  polling?: boolean;
+}
+
+/** Shorter secrets are placeholders, and taking them out would garble ordinary words. */
+const SHORTEST_SECRET = 6;
+
+export const closedError = (): TinkerError =>
+  new TinkerError("The client is closed. Create a new one to go on.", { code: "closed" });
+
+/** One client's way to one server. It does not keep the process alive; the calls that users make see to that. */
+export class Transport implements ApiClient {
+  readonly events: Events;
+  readonly credentials: Credentials;
+  readonly #config: Config;
+  readonly #send: Handler;
+  readonly #closing = new AbortController();
+  #router: Router | undefined;
+
+  constructor(config: Config) {
+    this.#config = config;
+    this.events = new Events(config.logger);
+    this.credentials = new Credentials(config.credential, this.events);
+    const layers: Layer[] = [
+      // Outermost, so that a call makes one pair of events, for its final outcome.
+      telemetry(this.events),
+      decode,
+      userLayers(config.middleware),
+      retry(this.events),
+      // Inside retry, so that each attempt has the current token, and outside redirect, which strips it.
+      auth(this.credentials, { accept: "application/json", "user-agent": `tinkex/${VERSION}`, ...config.headers }),
+      redirect,
+    ];
+    const last = config.fetch ? sendByFetch(config.fetch, config.maxReplyBytes) : this.#sendByPool();
+    this.#send = layers.reduceRight((next, layer) => layer(next), last);
+  }
+
+  get config(): Config {
+    return this.#config;
+  }
+
+  /** Aborts when the client is closed. */
+  get signal(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  /** A client for endpoint functions whose calls are made in the given manner. */
+  via(manner: Manner): ApiClient {
+    return { call: (operation, params, options) => this.call(operation, params, options, manner) };
+  }
+
+  /** A given signal has to abort no later than `this.signal` does. */
+  async call<Reply>(
+    operation: Operation,
+    params: object,
+    options: RequestOptions = {},
+    manner: Manner = {},
+  ): Promise<Reply> {
+    const { baseUrl, userMetadata, attemptTimeoutMs, maxRetries } = this.#config;
+    const { id, method, pool, timeoutMs = Infinity } = operation;
+    const { signal = this.signal, headers = {} } = options;
+    let context: Context | undefined;
+    await request(baseUrl, operation, params, lowerCaseHeaders(headers, invalid), (built) => {
+      const [path = ""] = built.url.slice(baseUrl.length).split("?");
+      const secrets = operation.secrets.flatMap(
+        (name) => Reflect.get(params, name) ?? built.headers[name.toLowerCase()] ?? [],
+      );
+      context = {
+        operation,
+        event: { operation: id, method, path, pool, baseUrl, userMetadata },
+        policy: manner.policy?.() ?? shortPolicy(options.maxRetries ?? (operation.retry === "none" ? 0 : maxRetries)),
+        attemptTimeoutMs: options.attemptTimeoutMs ?? Math.min(attemptTimeoutMs, timeoutMs),
+        reserved: manner.reserved ?? false,
+        polling: manner.polling ?? false,
+        secrets,
+        redact: (text) => this.redact(text, secrets),
+        attempts: 0,
+      };
+      return this.#send({ operation: id, method, ...built, signal }, context);
+    });
+    const value = context?.parsed?.value;
+    return (operation.future ? { ...(value as object), operation: id } : value) as Reply;
+  }
+
+  redact(text: string, more: readonly string[] = []): string {
+    const secrets = [...this.credentials.secrets, this.#config.headers["cf-access-client-secret"], ...more];
+    return secrets.reduce<string>(
+      (clean, secret = "") => (secret.length < SHORTEST_SECRET ? clean : clean.replaceAll(secret, "[redacted]")),
+      text,
+    );
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort(closedError());
+    await this.#router?.close();
+  }
+
+  /** undici takes longer to load than the rest of the package, and a client with its own `fetch` never needs it. */
+  #sendByPool(): Handler {
+    const load = once(async () => new (await import("./pools/router.js")).Router(this.#config));
+    return async (call, context) => {
+      this.#router ??= await load();
+      this.signal.throwIfAborted();
+      return this.#router.send(call, context);
+    };
+  }
+}

@@ -1,0 +1,127 @@
+import type { Input, Schema, Schemas } from "../../generated/client.js";
+import { schemas } from "../../generated/schemas.js";
+import { invalid } from "../errors.js";
+import { copyOf } from "../http/json.js";
+import { assertValid, isList, resolve, suggest } from "../schema.js";
+import { captureModelInput, knownLength } from "./model-input.js";
+import { captureTensor, FLOATS, type TensorLike, TOKENS, type Values } from "./tensor.js";
+
+type Losses = Schemas["Losses"];
+
+/** A built-in loss, or the name of any other that the server knows. */
+export type LossName = Schemas["ForwardBackwardInput"]["loss_fn"];
+
+/** The tensors that a loss reads. */
+export type LossInputs<Loss extends LossName> = Loss extends keyof Losses
+  ? { [Key in keyof Losses[Loss]["inputs"]]: TensorLike }
+  : Readonly<Record<string, TensorLike>>;
+
+/** The options of a loss. */
+export type LossConfig<Loss extends LossName> = Loss extends keyof Losses
+  ? Losses[Loss] extends { config: infer Config }
+    ? Input<Config>
+    : Record<string, never>
+  : Readonly<Record<string, number | string>>;
+
+/** One training example for a loss, already shifted: each loss input has one row for each position of the input. */
+export type Datum<Loss extends LossName = "cross_entropy"> = Omit<Input<Schemas["Datum"]>, "loss_fn_inputs"> & {
+  loss_fn_inputs: LossInputs<Loss>;
+};
+
+/** A batch and its loss. */
+export type ForwardParams<Loss extends LossName = LossName> = Omit<Batch, "data" | "loss_fn" | "loss_fn_config"> & {
+  data: readonly Datum<NoInfer<Loss>>[];
+  loss_fn: Loss;
+  loss_fn_config?: LossConfig<NoInfer<Loss>> | undefined;
+};
+
+/** A batch in the spec's shape, checked, with typed arrays that nobody else holds. */
+export type Batch = Input<Schemas["ForwardBackwardInput"]>;
+export type BatchDatum = Batch["data"][number];
+
+/** A schema with some fields checked only in outline, because they take more forms here than on the wire. */
+const loosened = (schema: Schema, fields: Record<string, Schema>): Schema => ({
+  ...schema,
+  properties: { ...schema.properties, ...fields },
+});
+
+const PARAMS = loosened(schemas.ForwardBackwardInput, { data: { type: ["array"] } });
+const DATUM = loosened(schemas.Datum, { model_input: {}, loss_fn_inputs: { type: ["object"] } });
+
+/** The inputs of each built-in loss. */
+const INPUTS = new Map(
+  Object.entries(schemas.Losses.properties ?? {}).map(([loss, { properties }]) => [
+    loss,
+    resolve(properties?.inputs ?? {}),
+  ]),
+);
+const FLOAT_KEYS = new Set([
+  ...[...INPUTS.values()].flatMap(({ properties = {} }) => Object.keys(properties)),
+  ...Object.keys(schemas.ClipConfig.properties ?? {}),
+]);
+
+const valuesOf = (key: string): Values | undefined =>
+  key === "target_tokens" ? TOKENS : FLOAT_KEYS.has(key) ? FLOATS : undefined;
+
+/** Checks a batch and copies it. Every error names the datum and the field. */
+export function captureBatch(params: ForwardParams<string>): Batch {
+  assertValid(PARAMS, params, "");
+  const { data, ...rest } = params;
+  if (data.length === 0) throw invalid("data is empty. A batch needs at least one datum.");
+  return { ...copyOf(rest), data: Array.from(data, (datum, i) => captureDatum(datum, `data[${i}]`, params.loss_fn)) };
+}
+
+function captureDatum(datum: Datum<string>, name: string, loss: string): BatchDatum {
+  assertValid(DATUM, datum, name);
+  const { model_input, loss_fn_inputs, ...rest } = datum;
+  const input = captureModelInput(model_input, `${name}.model_input`);
+  const positions = knownLength(input);
+  if (positions === 0) throw invalid(`${name}.model_input is empty.`);
+
+  const { required = [], properties: listed } = INPUTS.get(loss) ?? {};
+  const tensors = Object.entries(loss_fn_inputs).flatMap(([key, like]) => {
+    if (like === undefined) return [];
+    const field = `${name}.loss_fn_inputs.${key}`;
+    // Sent, it might be ignored: `weights` under a policy loss would mask nothing.
+    if (listed && !Object.hasOwn(listed, key) && isList(like)) {
+      const advice = `${suggest(key, Object.keys(listed))}. To send it anyway, write it as { data, dtype }.`;
+      throw invalid(`${field} is not an input of ${loss}; ${advice}`);
+    }
+    return [[key, captureTensor(like, field, valuesOf(key))] as const];
+  });
+  const inputs = Object.fromEntries(tensors);
+  const missing = required.find((key) => !inputs[key]);
+  if (missing) throw invalid(`${name}.loss_fn_inputs.${missing} is missing; ${loss} needs ${required.join(", ")}.`);
+
+  const targets = inputs.target_tokens?.shape;
+  for (const [key, { shape }] of tensors.filter(([key]) => valuesOf(key))) {
+    const field = `${name}.loss_fn_inputs.${key}`;
+    if (positions !== undefined && shape[0] !== positions) {
+      throw invalid(
+        `${field} has the shape [${shape}], but model_input has ${positions} tokens. It needs one row for each.`,
+      );
+    }
+    if (!listed) continue;
+    if (shape.length > (loss === "cross_entropy" ? 2 : 1))
+      throw invalid(`${field} has too many dimensions for ${loss}.`);
+    if (`${shape}` !== `${targets}`)
+      throw invalid(`${field} has the shape [${shape}], but target_tokens has [${targets}].`);
+  }
+  checkSpans(datum.model_input_spans, positions, `${name}.model_input_spans`);
+  checkSpans(datum.loss_fn_input_spans, targets?.[0], `${name}.loss_fn_input_spans`);
+  return { ...copyOf(rest), model_input: input, loss_fn_inputs: inputs };
+}
+
+function checkSpans(spans: BatchDatum["model_input_spans"], positions: number | undefined, name: string): void {
+  if (!spans?.length || positions === undefined) return;
+  const covered = spans.reduce((sum, { length }) => sum + length, 0);
+  if (covered !== positions) throw invalid(`${name} cover ${covered} positions, but there are ${positions}.`);
+}
+
+/** The first thing in a batch that JSON has no form for. */
+export function protobufOnlyField({ data, loss_fn_config = {} }: Batch): string | undefined {
+  const option = Object.keys(loss_fn_config).find((key) => typeof loss_fn_config[key] === "string");
+  if (option) return `The text in loss_fn_config.${option}`;
+  const datum = data.findIndex((datum) => datum.model_input_spans?.length || datum.loss_fn_input_spans?.length);
+  return datum < 0 ? undefined : `The provenance of data[${datum}]`;
+}

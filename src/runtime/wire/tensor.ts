@@ -1,0 +1,120 @@
+import type { Input, Numbers, Schema, Schemas } from "../../generated/client.js";
+import { schemas } from "../../generated/schemas.js";
+import { invalid } from "../errors.js";
+import { assertValid, isList, isRecord } from "../schema.js";
+import { isBigInts, toInt32, toNumbers } from "./model-input.js";
+
+/** A tensor as results hold it. */
+export type TensorData = Schemas["TensorData"];
+
+/** A tensor whose values may be a typed array. */
+export type Tensor = Input<TensorData>;
+
+/** A list, a list of rows, or a tensor in full. The field's name settles the dtype wherever the API knows the name. */
+export type TensorLike =
+  Numbers | readonly Numbers[] | (Omit<Tensor, "dtype"> & { dtype?: Tensor["dtype"] | undefined });
+
+/** The values that a tensor may hold. */
+export interface Values {
+  dtype: TensorData["dtype"];
+  items: Schema;
+}
+
+const LARGEST_FLOAT32 = 3.4028234663852886e38;
+
+export const FLOATS: Values = {
+  dtype: "float32",
+  items: { type: ["number"], minimum: -LARGEST_FLOAT32, maximum: LARGEST_FLOAT32 },
+};
+export const TOKENS: Values = { dtype: "int64", items: { type: ["integer"], minimum: 0, maximum: 2 ** 31 - 1 } };
+const INTEGERS: Values = { dtype: "int64", items: { type: ["integer"], minimum: -(2 ** 63), maximum: 2 ** 63 - 1024 } };
+
+const LAYOUT: Schema = {
+  ...schemas.TensorData,
+  required: ["data"],
+  properties: { ...schemas.TensorData.properties, data: { type: ["array"] } },
+};
+
+export const sizeOf = (shape: readonly number[]): number => shape.reduce((product, size) => product * size, 1);
+
+/** Checks a tensor and copies it. Without `expected`, the tensor has to say what its dtype is. */
+export function captureTensor(like: TensorLike, name: string, expected?: Values): Tensor & { shape: number[] } {
+  const tensor = isList(like) ? fromList(like, name) : like;
+  assertValid(isRecord(tensor) ? LAYOUT : { type: ["array", "object"] }, tensor, name);
+  const { data, dtype: stated, shape: given, sparse_crow_indices: rows, sparse_col_indices: columns } = tensor;
+  const { dtype, items } = expected ?? valuesOf(stated, data, name);
+  assertValid(
+    { items: !expected && data instanceof BigInt64Array ? {} : items },
+    data,
+    isList(like) ? name : `${name}.data`,
+  );
+
+  const shape = given ? toNumbers(given) : [data.length];
+  const copy =
+    dtype === "float32"
+      ? new Float32Array(isBigInts(data) ? toNumbers(data) : data)
+      : expected
+        ? toInt32(data)
+        : toInt64(data);
+  if (!rows && !columns) {
+    if (sizeOf(shape) !== data.length)
+      throw invalid(`${name} has ${data.length} values, which do not fill its shape [${shape}].`);
+    return { data: copy, dtype, shape };
+  }
+  if (!rows || !columns || shape.length !== 2) {
+    throw invalid(
+      `${name} is sparse, so it needs sparse_crow_indices, sparse_col_indices and a shape of two dimensions.`,
+    );
+  }
+  const sparse = { sparse_crow_indices: toNumbers(rows), sparse_col_indices: toNumbers(columns) };
+  checkSparse(sparse.sparse_crow_indices, sparse.sparse_col_indices, data.length, shape, name);
+  return { data: copy, dtype, shape, ...sparse };
+}
+
+const toInt64 = (values: Numbers): BigInt64Array => BigInt64Array.from(values as ArrayLike<number | bigint>, BigInt);
+
+function fromList(list: Numbers | readonly Numbers[], name: string): Exclude<TensorLike, Numbers | readonly Numbers[]> {
+  const [first] = list;
+  if (!isList(first)) return { data: list as Numbers };
+  const data = Array.from(list as readonly Numbers[]).flatMap((row, i) => {
+    if (isList(row) && row.length === first.length) return toNumbers(row);
+    throw invalid(`${name}[${i}] is not a row of ${first.length} values, as the first is.`);
+  });
+  return { data, shape: [list.length, first.length] };
+}
+
+function valuesOf(dtype: Tensor["dtype"] | undefined, data: Numbers, name: string): Values {
+  if (dtype) return dtype === "float32" ? FLOATS : INTEGERS;
+  if (Array.isArray(data))
+    throw invalid(`${name} needs a dtype. Pass { data, dtype: "float32" or "int64" }, or a typed array.`);
+  return data instanceof Float32Array || data instanceof Float64Array ? FLOATS : INTEGERS;
+}
+
+function checkSparse(
+  starts: number[],
+  columns: number[],
+  count: number,
+  [height = 0, width = 0]: number[],
+  name: string,
+): void {
+  if (columns.length !== count)
+    throw invalid(`${name}.sparse_col_indices has ${columns.length} entries for ${count} values.`);
+  const rising = starts.every((start, row) => start >= (starts[row - 1] ?? 0));
+  if (starts.length !== height + 1 || starts[0] !== 0 || starts.at(-1) !== count || !rising) {
+    throw invalid(`${name}.sparse_crow_indices has to rise from 0 to ${count} in ${height + 1} entries.`);
+  }
+  const firsts = new Set(starts);
+  const wrong = columns.findIndex(
+    (column, i) => column >= width || (!firsts.has(i) && column <= (columns[i - 1] ?? -1)),
+  );
+  if (wrong >= 0)
+    throw invalid(`${name}.sparse_col_indices[${wrong}] has to be below ${width} and rise within its row.`);
+}
+
+/** The size that the server's limits and budgets count a tensor as. */
+export const estimateTensorBytes = ({
+  data,
+  dtype,
+  sparse_crow_indices: rows,
+  sparse_col_indices: columns,
+}: Tensor): number => data.length * (dtype === "int64" ? 8 : 4) + 8 * ((rows?.length ?? 0) + (columns?.length ?? 0));

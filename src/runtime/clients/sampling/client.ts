@@ -1,0 +1,121 @@
+import type { CallOptions, Schemas } from "../../../generated/client.js";
+import { getSampler } from "../../../generated/endpoints.js";
+import { abortable } from "../../async/abort.js";
+import { holdProcess } from "../../async/hold.js";
+import { once } from "../../async/once.js";
+import { TinkerError } from "../../errors.js";
+import { captureOptions } from "../../params.js";
+import { assertValid } from "../../schema.js";
+import type { Session } from "../../session/session.js";
+import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../../tokenizer/index.js";
+import { fromTokens, knownLength, type ModelInputLike } from "../../wire/model-input.js";
+import { writeHandle } from "./handle.js";
+import { captureSample, checkAgainstPrompt, type SampleParams } from "./request.js";
+import { Sampler } from "./sampler.js";
+
+/** The result of a sample whose prompt was a string. */
+export type TextSampleResponse = Omit<Schemas["SampleResponse"], "sequences"> & {
+  sequences: (Schemas["SampledSequence"] & {
+    /** The tokens decoded, without special ones such as an end-of-turn marker. */
+    text: string;
+  })[];
+};
+
+/** A sampling session on the server, and what is known about it. */
+export interface SamplerSource {
+  id: string;
+  cloneId: number;
+  baseModel: string | undefined;
+  /** A training client may know better than the base model's name which tokenizer is right. */
+  tokenizer?: (options: LoadTokenizerOptions) => Promise<Tokenizer>;
+}
+
+/** Samples from fixed weights. Get one from a `ServiceClient` or a `TrainingClient`, and make any number of calls at once. */
+export class SamplingClient {
+  /** The id of the sampling session. */
+  readonly samplerId: string;
+  readonly #session: Session;
+  readonly #source: SamplerSource;
+  readonly #sampler: Sampler;
+  readonly #baseModel: () => Promise<string>;
+
+  /** @internal */
+  constructor(session: Session, source: SamplerSource) {
+    const { id, cloneId, baseModel } = source;
+    this.samplerId = id;
+    this.#session = session;
+    this.#source = source;
+    this.#sampler = new Sampler(session, id, cloneId);
+    this.#baseModel = once(
+      async () =>
+        baseModel ?? (await getSampler(session.api, { sampler_id: id }, { signal: session.signal })).base_model,
+    );
+  }
+
+  /** Generates sequences after a text, and adds `text` to each. No chat template is applied. */
+  sample(params: SampleParams<string>, options?: CallOptions): Promise<TextSampleResponse>;
+  /** Generates sequences after a prompt. */
+  sample(params: SampleParams, options?: CallOptions): Promise<Schemas["SampleResponse"]>;
+  async sample(params: SampleParams, options: CallOptions = {}): Promise<Schemas["SampleResponse"]> {
+    return (await this.#sample(params, options)).result;
+  }
+
+  /** The logprob of each token of a prompt. The first is null, as are those before `prompt_logprobs_last_n`. */
+  async computeLogprobs(
+    params: Pick<SampleParams, "prompt" | "prompt_logprobs_last_n">,
+    options: CallOptions = {},
+  ): Promise<(number | null)[]> {
+    assertValid({ type: ["object"], properties: { prompt: {}, prompt_logprobs_last_n: {} } }, params, "");
+    const { result, prompt } = await this.#sample(
+      { ...params, prompt_logprobs: true, sampling_params: { max_tokens: 1 } },
+      options,
+    );
+    const logprobs = result.prompt_logprobs;
+    if (logprobs && logprobs.length === (knownLength(prompt) ?? logprobs.length)) return logprobs;
+    const message = `The server gave ${logprobs?.length ?? 0} prompt_logprobs, which is not one for each token of the prompt.`;
+    throw new TinkerError(message, { code: "invalid_response", category: "server" });
+  }
+
+  /** The name of the base model. */
+  async getBaseModel(options: Pick<CallOptions, "signal"> = {}): Promise<string> {
+    return this.#session.run([captureOptions(options).signal], (signal) => abortable(this.#baseModel(), signal));
+  }
+
+  /** Loads the tokenizer of the base model. */
+  async getTokenizer(options: LoadTokenizerOptions = {}): Promise<Tokenizer> {
+    if (this.#source.tokenizer) return this.#source.tokenizer(options);
+    return tokenizerFor(await holdProcess(() => abortable(this.#baseModel(), options.signal)), options);
+  }
+
+  /** Text with which `createSamplingClient({ handle })` uses this sampler from another thread or process. */
+  getHandle(): string {
+    const { id: session_id, transport } = this.#session;
+    const { id: sampling_session_id, baseModel: base_model } = this.#source;
+    return writeHandle({ version: 1, base_url: transport.config.baseUrl, session_id, sampling_session_id, base_model });
+  }
+
+  #sample(
+    params: SampleParams,
+    given: CallOptions,
+  ): Promise<{ result: Schemas["SampleResponse"]; prompt: ModelInputLike }> {
+    const options = captureOptions(given);
+    const { prompt: input, ...rest } = captureSample(params);
+    const session = this.#session;
+    return session.work.run(async () => {
+      const tokenizer =
+        typeof input === "string"
+          ? await session.within([options.signal], (signal) => this.getTokenizer({ signal }))
+          : undefined;
+      const prompt = typeof input === "string" ? fromTokens(tokenizer?.encode(input) ?? []) : input;
+      const request = { ...rest, prompt };
+      checkAgainstPrompt(request);
+      const result = await this.#sampler.sample(request, options);
+      if (!tokenizer) return { result, prompt };
+      const sequences = result.sequences.map((sequence) => ({
+        ...sequence,
+        text: tokenizer.decode(sequence.tokens, { skipSpecialTokens: true }),
+      }));
+      return { result: { ...result, sequences }, prompt };
+    });
+  }
+}

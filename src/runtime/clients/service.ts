@@ -1,0 +1,168 @@
+import type { CallOptions, Schema, Schemas } from "../../generated/client.js";
+import { schemas } from "../../generated/schemas.js";
+import { abortable, onAbort, withSignals } from "../async/abort.js";
+import { holdProcess } from "../async/hold.js";
+import { once } from "../async/once.js";
+import { SERVICE_OPTIONS, type ServiceOptions } from "../config/options.js";
+import { resolveConfig } from "../config/resolve.js";
+import { TinkerError } from "../errors.js";
+import type { Listener, TinkerEvents } from "../events.js";
+import { closedError, Transport } from "../http/transport.js";
+import { captureOptions } from "../params.js";
+import { assertValid } from "../schema.js";
+import { finish, untilGone } from "../session/closing.js";
+import { type Flags, handshake } from "../session/handshake.js";
+import { Session } from "../session/session.js";
+import { Workload } from "../session/workload.js";
+import { SamplingClient } from "./sampling/client.js";
+import { type CreateSamplerParams, captureSampler, joinSampler, openSampler } from "./sampling/create.js";
+import { TrainingClient } from "./training/client.js";
+import {
+  type CreateLoraParams,
+  captureCreate,
+  captureFromState,
+  create,
+  type FromStateParams,
+  load,
+} from "./training/create.js";
+
+/** How to close a client. */
+export interface CloseParams {
+  /** What the session is recorded as. Defaults to `errored` after a halt, `interrupted` if work was cut off, else `success`. */
+  status?: Schemas["FinishStatus"] | undefined;
+  /** The same in words. */
+  detail?: string | undefined;
+  /** Fail pending calls with `closed`, in place of waiting for them. */
+  abandon?: boolean | undefined;
+}
+
+const CLOSE: Schema = {
+  type: ["object"],
+  properties: { status: schemas.FinishStatus, detail: { type: ["string"] }, abandon: { type: ["boolean"] } },
+};
+
+/** The way in: it opens a session at the first call that needs one, and creates training and sampling clients in it. */
+export class ServiceClient implements AsyncDisposable {
+  readonly #transport: Transport;
+  readonly #work = new Workload();
+  readonly #stop = new AbortController();
+  readonly #flags: () => Promise<Flags>;
+  /** How to get each session: its own under `undefined`, and those of sampler handles by their id. */
+  readonly #openers = new Map<string | undefined, () => Promise<Session>>();
+  readonly #sessions: Session[] = [];
+  #own: Session | undefined;
+  #closed: Promise<void> | undefined;
+
+  /** Checks the options and reads the environment. It sends nothing. */
+  constructor(options: ServiceOptions = {}) {
+    this.#transport = new Transport(resolveConfig(options, SERVICE_OPTIONS));
+    this.#flags = once(() => handshake(this.#transport));
+  }
+
+  /** Creates a new LoRA adapter on a base model. */
+  async createLoraTrainingClient(params: CreateLoraParams, options: CallOptions = {}): Promise<TrainingClient> {
+    const captured = captureCreate(params);
+    return this.#run(
+      options,
+      async (session, linked) => new TrainingClient(session, await create(session, captured, linked)),
+    );
+  }
+
+  /** Goes on training from a checkpoint, as a new run. */
+  async createTrainingClientFromState(params: FromStateParams, options: CallOptions = {}): Promise<TrainingClient> {
+    const captured = captureFromState(params);
+    return this.#run(
+      options,
+      async (session, linked) => new TrainingClient(session, await load(session, captured, linked)),
+    );
+  }
+
+  /** Creates a sampler on a base model or on saved sampler weights, or joins one by its handle. */
+  async createSamplingClient(params: CreateSamplerParams, options: CallOptions = {}): Promise<SamplingClient> {
+    const captured = captureSampler(params, this.#transport.config.baseUrl);
+    return this.#run(
+      options,
+      async (session, linked) =>
+        new SamplingClient(
+          session,
+          await ("handle" in captured
+            ? joinSampler(session, captured.handle, linked)
+            : openSampler(session, captured.weights, linked)),
+        ),
+      "handle" in captured ? captured.handle.session_id : undefined,
+    );
+  }
+
+  /** Subscribes to the events of this client and of those it creates. Returns the function that unsubscribes. */
+  on<Name extends keyof TinkerEvents>(event: Name, listener: Listener<Name>): () => void {
+    return this.#transport.events.on(event, listener);
+  }
+
+  /**
+   * Takes no more calls, waits for those pending, finishes the session and closes the connections. If the server is out
+   * of reach for 10 s meanwhile, the pending calls are abandoned. So they are when the signal aborts, or on a second
+   * call with `abandon`.
+   */
+  async close(params: CloseParams = {}, options: Pick<CallOptions, "signal"> = {}): Promise<void> {
+    assertValid(CLOSE, params, "");
+    const { signal } = captureOptions(options);
+    this.#closed ??= holdProcess(() => this.#close({ ...params }));
+    if (params.abandon || signal?.aborted) this.#abandon("as asked");
+    const stopWatching = onAbort(signal, () => this.#abandon("as asked"));
+    await abortable(this.#closed, signal).finally(stopWatching);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #run<T>(
+    given: CallOptions,
+    task: (session: Session, options: CallOptions & { signal: AbortSignal }) => Promise<T>,
+    sessionId?: string,
+  ): Promise<T> {
+    const { signal: own, headers } = captureOptions(given);
+    return this.#work.run(async () => {
+      const session = await withSignals([own, this.#stop.signal], (signal) =>
+        abortable(this.#session(sessionId), signal),
+      );
+      return session.within([own], (signal) => task(session, { signal, headers }));
+    });
+  }
+
+  #session(given: string | undefined): Promise<Session> {
+    const id = given === this.#own?.id ? undefined : given;
+    const host = { transport: this.#transport, work: this.#work, signal: this.#stop.signal };
+    const open =
+      this.#openers.get(id) ??
+      once(async () => {
+        const session = await Session.open(host, await this.#flags(), id);
+        this.#sessions.push(session);
+        if (id === undefined) this.#own = session;
+        return session;
+      });
+    this.#openers.set(id, open);
+    return open();
+  }
+
+  async #close({ status, detail }: CloseParams): Promise<void> {
+    const work = this.#work;
+    const { signal } = this.#stop;
+    work.closing = true;
+    untilGone(this.#sessions, this.#transport.config.outageMs, signal).then(
+      () => this.#abandon("because the server was out of reach"),
+      () => {},
+    );
+    await work.drained();
+    const own = this.#own?.signal.reason?.code === "session_ended" ? undefined : this.#own;
+    this.#abandon("");
+    if (own) await finish(own, status ?? work.status, detail ?? null);
+    await this.#transport.close();
+  }
+
+  #abandon(why: string): void {
+    if (!this.#work.idle && this.#work.status === "success") this.#work.status = "interrupted";
+    const message = `The client was closed, and abandoned this call ${why}. The server may still carry it out.`;
+    this.#stop.abort(why ? new TinkerError(message, { code: "closed" }) : closedError());
+  }
+}

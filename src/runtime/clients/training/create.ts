@@ -1,0 +1,104 @@
+import type { CallOptions, Input, Schemas } from "../../../generated/client.js";
+import { createModel, getWeightsInfo, loadWeights } from "../../../generated/endpoints.js";
+import { schemas } from "../../../generated/schemas.js";
+import { hasStatus, invalid } from "../../errors.js";
+import { copyOf } from "../../http/json.js";
+import { paramsSchema } from "../../params.js";
+import { assertValid } from "../../schema.js";
+import type { Session } from "../../session/session.js";
+import type { ResumePoint } from "./ledger.js";
+
+const FILLED_IN = ["session_id", "model_seq_id", "model_id", "seq_id", "lora_config", "type"] as const;
+type FilledIn = (typeof FILLED_IN)[number];
+type Options = CallOptions & { signal: AbortSignal };
+
+/** A base model and the fields of `LoraConfig`. `rank` defaults to 32. */
+export type CreateLoraParams = Omit<Input<Schemas["CreateModelRequest"]>, FilledIn> &
+  Input<Partial<Schemas["LoraConfig"]>>;
+
+/** A checkpoint. `optimizer` says whether its optimizer state is restored too, as resuming a run needs. */
+export type FromStateParams = Omit<Input<Schemas["LoadWeightsRequest"]>, FilledIn>;
+
+/** A model that is ready on the server. */
+export interface Model {
+  id: string;
+  nextSeqId: number;
+  baseModel: string | undefined;
+  optimizer: string | undefined;
+  origin?: ResumePoint;
+}
+
+const DEFAULT_RANK = 32;
+const LORA_FIELDS = schemas.LoraConfig.properties ?? {};
+const CREATE = paramsSchema(schemas.CreateModelRequest, FILLED_IN, LORA_FIELDS);
+const FROM_STATE = paramsSchema(schemas.LoadWeightsRequest, FILLED_IN);
+
+export function captureCreate(params: CreateLoraParams): CreateLoraParams {
+  assertValid(CREATE, params, "");
+  if ([params.train_attn, params.train_mlp, params.train_unembed].every((flag) => flag === false)) {
+    throw invalid("At least one of train_attn, train_mlp and train_unembed has to be true.");
+  }
+  return copyOf(params);
+}
+
+export function captureFromState(params: FromStateParams): FromStateParams {
+  if (params?.path && params.optimizer === undefined) {
+    throw invalid("optimizer is missing. Pass true to resume a run exactly, or false to start from its weights alone.");
+  }
+  assertValid(FROM_STATE, params, "");
+  if (!params.path.startsWith("tinker://")) throw invalid("path has to be a tinker:// path, as saveState returns.");
+  if (params.optimizer && params.optimizer_config) throw invalid("optimizer_config needs optimizer: false.");
+  return copyOf(params);
+}
+
+export async function create(session: Session, params: CreateLoraParams, options: Options): Promise<Model> {
+  const { base_model, rank = DEFAULT_RANK, optimizer_config } = params;
+  const fields = (lora: boolean) =>
+    Object.fromEntries(Object.entries(params).filter(([key]) => key in LORA_FIELDS === lora));
+  const ids = { session_id: session.id, model_seq_id: session.nextModel++ };
+  const future = await createModel(
+    session.api,
+    { ...fields(false), ...ids, base_model, lora_config: { ...fields(true), rank } },
+    options,
+  );
+  const { model_id } = await session.poller.wait(future, options);
+  return { id: model_id, nextSeqId: 1, baseModel: base_model, optimizer: optimizer_config?.type ?? "adamw" };
+}
+
+export async function load(session: Session, params: FromStateParams, options: Options): Promise<Model> {
+  const { path, optimizer, base_model: baseModel, optimizer_config } = params;
+  const known = { origin: { path, optimizer }, optimizer: optimizer_config?.type };
+  const model_seq_id = session.nextModel++;
+  try {
+    const future = await loadWeights(session.api, { ...params, session_id: session.id, model_seq_id }, options);
+    const { model_id } = await session.poller.wait(future, options);
+    const id = model_id ?? future.model_id ?? `${session.id}:train:${model_seq_id}`;
+    return { id, nextSeqId: 1, baseModel, ...known };
+  } catch (refusal) {
+    if (!hasStatus(refusal, 400, 422)) throw refusal;
+    // A 422 only says that the server does not know the form. A 400 may be about the checkpoint itself.
+    const model = await loadTheOlderWay(session, params, options).catch((error: unknown) => {
+      throw refusal.status === 422 ? error : refusal;
+    });
+    return { ...model, ...known };
+  }
+}
+
+/** Creates a model like the checkpoint's, and loads into it as its first operation. */
+async function loadTheOlderWay(session: Session, params: FromStateParams, options: Options): Promise<Model> {
+  const { base_model, user_metadata, optimizer_config, ...checkpoint } = params;
+  const info = await getWeightsInfo(session.transport, { tinker_path: params.path }, options);
+  const like = {
+    base_model: base_model ?? info.base_model,
+    rank: info.lora_rank ?? undefined,
+    train_attn: info.train_attn ?? true,
+    train_mlp: info.train_mlp ?? true,
+    train_unembed: info.train_unembed ?? true,
+  };
+  const model = await create(session, { ...like, user_metadata, optimizer_config }, options);
+  await session.poller.wait(
+    await loadWeights(session.api, { ...checkpoint, model_id: model.id, seq_id: 1 }, options),
+    options,
+  );
+  return { ...model, nextSeqId: 2 };
+}

@@ -1,0 +1,79 @@
+import type { CallOptions, Future, Schemas } from "../../../generated/client.js";
+import { withSignals } from "../../async/abort.js";
+import { invalid } from "../../errors.js";
+import { unusable } from "../../futures/result.js";
+import { isRefusal } from "../../http/retry.js";
+import type { Session } from "../../session/session.js";
+import { type Batch, protobufOnlyField } from "../../wire/batch.js";
+import { type Chunk, splitBatch } from "../../wire/chunking.js";
+import { mergeOutputs } from "../../wire/merge.js";
+import { submitChunk } from "./encoding.js";
+import type { Job } from "./queue.js";
+
+type Output = Schemas["ForwardBackwardOutput"];
+type Headers = CallOptions["headers"];
+
+/** A forward or forward-backward pass over a batch, in as many requests as the server's limits call for. */
+export function passJob(
+  session: Session,
+  model_id: string,
+  batch: Batch,
+  forward_only: boolean,
+  headers: Headers,
+): Job<Output> {
+  const { flags, uploads, signal } = session;
+  const unsendable = session.encoding === "json" && protobufOnlyField(batch);
+  if (unsendable) throw invalid(`${unsendable} needs protobuf, and this session sends JSON.`);
+  const { data, ...rest } = batch;
+  const chunks = splitBatch(data, flags.fwdbwd_max_chunk_len, flags.fwdbwd_max_chunk_bytes_count);
+  const counts = chunks.map((chunk) => chunk.data.length);
+
+  return {
+    name: forward_only ? "forward" : "forwardBackward",
+    gradient: !forward_only,
+    async submit(seqId) {
+      const futures: Future<Output>[] = [];
+      const failures: unknown[] = [];
+      const send = (chunk: Chunk, i: number): Promise<void> =>
+        uploads.spend(chunk.bytes, signal, async () => {
+          // After a refusal the first chunk still goes, or the server would wait for its number and run nothing again.
+          if (failures.length > 0 && (i > 0 || !failures.every(isRefusal))) return;
+          const request = { ...rest, data: chunk.data, model_id, seq_id: seqId(i), forward_only };
+          try {
+            futures[i] = await submitChunk(session, request, { signal, headers });
+          } catch (error) {
+            failures.push(error);
+          }
+        });
+      // Taken out of the list, so that the data can be freed while the results are awaited.
+      const sends = chunks.splice(0).map((chunk, i) => () => send(chunk, i));
+      // The server cannot start without the first chunk, so sending that last lets it find the whole batch waiting.
+      if (flags.parallel_fwdbwd_chunks) await Promise.all(sends.splice(1).map((start) => start()));
+      for (const start of sends) await start();
+      if (failures.length > 0) throw failures[0];
+      return collector(session, futures, counts, headers);
+    },
+  };
+}
+
+const collector =
+  (session: Session, futures: Future<Output>[], counts: number[], headers: Headers) =>
+  async (signal: AbortSignal): Promise<Output> => {
+    const rest = new AbortController();
+    const outputs = await withSignals([signal, rest.signal], (linked) =>
+      Promise.all(futures.map((future) => session.poller.wait(future, { signal: linked, headers }))).catch(
+        (error: unknown) => {
+          rest.abort(error);
+          throw error;
+        },
+      ),
+    );
+    // Joined, a short chunk would shift every later output onto the wrong datum.
+    if (outputs.length > 1 && outputs.some((output) => output.loss_fn_outputs.length > 0)) {
+      for (const [i, future] of futures.entries()) {
+        const count = outputs[i]?.loss_fn_outputs.length;
+        if (count !== counts[i]) throw unusable(future, `it has ${count} outputs for ${counts[i]} datums`);
+      }
+    }
+    return mergeOutputs(outputs);
+  };

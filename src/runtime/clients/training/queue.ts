@@ -1,0 +1,132 @@
+import { setImmediate } from "node:timers/promises";
+import { abortable, onAbort, withSignals } from "../../async/abort.js";
+import { Budget } from "../../async/waitlist.js";
+import { WatchedPromise } from "../../async/watched.js";
+import { hasStatus, messageOf, TinkerError } from "../../errors.js";
+import { isRefusal } from "../../http/retry.js";
+import type { Session } from "../../session/session.js";
+import { GapWatch } from "./gap.js";
+import { type Halt, Ledger, type ResumePoint } from "./ledger.js";
+
+/** One call of a training client, with its arguments already checked and captured. */
+export interface Job<T> {
+  name: string;
+  /** Whether it adds to or applies the accumulated gradients. */
+  gradient: boolean;
+  /**
+   * Hands the work to the server, and resolves once all of it has been accepted. `seqId(i)` gives the number of its
+   * request `i`, and is to be called only for a request that is then sent.
+   */
+  submit(seqId: (index: number) => number): Promise<(signal: AbortSignal) => Promise<T>>;
+  /** Called when it has failed in a way that shows that the server has not carried it out. */
+  onNotDone?(): void;
+}
+
+interface Ticket<T> {
+  job: Job<T>;
+  /** Its first number, once it has one. */
+  seqId?: number;
+}
+
+/** Sends a model's operations in the order in which they were asked for, and halts when its gradients are in doubt. */
+export class TrainingQueue {
+  readonly ledger: Ledger;
+  readonly #session: Session;
+  readonly #gaps: GapWatch;
+  readonly #turn = new Budget(1);
+  /** Turns away whatever is queued at the moment of the halt. */
+  readonly #halting = new AbortController();
+  #halt: Halt | undefined;
+  #nextSeqId: number;
+  /** Settles once every call so far has. */
+  #settled: Promise<unknown> = Promise.resolve();
+
+  constructor(session: Session, nextSeqId: number, origin?: ResumePoint) {
+    this.#session = session;
+    this.#nextSeqId = nextSeqId;
+    this.ledger = new Ledger(origin);
+    this.#gaps = new GapWatch(session, () => this.#halt !== undefined);
+  }
+
+  add<T>(job: Job<T>, signal: AbortSignal | undefined): Promise<T> {
+    const ticket: Ticket<T> = { job };
+    // The halt has to come with the abort itself, or a step on the caller's next line would get ahead of it.
+    const haltOnAbort = (): void => void this.#fail(ticket, signal?.reason);
+    if (signal?.aborted) haltOnAbort();
+    const stopWatching = onAbort(signal, haltOnAbort);
+    const outcome = this.#session
+      .run([signal], (linked) => this.#perform(ticket, linked).finally(stopWatching))
+      .catch((error: unknown) => {
+        stopWatching();
+        throw this.#fail(ticket, error);
+      });
+    return this.#reportIfUnawaited(job, outcome);
+  }
+
+  async #perform<T>(ticket: Ticket<T>, signal: AbortSignal): Promise<T> {
+    if (this.#halt && ticket.job.gradient) throw this.ledger.haltedError(this.#halt);
+    const submission = withSignals([signal, this.#halt ? undefined : this.#halting.signal], (queued) =>
+      this.#turn.spend(1, queued, () => {
+        queued.throwIfAborted();
+        return this.#submit(ticket);
+      }),
+    );
+    const collect = await abortable(this.#session.work.track(submission), signal);
+    const result = await this.#gaps.watch(ticket.job.name, ticket.seqId ?? 0, signal, collect);
+    signal.throwIfAborted();
+    return result;
+  }
+
+  /** Runs under no signal of the caller's: a number that has been taken has to reach the server. */
+  async #submit<T>(ticket: Ticket<T>): ReturnType<Job<T>["submit"]> {
+    const first = this.#nextSeqId;
+    const seqId = (index: number): number => {
+      ticket.seqId = first;
+      this.#nextSeqId = Math.max(this.#nextSeqId, first + index + 1);
+      return first + index;
+    };
+    try {
+      return await this.#session.within([], () => ticket.job.submit(seqId));
+    } catch (error) {
+      if (ticket.seqId !== undefined) this.#gaps.suspect(first);
+      // Here, while the turn is still held, so that the next call finds the client halted.
+      throw this.#fail(ticket, error);
+    }
+  }
+
+  /** Halts if the failure calls for it, and returns what the caller is to be told. */
+  #fail({ job, seqId }: Ticket<unknown>, error: unknown): unknown {
+    const { work } = this.#session;
+    const code = error instanceof TinkerError ? error.code : undefined;
+    if (code === "request_failed" && seqId !== undefined) this.#gaps.suspect(seqId);
+    if (seqId === undefined || code === "request_failed" || (isRefusal(error) && !hasStatus(error, 409)))
+      job.onNotDone?.();
+    // A call that closing turned away touched nothing, and nothing can follow it.
+    if (!job.gradient || this.#halt || code === "closed") return error;
+    this.#halt = this.ledger.halt(job.name, seqId, error);
+    if (work.status !== "errored") work.status = code ? "errored" : "interrupted";
+    // Once the session is over, that is what every call has to hear.
+    if (!this.#session.signal.aborted) this.#halting.abort(this.ledger.haltedError(this.#halt));
+    return this.#halt.cause;
+  }
+
+  #reportIfUnawaited<T>({ name }: Job<T>, outcome: Promise<T>): Promise<T> {
+    const watched = WatchedPromise.of(outcome);
+    const earlier = this.#settled;
+    this.#settled = outcome.then(
+      () => earlier,
+      async (error: unknown) => {
+        // A caller who awaits in order cannot get to this call before the earlier ones have settled.
+        await earlier;
+        await setImmediate();
+        if (watched.observed) return;
+        this.#session.transport.events.warn(
+          "unawaited_failure",
+          `${name} failed, and nothing awaited it. ${messageOf(error)}`,
+          error,
+        );
+      },
+    );
+    return watched;
+  }
+}

@@ -1,0 +1,70 @@
+import type { Future, Operation, Schemas } from "../../generated/client.js";
+import { schemas } from "../../generated/schemas.js";
+import { once } from "../async/once.js";
+import { messageOf, TinkerError } from "../errors.js";
+import { findMismatch } from "../schema.js";
+
+type Expected = Operation["future"];
+
+/** Protobuf is slow to load, and a client that speaks JSON never needs it. */
+export const loadDecoders = once(() => import("../wire/protobuf/results.js"));
+
+const DECODERS = new Map([
+  ["ForwardBackwardOutput", "decodeTrainingResult"],
+  ["SampleResponse", "decodeSampleResult"],
+] as const);
+
+const decoderName = (expected: Expected) => DECODERS.get(expected?.protobuf as never);
+
+export const readsProtobuf = (expected: Expected): boolean => decoderName(expected) !== undefined;
+
+/** Turns the body of a final poll into a checked result, which is the same whichever encoding carried it. */
+export async function readResult(body: object, future: Future, expected: Expected): Promise<unknown> {
+  const result =
+    body instanceof Uint8Array ? await fromProtobuf(body, future, expected) : fromJson(body, future, expected);
+  if (expected?.result !== "SampleResponse") return result;
+  const { sequences } = result as Schemas["SampleResponse"];
+  const ids = future.sample_sequence_ids;
+  // Open-source servers give no ids, and ones that do not line up would name the wrong sequences.
+  if (ids?.length === sequences.length)
+    for (const [i, sequence] of sequences.entries()) sequence.sequence_id = ids[i] ?? null;
+  return result;
+}
+
+export const describe = ({ operation, request_id }: Future): string =>
+  `${operation ?? "the work"} (request ${request_id})`;
+
+export const unusable = (future: Future, problem: string, cause?: unknown): TinkerError =>
+  new TinkerError(`The result of ${describe(future)} is unusable: ${problem}.`, {
+    code: "invalid_response",
+    category: "server",
+    requestId: future.request_id,
+    cause,
+  });
+
+async function fromProtobuf(bytes: Uint8Array, future: Future, expected: Expected): Promise<object> {
+  const name = decoderName(expected);
+  if (!name) throw unusable(future, "it is protobuf, where JSON was asked for");
+  const decoders = await loadDecoders();
+  try {
+    return decoders[name](bytes);
+  } catch (error) {
+    throw unusable(future, `its protobuf is malformed (${messageOf(error)})`, error);
+  }
+}
+
+function fromJson(body: object, future: Future, expected: Expected): object {
+  const found = expected && findMismatch(schemas[expected.result], body, "reply");
+  if (found) throw unusable(future, `result${found.at} ${found.problem}`);
+  if (expected?.result === "ForwardBackwardOutput") {
+    const { loss_fn_outputs } = body as Schemas["ForwardBackwardOutput"];
+    for (const tensor of loss_fn_outputs.flatMap(Object.values)) tensor.shape ??= [tensor.data.length];
+  } else if (expected?.result === "SampleResponse") {
+    const result = body as Schemas["SampleResponse"];
+    for (const sequence of result.sequences) if (!sequence.logprobs?.length) sequence.logprobs = null;
+    if (!result.prompt_logprobs?.length) result.prompt_logprobs = null;
+    if (!result.topk_prompt_logprobs?.length) result.topk_prompt_logprobs = null;
+    result.prompt_cache_hit_tokens ??= 0;
+  }
+  return body;
+}

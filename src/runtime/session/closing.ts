@@ -1,0 +1,42 @@
+import type { Schemas } from "../../generated/client.js";
+import { finishSession } from "../../generated/endpoints.js";
+import { withSignals } from "../async/abort.js";
+import { clock, sleep } from "../async/clock.js";
+import { messageOf, TinkerError } from "../errors.js";
+import { isRetryable } from "../http/retry.js";
+import { unlessMissing } from "./handshake.js";
+import type { Session } from "./session.js";
+
+const PROBE_PERIOD_MS = 1000;
+const PROBE_TIMEOUT_MS = 4000;
+const GONE_AFTER_MS = 10_000;
+const FINISH_WITHIN_MS = 5000;
+
+/** Resolves once the server has been out of reach for so long that a closing client should stop waiting for it. */
+export async function untilGone(sessions: readonly Session[], outageMs: number, signal: AbortSignal): Promise<void> {
+  for (let seenAt = clock.now(); clock.now() - seenAt < Math.min(GONE_AFTER_MS, outageMs); ) {
+    await sleep(PROBE_PERIOD_MS, signal);
+    // Until there is a session, only first contact is pending, and that is bounded by itself.
+    const error = await sessions.find((session) => !session.signal.aborted)?.heartbeat.beat(PROBE_TIMEOUT_MS);
+    if (!(error instanceof TinkerError && isRetryable(error)) || error.status === 429) seenAt = clock.now();
+  }
+}
+
+/** Records how a session ended. A failure is only a warning: the server ends a silent session by itself. */
+export async function finish(
+  { id, transport }: Session,
+  type: Schemas["FinishStatus"],
+  detail: string | null,
+): Promise<void> {
+  const limit = new AbortController();
+  const cancel = clock.after(FINISH_WITHIN_MS, () => limit.abort(new Error("The server did not answer in time.")));
+  try {
+    await withSignals([limit.signal, transport.signal], (signal) =>
+      finishSession(transport, { session_id: id, reason: { type }, detail }, { signal }).catch(unlessMissing),
+    );
+  } catch (error) {
+    transport.events.warn("session", `Could not finish session ${id}. ${messageOf(error)}`, error);
+  } finally {
+    cancel();
+  }
+}

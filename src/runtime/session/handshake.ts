@@ -1,0 +1,40 @@
+import type { ApiClient, Schemas } from "../../generated/client.js";
+import { createAuthToken, getClientConfig, getDynamicConfig } from "../../generated/endpoints.js";
+import { schemas } from "../../generated/schemas.js";
+import { hasStatus } from "../errors.js";
+import type { Transport } from "../http/transport.js";
+import { withDefaults } from "../schema.js";
+
+type Filled<T> = { readonly [K in keyof T]-?: NonNullable<T[K]> };
+export type Flags = Filled<Schemas["ClientConfig"]>;
+export type DynamicFlags = Filled<Schemas["DynamicConfig"]>;
+
+export const flagsFrom = (config: Schemas["ClientConfig"]): Flags =>
+  withDefaults(schemas.ClientConfig, config) as Flags;
+
+/** Older and open-source servers lack several routes, and work well without them. */
+export function unlessMissing(error: unknown): Record<string, never> {
+  if (hasStatus(error, 404, 405)) return {};
+  throw error;
+}
+
+/** First contact with a server: learns its flags, and obtains a JWT if it wants one. */
+export async function handshake(transport: Transport): Promise<Flags> {
+  const flags = flagsFrom(
+    await getClientConfig(transport, { sdk_version: transport.config.sdkVersion }).catch(unlessMissing),
+  );
+  if (flags.pjwt_auth_enabled) {
+    const exchange = async (): Promise<string> => (await createAuthToken(transport)).jwt;
+    await transport.credentials.useTokens(exchange, flags.credential_default_source === "credential_cmd");
+  }
+  return flags;
+}
+
+export async function fetchDynamicFlags(
+  api: ApiClient,
+  sdk_version: string,
+  signal: AbortSignal,
+): Promise<DynamicFlags> {
+  const config = await getDynamicConfig(api, { sdk_version }, { signal }).catch(unlessMissing);
+  return withDefaults(schemas.DynamicConfig, config) as DynamicFlags;
+}

@@ -1,0 +1,49 @@
+import { sessionHeartbeat } from "../../generated/endpoints.js";
+import { sleep } from "../async/clock.js";
+import { hasStatus, messageOf, type TinkerError } from "../errors.js";
+import type { Transport } from "../http/transport.js";
+
+const PERIOD_MS = 10_000;
+const FAILURES_BEFORE_WARNING = 3;
+
+/** Keeps a session alive until the signal aborts. */
+export class Heartbeat {
+  #failures = 0;
+
+  constructor(
+    private readonly transport: Transport,
+    private readonly sessionId: string,
+    private readonly signal: AbortSignal,
+    private readonly onGone: (error: TinkerError) => void,
+  ) {
+    this.#run().catch(() => {});
+  }
+
+  /** Whether the last heartbeat, if there has been one, got through. */
+  get succeeding(): boolean {
+    return this.#failures === 0;
+  }
+
+  /** Sends one heartbeat now, and resolves with its error if it fails. */
+  async beat(attemptTimeoutMs?: number): Promise<unknown> {
+    try {
+      await sessionHeartbeat(this.transport, { session_id: this.sessionId }, { signal: this.signal, attemptTimeoutMs });
+      this.#failures = 0;
+      return undefined;
+    } catch (error) {
+      if (hasStatus(error, 410)) this.onGone(error);
+      if (!this.signal.aborted && ++this.#failures >= FAILURES_BEFORE_WARNING) {
+        const message = `The last ${this.#failures} heartbeats failed, and the server ends a session that stays silent.`;
+        this.transport.events.remind("heartbeat", `${message} ${messageOf(error)}`, error);
+      }
+      return error;
+    }
+  }
+
+  async #run(): Promise<never> {
+    for (;;) {
+      await sleep(PERIOD_MS, this.signal);
+      await this.beat();
+    }
+  }
+}

@@ -1,0 +1,145 @@
+import type { ApiClient } from "../../generated/client.js";
+import { createSession } from "../../generated/endpoints.js";
+import { onAbort, withSignals } from "../async/abort.js";
+import { sleep } from "../async/clock.js";
+import { Budget } from "../async/waitlist.js";
+import { reword, type TinkerError } from "../errors.js";
+import { Poller } from "../futures/poll.js";
+import { serverWords } from "../http/failure.js";
+import { BillingPause, Patience, type PatienceOptions } from "../http/patience.js";
+import type { RetryPolicy } from "../http/policy.js";
+import type { Transport } from "../http/transport.js";
+import { type DynamicFlags, type Flags, fetchDynamicFlags } from "./handshake.js";
+import { Heartbeat } from "./heartbeat.js";
+import type { Workload } from "./workload.js";
+
+const LEAST_REFRESH_MS = 10_000;
+
+/** What a `ServiceClient` lends to its sessions. */
+export interface SessionHost {
+  transport: Transport;
+  work: Workload;
+  /** Aborts when the client stops waiting for its work. */
+  signal: AbortSignal;
+}
+
+/** A session on the server, with what its training and sampling clients share. */
+export class Session {
+  readonly transport: Transport;
+  readonly work: Workload;
+  readonly heartbeat: Heartbeat;
+  /** For submissions, retried patiently. */
+  readonly api: ApiClient;
+  readonly poller: Poller;
+  readonly uploads: Budget;
+  readonly downloads: Budget;
+  /** How training data travels. `auto` gives way to whichever encoding the server first accepts. */
+  encoding: "auto" | "protobuf" | "json";
+  nextModel = 0;
+  nextSampler = 0;
+  readonly #ended = new AbortController();
+  readonly #patience: Patience;
+  readonly #patienceOptions: PatienceOptions;
+
+  /** Opens a new session, or takes part in the one with the given id. */
+  static async open(host: SessionHost, flags: Flags, id?: string): Promise<Session> {
+    const { transport, signal } = host;
+    const dynamicFlags = await fetchDynamicFlags(transport, transport.config.sdkVersion, signal);
+    return new Session(host, id ?? (await create(host)), flags, dynamicFlags);
+  }
+
+  private constructor(
+    { transport, work, signal }: SessionHost,
+    readonly id: string,
+    readonly flags: Flags,
+    public dynamicFlags: DynamicFlags,
+  ) {
+    const { events, config } = transport;
+    this.transport = transport;
+    this.work = work;
+    if (signal.aborted) this.#ended.abort(signal.reason);
+    onAbort(signal, () => this.#ended.abort(signal.reason));
+    this.heartbeat = new Heartbeat(transport, id, this.signal, (error) => this.#end(error));
+    this.#patienceOptions = {
+      events,
+      outageMs: config.outageMs,
+      billing: new BillingPause(events, flags.billing_exception_max_pause_duration_sec * 1000),
+      isServerUp: () => this.heartbeat.succeeding,
+      onSessionGone: (error) => this.#end(error),
+    };
+    this.#patience = this.createPatience();
+    this.api = this.apiWith((policy) => policy);
+    this.uploads = new Budget(flags.fwdbwd_dispatch_bytes_semaphore_size);
+    this.downloads = new Budget(flags.inflight_response_bytes_semaphore_size);
+    this.poller = new Poller(transport, this.#patience, this.downloads);
+    const announced = flags.proto_write_fwdbwd || flags.proto_compress_fwdbwd;
+    this.encoding = config.encoding === "auto" && announced ? "protobuf" : config.encoding;
+    this.#refreshFlags().catch(() => {});
+  }
+
+  /** Aborts when the server has ended the session, or the client has stopped waiting for it. */
+  get signal(): AbortSignal {
+    return this.#ended.signal;
+  }
+
+  /** Runs a user's call. The task begins at once, under a signal that aborts with the session's or any of those given. */
+  run<T>(signals: readonly (AbortSignal | undefined)[], task: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    return this.work.run(() => this.within(signals, task));
+  }
+
+  /** The same for a call that the workload counts already. */
+  within<T>(signals: readonly (AbortSignal | undefined)[], task: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    return withSignals([...signals, this.signal], (signal) =>
+      task(signal).catch((error: unknown) => {
+        signal.throwIfAborted();
+        throw error;
+      }),
+    );
+  }
+
+  /** Like `api`, with each call's policy adapted. */
+  apiWith(adapt: (patient: RetryPolicy) => RetryPolicy): ApiClient {
+    return this.transport.via({ policy: () => adapt(this.#patience.policy()) });
+  }
+
+  createPatience(onOutage: (error: TinkerError) => void = () => {}): Patience {
+    return new Patience({ ...this.#patienceOptions, onOutage });
+  }
+
+  #end(cause: TinkerError): void {
+    if (this.signal.aborted) return;
+    const remedy = "Create a new ServiceClient, and resume training from a checkpoint.";
+    const message = `The server has ended session ${this.id}. ${serverWords(cause.data)} ${remedy}`;
+    const error = reword(cause, message.replace("  ", " "), { code: "session_ended" });
+    this.#ended.abort(error);
+    this.transport.events.warn("session", error.message, error);
+  }
+
+  async #refreshFlags(): Promise<never> {
+    const { transport, signal } = this;
+    for (;;) {
+      await sleep(Math.max(this.dynamicFlags.refresh_interval_sec * 1000, LEAST_REFRESH_MS), signal);
+      this.dynamicFlags = await fetchDynamicFlags(transport, transport.config.sdkVersion, signal).catch(
+        () => this.dynamicFlags,
+      );
+    }
+  }
+}
+
+async function create({ transport, signal }: SessionHost): Promise<string> {
+  const { config, events } = transport;
+  const params = {
+    tags: config.tags,
+    user_metadata: config.userMetadata,
+    sdk_version: config.sdkVersion,
+    project_id: config.projectId,
+    display_name: config.displayName,
+  };
+  const { session_id, info_message, warning_message, error_message } = await createSession(transport, params, {
+    signal,
+  });
+  const quoted = (message: string): string => `The server says: ${serverWords(transport.redact(message))}`;
+  if (info_message) events.log("info", quoted(info_message));
+  for (const message of [warning_message, error_message]) if (message) events.warn("session", quoted(message));
+  return session_id;
+}

@@ -1,0 +1,135 @@
+import { createHash } from "node:crypto";
+import type { OperationId } from "../generated/operations.js";
+import { sleep } from "../runtime/async/clock.js";
+import { messageOf } from "../runtime/errors.js";
+import type { Reply } from "../runtime/http/call.js";
+import { PROTOBUF } from "../runtime/http/decode.js";
+import { assertValid } from "../runtime/schema.js";
+import { Access } from "./access.js";
+import { FAULT, type Fault, type LocalServerOptions } from "./options.js";
+import { notImplemented, Refusal } from "./refusal.js";
+import { findRoute, type Incoming, type Route, readParams } from "./request.js";
+import { checkpointRoutes } from "./routes/checkpoints.js";
+import { FILES_PREFIX, Files } from "./routes/files.js";
+import { futureRoutes } from "./routes/futures.js";
+import type { Circumstances, Handlers } from "./routes/handlers.js";
+import { modelRoutes } from "./routes/models.js";
+import { samplingRoutes } from "./routes/sampling.js";
+import { sessionRoutes } from "./routes/sessions.js";
+import { trainingRoutes } from "./routes/training.js";
+import { State } from "./state/state.js";
+
+/** These change something and carry no number, so only their idempotency key shows that one is a resend. */
+const BY_KEY: readonly OperationId[] = [
+  "createSession",
+  "joinSamplingSession",
+  "copyWeights",
+  "deleteCheckpoint",
+  "publishCheckpoint",
+  "unpublishCheckpoint",
+];
+
+/** A reply, which may be meant to break off halfway, or undefined to cut the connection without one. */
+export type Answer = (Reply & { cut?: boolean }) | undefined;
+
+/** The server without its sockets. */
+export class App {
+  readonly state = new State();
+  readonly #files = new Files(this.state);
+  readonly #access: Access;
+  readonly #handlers: Handlers;
+  readonly #faults: LocalServerOptions["faults"];
+  readonly #counts = new Map<OperationId, number>();
+
+  constructor(apiKey: string, options: LocalServerOptions) {
+    const { state } = this;
+    this.#access = new Access(apiKey, options.config?.pjwt_auth_enabled === true, options.tokenLifetimeMs ?? 3_600_000);
+    this.#faults = options.faults;
+    this.#handlers = {
+      createAuthToken: () => ({ jwt: this.#access.issueToken() }),
+      ...sessionRoutes(state, options),
+      ...modelRoutes(state),
+      ...trainingRoutes(state),
+      ...samplingRoutes(state),
+      ...futureRoutes(state),
+      ...checkpointRoutes(state),
+      ...this.#files.routes,
+    };
+  }
+
+  async answer(request: Incoming): Promise<Answer> {
+    const { method, url, headers, body } = request;
+    try {
+      if (url.pathname.startsWith(FILES_PREFIX)) return this.#files.serve(method, url.pathname, headers.range, body);
+      const route = findRoute(request);
+      const fault = this.#faultFor(route.operation.id);
+      if (fault.delayMs) await sleep(fault.delayMs);
+      const { drop, status, applied } = fault;
+      if (drop === "before") return undefined;
+      const real = status === undefined || applied ? await this.#handle(route, request).catch(failure) : undefined;
+      const reply =
+        status === undefined ? real : toReply(status, fault.body ?? { detail: "An injected fault." }, fault.headers);
+      return drop === "after" ? undefined : reply && { ...reply, cut: drop === "during" };
+    } catch (error) {
+      return failure(error);
+    }
+  }
+
+  /** Asks for the request's fault, and starts those parts of it that outlast the request. */
+  #faultFor(operation: OperationId): Fault {
+    const count = (this.#counts.get(operation) ?? 0) + 1;
+    this.#counts.set(operation, count);
+    const fault = this.#faults?.({ operation, count }) || {};
+    assertValid(FAULT, fault, "fault");
+    const { pause, expireTokens } = fault;
+    if (expireTokens) this.#access.expireTokens();
+    if (pause?.kind === "billing") this.#access.blockBilling(pause.ms, pause.reason);
+    else if (pause)
+      this.state.futures.pause({ queue_state: `paused_${pause.kind}`, queue_state_reason: pause.reason }, pause.ms);
+    return fault;
+  }
+
+  async #handle(route: Route, request: Incoming): Promise<Reply> {
+    const { url, headers, body, signal } = request;
+    this.#access.check(route.operation, headers["x-api-key"]);
+    if (!this.#handlers[route.operation.id]) throw notImplemented(`${route.operation.method} ${route.operation.path}`);
+    const { operation, params } = readParams(route, request);
+    const handler = this.#handlers[operation.id] as (params: object, circumstances: Circumstances) => unknown;
+    const digest = createHash("sha256")
+      .update(request.method + url.pathname)
+      .update(body)
+      .digest("base64");
+    const run = (): unknown =>
+      handler(params, {
+        digest,
+        origin: url.origin,
+        acceptsProtobuf: headers.accept?.includes(PROTOBUF) ?? false,
+        signal,
+      });
+    const key = headers["x-idempotency-key"];
+    const value = await (key && BY_KEY.includes(operation.id)
+      ? this.state.once(`${key} ${digest}`, digest, run)
+      : run());
+    return toReply(value === undefined ? 204 : 200, value);
+  }
+}
+
+function toReply(status: number, value: unknown, headers: Readonly<Record<string, string>> = {}): Reply {
+  const [type, body] =
+    value instanceof Uint8Array
+      ? [PROTOBUF, value]
+      : typeof value === "string"
+        ? ["text/plain", Buffer.from(value)]
+        : ["application/json", Buffer.from(JSON.stringify(value) ?? "")];
+  const given = Object.entries(headers).map(([name, text]) => [name.toLowerCase(), text]);
+  return { status, headers: { ...(body.length > 0 && { "content-type": type }), ...Object.fromEntries(given) }, body };
+}
+
+/** A 5xx from here would only come again, so clients are told not to wait for it to pass. */
+export function failure(error: unknown): Reply {
+  const { status, body } =
+    error instanceof Refusal ? error : new Refusal(500, `The local server failed: ${messageOf(error)}`);
+  return status < 500
+    ? toReply(status, body)
+    : toReply(status, { ...body, ...(status === 501 && { category: "user" }) }, { "x-should-retry": "false" });
+}

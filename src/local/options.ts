@@ -1,0 +1,79 @@
+import type { Schema, Schemas } from "../generated/client.js";
+import type { OperationId } from "../generated/operations.js";
+import { schemas } from "../generated/schemas.js";
+
+/** The settings of a local server. */
+export interface LocalServerOptions {
+  /** Defaults to a free one. */
+  port?: number | undefined;
+  /** The key that it accepts. Defaults to a random one. */
+  apiKey?: string | undefined;
+  /** The flags that it gives to clients, such as `pjwt_auth_enabled` or `fwdbwd_max_chunk_len`. */
+  config?: Schemas["ClientConfig"] | undefined;
+  /** The flags that clients fetch from time to time. */
+  dynamicConfig?: Schemas["DynamicConfig"] | undefined;
+  /** How long its JWTs last. Defaults to 3,600,000. */
+  tokenLifetimeMs?: number | undefined;
+  /** Is asked about every API request, and returns what should go wrong with it, if anything. */
+  faults?: ((request: FaultRequest) => Fault | undefined) | undefined;
+}
+
+/** A request that a fault may befall. */
+export interface FaultRequest {
+  /** The name of the endpoint function. */
+  operation: OperationId;
+  /** How many requests for that endpoint have come, this one and resends included. */
+  count: number;
+}
+
+/** What goes wrong with a request. The fields combine. */
+export interface Fault {
+  /** Wait this long before doing anything. */
+  delayMs?: number | undefined;
+  /** Cut the connection before the request is applied, after that, or in the middle of the reply. */
+  drop?: "before" | "after" | "during" | undefined;
+  /** Answer with this status, in place of the real reply. */
+  status?: number | undefined;
+  /** The headers of that answer. */
+  headers?: Readonly<Record<string, string>> | undefined;
+  /** The body of that answer: text as it is, and anything else as JSON. */
+  body?: string | object | undefined;
+  /** Apply the request before giving that answer, as when a gateway times out. */
+  applied?: boolean | undefined;
+  /** From now on and for `ms`, keep results pending with a paused queue, or refuse work with 402. */
+  pause?: { kind: "capacity" | "rate_limit" | "billing"; ms: number; reason?: string | undefined } | undefined;
+  /** Make every JWT that has been given out invalid. */
+  expireTokens?: boolean | undefined;
+}
+
+const duration: Schema = { type: ["number"], minimum: 0 };
+
+export const OPTIONS: Schema = {
+  type: ["object"],
+  properties: {
+    port: { type: ["integer"], minimum: 0, maximum: 65535 },
+    apiKey: { type: ["string"], pattern: "^[!-~]+$" },
+    config: schemas.ClientConfig,
+    dynamicConfig: schemas.DynamicConfig,
+    tokenLifetimeMs: duration,
+    faults: {},
+  } satisfies Record<keyof LocalServerOptions, Schema>,
+};
+
+export const FAULT: Schema = {
+  type: ["object"],
+  properties: {
+    delayMs: duration,
+    drop: { enum: ["before", "after", "during"] },
+    status: { type: ["integer"], minimum: 200, maximum: 599 },
+    headers: { type: ["object"], additionalProperties: { type: ["string"] } },
+    body: {},
+    applied: { type: ["boolean"] },
+    pause: {
+      type: ["object"],
+      required: ["kind", "ms"],
+      properties: { kind: { enum: ["capacity", "rate_limit", "billing"] }, ms: duration, reason: { type: ["string"] } },
+    },
+    expireTokens: { type: ["boolean"] },
+  } satisfies Record<keyof Fault, Schema>,
+};

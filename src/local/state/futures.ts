@@ -1,0 +1,103 @@
+import { onAbort } from "../../runtime/async/abort.js";
+import { clock } from "../../runtime/async/clock.js";
+import { TinkerError } from "../../runtime/errors.js";
+import { ModelError } from "../model/index.js";
+import { found, Refusal } from "../refusal.js";
+
+/** A result that has been read stays for a client whose reply was lost, but not for ever. */
+const MOST_READ_RESULTS = 10_000;
+
+export interface Outcome {
+  json: object;
+  protobuf?: () => Uint8Array;
+}
+
+export interface Pause {
+  queue_state: string;
+  queue_state_reason?: string | undefined;
+}
+
+/** The work that the server has accepted, and how it ended. */
+export class Futures {
+  readonly #entries = new Map<string, Outcome | "pending" | "gone">();
+  readonly #read = new Set<string>();
+  readonly #sleepers = new Set<() => void>();
+  #pause: (Pause & { until: number }) | undefined;
+
+  has(id: string): boolean {
+    return this.#entries.has(id);
+  }
+
+  hasFailed(id: string): boolean {
+    const entry = this.#entries.get(id);
+    return typeof entry === "object" && "error" in entry.json;
+  }
+
+  /** Registers work, and returns the function that carries it out. */
+  accept(id: string, work: () => Outcome): () => void {
+    this.#entries.set(id, "pending");
+    return () => {
+      this.#entries.set(id, attempt(work));
+      for (const wake of this.#sleepers) wake();
+    };
+  }
+
+  outcome(id: string): Outcome | undefined {
+    const entry = found(this.#entries.get(id), `request ${id}`);
+    if (entry === "gone") throw new Refusal(410, `The result of request ${id} has been deleted.`);
+    return entry === "pending" ? undefined : entry;
+  }
+
+  markRead(id: string): void {
+    this.#read.add(id);
+    if (this.#read.size <= MOST_READ_RESULTS) return;
+    for (const old of [...this.#read].slice(0, MOST_READ_RESULTS / 2)) this.drop(old);
+  }
+
+  drop(id: string): void {
+    if (this.has(id)) this.#entries.set(id, "gone");
+    this.#read.delete(id);
+  }
+
+  pause(pause: Pause, ms: number): void {
+    this.#pause = { ...pause, until: clock.now() + ms };
+  }
+
+  get paused(): Pause | undefined {
+    if (!this.#pause || clock.now() >= this.#pause.until) return undefined;
+    const { until, ...pause } = this.#pause;
+    return pause;
+  }
+
+  /** A long poll: resolves with what `look` finds, or with undefined after `ms`. A pause hides everything. */
+  async hold<T>(ms: number, signal: AbortSignal, look: () => T | undefined): Promise<T | undefined> {
+    const deadline = clock.now() + (this.paused ? Math.min(ms, 1000) : ms);
+    for (;;) {
+      const value = this.paused ? undefined : look();
+      const leftMs = deadline - clock.now();
+      if (value !== undefined || leftMs <= 0 || signal.aborted) return value;
+      await new Promise<void>((resolve) => {
+        const wake = (): void => {
+          cancel();
+          stop();
+          this.#sleepers.delete(wake);
+          resolve();
+        };
+        const cancel = clock.after(this.paused ? Math.min(leftMs, 1000) : leftMs, wake);
+        const stop = onAbort(signal, wake);
+        this.#sleepers.add(wake);
+      });
+    }
+  }
+}
+
+function attempt(work: () => Outcome): Outcome {
+  try {
+    return work();
+  } catch (error) {
+    const refused = error instanceof ModelError || error instanceof Refusal || error instanceof TinkerError;
+    return {
+      json: refused ? { error: error.message, category: "user" } : { error: String(error), category: "server" },
+    };
+  }
+}

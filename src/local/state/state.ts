@@ -1,0 +1,104 @@
+import type { Input, Schemas } from "../../generated/client.js";
+import { clock } from "../../runtime/async/clock.js";
+import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
+import type { Adapter, Trainer } from "../model/index.js";
+import { found, Refusal } from "../refusal.js";
+import { Checkpoints } from "./checkpoints.js";
+import { Futures } from "./futures.js";
+
+type Labels = Readonly<Record<string, string>>;
+
+export interface Session {
+  id: string;
+  request: Input<Omit<Schemas["CreateSessionRequest"], "type">>;
+  finished?: Schemas["FinishStatus"];
+}
+
+/** A training run, which stays on record after its model is gone. */
+export interface Run {
+  id: string;
+  session: Session | undefined;
+  rank: number;
+  metadata: Labels | undefined;
+  usedAt: number;
+}
+
+export interface Model {
+  run: Run;
+  session: Session;
+  trainer: Trainer;
+  nextSeqId: number;
+  /** Operations that have arrived ahead of their turn. */
+  early: Map<number, () => void>;
+  /** What its `inflight` samplers follow. */
+  inflight: { adapter: Adapter | undefined };
+}
+
+export interface Sampler {
+  session: Session;
+  /** Its place among the session's samplers. */
+  index: number;
+  weights: { adapter: Adapter | undefined };
+  path: string | undefined;
+  clones: number;
+  /** By clone, the samples that have ended since the cursor that it last confirmed. */
+  notices: Map<number, { cursor: number; ids: string[] }>;
+}
+
+/** Everything that one server knows. */
+export class State {
+  readonly sessions = new Map<string, Session>();
+  readonly runs = new Map<string, Run>();
+  readonly models = new Map<string, Model>();
+  readonly samplers = new Map<string, Sampler>();
+  readonly checkpoints = new Checkpoints();
+  readonly futures = new Futures();
+  readonly #replies = new Map<string, { digest: string; reply: unknown }>();
+
+  /** The session, which has to be open. */
+  session(id: string): Session {
+    const session = this.sessions.get(id);
+    if (!session) throw new Refusal(403, `There is no session ${id}.`);
+    if (session.finished) throw new Refusal(410, `The session has been finished as ${session.finished}.`);
+    return session;
+  }
+
+  model(id: string): Model {
+    const session = this.runs.get(id)?.session;
+    if (session) this.session(session.id);
+    return found(this.models.get(id), `model ${id}`);
+  }
+
+  sampler(id: string): Sampler {
+    const sampler = found(this.samplers.get(id), `sampler ${id}`);
+    this.session(sampler.session.id);
+    return sampler;
+  }
+
+  addRun(id: string, rank: number, session?: Session, metadata?: Labels): Run {
+    const run = { id, session, rank, metadata, usedAt: clock.date() };
+    this.runs.set(id, run);
+    return run;
+  }
+
+  /** Returns its id. */
+  addSampler(session: Session, index: number, weights: Sampler["weights"], path?: string): string {
+    const id = `${session.id}:sample:${index}`;
+    if (this.samplers.has(id)) throw new Refusal(409, `sampling_session_seq_id ${index} has been used already.`);
+    this.samplers.set(id, { session, index, weights, path, clones: 0, notices: new Map() });
+    return id;
+  }
+
+  /** Does what a numbered request asks only once. A resend gets the first reply, and another body gets 409. */
+  once<Reply>(id: string, digest: string, handle: () => Reply): Reply {
+    const first = this.#replies.get(id) ?? { digest, reply: handle() };
+    if (first.digest !== digest) throw new Refusal(409, `The number of request ${id} has been used for another body.`);
+    this.#replies.set(id, first);
+    return first.reply as Reply;
+  }
+}
+
+export function assertTiny(baseModel: string | undefined): void {
+  if (baseModel === undefined || baseModel === TINY_MODEL) return;
+  throw new Refusal(400, `The local server has only the model ${TINY_MODEL}, not ${baseModel}.`);
+}

@@ -26,7 +26,13 @@ export const before = (chat: Chat, message: Message): Chat => ({
 });
 
 /** Joins runs of tokens, each of one weight. */
-export const weigh = (runs: [tokens: number[], weight: number][]): Weighted => ({
-  tokens: runs.flatMap(([tokens]) => tokens),
-  weights: runs.flatMap(([tokens, weight]) => tokens.map(() => weight)),
-});
+export function weigh(runs: [tokens: number[], weight: number][]): Weighted {
+  const joined: Weighted = { tokens: [], weights: [] };
+  for (const [tokens, weight] of runs) {
+    for (const id of tokens) {
+      joined.tokens.push(id);
+      joined.weights.push(weight);
+    }
+  }
+  return joined;
+}

@@ -13,7 +13,8 @@ export interface Vocabulary {
   markers: ReadonlyMap<string, number>;
   /** Text and markers in turn, beginning and ending with text. */
   split(trusted: string): string[];
-  encode(markup: Markup): number[];
+  /** `seen` remembers encoded text, for a caller that is going to repeat itself. */
+  encode(markup: Markup, seen?: Map<string, number[]>): number[];
   scan(tokens: readonly number[]): Span[];
 }
 
@@ -32,12 +33,15 @@ export function createVocabulary(tokenizer: Tokenizer, named: readonly string[])
   return {
     markers,
     split: (trusted) => trusted.split(pattern),
-    encode(markup) {
+    encode(markup, seen) {
       // Text between two markers is encoded in one piece, whoever wrote it, because tokens span the seams.
-      const runs: number[][] = [];
+      const tokens: number[] = [];
       let text = "";
       const flush = (): void => {
-        if (text) runs.push(tokenizer.encode(text, asText));
+        if (!text) return;
+        const ids = seen?.get(text) ?? tokenizer.encode(text, asText);
+        seen?.set(text, ids);
+        for (const id of ids) tokens.push(id);
         text = "";
       };
       const visit = (part: Markup): void => {
@@ -48,14 +52,14 @@ export function createVocabulary(tokenizer: Tokenizer, named: readonly string[])
             if (i % 2 === 0) text += piece;
             else {
               flush();
-              runs.push([markers.get(piece) as number]);
+              tokens.push(markers.get(piece) as number);
             }
           }
         }
       };
       visit(markup);
       flush();
-      return runs.flat();
+      return tokens;
     },
     scan(tokens) {
       const runs = [{ marker: "", ids: [] as number[] }];

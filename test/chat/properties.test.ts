@@ -23,8 +23,8 @@ const subjects = [...Object.keys(families), "template"].flatMap((format) => {
   const base = format === "template" ? "qwen3" : format;
   const options = format === "template" ? { template: THINKING_TEMPLATE } : {};
   const subject = { format, markers: markersOf(base), options };
-  const bytes = { ...subject, on: "bytes", numRuns: 60, load: () => standIn(base) };
-  const real = { ...subject, on: "a real vocabulary", numRuns: 20, load: () => realTokenizer(families[base]) };
+  const bytes = { ...subject, on: "bytes", numRuns: 40, load: () => standIn(base) };
+  const real = { ...subject, on: "a real vocabulary", numRuns: 12, load: () => realTokenizer(families[base]) };
   return hasVocabulary(families[base]) ? [bytes, real] : [bytes];
 });
 

@@ -1,6 +1,6 @@
+import { loadTokenizer } from "tinkex";
 import { createRenderer, formatForModel } from "tinkex/chat";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { loadTokenizer } from "../../src/runtime/tokenizer/index.js";
 import { assistant, marked, refusal, standIn, tokensOf, user } from "./support.js";
 
 test.each([

@@ -1,8 +1,8 @@
 import { copyFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { loadTokenizer } from "tinkex";
 import { expect } from "vitest";
-import { loadTokenizer } from "../../src/runtime/tokenizer/index.js";
 import { vocabularies } from "../support/vocabularies.js";
 
 export const reference = JSON.parse(readFileSync(join(import.meta.dirname, "../fixtures/chat/reference.json"), "utf8"));

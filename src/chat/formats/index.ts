@@ -1,6 +1,6 @@
 import { TinkerError } from "../../runtime/errors.js";
 import type { Tokenizer } from "../../runtime/tokenizer/index.js";
-import { before, type Codec, weigh } from "../codec.js";
+import { before, type Codec, type Weighted, weigh } from "../codec.js";
 import type { Markup } from "../markup.js";
 import type { Chat, Message } from "../messages.js";
 import type { ChatFormat } from "../types.js";
@@ -53,15 +53,17 @@ export function builtInCodec(name: BuiltIn, tokenizer: Tokenizer, date: string):
     vocabulary,
     stop: format.stop,
     read: format.read,
-    prompt: (chat) => prompt(chat).flatMap(encode),
+    prompt: (chat) => prompt(chat).flatMap((part) => encode(part)),
     examples(chat, trained) {
-      const example = (last: Message, others: Set<Message | undefined>): ReturnType<typeof weigh> => {
+      // One example for each turn repeats most of the history many times.
+      const seen = new Map<string, number[]>();
+      const example = (last: Message, others: Set<Message | undefined>): Weighted => {
         const past = before(chat, last);
         const reply = { header: format.opening(past, last), body: format.reply(last, past), message: last };
         return weigh(
           [...format.history(past), reply].flatMap(({ header, body, message }) => [
-            [encode(header), 0],
-            [encode(body), Number(message === last || others.has(message))],
+            [encode(header, seen), 0],
+            [encode(body, seen), Number(message === last || others.has(message))],
           ]),
         );
       };

@@ -45,6 +45,8 @@ function fitsType({ type }: Schema, value: unknown): boolean {
   if (typeof value === "number") {
     return type.includes("number") ? Number.isFinite(value) : type.includes("integer") && Number.isInteger(value);
   }
+  // These have no fields of their own, and would pass for an empty object.
+  if (value instanceof Promise || value instanceof Map || value instanceof Set) return false;
   const actual = value === null ? "null" : isList(value) ? "array" : typeof value;
   return type.some((name) => name === actual);
 }
@@ -157,7 +159,9 @@ const LIMITS = {
 function describe(value: unknown): string {
   if (typeof value === "string") return value ? "text" : "empty";
   if (isList(value)) return value.length > 0 ? `a list of length ${value.length}` : "empty";
-  if (isRecord(value)) return value instanceof Promise ? "a promise (is an await missing?)" : "an object";
+  if (value instanceof Promise) return "a promise (is an await missing?)";
+  if (isRecord(value))
+    return value instanceof Map || value instanceof Set ? `a ${value.constructor.name}` : "an object";
   if (typeof value === "function" || typeof value === "bigint") return `a ${typeof value}`;
   return value === undefined ? "missing" : String(value);
 }

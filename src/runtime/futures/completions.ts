@@ -14,7 +14,9 @@ const FAILURES_IN_A_ROW = 4;
 const RETRY_MS = 1000;
 /** How long a poll that nobody waits for stays open, to deliver its acknowledgements. */
 const LINGER_MS = 1000;
-/** A notice can be lost, and the loop never learns of a pause or an expiry. A single poll does. */
+/** Only a single poll learns of a paused queue, so after this long without a notice one waiter is sent to ask. */
+const QUIET_MS = 15_000;
+/** A notice can be lost, and the loop never learns that a result has expired. */
 const LONGEST_WAIT_MS = 300_000;
 
 export interface CompletionsHost {
@@ -99,6 +101,7 @@ export class Completions {
     const { transport, signal, loops } = this.host;
     this.#running = true;
     loops.count++;
+    let quietSince = clock.now();
     for (let failures = 0; failures < FAILURES_IN_A_ROW && this.#waiters.size + this.#retrieved.length > 0; ) {
       let waitMs = LEAST_WAIT_MS;
       try {
@@ -108,7 +111,9 @@ export class Completions {
         if (signal.aborted) break;
         if (isRefusal(error) && !hasStatus(error, 400, 402, 409)) failures = FAILURES_IN_A_ROW - 1;
         if (++failures === FAILURES_IN_A_ROW) {
-          this.usable = error instanceof TinkerError && (!isRefusal(error) || error.status === 402);
+          this.usable =
+            hasStatus(error, 402) ||
+            (error instanceof TinkerError && error.code !== "invalid_response" && !isRefusal(error));
           transport.events.remind(
             "fallback",
             `Batched polling failed, so samples are polled one by one. ${messageOf(error)}`,
@@ -119,6 +124,9 @@ export class Completions {
         waitMs = Math.max(RETRY_MS, (error instanceof TinkerError && error.retryAfterMs) || 0);
       }
       this.#release(clock.now() - LONGEST_WAIT_MS);
+      const probe = waitMs > 0 && clock.now() - quietSince >= QUIET_MS;
+      if (probe) this.#release(Infinity, 1);
+      if (probe || waitMs === 0) quietSince = clock.now();
       if (waitMs > 0) await sleep(waitMs, signal).catch(() => {});
     }
     this.#running = false;
@@ -154,10 +162,11 @@ export class Completions {
     return this.#waiters.size < waiting;
   }
 
-  /** Sends those who have waited since before the given time on to single polls. */
-  #release(before: number): void {
+  /** Sends up to `most` of those who have waited since before the given time on to single polls. */
+  #release(before: number, most = Infinity): void {
+    let released = 0;
     for (const [id, { since, wake }] of this.#waiters) {
-      if (since > before) return;
+      if (since > before || released++ === most) return;
       this.#waiters.delete(id);
       wake(undefined);
     }

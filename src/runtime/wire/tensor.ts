@@ -11,8 +11,9 @@ export type TensorData = Schemas["TensorData"];
 export type Tensor = Input<TensorData>;
 
 /** A list, a list of rows, or a tensor in full. The field's name settles the dtype wherever the API knows the name. */
-export type TensorLike =
-  Numbers | readonly Numbers[] | (Omit<Tensor, "dtype"> & { dtype?: Tensor["dtype"] | undefined });
+export type TensorLike = Numbers | readonly Numbers[] | FullTensor;
+
+type FullTensor = Omit<Tensor, "dtype"> & { dtype?: Tensor["dtype"] | undefined };
 
 /** The values that a tensor may hold. */
 export interface Values {
@@ -39,7 +40,7 @@ export const sizeOf = (shape: readonly number[]): number => shape.reduce((produc
 
 /** Checks a tensor and copies it. Without `expected`, the tensor has to say what its dtype is. */
 export function captureTensor(like: TensorLike, name: string, expected?: Values): Tensor & { shape: number[] } {
-  const tensor = isList(like) ? fromList(like, name) : like;
+  const tensor = isList(like) ? fromList(like, name, (expected ?? FLOATS).items) : like;
   assertValid(isRecord(tensor) ? LAYOUT : { type: ["array", "object"] }, tensor, name);
   const { data, dtype: stated, shape: given, sparse_crow_indices: rows, sparse_col_indices: columns } = tensor;
   const { dtype, items } = expected ?? valuesOf(stated, data, name);
@@ -73,12 +74,15 @@ export function captureTensor(like: TensorLike, name: string, expected?: Values)
 
 const toInt64 = (values: Numbers): BigInt64Array => BigInt64Array.from(values as ArrayLike<number | bigint>, BigInt);
 
-function fromList(list: Numbers | readonly Numbers[], name: string): Exclude<TensorLike, Numbers | readonly Numbers[]> {
+function fromList(list: Numbers | readonly Numbers[], name: string, items: Schema): FullTensor {
   const [first] = list;
   if (!isList(first)) return { data: list as Numbers };
   const data = Array.from(list as readonly Numbers[]).flatMap((row, i) => {
-    if (isList(row) && row.length === first.length) return toNumbers(row);
-    throw invalid(`${name}[${i}] is not a row of ${first.length} values, as the first is.`);
+    if (!isList(row) || row.length !== first.length) {
+      throw invalid(`${name}[${i}] is not a row of ${first.length} values, as the first is.`);
+    }
+    assertValid({ items }, row, `${name}[${i}]`);
+    return toNumbers(row);
   });
   return { data, shape: [list.length, first.length] };
 }

@@ -12,7 +12,7 @@ type Accepted = Future<Schemas["ForwardBackwardOutput"]>;
 
 const CRASHES_BEFORE_JSON = 3;
 
-const loadEncoder = once(() => import("../../wire/protobuf/request.js"));
+export const loadEncoder = once(() => import("../../wire/protobuf/request.js"));
 
 /** Submits one chunk in the session's encoding, and finds out which that is if it is not yet known. */
 export async function submitChunk(session: Session, request: TrainingRequest, options: CallOptions): Promise<Accepted> {

@@ -12,9 +12,31 @@ export default defineConfig({
     ],
   },
   test: {
-    include: ["test/**/*.test.ts"],
+    globalSetup: ["test/support/certificate.ts"],
     setupFiles: ["test/support/environment.ts"],
-    testTimeout: 30_000,
     hookTimeout: 60_000,
+    maxWorkers: "100%",
+    projects: [
+      {
+        extends: true,
+        test: {
+          name: "unit",
+          include: ["test/**/*.test.ts"],
+          exclude: ["test/slow/**"],
+          testTimeout: 60_000,
+          typecheck: { enabled: true, tsconfig: "test/types/tsconfig.json", include: ["test/types/*.test-d.ts"] },
+        },
+      },
+      {
+        extends: true,
+        test: {
+          name: "slow",
+          include: ["test/slow/*.test.ts"],
+          testTimeout: 600_000,
+          execArgv: ["--expose-gc"],
+          fileParallelism: false,
+        },
+      },
+    ],
   },
 });

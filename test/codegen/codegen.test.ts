@@ -1,0 +1,145 @@
+import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { parse, stringify } from "yaml";
+import { generate } from "../../scripts/codegen/generate.js";
+import { runNode } from "../support/process.js";
+
+const PROTO = 'syntax = "proto3";\nmessage Thing { string name = 1; }\n';
+const json = (schema) => ({ content: { "application/json": { schema } } });
+
+/** A small spec with one endpoint, changed by `edit`. */
+function specWith(edit = () => {}) {
+  const operation = {
+    operationId: "renameThing",
+    summary: "Ends a comment */ early.",
+    parameters: [{ name: "id", in: "path", required: true, schema: { type: "string" } }],
+    requestBody: json({
+      type: "object",
+      required: ["type"],
+      properties: { name: { type: "string" }, type: { const: "rename" } },
+    }),
+    responses: {
+      200: { description: "Done.", ...json({ $ref: "#/components/schemas/Thing" }) },
+      204: { description: "Unchanged." },
+    },
+  };
+  const thing = { type: "object", properties: { state: { type: "string", "x-extensible-enum": ["new"] } } };
+  const spec = {
+    openapi: "3.1.0",
+    info: { title: "T", version: "1.0" },
+    servers: [{ url: "http://127.0.0.1:1" }],
+    paths: { "/things/{id}": { put: operation } },
+    components: { schemas: { Thing: thing } },
+  };
+  edit({ spec, operation, thing });
+  return stringify(spec);
+}
+
+test("an endpoint without extensions gets a typed function and the defaults", async () => {
+  const files = await generate(specWith(), PROTO);
+  expect(files.get("endpoints.ts")).toMatch(
+    /comment \*\\\/ early[\s\S]*export const renameThing = [\s\S]*Promise<Schemas\["Thing"\] \| void>/,
+  );
+  expect(files.get("types.ts")).toContain('state?: "new" | (string & {})');
+  expect(JSON.parse(/renameThing: (.*),/.exec(files.get("operations.ts"))[1])).toMatchObject({
+    method: "PUT",
+    pool: "default",
+    retry: "short",
+    parameters: { id: "path" },
+    constants: { type: "rename" },
+    mayBeEmpty: true,
+  });
+});
+
+const AT = "openapi.yaml, at paths > /things/{id} > put";
+
+test.each([
+  [({ spec }) => Object.assign(spec, { openapi: "3.0.3" }), "at openapi: expected OpenAPI 3.1"],
+  [({ operation }) => delete operation.operationId, `${AT} > operationId: this is required`],
+  [
+    ({ operation }) => Object.assign(operation, { operationId: "rename-thing" }),
+    `${AT} > operationId: expected a function name`,
+  ],
+  [
+    ({ operation }) => Object.assign(operation, { operationId: "delete" }),
+    `${AT} > operationId: the name delete is taken`,
+  ],
+  [
+    ({ spec, operation }) => Object.assign(spec.paths["/things/{id}"], { post: { ...operation } }),
+    "> post > operationId: the name renameThing is taken",
+  ],
+  [
+    ({ operation }) => Object.assign(operation, { "x-pool": "fast" }),
+    `${AT} > x-pool: expected one of training, sampling`,
+  ],
+  [({ operation }) => Object.assign(operation, { "x-pol": "training" }), `${AT} > x-pol: unknown extension`],
+  [
+    ({ operation }) => Object.assign(operation, { "x-future": { result: { $ref: "#/components/schemas/Thing" } } }),
+    `${AT} > responses: with x-future, the reply is a Future`,
+  ],
+  [({ operation }) => Object.assign(operation, { parameters: [] }), `${AT}: {id} is not declared as a path parameter`],
+  [
+    ({ operation }) => operation.parameters.push({ name: "a", in: "cookie", schema: {} }),
+    `${AT} > parameters > 1 > in: expected one of path, query, header`,
+  ],
+  [
+    ({ operation }) => operation.parameters.push({ name: "name", in: "query", schema: {} }),
+    "> properties > name: a parameter has the same name",
+  ],
+  [
+    ({ operation }) => Object.assign(operation, { requestBody: json({ type: "array" }) }),
+    "> schema: a request body has to be an object",
+  ],
+  [
+    ({ operation }) => Object.assign(operation, { requestBody: { content: { "text/csv": {} } } }),
+    `${AT} > requestBody > content > text/csv: only JSON and protobuf`,
+  ],
+  [({ operation }) => Object.assign(operation, { responses: {} }), `${AT} > responses: a 2xx response is required`],
+  [
+    ({ thing }) => Object.assign(thing.properties, { a: { $ref: "#/components/schemas/Gone" } }),
+    "Thing > properties > a > $ref: #/components/schemas/Gone does not exist",
+  ],
+  [
+    ({ thing }) => Object.assign(thing.properties, { a: { $ref: "other.yaml#/A" } }),
+    "a > $ref: only references within this file",
+  ],
+  [
+    ({ thing }) => Object.assign(thing.properties, { a: { type: "str" } }),
+    "Thing > properties > a > type: expected one of string",
+  ],
+  [
+    ({ thing }) => Object.assign(thing, { not: {} }),
+    "components > schemas > Thing > not: the generator does not know the keyword",
+  ],
+  [({ thing }) => Object.assign(thing, { nullable: true }), "Thing > nullable: OpenAPI 3.1 has no `nullable`"],
+])("what the generator cannot handle is named with its place (%#)", async (edit, words) => {
+  await expect(generate(specWith(edit), PROTO)).rejects.toThrow(words);
+});
+
+test("a syntax error is named with its line", async () => {
+  await expect(generate("openapi: 3.1.0\npaths: [\n", PROTO)).rejects.toThrow(/^openapi\.yaml: .* at line 3/);
+  await expect(generate(specWith(), `${PROTO}message Other { strin a = 1; }`)).rejects.toThrow(/tinker\.proto:3:/);
+});
+
+test("--check passes on what is committed however the spec was saved, and fails on drift without writing", async () => {
+  const cwd = mkdtempSync(join(tmpdir(), "tinkex-codegen-test-"));
+  onTestFinished(() => rmSync(cwd, { recursive: true }));
+  for (const path of ["src/generated", "tinker.proto"]) cpSync(path, join(cwd, path), { recursive: true });
+  const source = readFileSync("openapi.yaml", "utf8");
+  const check = () => runNode([resolve("scripts/codegen/main.ts"), "--check"], { cwd });
+
+  writeFileSync(join(cwd, "openapi.yaml"), `\ufeff${source.replaceAll("\n", "\r\n")}`);
+  expect(await check()).toMatchObject({ status: 0, stderr: "" });
+
+  const spec = parse(source);
+  spec.components.schemas.Health.properties.uptime = { type: "number" };
+  writeFileSync(join(cwd, "openapi.yaml"), stringify(spec));
+  writeFileSync(join(cwd, "src/generated/stray.ts"), "");
+  expect(await check()).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining("out of date: schemas.ts, types.ts, stray.ts"),
+  });
+  expect(readFileSync(join(cwd, "src/generated/types.ts"), "utf8")).not.toContain("uptime");
+});

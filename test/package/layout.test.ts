@@ -7,7 +7,10 @@ const ALLOWED = {
   generated: [],
   runtime: ["generated"],
   chat: ["generated", "runtime"],
+  train: ["index.ts", "chat", "runtime"],
+  "ai-sdk": ["index.ts", "chat", "runtime"],
   local: ["generated", "runtime"],
+  cli: ["index.ts", "api.ts", "generated", "runtime", "chat", "train", "local"],
   "index.ts": ["generated", "runtime"],
   "api.ts": ["generated", "runtime"],
 };
@@ -26,6 +29,18 @@ test("imports point one way", () => {
       .map((imported) => `${file} -> ${imported}`),
   );
   expect(crossings).toEqual([]);
+});
+
+test("train and ai-sdk use the clients as any user would, and share only the checking of arguments", () => {
+  const shared = ["index.ts", join("chat", "index.ts"), join("runtime", "errors.ts"), join("runtime", "schema.ts")];
+  const reaches = files
+    .filter((file) => ["train", "ai-sdk"].includes(top(file)))
+    .flatMap((file) =>
+      matches(file, /(?:from |import\()"(\.[^"]+)"/g)
+        .filter((imported) => top(imported) !== top(file) && !shared.includes(imported))
+        .map((imported) => `${file} -> ${imported}`),
+    );
+  expect(reaches).toEqual([]);
 });
 
 test.each([

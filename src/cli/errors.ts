@@ -1,0 +1,14 @@
+import { TinkerError } from "../runtime/errors.js";
+
+/** The command line is wrong. The exit code is 2. */
+export class UsageError extends Error {}
+
+/** The command could not do its work. The exit code is 1, as for a `TinkerError`. */
+export class Failure extends Error {}
+
+/** What to tell the user. Only a fault of tinkex itself comes with its stack. */
+export function explain(error: unknown): string {
+  if (!(error instanceof Error)) return String(error);
+  const expected = [UsageError, Failure, TinkerError].some((kind) => error instanceof kind) || "syscall" in error;
+  return expected ? error.message : (error.stack ?? error.message);
+}

@@ -1,0 +1,30 @@
+import type { Output } from "../io.js";
+import { safeLine } from "./safe.js";
+
+const ERASE_LINE = "\r\x1b[K";
+const BAR_WIDTH = 24;
+const REDRAW_MS = 80;
+
+/** One line on a terminal that is drawn over and over. Anywhere else it writes nothing. */
+export class Progress {
+  #drawnAt: number | undefined;
+
+  constructor(private readonly stream: Output) {}
+
+  /** Shows the text, behind a bar if the total is known. */
+  update(text: string, done = 0, total?: number): void {
+    if (!this.stream.isTTY || process.env.TERM === "dumb") return;
+    if (performance.now() - (this.#drawnAt ?? -Infinity) < REDRAW_MS && done !== total) return;
+    this.#drawnAt = performance.now();
+    const share = total ? Math.min(1, Math.max(0, done / total)) : 0;
+    const filled = "#".repeat(Math.round(share * BAR_WIDTH)).padEnd(BAR_WIDTH, "-");
+    const bar = total ? `[${filled}] ${`${Math.floor(share * 100)}`.padStart(3)}% ` : "";
+    // A line that wrapped could not be erased.
+    this.stream.write(ERASE_LINE + (bar + safeLine(text)).slice(0, (this.stream.columns || 80) - 1));
+  }
+
+  clear(): void {
+    if (this.#drawnAt !== undefined) this.stream.write(ERASE_LINE);
+    this.#drawnAt = undefined;
+  }
+}

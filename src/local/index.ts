@@ -7,8 +7,10 @@ import { findMismatch } from "../runtime/schema.js";
 import { type Answer, App, failure } from "./app.js";
 import { type LocalServerOptions, OPTIONS } from "./options.js";
 import { Refusal } from "./refusal.js";
+import type { LocalUsage } from "./state/usage.js";
 
 export type { Fault, FaultRequest, LocalServerOptions } from "./options.js";
+export type { LocalUsage } from "./state/usage.js";
 
 const HOST = "127.0.0.1";
 const LARGEST_BODY = 64 * 2 ** 20;
@@ -19,6 +21,8 @@ export interface LocalServer extends AsyncDisposable {
   readonly baseUrl: string;
   /** For a client's `apiKey`. */
   readonly apiKey: string;
+  /** The tokens that it has processed so far. Each read gives a new copy. */
+  readonly usage: LocalUsage;
   /** Stops the server and cuts its connections. */
   close(): Promise<void>;
 }
@@ -46,6 +50,9 @@ export async function startLocalServer(options: LocalServerOptions = {}): Promis
   return {
     baseUrl: `http://${HOST}:${(server.address() as AddressInfo).port}`,
     apiKey,
+    get usage() {
+      return { ...app.state.usage };
+    },
     close,
     [Symbol.asyncDispose]: close,
   };

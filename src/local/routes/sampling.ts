@@ -10,6 +10,7 @@ import { encodeSampleResult } from "../protobuf.js";
 import { found, notImplemented, Refusal } from "../refusal.js";
 import type { Outcome } from "../state/futures.js";
 import { assertTiny, type State } from "../state/state.js";
+import type { LocalUsage } from "../state/usage.js";
 import type { Handlers } from "./handlers.js";
 import { cellsOf, densify, textTokens } from "./inputs.js";
 
@@ -50,7 +51,7 @@ export const samplingRoutes = (state: State): Handlers => ({
       // Without a seed of their own, samples differ from each other and are the same in every run of a program.
       const seed = createHash("sha256").update(`${sampler.index}:${seq_id}`).digest().readUInt32BE();
       state.futures.accept(request_id, () =>
-        generate(sampler.weights.adapter, captureSample(params) as SampleRequest, seed),
+        generate(sampler.weights.adapter, captureSample(params) as SampleRequest, seed, state.usage),
       )();
       const clone = Math.floor(seq_id / CLONE_BLOCK);
       const notices = sampler.notices.get(clone) ?? { cursor: 0, ids: [] };
@@ -61,7 +62,7 @@ export const samplingRoutes = (state: State): Handlers => ({
   },
 });
 
-function generate(adapter: Adapter | undefined, request: SampleRequest, seed: number): Outcome {
+function generate(adapter: Adapter | undefined, request: SampleRequest, seed: number, usage: LocalUsage): Outcome {
   checkAgainstPrompt(request);
   const { sampling_params: params, target_prompt_logprobs: targets, prompt_alt_tokens_k: altTokens = 0 } = request;
   const prompt = textTokens(request.prompt);
@@ -106,5 +107,7 @@ function generate(adapter: Adapter | undefined, request: SampleRequest, seed: nu
       logprobs: drawn(result.altTokens.logprobs, "float32"),
     };
   }
+  usage.prefilledTokens += prompt.length;
+  for (const { tokens } of result.sequences) usage.sampledTokens += tokens.length;
   return { json, protobuf: () => encodeSampleResult(json) };
 }

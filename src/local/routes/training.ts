@@ -34,6 +34,7 @@ export function trainingRoutes(state: State): Handlers {
       },
     );
     const { logprobs, loss } = model.trainer.run(examples, loss_fn, loss_fn_config, backward);
+    for (const { tokens } of examples) state.usage[backward ? "trainedTokens" : "forwardTokens"] += tokens.length;
     const json: Schemas["ForwardBackwardOutput"] = {
       loss_fn_output_type: "ArrayRecord",
       loss_fn_outputs: logprobs.map((values, i) => ({

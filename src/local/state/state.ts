@@ -5,6 +5,7 @@ import type { Adapter, Trainer } from "../model/index.js";
 import { found, Refusal } from "../refusal.js";
 import { Checkpoints } from "./checkpoints.js";
 import { Futures } from "./futures.js";
+import { noUsage } from "./usage.js";
 
 type Labels = Readonly<Record<string, string>>;
 
@@ -53,6 +54,7 @@ export class State {
   readonly samplers = new Map<string, Sampler>();
   readonly checkpoints = new Checkpoints();
   readonly futures = new Futures();
+  readonly usage = noUsage();
   readonly #replies = new Map<string, { digest: string; reply: unknown }>();
 
   /** The session, which has to be open. */

@@ -5,8 +5,10 @@ export { SamplingClient, type TextSampleResponse } from "./runtime/clients/sampl
 export type { CreateSamplerParams } from "./runtime/clients/sampling/create.js";
 export type { SampleParams } from "./runtime/clients/sampling/request.js";
 export { type CloseParams, ServiceClient } from "./runtime/clients/service.js";
-export { TrainingClient } from "./runtime/clients/training/client.js";
+export { type CheckGradientsOptions, checkGradients } from "./runtime/clients/training/check-gradients.js";
+export { type SamplerSnapshotParams, TrainingClient } from "./runtime/clients/training/client.js";
 export type { CreateLoraParams, FromStateParams } from "./runtime/clients/training/create.js";
+export type { CustomLoss, CustomLossParams, CustomLossResult } from "./runtime/clients/training/custom.js";
 export type {
   SaveStateParams,
   SaveWeightsExternalParams,
@@ -18,6 +20,7 @@ export { TinkerError, type TinkerErrorCategory, type TinkerErrorCode } from "./r
 export type { TinkerEvents } from "./runtime/events.js";
 export type { Call, Middleware, Reply } from "./runtime/http/call.js";
 export { ModelInput } from "./runtime/model-input.js";
+export type { Usage } from "./runtime/observe/usage.js";
 export {
   type DecodeOptions,
   type EncodeOptions,

@@ -16,6 +16,8 @@ import { flagsFrom } from "../session/handshake.js";
 export interface Client extends ApiClient, AsyncDisposable {
   /** Subscribes to an event, and returns the function that unsubscribes. */
   on<Name extends keyof TinkerEvents>(event: Name, listener: Listener<Name>): () => void;
+  /** Sends the telemetry that is queued, if telemetry is on. It takes five seconds at most, and never fails. */
+  flushTelemetry(): Promise<void>;
   /** Fails the calls that are pending, and closes the connections. */
   close(): Promise<void>;
 }
@@ -32,6 +34,7 @@ export function createClient(options: ClientOptions = {}): Client {
       return run(transport, options, (signal) => transport.call(operation, params, { ...options, signal }));
     },
     on: (event, listener) => events.on(event, listener),
+    flushTelemetry: async () => transport.reporter?.flush(),
     close: () => transport.close(),
     [Symbol.asyncDispose]: () => transport.close(),
   };

@@ -8,6 +8,7 @@ import { resolveConfig } from "../config/resolve.js";
 import { TinkerError } from "../errors.js";
 import type { Listener, TinkerEvents } from "../events.js";
 import { closedError, Transport } from "../http/transport.js";
+import type { Usage } from "../observe/usage.js";
 import { captureOptions } from "../params.js";
 import { assertValid } from "../schema.js";
 import { finish, untilGone } from "../session/closing.js";
@@ -44,7 +45,7 @@ const CLOSE: Schema = {
 /** The way in: it opens a session at the first call that needs one, and creates training and sampling clients in it. */
 export class ServiceClient implements AsyncDisposable {
   readonly #transport: Transport;
-  readonly #work = new Workload();
+  readonly #work: Workload;
   readonly #stop = new AbortController();
   readonly #flags: () => Promise<Flags>;
   /** How to get each session: its own under `undefined`, and those of sampler handles by their id. */
@@ -56,13 +57,20 @@ export class ServiceClient implements AsyncDisposable {
   /** Checks the options and reads the environment. It sends nothing. */
   constructor(options: ServiceOptions = {}) {
     this.#transport = new Transport(resolveConfig(options, SERVICE_OPTIONS));
+    this.#work = new Workload(this.#transport.reporter);
     this.#flags = once(() => handshake(this.#transport));
+  }
+
+  /** The tokens of all the results that this client's training and sampling clients have received so far. */
+  get usage(): Usage {
+    return { ...this.#work.usage };
   }
 
   /** Creates a new LoRA adapter on a base model. */
   async createLoraTrainingClient(params: CreateLoraParams, options: CallOptions = {}): Promise<TrainingClient> {
     const captured = captureCreate(params);
     return this.#run(
+      "createLoraTrainingClient",
       options,
       async (session, linked) => new TrainingClient(session, await create(session, captured, linked)),
     );
@@ -72,6 +80,7 @@ export class ServiceClient implements AsyncDisposable {
   async createTrainingClientFromState(params: FromStateParams, options: CallOptions = {}): Promise<TrainingClient> {
     const captured = captureFromState(params);
     return this.#run(
+      "createTrainingClientFromState",
       options,
       async (session, linked) => new TrainingClient(session, await load(session, captured, linked)),
     );
@@ -81,6 +90,7 @@ export class ServiceClient implements AsyncDisposable {
   async createSamplingClient(params: CreateSamplerParams, options: CallOptions = {}): Promise<SamplingClient> {
     const captured = captureSampler(params, this.#transport.config.baseUrl);
     return this.#run(
+      "createSamplingClient",
       options,
       async (session, linked) =>
         new SamplingClient(
@@ -96,6 +106,11 @@ export class ServiceClient implements AsyncDisposable {
   /** Subscribes to the events of this client and of those it creates. Returns the function that unsubscribes. */
   on<Name extends keyof TinkerEvents>(event: Name, listener: Listener<Name>): () => void {
     return this.#transport.events.on(event, listener);
+  }
+
+  /** Sends the telemetry that is queued, if telemetry is on. It takes five seconds at most, and never fails. */
+  async flushTelemetry(): Promise<void> {
+    await this.#transport.reporter?.flush();
   }
 
   /**
@@ -117,12 +132,13 @@ export class ServiceClient implements AsyncDisposable {
   }
 
   #run<T>(
+    method: string,
     given: CallOptions,
     task: (session: Session, options: CallOptions & { signal: AbortSignal }) => Promise<T>,
     sessionId?: string,
   ): Promise<T> {
     const { signal: own, headers } = captureOptions(given);
-    return this.#work.run(async () => {
+    return this.#work.run(method, async () => {
       const session = await withSignals([own, this.#stop.signal], (signal) =>
         abortable(this.#session(sessionId), signal),
       );
@@ -156,7 +172,10 @@ export class ServiceClient implements AsyncDisposable {
     await work.drained();
     const own = this.#own?.signal.reason?.code === "session_ended" ? undefined : this.#own;
     this.#abandon("");
-    if (own) await finish(own, status ?? work.status, detail ?? null);
+    if (own) {
+      this.#transport.reporter?.sessionEnded();
+      await Promise.all([this.flushTelemetry(), finish(own, status ?? work.status, detail ?? null)]);
+    }
     await this.#transport.close();
   }
 

@@ -36,6 +36,8 @@ export interface ClientOptions {
   logger?: Logger | undefined;
   /** Labels for the session, which every request event carries too. */
   userMetadata?: Readonly<Record<string, string>> | undefined;
+  /** Send errors and retries to the service. Defaults to off, unless `TINKER_TELEMETRY` is 1, true, yes or on. */
+  telemetry?: boolean | undefined;
   /** The protocol level to claim. Defaults to the one that tinkex implements. */
   sdkVersion?: string | undefined;
 }
@@ -81,6 +83,7 @@ export const CLIENT_OPTIONS: Record<keyof ClientOptions, Schema> = {
   fetch: {},
   logger: {},
   userMetadata: labels,
+  telemetry: { type: ["boolean"] },
   sdkVersion: { ...text, minLength: 1 },
 };
 

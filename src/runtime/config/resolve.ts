@@ -23,6 +23,7 @@ export type Config = Readonly<{
   fetch: ServiceOptions["fetch"];
   logger: Logger;
   userMetadata: Readonly<Record<string, string>>;
+  telemetry: boolean;
   sdkVersion: string;
   projectId: string | undefined;
   displayName: string | undefined;
@@ -55,6 +56,7 @@ export function resolveConfig(options: ServiceOptions, allowed: Record<string, S
     fetch: options.fetch,
     logger: options.logger ?? stderrLogger(env.TINKER_LOG === "debug"),
     userMetadata: Object.freeze({ ...options.userMetadata }),
+    telemetry: options.telemetry ?? /^\s*(1|true|yes|on)\s*$/i.test(env.TINKER_TELEMETRY ?? ""),
     sdkVersion: options.sdkVersion ?? PROTOCOL_VERSION,
     projectId: options.projectId || env.TINKER_PROJECT_ID || undefined,
     displayName: options.displayName,

@@ -10,6 +10,8 @@ import type { Transport } from "../http/transport.js";
 
 /** Of the five reserved connections, so that training polls always have two. */
 const MOST_LOOPS = 3;
+/** Keeps a poll small enough to share an HTTP/2 connection. */
+const MOST_ACKNOWLEDGED = 500;
 const FAILURES_IN_A_ROW = 4;
 const RETRY_MS = 1000;
 /** How long a poll that nobody waits for stays open, to deliver its acknowledgements. */
@@ -139,8 +141,11 @@ export class Completions {
   /** Resolves with whether it woke anybody. */
   async #poll(): Promise<boolean> {
     const { transport, isServerUp, noteLife } = this.host;
-    const api = transport.via({ policy: () => shortPolicy(0), reserved: true });
-    const params = { target: this.target, prev_cursor: this.#cursor, retrieved_request_ids: [...this.#retrieved] };
+    const api = transport.via({ policy: () => shortPolicy(0), reserved: true, background: true });
+    const retrieved_request_ids = this.#retrieved.slice(0, MOST_ACKNOWLEDGED);
+    // With more left to acknowledge, the server is asked not to hold the poll.
+    const timeout = this.#retrieved.length > MOST_ACKNOWLEDGED ? 0 : undefined;
+    const params = { target: this.target, prev_cursor: this.#cursor, retrieved_request_ids, timeout };
     if (this.#waiters.size === 0) this.#linger();
     const reply = await withSignals([this.host.signal, this.#idle.signal], (signal) =>
       retrieveFutures(api, params, { signal }),
@@ -152,7 +157,7 @@ export class Completions {
     noteLife();
     if (!reply) return false;
     this.#cursor = reply.cursor;
-    this.#retrieved.splice(0, params.retrieved_request_ids.length);
+    this.#retrieved.splice(0, retrieved_request_ids.length);
     const waiting = this.#waiters.size;
     for (const { request_id: id, response_payload_uncompressed_size: size } of reply.completions) {
       const waiter = this.#waiters.get(id);

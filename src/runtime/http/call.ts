@@ -37,6 +37,8 @@ export interface Context {
   readonly reserved: boolean;
   /** A 408 is a poll's "still pending", not a failure. */
   readonly polling: boolean;
+  /** No call of the user's waits for it. */
+  readonly background: boolean;
   /** Credentials among the call's params. */
   readonly secrets: readonly string[];
   /** Takes every credential out of text from the server. */

@@ -3,6 +3,8 @@ import { once } from "../async/once.js";
 import type { Config } from "../config/resolve.js";
 import { invalid, TinkerError } from "../errors.js";
 import { Events } from "../events.js";
+import { Reporter } from "../observe/reporter.js";
+import { tracing } from "../observe/tracing.js";
 import { VERSION } from "../version.js";
 import { auth } from "./auth.js";
 import type { Context, Handler, Layer } from "./call.js";
@@ -24,6 +26,7 @@ export interface Manner {
   policy?: () => RetryPolicy;
   reserved?: boolean;
   polling?: boolean;
+  background?: boolean;
 }
 
 /** Shorter secrets are placeholders, and taking them out would garble ordinary words. */
@@ -36,6 +39,10 @@ export const closedError = (): TinkerError =>
 export class Transport implements ApiClient {
   readonly events: Events;
   readonly credentials: Credentials;
+  /** For the requests that a client makes of its own accord. */
+  readonly background: ApiClient = this.via({ background: true });
+  /** There only if telemetry is on. */
+  readonly reporter: Reporter | undefined;
   readonly #config: Config;
   readonly #send: Handler;
   readonly #closing = new AbortController();
@@ -45,9 +52,11 @@ export class Transport implements ApiClient {
     this.#config = config;
     this.events = new Events(config.logger);
     this.credentials = new Credentials(config.credential, this.events);
+    this.reporter = config.telemetry ? new Reporter(this.background, this.events, config.sdkVersion) : undefined;
     const layers: Layer[] = [
       // Outermost, so that a call makes one pair of events, for its final outcome.
       telemetry(this.events),
+      tracing,
       decode,
       userLayers(config.middleware),
       retry(this.events),
@@ -96,6 +105,7 @@ export class Transport implements ApiClient {
         attemptTimeoutMs: options.attemptTimeoutMs ?? Math.min(attemptTimeoutMs, timeoutMs),
         reserved: manner.reserved ?? false,
         polling: manner.polling ?? false,
+        background: manner.background ?? false,
         secrets,
         redact: (text) => this.redact(text, secrets),
         attempts: 0,
@@ -115,6 +125,7 @@ export class Transport implements ApiClient {
   }
 
   async close(): Promise<void> {
+    if (this.reporter && !this.signal.aborted) await this.reporter.flush();
     this.#closing.abort(closedError());
     await this.#router?.close();
   }

@@ -27,7 +27,11 @@ export class Heartbeat {
   /** Sends one heartbeat now, and resolves with its error if it fails. */
   async beat(attemptTimeoutMs?: number): Promise<unknown> {
     try {
-      await sessionHeartbeat(this.transport, { session_id: this.sessionId }, { signal: this.signal, attemptTimeoutMs });
+      await sessionHeartbeat(
+        this.transport.background,
+        { session_id: this.sessionId },
+        { signal: this.signal, attemptTimeoutMs },
+      );
       this.#failures = 0;
       return undefined;
     } catch (error) {

@@ -83,8 +83,12 @@ export class Session {
   }
 
   /** Runs a user's call. The task begins at once, under a signal that aborts with the session's or any of those given. */
-  run<T>(signals: readonly (AbortSignal | undefined)[], task: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    return this.work.run(() => this.within(signals, task));
+  run<T>(
+    method: string,
+    signals: readonly (AbortSignal | undefined)[],
+    task: (signal: AbortSignal) => Promise<T>,
+  ): Promise<T> {
+    return this.work.run(method, () => this.within(signals, task));
   }
 
   /** The same for a call that the workload counts already. */
@@ -119,7 +123,7 @@ export class Session {
     const { transport, signal } = this;
     for (;;) {
       await sleep(Math.max(this.dynamicFlags.refresh_interval_sec * 1000, LEAST_REFRESH_MS), signal);
-      this.dynamicFlags = await fetchDynamicFlags(transport, transport.config.sdkVersion, signal).catch(
+      this.dynamicFlags = await fetchDynamicFlags(transport.background, transport.config.sdkVersion, signal).catch(
         () => this.dynamicFlags,
       );
     }
@@ -138,6 +142,7 @@ async function create({ transport, signal }: SessionHost): Promise<string> {
   const { session_id, info_message, warning_message, error_message } = await createSession(transport, params, {
     signal,
   });
+  transport.reporter?.sessionStarted(session_id);
   const quoted = (message: string): string => `The server says: ${serverWords(transport.redact(message))}`;
   if (info_message) events.log("info", quoted(info_message));
   for (const message of [warning_message, error_message]) if (message) events.warn("session", quoted(message));

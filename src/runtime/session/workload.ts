@@ -1,5 +1,8 @@
 import { holdProcess } from "../async/hold.js";
 import { closedError } from "../http/transport.js";
+import type { Reporter } from "../observe/reporter.js";
+import { inSpan } from "../observe/tracing.js";
+import { noUsage } from "../observe/usage.js";
 
 /** What a client has taken on and not finished, so that closing can wait for it. */
 export class Workload {
@@ -7,17 +10,25 @@ export class Workload {
   closing = false;
   /** The worst that has happened to the session's training. */
   status: "success" | "interrupted" | "errored" = "success";
+  readonly usage = noUsage();
   #pending = 0;
   #onIdle: (() => void) | undefined;
+
+  constructor(private readonly reporter: Reporter | undefined) {}
 
   get idle(): boolean {
     return this.#pending === 0;
   }
 
-  /** Runs a user's call, which keeps the process alive. */
-  async run<T>(task: () => Promise<T>): Promise<T> {
+  /** Runs a user's call of a method, which keeps the process alive. */
+  async run<T>(method: string, task: () => Promise<T>): Promise<T> {
     if (this.closing) throw closedError();
-    return holdProcess(() => this.track(task()));
+    try {
+      return await holdProcess(() => this.track(inSpan(`tinkex.${method}`, {}, task)));
+    } catch (error) {
+      this.reporter?.callFailed(method, error);
+      throw error;
+    }
   }
 
   /** Counts work that may outlast the call that began it. */

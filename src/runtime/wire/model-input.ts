@@ -58,6 +58,10 @@ export function knownLength(input: ModelInputLike): number | undefined {
   return Number.isNaN(total) ? undefined : total;
 }
 
+/** The length without those images. */
+export const countedLength = ({ chunks }: ModelInputLike): number =>
+  chunks.reduce((sum, chunk) => sum + (chunkLength(chunk) || 0), 0);
+
 function chunksOf(input: ModelInputLike): ModelInputLike["chunks"] {
   if (!isRecord(input) || !Array.isArray(input.chunks)) assertValid(schemas.ModelInput, input, "input");
   return input.chunks;

@@ -57,7 +57,7 @@ export class SamplingClient {
   /** Generates sequences after a prompt. */
   sample(params: SampleParams, options?: CallOptions): Promise<Schemas["SampleResponse"]>;
   async sample(params: SampleParams, options: CallOptions = {}): Promise<Schemas["SampleResponse"]> {
-    return (await this.#sample(params, options)).result;
+    return (await this.#sample("sample", params, options)).result;
   }
 
   /** The logprob of each token of a prompt. The first is null, as are those before `prompt_logprobs_last_n`. */
@@ -67,6 +67,7 @@ export class SamplingClient {
   ): Promise<(number | null)[]> {
     assertValid({ type: ["object"], properties: { prompt: {}, prompt_logprobs_last_n: {} } }, params, "");
     const { result, prompt } = await this.#sample(
+      "computeLogprobs",
       { ...params, prompt_logprobs: true, sampling_params: { max_tokens: 1 } },
       options,
     );
@@ -78,7 +79,9 @@ export class SamplingClient {
 
   /** The name of the base model. */
   async getBaseModel(options: Pick<CallOptions, "signal"> = {}): Promise<string> {
-    return this.#session.run([captureOptions(options).signal], (signal) => abortable(this.#baseModel(), signal));
+    return this.#session.run("getBaseModel", [captureOptions(options).signal], (signal) =>
+      abortable(this.#baseModel(), signal),
+    );
   }
 
   /** Loads the tokenizer of the base model. */
@@ -95,13 +98,14 @@ export class SamplingClient {
   }
 
   #sample(
+    method: string,
     params: SampleParams,
     given: CallOptions,
   ): Promise<{ result: Schemas["SampleResponse"]; prompt: ModelInputLike }> {
     const options = captureOptions(given);
     const { prompt: input, ...rest } = captureSample(params);
     const session = this.#session;
-    return session.work.run(async () => {
+    return session.work.run(method, async () => {
       const tokenizer =
         typeof input === "string"
           ? await session.within([options.signal], (signal) => this.getTokenizer({ signal }))

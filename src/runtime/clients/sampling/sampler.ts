@@ -9,6 +9,7 @@ import { unusable } from "../../futures/result.js";
 import { LEAST_WAIT_MS } from "../../http/patience.js";
 import { backoffMs } from "../../http/policy.js";
 import type { Session } from "../../session/session.js";
+import { countedLength } from "../../wire/model-input.js";
 import { reconcile, type SampleRequest } from "./request.js";
 import { SamplingTraffic } from "./traffic.js";
 
@@ -101,9 +102,18 @@ export class Sampler {
       throw error;
     }
     this.#noteEnded(future);
+    this.#meter(request, result);
     const ignored = reconcile(request, result);
     if (ignored) throw unusable(future, `the server ignored ${ignored}, so it does not offer that option`);
     return result;
+  }
+
+  #meter({ prompt }: SampleRequest, { prompt_cache_hit_tokens, sequences }: Result): void {
+    const { usage } = this.#session.work;
+    const cached = prompt_cache_hit_tokens ?? 0;
+    usage.cachedTokens += cached;
+    usage.prefilledTokens += Math.max(0, countedLength(prompt) - cached);
+    for (const { tokens } of sequences) usage.sampledTokens += tokens.length;
   }
 
   #noteEnded({ request_id }: Future): void {

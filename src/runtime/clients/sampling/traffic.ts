@@ -72,7 +72,9 @@ export class SamplingTraffic {
       const batch = this.#toCancel.splice(0, Math.max(1, this.#session.dynamicFlags.sample_cancel_max_batch_size));
       const failed = (error: unknown): void =>
         transport.events.log("debug", `Could not cancel a sample. ${messageOf(error)}`);
-      await Promise.all(batch.map((request_id) => cancelFuture(transport, { request_id }, { signal }).catch(failed)));
+      await Promise.all(
+        batch.map((request_id) => cancelFuture(transport.background, { request_id }, { signal }).catch(failed)),
+      );
     }
     this.#cancelling = false;
   }

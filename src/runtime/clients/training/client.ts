@@ -13,6 +13,7 @@ import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../../t
 import { captureBatch, type ForwardParams, type LossName } from "../../wire/batch.js";
 import { SamplingClient } from "../sampling/client.js";
 import type { Model } from "./create.js";
+import { type CustomLossParams, customJob } from "./custom.js";
 import { passJob } from "./pass.js";
 import { type Job, TrainingQueue } from "./queue.js";
 import {
@@ -48,8 +49,8 @@ export type SamplerSnapshotParams = Omit<
  * Trains one adapter. Get one from a `ServiceClient`.
  *
  * Calls reach the server in the order in which they are made, awaited or not. Arguments are checked and copied during
- * the call, and bad ones throw at once. If `forwardBackward` or `optimStep` fails in any other way, the client halts:
- * it refuses further steps, and only saves still go through.
+ * the call, and bad ones throw at once. If a call that adds or applies gradients fails in any other way, the client
+ * halts: it refuses further steps, and only saves still go through.
  */
 export class TrainingClient {
   /** The model's id, which is also that of its training run. */
@@ -84,6 +85,18 @@ export class TrainingClient {
     options: CallOptions = {},
   ): Promise<Schemas["ForwardBackwardOutput"]> {
     return this.#pass(params, false, options);
+  }
+
+  /**
+   * Adds the gradients of a loss that is computed here, from the logprobs of a forward pass. It costs that pass on top
+   * of a forward-backward one, and later calls wait until both have been accepted.
+   */
+  forwardBackwardCustom(
+    params: CustomLossParams,
+    options: CallOptions = {},
+  ): Promise<Schemas["ForwardBackwardOutput"]> {
+    const { signal, headers } = captureOptions(options);
+    return this.#queue.add(customJob(this.#session, this.modelId, params, headers), signal);
   }
 
   /** Applies the accumulated gradients and clears them. */
@@ -152,7 +165,7 @@ export class TrainingClient {
   /** Describes the model. The server is asked once. */
   async getInfo(options: Pick<CallOptions, "signal"> = {}): Promise<Schemas["ModelInfo"]> {
     return copyOf(
-      await this.#session.run([captureOptions(options).signal], (signal) => abortable(this.#info(), signal)),
+      await this.#session.run("getInfo", [captureOptions(options).signal], (signal) => abortable(this.#info(), signal)),
     );
   }
 

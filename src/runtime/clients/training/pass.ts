@@ -4,9 +4,10 @@ import { invalid } from "../../errors.js";
 import { unusable } from "../../futures/result.js";
 import { isRefusal } from "../../http/retry.js";
 import type { Session } from "../../session/session.js";
-import { type Batch, protobufOnlyField } from "../../wire/batch.js";
+import { type Batch, type BatchDatum, protobufOnlyField } from "../../wire/batch.js";
 import { type Chunk, splitBatch } from "../../wire/chunking.js";
 import { mergeOutputs } from "../../wire/merge.js";
+import { knownLength } from "../../wire/model-input.js";
 import { submitChunk } from "./encoding.js";
 import type { Job } from "./queue.js";
 
@@ -27,6 +28,10 @@ export function passJob(
   const { data, ...rest } = batch;
   const chunks = splitBatch(data, flags.fwdbwd_max_chunk_len, flags.fwdbwd_max_chunk_bytes_count);
   const counts = chunks.map((chunk) => chunk.data.length);
+  const sizes = chunks.map((chunk) => chunk.data.reduce((sum, datum) => sum + positionsOf(datum), 0));
+  const meter = (i: number): void => {
+    session.work.usage[forward_only ? "forwardTokens" : "trainedTokens"] += sizes[i] ?? 0;
+  };
 
   return {
     name: forward_only ? "forward" : "forwardBackward",
@@ -51,22 +56,30 @@ export function passJob(
       if (flags.parallel_fwdbwd_chunks) await Promise.all(sends.splice(1).map((start) => start()));
       for (const start of sends) await start();
       if (failures.length > 0) throw failures[0];
-      return collector(session, futures, counts, headers);
+      return collector(session, futures, counts, meter, headers);
     },
   };
 }
 
+/** Only the server can count an image, but each position has a target. */
+const positionsOf = ({ model_input, loss_fn_inputs }: BatchDatum): number =>
+  knownLength(model_input) ?? Number(loss_fn_inputs.target_tokens?.shape?.[0] ?? 0);
+
 const collector =
-  (session: Session, futures: Future<Output>[], counts: number[], headers: Headers) =>
+  (session: Session, futures: Future<Output>[], counts: number[], meter: (chunk: number) => void, headers: Headers) =>
   async (signal: AbortSignal): Promise<Output> => {
     const rest = new AbortController();
     const outputs = await withSignals([signal, rest.signal], (linked) =>
-      Promise.all(futures.map((future) => session.poller.wait(future, { signal: linked, headers }))).catch(
-        (error: unknown) => {
-          rest.abort(error);
-          throw error;
-        },
-      ),
+      Promise.all(
+        futures.map(async (future, i) => {
+          const output = await session.poller.wait(future, { signal: linked, headers });
+          meter(i);
+          return output;
+        }),
+      ).catch((error: unknown) => {
+        rest.abort(error);
+        throw error;
+      }),
     );
     // Joined, a short chunk would shift every later output onto the wrong datum.
     if (outputs.length > 1 && outputs.some((output) => output.loss_fn_outputs.length > 0)) {

@@ -2,11 +2,12 @@ import { setImmediate } from "node:timers/promises";
 import { abortable, onAbort, withSignals } from "../../async/abort.js";
 import { Budget } from "../../async/waitlist.js";
 import { WatchedPromise } from "../../async/watched.js";
-import { hasStatus, messageOf, TinkerError } from "../../errors.js";
+import { hasStatus, invalid, messageOf, TinkerError } from "../../errors.js";
 import { isRefusal } from "../../http/retry.js";
 import type { Session } from "../../session/session.js";
 import { GapWatch } from "./gap.js";
 import { type Halt, Ledger, type ResumePoint } from "./ledger.js";
+import { isInside, runInside } from "./reentry.js";
 
 /** One call of a training client, with its arguments already checked and captured. */
 export interface Job<T> {
@@ -17,13 +18,21 @@ export interface Job<T> {
    * Hands the work to the server, and resolves once all of it has been accepted. `seqId(i)` gives the number of its
    * request `i`, and is to be called only for a request that is then sent.
    */
-  submit(seqId: (index: number) => number): Promise<(signal: AbortSignal) => Promise<T>>;
+  submit(seqId: (index: number) => number, turn: Turn): Promise<(signal: AbortSignal) => Promise<T>>;
   /** Called when it has failed in a way that shows that the server has not carried it out. */
   onNotDone?(): void;
 }
 
+/** How a job waits between two requests. Both ways end when its call is aborted or the client halts. */
+export interface Turn {
+  wait<T>(collect: (signal: AbortSignal) => Promise<T>): Promise<T>;
+  /** Runs the user's code, which may not call this client: that call would wait for the job, and the job for it. */
+  callBack<T>(callback: () => Promise<T>): Promise<T>;
+}
+
 interface Ticket<T> {
   job: Job<T>;
+  signal: AbortSignal | undefined;
   /** Its first number, once it has one. */
   seqId?: number;
 }
@@ -49,13 +58,17 @@ export class TrainingQueue {
   }
 
   add<T>(job: Job<T>, signal: AbortSignal | undefined): Promise<T> {
-    const ticket: Ticket<T> = { job };
+    if (isInside(this)) {
+      job.onNotDone?.();
+      throw invalid(`${job.name} was called from inside a custom loss of the same client. Call it before or after.`);
+    }
+    const ticket: Ticket<T> = { job, signal };
     // The halt has to come with the abort itself, or a step on the caller's next line would get ahead of it.
     const haltOnAbort = (): void => void this.#fail(ticket, signal?.reason);
     if (signal?.aborted) haltOnAbort();
     const stopWatching = onAbort(signal, haltOnAbort);
     const outcome = this.#session
-      .run([signal], (linked) => this.#perform(ticket, linked).finally(stopWatching))
+      .run(job.name, [signal], (linked) => this.#perform(ticket, linked).finally(stopWatching))
       .catch((error: unknown) => {
         stopWatching();
         throw this.#fail(ticket, error);
@@ -68,7 +81,7 @@ export class TrainingQueue {
     const submission = withSignals([signal, this.#halt ? undefined : this.#halting.signal], (queued) =>
       this.#turn.spend(1, queued, () => {
         queued.throwIfAborted();
-        return this.#submit(ticket);
+        return this.#submit(ticket, queued);
       }),
     );
     const collect = await abortable(this.#session.work.track(submission), signal);
@@ -78,24 +91,32 @@ export class TrainingQueue {
   }
 
   /** Runs under no signal of the caller's: a number that has been taken has to reach the server. */
-  async #submit<T>(ticket: Ticket<T>): ReturnType<Job<T>["submit"]> {
+  async #submit<T>(ticket: Ticket<T>, queued: AbortSignal): ReturnType<Job<T>["submit"]> {
     const first = this.#nextSeqId;
     const seqId = (index: number): number => {
       ticket.seqId = first;
       this.#nextSeqId = Math.max(this.#nextSeqId, first + index + 1);
       return first + index;
     };
+    let firstUnaccepted = first;
+    const turn: Turn = {
+      wait: (collect) => {
+        firstUnaccepted = this.#nextSeqId;
+        return this.#gaps.watch(ticket.job.name, first, queued, collect);
+      },
+      callBack: (callback) => withSignals([queued], (signal) => abortable(runInside(this, callback), signal)),
+    };
     try {
-      return await this.#session.within([], () => ticket.job.submit(seqId));
+      return await this.#session.within([], () => ticket.job.submit(seqId, turn));
     } catch (error) {
-      if (ticket.seqId !== undefined) this.#gaps.suspect(first);
+      if (this.#nextSeqId > firstUnaccepted) this.#gaps.suspect(firstUnaccepted);
       // Here, while the turn is still held, so that the next call finds the client halted.
       throw this.#fail(ticket, error);
     }
   }
 
   /** Halts if the failure calls for it, and returns what the caller is to be told. */
-  #fail({ job, seqId }: Ticket<unknown>, error: unknown): unknown {
+  #fail({ job, seqId, signal }: Ticket<unknown>, error: unknown): unknown {
     const { work } = this.#session;
     const code = error instanceof TinkerError ? error.code : undefined;
     if (code === "request_failed" && seqId !== undefined) this.#gaps.suspect(seqId);
@@ -104,7 +125,7 @@ export class TrainingQueue {
     // A call that closing turned away touched nothing, and nothing can follow it.
     if (!job.gradient || this.#halt || code === "closed") return error;
     this.#halt = this.ledger.halt(job.name, seqId, error);
-    if (work.status !== "errored") work.status = code ? "errored" : "interrupted";
+    if (work.status !== "errored") work.status = signal?.aborted ? "interrupted" : "errored";
     // Once the session is over, that is what every call has to hear.
     if (!this.#session.signal.aborted) this.#halting.abort(this.ledger.haltedError(this.#halt));
     return this.#halt.cause;

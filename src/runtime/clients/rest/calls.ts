@@ -1,0 +1,49 @@
+import type { CallOptions } from "../../../generated/client.js";
+import { abortable, withSignals } from "../../async/abort.js";
+import { once } from "../../async/once.js";
+import { closedError, type Transport } from "../../http/transport.js";
+import type { Flags } from "../../session/handshake.js";
+import { Workload } from "../../session/workload.js";
+
+/** What one call of a `RestClient` works with. */
+export interface Scope {
+  transport: Transport;
+  /** For endpoint functions. The signal aborts with the user's, and when the client closes. */
+  options: CallOptions & { signal: AbortSignal };
+  /** Does the handshake if it has not been done. It comes before the first request, and after the local checks. */
+  ready(): Promise<Flags>;
+}
+
+/** The pending calls of a `RestClient`. */
+export class Calls {
+  readonly #work = new Workload();
+  readonly #stop = new AbortController();
+
+  constructor(
+    readonly transport: Transport,
+    private readonly flags: () => Promise<Flags>,
+    private readonly ownsTransport: boolean,
+  ) {}
+
+  run<T>({ signal: given, headers }: CallOptions, task: (scope: Scope) => Promise<T>): Promise<T> {
+    const { transport } = this;
+    return this.#work.run(() =>
+      withSignals([given, this.#stop.signal, transport.signal], (signal) =>
+        task({ transport, options: { signal, headers }, ready: () => abortable(this.flags(), signal) }).catch(
+          (error: unknown) => {
+            signal.throwIfAborted();
+            throw error;
+          },
+        ),
+      ),
+    );
+  }
+
+  /** The connections outlive the calls, which need them to remove their temporary exports. */
+  readonly close = once(async (): Promise<void> => {
+    this.#work.closing = true;
+    this.#stop.abort(closedError());
+    await this.#work.drained();
+    if (this.ownsTransport) await this.transport.close();
+  });
+}

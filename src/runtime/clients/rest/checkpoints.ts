@@ -1,0 +1,51 @@
+import type { Schemas } from "../../../generated/client.js";
+import { copyWeights } from "../../../generated/endpoints.js";
+import { hasStatus, TinkerError } from "../../errors.js";
+import { type RetryPolicy, shortPolicy } from "../../http/policy.js";
+import type { Scope } from "./calls.js";
+import { type Ask, checkpoints, type Endpoint } from "./lists.js";
+import type { CheckpointParams, CopyWeightsParams } from "./params.js";
+import { parseTinkerPath, type TinkerPathParts } from "./path.js";
+
+type Change = Endpoint<TinkerPathParts, void>;
+
+/** Makes a change that the server refuses with `doneStatus` once it has been made, as a resend may find it. */
+export async function change(scope: Scope, endpoint: Change, path: string, doneStatus: number): Promise<void> {
+  const { transport, options } = scope;
+  const parts = parseTinkerPath(path);
+  let mayHaveArrived = false;
+  const policy = (): RetryPolicy => {
+    const short = shortPolicy(transport.config.maxRetries);
+    return {
+      delayAfter(fault) {
+        mayHaveArrived ||= fault.retryable && !hasStatus(fault.error, 429, doneStatus);
+        return short.delayAfter(fault);
+      },
+    };
+  };
+  await endpoint(transport.via({ policy }), parts, options).catch((error: unknown) => {
+    if (!mayHaveArrived || !hasStatus(error, doneStatus)) throw error;
+  });
+}
+
+/** No route describes one checkpoint, so it is looked up in its run's list. */
+export async function find({ transport, options }: Scope, { path }: CheckpointParams): Promise<Schemas["Checkpoint"]> {
+  const { training_run_id, kind, name } = parseTinkerPath(path);
+  const ask: Ask = (endpoint, request) => endpoint(transport, request, options);
+  const spellings = [path, `tinker://${training_run_id}/${kind}/${name}`];
+  for await (const entry of checkpoints(ask, { training_run_id })) {
+    if (spellings.includes(entry.tinker_path)) return entry;
+  }
+  throw new TinkerError(`There is no checkpoint ${path}. It may have expired; list those of its run to see.`, {
+    code: "api_status",
+    category: "user",
+    status: 404,
+  });
+}
+
+export async function copy({ transport, options }: Scope, params: CopyWeightsParams): Promise<CheckpointParams> {
+  const { path, weights_access_token, destination_project_id = transport.config.projectId, ...others } = params;
+  const token = { "X-Tinker-Weights-Access-Token": weights_access_token };
+  const request = { ...others, ...token, source_path: path, destination_project_id };
+  return { path: (await copyWeights(transport, request, options)).tinker_path };
+}

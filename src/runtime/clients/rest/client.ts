@@ -1,0 +1,294 @@
+import type { CallOptions, Input, Schema, Schemas } from "../../../generated/client.js";
+import * as api from "../../../generated/endpoints.js";
+import { once } from "../../async/once.js";
+import { CLIENT_OPTIONS, type ClientOptions } from "../../config/options.js";
+import { resolveConfig } from "../../config/resolve.js";
+import type { Listener, TinkerEvents } from "../../events.js";
+import { Transport } from "../../http/transport.js";
+import { captureOptions } from "../../params.js";
+import { type Flags, handshake } from "../../session/handshake.js";
+import { Calls, type Scope } from "./calls.js";
+import { change, copy, find } from "./checkpoints.js";
+import { downloadCheckpoint } from "./download.js";
+import { type Identity, whoami } from "./identity.js";
+import * as lists from "./lists.js";
+import type * as Params from "./params.js";
+import { type CheckpointParams, capture, type InPath, type Query, TAKES } from "./params.js";
+import { parseTinkerPath } from "./path.js";
+import { billingSpan } from "./times.js";
+import { downloadTrace, exportTrace } from "./trace.js";
+import { uploadCheckpoint } from "./upload.js";
+
+type Nothing = Record<string, never>;
+
+/** How `restOn` gets past the constructor, whose signature users see. */
+const borrowed = new WeakMap<ClientOptions, Calls>();
+
+/** A client on another's connections, events and handshake. Closing it ends its own calls and nothing else. */
+export function restOn(transport: Transport, flags: () => Promise<Flags>): RestClient {
+  const ticket = {};
+  borrowed.set(ticket, new Calls(transport, flags, false));
+  return new RestClient(ticket);
+}
+
+/** Everything that needs no session: runs, checkpoints and their files, sessions, audit and billing. */
+export class RestClient implements AsyncDisposable {
+  readonly #calls: Calls;
+
+  /** Checks the options and reads the environment. It sends nothing. */
+  constructor(options: ClientOptions = {}) {
+    this.#calls = borrowed.get(options) ?? connect(options);
+  }
+
+  /** The base models on offer. */
+  getServerCapabilities(params: Nothing = {}, options?: CallOptions): Promise<Schemas["ServerCapabilities"]> {
+    return this.#request(TAKES.nothing, params, options, api.getServerCapabilities);
+  }
+
+  /** Whose credential this client has. */
+  whoami(params: Nothing = {}, options?: CallOptions): Promise<Identity> {
+    return this.#online(TAKES.nothing, params, options, whoami);
+  }
+
+  /** The user's training runs. */
+  listTrainingRuns(
+    params: Params.ListTrainingRunsParams = {},
+    options?: CallOptions,
+  ): AsyncIterable<Schemas["TrainingRun"]> {
+    return this.#list(TAKES.listTrainingRuns, params, options, lists.trainingRuns);
+  }
+
+  /** Describes a run. */
+  getTrainingRun(params: Params.GetTrainingRunParams, options?: CallOptions): Promise<Schemas["TrainingRun"]> {
+    return this.#request(TAKES.getTrainingRun, params, options, (client, given, linked) => {
+      const {
+        path,
+        training_run_id = parseTinkerPath(path).training_run_id,
+        ...query
+      } = given as typeof given & CheckpointParams & Partial<InPath<"getTrainingRun">>;
+      return api.getTrainingRun(client, { ...query, training_run_id }, linked);
+    });
+  }
+
+  /** The checkpoints of one run, or all of the user's. */
+  listCheckpoints(
+    params: Params.ListCheckpointsParams = {},
+    options?: CallOptions,
+  ): AsyncIterable<Schemas["Checkpoint"]> {
+    return this.#list(TAKES.listCheckpoints, params, options, lists.checkpoints);
+  }
+
+  /** The checkpoints that match, newest first. The service marks this as experimental. */
+  searchCheckpoints(
+    params: Params.SearchCheckpointsParams = {},
+    options?: CallOptions,
+  ): AsyncIterable<Schemas["Checkpoint"]> {
+    return this.#list(TAKES.searchCheckpoints, params, options, lists.matchingCheckpoints);
+  }
+
+  /** Describes a checkpoint. One that its run does not list fails with status 404. */
+  getCheckpoint(params: CheckpointParams, options?: CallOptions): Promise<Schemas["Checkpoint"]> {
+    return this.#online(TAKES.checkpoint, params, options, find);
+  }
+
+  /** The base model and LoRA settings of a checkpoint, which may be another user's public one. */
+  getWeightsInfo(params: CheckpointParams, options?: CallOptions): Promise<Schemas["WeightsInfo"]> {
+    return this.#request(TAKES.checkpoint, params, options, (client, { path }, linked) =>
+      api.getWeightsInfo(client, { tinker_path: path }, linked),
+    );
+  }
+
+  /** Deletes a checkpoint for good. */
+  deleteCheckpoint(params: CheckpointParams, options?: CallOptions): Promise<void> {
+    return this.#online(TAKES.checkpoint, params, options, (scope, { path }) =>
+      change(scope, api.deleteCheckpoint, path, 404),
+    );
+  }
+
+  /** Lets every Tinker user read a checkpoint. One that is public already fails with status 409. */
+  publishCheckpoint(params: CheckpointParams, options?: CallOptions): Promise<void> {
+    return this.#online(TAKES.checkpoint, params, options, (scope, { path }) =>
+      change(scope, api.publishCheckpoint, path, 409),
+    );
+  }
+
+  /** Makes a checkpoint private again. One that is private already fails with status 409. */
+  unpublishCheckpoint(params: CheckpointParams, options?: CallOptions): Promise<void> {
+    return this.#online(TAKES.checkpoint, params, options, (scope, { path }) =>
+      change(scope, api.unpublishCheckpoint, path, 409),
+    );
+  }
+
+  /** Has a checkpoint deleted `ttl_seconds` from now, or with null keeps it. */
+  setCheckpointTtl(
+    params: CheckpointParams & Input<Schemas["SetCheckpointTtlRequest"]>,
+    options?: CallOptions,
+  ): Promise<void> {
+    return this.#request(TAKES.setCheckpointTtl, params, options, (client, { path, ...body }, linked) =>
+      api.setCheckpointTtl(client, { ...body, ...parseTinkerPath(path) }, linked),
+    );
+  }
+
+  /** Copies a checkpoint into a project, and gives the copy's path. The copy does not inherit the expiry. */
+  copyWeights(params: Params.CopyWeightsParams, options?: CallOptions): Promise<{ path: string }> {
+    return this.#online(TAKES.copyWeights, params, options, copy);
+  }
+
+  /** Signed URLs for the files of an `external_weights` checkpoint. */
+  getExternalWeightsUrls(params: CheckpointParams, options?: CallOptions): Promise<Schemas["ExternalWeightsUrls"]> {
+    return this.#request(TAKES.checkpoint, params, options, (client, { path }, linked) =>
+      api.getExternalWeightsUrls(client, parseTinkerPath(path), linked),
+    );
+  }
+
+  /**
+   * Writes a checkpoint's files to a folder, which appears only when it is complete. A `weights` checkpoint is first
+   * exported in a temporary session.
+   */
+  downloadCheckpoint(
+    params: Params.DownloadCheckpointParams,
+    options?: CallOptions,
+  ): Promise<Params.DownloadedCheckpoint> {
+    return this.#run(TAKES.downloadCheckpoint, params, options, downloadCheckpoint);
+  }
+
+  /** Makes a checkpoint of an adapter's folder, and gives its path. The service marks this as experimental. */
+  uploadCheckpoint(params: Params.UploadCheckpointParams, options?: CallOptions): Promise<{ path: string }> {
+    return this.#run(TAKES.uploadCheckpoint, params, options, uploadCheckpoint);
+  }
+
+  /** The ids of the user's sessions. */
+  listSessions(params: Params.ListSessionsParams = {}, options?: CallOptions): AsyncIterable<string> {
+    return this.#list(TAKES.listSessions, params, options, lists.sessions);
+  }
+
+  /** The sessions that match, newest first. The service marks this as experimental. */
+  searchSessions(
+    params: Params.SearchSessionsParams = {},
+    options?: CallOptions,
+  ): AsyncIterable<Schemas["SessionSummary"]> {
+    return this.#list(TAKES.searchSessions, params, options, lists.matchingSessions);
+  }
+
+  /** The runs and samplers of a session. */
+  getSession(
+    params: InPath<"getSession"> & Query<"getSession">,
+    options?: CallOptions,
+  ): Promise<Schemas["SessionDetail"]> {
+    return this.#request(TAKES.getSession, params, options, api.getSession);
+  }
+
+  /** Moves a session into a project. The project cannot be cleared afterwards. */
+  assignSessionProject(
+    params: InPath<"assignSessionProject"> & Input<Schemas["AssignProjectRequest"]>,
+    options?: CallOptions,
+  ): Promise<void> {
+    return this.#request(TAKES.assignSessionProject, params, options, api.assignSessionProject);
+  }
+
+  /** Describes a sampler. */
+  getSampler(params: InPath<"getSampler">, options?: CallOptions): Promise<Schemas["Sampler"]> {
+    return this.#request(TAKES.getSampler, params, options, api.getSampler);
+  }
+
+  /** Waits until a session's Perfetto trace has been written, and gives a signed URL that lasts about an hour. */
+  exportSessionTrace(params: InPath<"exportSessionTrace">, options?: CallOptions): Promise<{ url: string }> {
+    return this.#online(TAKES.session, params, options, exportTrace);
+  }
+
+  /** Exports a session's trace to a file, which appears only when it is complete. Gives its absolute path. */
+  downloadSessionTrace(params: Params.DownloadSessionTraceParams, options?: CallOptions): Promise<{ file: string }> {
+    return this.#run(TAKES.downloadSessionTrace, params, options, downloadTrace);
+  }
+
+  /** One UTC day of the organization's audit log. Needs the admin role. */
+  getAuditLog(params: Params.AuditLogParams = {}, options?: CallOptions): Promise<Schemas["AuditLog"]> {
+    return this.#request(TAKES.getAuditLog, params, options, api.getAuditLog);
+  }
+
+  /** Usage by the hour. Needs the billing role, and lags by hours. */
+  getBillingUsage(params: Params.BillingUsageParams, options?: CallOptions): Promise<Schemas["BillingUsage"]> {
+    return this.#run(TAKES.getBillingUsage, params, options, async (scope, given) => {
+      const span = billingSpan(given);
+      await scope.ready();
+      return api.getBillingUsage(scope.transport, span, scope.options);
+    });
+  }
+
+  /** How much storage checkpoints take now. Needs the billing role, and lags by 1 to 2 hours. */
+  getCheckpointStorageUsage(
+    params: Query<"getCheckpointStorageUsage"> = {},
+    options?: CallOptions,
+  ): Promise<Schemas["StorageUsage"]> {
+    return this.#request(TAKES.getCheckpointStorageUsage, params, options, api.getCheckpointStorageUsage);
+  }
+
+  /** Subscribes to an event, and returns the function that unsubscribes. */
+  on<Name extends keyof TinkerEvents>(event: Name, listener: Listener<Name>): () => void {
+    return this.#calls.transport.events.on(event, listener);
+  }
+
+  /** Fails the calls that are pending, lets them remove what they left half done, and closes the connections. */
+  close(): Promise<void> {
+    return this.#calls.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  /** A call whose task has checks of its own to make before the handshake. */
+  async #run<P extends object, T>(schema: Schema, params: P, options: CallOptions = {}, task: Task<P, T>): Promise<T> {
+    const captured = capture(schema, params);
+    return this.#calls.run(captureOptions(options), (scope) => task(scope, captured));
+  }
+
+  #online<P extends object, T>(
+    schema: Schema,
+    params: P,
+    options: CallOptions | undefined,
+    task: Task<P, T>,
+  ): Promise<T> {
+    return this.#run(schema, params, options, async (scope, captured) => {
+      await scope.ready();
+      return task(scope, captured);
+    });
+  }
+
+  #request<P extends object, T>(
+    schema: Schema,
+    params: P,
+    options: CallOptions | undefined,
+    endpoint: lists.Endpoint<P, T>,
+  ): Promise<T> {
+    return this.#online(schema, params, options, (scope, captured) =>
+      endpoint(scope.transport, captured, scope.options),
+    );
+  }
+
+  async *#list<P extends object, Item>(
+    schema: Schema,
+    params: P,
+    options: CallOptions = {},
+    items: (ask: lists.Ask, params: P) => AsyncIterable<Item>,
+  ): AsyncIterable<Item> {
+    const captured = captureOptions(options);
+    const ask: lists.Ask = (endpoint, request) =>
+      this.#online(TAKES.nothing, {}, captured, (scope) => endpoint(scope.transport, request, scope.options));
+    for await (const item of items(ask, capture(schema, params))) {
+      captured.signal?.throwIfAborted();
+      yield item;
+    }
+  }
+}
+
+type Task<P, T> = (scope: Scope, params: P) => Promise<T>;
+
+function connect(options: ClientOptions): Calls {
+  const transport = new Transport(resolveConfig(options, CLIENT_OPTIONS));
+  return new Calls(
+    transport,
+    once(() => handshake(transport)),
+    true,
+  );
+}

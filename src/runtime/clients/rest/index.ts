@@ -1,0 +1,20 @@
+export type { TransferProgress } from "../../transfer/progress.js";
+export { RestClient } from "./client.js";
+export type { Identity } from "./identity.js";
+export type {
+  AuditLogParams,
+  BillingUsageParams,
+  CheckpointParams,
+  CopyWeightsParams,
+  DownloadCheckpointParams,
+  DownloadedCheckpoint,
+  DownloadSessionTraceParams,
+  GetTrainingRunParams,
+  ListCheckpointsParams,
+  ListSessionsParams,
+  ListTrainingRunsParams,
+  SearchCheckpointsParams,
+  SearchSessionsParams,
+  UploadCheckpointParams,
+} from "./params.js";
+export { parseTinkerPath, type TinkerPathParts } from "./path.js";

@@ -1,0 +1,41 @@
+import { type FileHandle, open } from "node:fs/promises";
+import { invalid, messageOf, TinkerError } from "../../runtime/errors.js";
+import { type Entry, printable } from "./entry.js";
+import { readJson } from "./json.js";
+import { peek, readText } from "./text.js";
+
+const CAUSES: Record<string, string> = {
+  ENOENT: "there is no such file",
+  EISDIR: "it is a folder; name a file in it",
+  EACCES: "permission is denied",
+};
+
+/** The raw rows of a file. Its content decides how it is read, as names often mislead. */
+export async function* readFile(file: string, signal?: AbortSignal): AsyncGenerator<Entry> {
+  let handle: FileHandle | undefined;
+  try {
+    handle = await open(file);
+    const before = await handle.stat();
+    const [, text] = await peek(readText(file, chunksOf(handle, signal)), 2 ** 16);
+    yield* readJson(file, text);
+    const after = await handle.stat();
+    if (before.isFile() && (after.size !== before.size || after.mtimeMs !== before.mtimeMs)) {
+      throw invalid(`${printable(file)} changed while it was being read. Try again once it is complete.`);
+    }
+  } catch (cause) {
+    if (!(cause instanceof Error && "syscall" in cause && "code" in cause)) throw cause;
+    const reason = CAUSES[String(cause.code)] ?? messageOf(cause);
+    throw new TinkerError(printable(`Cannot read ${file}: ${reason}.`), { code: "validation", cause });
+  } finally {
+    await handle?.close();
+  }
+}
+
+async function* chunksOf(handle: FileHandle, signal?: AbortSignal): AsyncGenerator<Buffer> {
+  for (;;) {
+    signal?.throwIfAborted();
+    const { buffer, bytesRead } = await handle.read({ buffer: Buffer.allocUnsafe(2 ** 16) });
+    if (bytesRead === 0) return;
+    yield buffer.subarray(0, bytesRead);
+  }
+}

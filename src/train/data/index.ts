@@ -1,0 +1,2 @@
+export { loadDataset } from "./load.js";
+export type { ConversationRow, Dataset, DatasetSource, LoadDatasetOptions, PreferenceRow, Row } from "./types.js";

@@ -1,6 +1,7 @@
 import type { Schemas } from "./generated/client.js";
 
 export type { CallOptions, Numbers, Schemas } from "./generated/client.js";
+export * from "./runtime/clients/rest/index.js";
 export { SamplingClient, type TextSampleResponse } from "./runtime/clients/sampling/client.js";
 export type { CreateSamplerParams } from "./runtime/clients/sampling/create.js";
 export type { SampleParams } from "./runtime/clients/sampling/request.js";

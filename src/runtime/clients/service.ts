@@ -15,6 +15,7 @@ import { finish, untilGone } from "../session/closing.js";
 import { type Flags, handshake } from "../session/handshake.js";
 import { Session } from "../session/session.js";
 import { Workload } from "../session/workload.js";
+import { type RestClient, restOn } from "./rest/client.js";
 import { SamplingClient } from "./sampling/client.js";
 import { type CreateSamplerParams, captureSampler, joinSampler, openSampler } from "./sampling/create.js";
 import { TrainingClient } from "./training/client.js";
@@ -44,6 +45,8 @@ const CLOSE: Schema = {
 
 /** The way in: it opens a session at the first call that needs one, and creates training and sampling clients in it. */
 export class ServiceClient implements AsyncDisposable {
+  /** Runs, checkpoints, sessions and billing, on this client's connections. It opens no session. */
+  readonly rest: RestClient;
   readonly #transport: Transport;
   readonly #work: Workload;
   readonly #stop = new AbortController();
@@ -59,6 +62,7 @@ export class ServiceClient implements AsyncDisposable {
     this.#transport = new Transport(resolveConfig(options, SERVICE_OPTIONS));
     this.#work = new Workload(this.#transport.reporter);
     this.#flags = once(() => handshake(this.#transport));
+    this.rest = restOn(this.#transport, this.#flags);
   }
 
   /** The tokens of all the results that this client's training and sampling clients have received so far. */
@@ -176,6 +180,7 @@ export class ServiceClient implements AsyncDisposable {
       this.#transport.reporter?.sessionEnded();
       await Promise.all([this.flushTelemetry(), finish(own, status ?? work.status, detail ?? null)]);
     }
+    await this.rest.close();
     await this.#transport.close();
   }
 

@@ -41,7 +41,9 @@ export class Fields {
     if (key === undefined) return [undefined, this.#prefix + names[0]];
     const rival = others.find((other) => !same(this.#record[other], this.#record[key]));
     if (rival === undefined) return [this.#record[key], this.#prefix + key.trim()];
-    throw invalid(`${this.#prefix}${key} and ${rival} mean the same but differ. Remove or rename one of them.`);
+    throw invalid(
+      `${this.#prefix}${key.trim()} and ${rival.trim()} mean the same but differ. Remove or rename one of them.`,
+    );
   }
 
   /** Reports what was never taken. Text without the picture that it is about would teach the wrong thing. */

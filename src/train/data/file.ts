@@ -1,7 +1,9 @@
 import { type FileHandle, open } from "node:fs/promises";
 import { invalid, messageOf, TinkerError } from "../../runtime/errors.js";
 import { type Entry, printable } from "./entry.js";
+import { brief, isBlank } from "./fields.js";
 import { readJson } from "./json.js";
+import { SHAPES } from "./rows.js";
 import { peek, readText } from "./text.js";
 
 const CAUSES: Record<string, string> = {
@@ -16,8 +18,8 @@ export async function* readFile(file: string, signal?: AbortSignal): AsyncGenera
   try {
     handle = await open(file);
     const before = await handle.stat();
-    const [, text] = await peek(readText(file, chunksOf(handle, signal)), 2 ** 16);
-    yield* readJson(file, text);
+    const [head, text] = await peek(readText(file, chunksOf(handle, signal)), 2 ** 15);
+    yield* await pickReader(file, head.join(""), text);
     const after = await handle.stat();
     if (before.isFile() && (after.size !== before.size || after.mtimeMs !== before.mtimeMs)) {
       throw invalid(`${printable(file)} changed while it was being read. Try again once it is complete.`);
@@ -29,6 +31,16 @@ export async function* readFile(file: string, signal?: AbortSignal): AsyncGenera
   } finally {
     await handle?.close();
   }
+}
+
+async function pickReader(file: string, head: string, text: AsyncIterable<string>): Promise<AsyncIterable<Entry>> {
+  if (isBlank(head) || /^\s*(\{\s*["'}]|\[\s*[{[\]])/.test(head)) return readJson(file, text);
+  const header = (await import("./header.js")).findHeader(head);
+  if (header) return (await import("./csv.js")).readCsv(file, text, header);
+  if (/^\{/m.test(head) || /\.(nd)?jsonl?$/i.test(file)) return readJson(file, text);
+  const first = JSON.stringify(brief(head.trimStart().split("\n", 1).join()));
+  const reason = `is not JSON, and has no header with the columns ${SHAPES}. It begins with ${first}.`;
+  throw invalid(printable(`${file} ${reason}`));
 }
 
 async function* chunksOf(handle: FileHandle, signal?: AbortSignal): AsyncGenerator<Buffer> {

@@ -2,101 +2,117 @@ import { isRecord } from "../../runtime/schema.js";
 import { type Entry, MAX_ROW_LENGTH, type Place, TOO_LONG, unreadable } from "./entry.js";
 import { whyNotJson } from "./fields.js";
 import { hasShape } from "./rows.js";
+import { countLines } from "./text.js";
 
 const STRING_STOP = /["\\\n]/g;
-/** What may stand between rows. Joined files bring their byte-order marks along, and DOS ends a file with 0x1A. */
-const FILLER = /[\s,\x1a\x1e]/;
+/** What may stand between rows. `\s` includes the byte-order marks that joined files bring along. */
+const FILLER = /[\s,]/;
+
+/** A row whose end has not been seen yet. */
+interface Open extends Place {
+  text: string;
+  depth: number;
+  /** `lost` is for text that has no structure to follow. It lasts until a line begins with a brace. */
+  state: "markup" | "string" | "escape" | "lost";
+  /** The latest character outside strings that is not a space. */
+  last: string;
+  reported: boolean;
+}
 
 /**
  * Finds where the rows of JSON Lines, of JSON arrays and of indented objects begin and end, and leaves the parsing of
  * each to `JSON.parse`. So an array streams as well as lines do, and every row has a line number.
  */
 export async function* readJson(file: string, chunks: AsyncIterable<string>): AsyncGenerator<Entry> {
-  let line = 1;
-  /** The line on which the enclosing array or its last row began, or 0 outside one. */
+  let [line, count, afterBreak] = [1, 0, true];
+  /** The line on which the enclosing array or its latest row began, or 0 outside an array. */
   let arrayLine = 0;
-  let count = 0;
-  /** The row being read. One that is `broken` has lost its structure, and lasts until a line begins with a brace. */
-  let row: (Place & { text: string; depth: number; broken: boolean; tooLong: boolean }) | undefined;
-  let [quoted, escaped, atLineStart, last] = [false, false, true, ""];
+  let row: Open | undefined;
 
   for await (const chunk of chunks) {
     let start = 0;
     for (let i = 0; i < chunk.length; i++) {
-      if (quoted && !escaped) {
+      if (row?.state === "string") {
         STRING_STOP.lastIndex = i;
         if (!STRING_STOP.test(chunk)) break;
         i = STRING_STOP.lastIndex - 1;
       }
       const character = chunk[i] as string;
-      const opensLine = atLineStart;
-      atLineStart = character === "\n";
-      if (atLineStart) line++;
-
-      if (row && !arrayLine && opensLine && character === "{" && (row.broken || !"[,:".includes(last))) {
-        yield* parse(row, row.text + chunk.slice(start, i), row.tooLong);
+      if (row && endsBefore(row, character, arrayLine > 0, afterBreak)) {
+        yield* finish(row, chunk.slice(start, i));
         row = undefined;
       }
+      afterBreak = character === "\n";
+      if (afterBreak) line++;
+
       if (!row) {
-        if (FILLER.test(character)) continue;
-        if (character === (arrayLine ? "]" : "[")) {
-          arrayLine = arrayLine ? 0 : line;
-          continue;
+        if (character === (arrayLine ? "]" : "[")) arrayLine = arrayLine ? 0 : line;
+        else if (!FILLER.test(character)) {
+          const state = arrayLine || character === "{" ? "markup" : "lost";
+          count++;
+          row = { line, item: line === arrayLine ? count : 0, text: "", depth: 0, state, last: "", reported: false };
+          [start, arrayLine] = [i, arrayLine && line];
         }
-        count++;
-        row = { line, item: line === arrayLine ? count : 0, text: "", depth: 0, broken: false, tooLong: false };
-        [start, arrayLine] = [i, arrayLine && line];
       }
-
-      let ended = false;
-      if (row.broken) continue;
-      if (quoted && atLineStart) {
-        if (arrayLine) throw unreadable(file, line - 1, "A string is not closed. Write a line break in it as \\n.");
-        [row.broken, quoted, escaped] = [true, false, false];
-      } else if (escaped) escaped = false;
-      else if (quoted) [escaped, quoted] = [character === "\\", character !== '"'];
-      else if (row.depth === 0 && (arrayLine ? ",]".includes(character) : atLineStart)) {
-        // Something that is not an object ends here, and this character is not part of it.
-        if (character === "]") arrayLine = 0;
-        yield* parse(row, row.text + chunk.slice(start, i), row.tooLong);
+      if (row && advance(row, character)) {
+        yield* finish(row, chunk.slice(start, i + 1));
         row = undefined;
-      } else if (row.depth === 0 && !arrayLine && (i > start || row.text)) continue;
-      else if (character === '"') quoted = row.depth > 0 || arrayLine > 0;
-      else if (character === "{" || character === "[") row.depth++;
-      else if (character === "}" || character === "]") ended = row.depth > 0 && --row.depth === 0;
-      if (character > " ") last = character;
-      if (row && ended) {
-        yield* parse(row, row.text + chunk.slice(start, i + 1), row.tooLong);
-        row = undefined;
+      } else if (arrayLine && row?.state === "lost") {
+        throw unreadable(file, line - 1, "A string is not closed. Write a line break inside one as \\n.");
       }
     }
     if (!row) continue;
     row.text += chunk.slice(start);
     if (row.text.length <= MAX_ROW_LENGTH) continue;
-    // Said at once, so that a file with no end to its first row is not read to the last byte.
-    if (arrayLine) throw unreadable(file, row.line, `${TOO_LONG} Is a bracket or a quote not closed?`);
-    if (!row.tooLong) yield { line: row.line, item: 0, problem: TOO_LONG };
-    [row.text, row.tooLong] = ["", true];
+    // Said at once, so that a file whose row never ends is not read to its last byte.
+    if (arrayLine) throw unreadable(file, row.line, `${TOO_LONG} Is a bracket not closed?`);
+    yield* finish(row, "");
+    [row.text, row.reported] = ["", true];
   }
   if (arrayLine) throw unreadable(file, row?.line ?? line, "The file ends before its array does. Was it cut short?");
-  if (row) yield* parse(row, row.text, row.tooLong);
+  if (row) yield* finish(row, "");
 }
 
-function* parse({ line, item }: Place, text: string, reported = false): Generator<Entry> {
+function endsBefore({ state, depth, last }: Open, character: string, inArray: boolean, afterBreak: boolean): boolean {
+  if (inArray) return depth === 0 && state === "markup" && ",]".includes(character);
+  if (depth === 0) return afterBreak;
+  return afterBreak && character === "{" && (state === "lost" || !"[,:".includes(last));
+}
+
+/** Takes one more character, and tells whether it closes the row. */
+function advance(row: Open, character: string): boolean {
+  if (row.state === "lost") return false;
+  if (row.state !== "markup") {
+    if (character === "\n") row.state = "lost";
+    else if (row.state === "escape") row.state = "string";
+    else row.state = character === "\\" ? "escape" : "markup";
+    return false;
+  }
+  if (character > " ") row.last = character;
+  if (character === '"') row.state = "string";
+  else if (character === "{" || character === "[") row.depth++;
+  else if (character === "}" || character === "]") return --row.depth <= 0;
+  return false;
+}
+
+function* finish({ line, item, text, reported }: Open, rest: string): Generator<Entry> {
   if (reported) return;
+  if (text.length + rest.length > MAX_ROW_LENGTH) yield { line, item, problem: TOO_LONG };
+  else yield* parse({ line, item }, text + rest);
+}
+
+function* parse({ line, item }: Place, text: string): Generator<Entry> {
   let value: unknown;
   try {
     value = JSON.parse(text);
   } catch (error) {
-    // A line that was cut after a comma runs on into the next ones, which may be good rows.
-    const [first = "", ...others] = text.split(/(?<=\n)(?=\{)/);
-    const runsOn = others.length > 0 && /^\{.*\S/.test(first);
     yield { line, item, problem: `The row is not valid JSON: ${whyNotJson(text, error)}` };
-    if (!runsOn) return;
-    let at = line + first.split("\n").length - 1;
+    // A line that was cut after a comma or a bracket has run on into the next one, which may be a good row.
+    const [cut = "", ...others] = text.split(/(?<=\n)(?=\{)/);
+    let at = line + countLines(cut);
     for (const other of others) {
       yield* parse({ line: at, item: 0 }, other);
-      at += other.split("\n").length - 1;
+      at += countLines(other);
     }
     return;
   }

@@ -74,7 +74,7 @@ function toMessage(fields: Fields, at: string): ChatMessage {
 
 function toWeight(value: unknown, at: string): boolean | undefined {
   if (isBlank(value)) return undefined;
-  const text = plain(toText(value, at).replace(/^\s*-/, "minus"));
+  const text = toText(value, at).trim().toLowerCase();
   if (/^([01](\.0+)?|true|false)$/.test(text)) return /^[1t]/.test(text);
   throw invalid(`${at} must be 0 or 1.`);
 }

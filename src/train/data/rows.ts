@@ -8,13 +8,13 @@ import { toTools } from "./tools.js";
 import type { Row } from "./types.js";
 
 const MESSAGES = ["messages", "conversations", "conversation"];
-const PROMPT = ["prompt", "question", "query", "user"];
+const QUESTION = ["question", "query"];
 const INPUT = ["input", "context"];
 const REPLY = ["completion", "output", "response", "answer", "assistant"];
 const CHOSEN = ["chosen", "chosenresponse", "responsechosen", "preferredoutput"];
 const REJECTED = ["rejected", "rejectedresponse", "responserejected", "nonpreferredoutput"];
 const SYSTEM = ["system", "systemprompt", "systemmessage"];
-const ASKING = [...PROMPT, "instruction", ...INPUT];
+const ASKING = ["prompt", "instruction", "user", ...QUESTION, ...INPUT];
 const KNOWN = new Set([MESSAGES, ASKING, REPLY, CHOSEN, REJECTED, SYSTEM, "history", "tools", "functions"].flat());
 
 export const SHAPES = "messages, conversations, prompt and completion, instruction and output, or chosen and rejected";
@@ -87,17 +87,21 @@ function readPair(fields: Fields, ignore: Ignore): Row {
 /** With both of these, any other field that might be a prompt or a reply is taken for a note. */
 const isPlain = (fields: Fields): boolean => fields.has("prompt") && (fields.has("completion") || fields.has("chosen"));
 
+/** The fields that make up the prompt, in order, each with its spellings. */
+function promptFields(fields: Fields): string[][] {
+  if (isPlain(fields)) return [["prompt"]];
+  if (fields.has("instruction")) return [["instruction"], INPUT, QUESTION];
+  // Without its counterpart, `user` is more likely to say who asked.
+  return [["prompt", ...QUESTION, ...(fields.has("assistant") ? ["user"] : [])], INPUT];
+}
+
 function readPrompt(fields: Fields, ignore: Ignore): ChatMessage[] {
-  const names = isPlain(fields) ? [["prompt"]] : fields.has("instruction") ? [["instruction"], INPUT] : [PROMPT, INPUT];
-  // Next to a question, `user` is more likely to say who asked it.
-  const asked = names.map((group) => (group.some((n) => n !== "user" && fields.has(n)) ? without(group) : group));
-  if (!isPlain(fields) && fields.has("instruction")) asked.splice(1, 0, ["question", "query"]);
-  const parts = asked.map((group) => fields.take(...group)).filter(([value]) => !isBlank(value));
+  const parts = promptFields(fields)
+    .map((names) => fields.take(...names))
+    .filter(([value]) => !isBlank(value));
   if (parts.length <= 1) return parts.flatMap(([value, at]) => toTurns(value, at, "user", ignore));
   return [{ role: "user", content: parts.map((part) => toText(...part)).join("\n\n") }];
 }
-
-const without = (names: string[]): string[] => names.filter((name) => name !== "user");
 
 /** Text as one message in the given role, or messages as they are. */
 function toTurns(value: unknown, at: string, role: "user" | "assistant", ignore: Ignore): ChatMessage[] {

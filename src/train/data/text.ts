@@ -1,3 +1,4 @@
+// biome-ignore-all lint/suspicious/noControlCharactersInRegex: file signatures are bytes
 import { isUtf8 } from "node:buffer";
 import { invalid } from "../../runtime/errors.js";
 import { printable, unreadable } from "./entry.js";

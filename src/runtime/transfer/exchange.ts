@@ -1,0 +1,149 @@
+import { abortable, withSignals } from "../async/abort.js";
+import { clock, sleep } from "../async/clock.js";
+import { hasStatus, messageOf, TinkerError, type TinkerErrorDetails } from "../errors.js";
+import { isTransient, serverWords } from "../http/failure.js";
+import { retryAfterMs } from "../http/headers.js";
+import { type RetryPolicy, shortPolicy } from "../http/policy.js";
+import { isRetryable } from "../http/retry.js";
+import type { Transport } from "../http/transport.js";
+import { quoted, refused } from "./names.js";
+import { type Incoming, type Outgoing, send } from "./send.js";
+
+const MOST_REDIRECTS = 5;
+
+/** One file's journey. */
+export interface Transfer {
+  transport: Transport;
+  signal: AbortSignal;
+  method: Outgoing["method"];
+  /** What the file is called in errors and events, which never show a signed URL. */
+  name: string;
+}
+
+export function signedUrl(text: string, name: string, from?: URL): URL {
+  const url = URL.canParse(text, from?.href) ? new URL(text, from) : undefined;
+  const refuse = (why: string): Error => refused(`The URL for ${quoted(name)} ${why}.`);
+  if (!url || !/^https?:$/.test(url.protocol)) throw refuse("is not an HTTP URL");
+  if (url.username || url.password) throw refuse("holds a user or a password");
+  if (from?.protocol === "https:" && url.protocol === "http:") throw refuse("leads from HTTPS to plain HTTP");
+  return url;
+}
+
+/** How stores answer to a signature that has run out: 400 is Google's way, and 403 Amazon's. */
+export const mayHaveExpired = (error: unknown): boolean => hasStatus(error, 400, 401, 403, 410);
+
+export function transferError({ method, name }: Transfer, problem: string, details: TinkerErrorDetails): TinkerError {
+  const message = `The ${method === "GET" ? "download" : "upload"} of ${quoted(name)} ${problem}`;
+  return new TinkerError(message, { method, ...details });
+}
+
+/**
+ * Makes one attempt, and gives the reply whatever its status. It fails when nothing has moved for `attemptTimeoutMs`.
+ * `read` gets a body whose faults are `TinkerError`s, and has ended before this does.
+ */
+export async function exchange<T>(
+  transfer: Transfer,
+  request: Pick<Outgoing, "url" | "headers" | "body">,
+  read: (reply: Incoming) => Promise<T>,
+): Promise<T> {
+  const { config } = transfer.transport;
+  const end = new AbortController();
+  let { url } = request;
+  let movedAt = clock.now();
+  let cancel = (): void => {};
+  const watch = (): void => {
+    const leftMs = movedAt + config.attemptTimeoutMs - clock.now();
+    const problem = `stood still for ${config.attemptTimeoutMs} ms. Check the network, or raise attemptTimeoutMs.`;
+    if (leftMs > 0) cancel = clock.after(leftMs, watch);
+    else end.abort(transferError(transfer, problem, { code: "timeout" }));
+  };
+  return withSignals([transfer.signal, end.signal], async (signal) => {
+    const broken = (cause: unknown): never => {
+      signal.throwIfAborted();
+      throw cause instanceof TinkerError ? cause : connectionFault(transfer, url, cause);
+    };
+    async function* watched(chunks: Incoming["body"]): AsyncGenerator<Uint8Array> {
+      const iterator = Symbol.asyncIterator in chunks ? chunks[Symbol.asyncIterator]() : chunks[Symbol.iterator]();
+      for (;;) {
+        // A given fetch may not heed the signal.
+        const { done, value } = await abortable(Promise.resolve(iterator.next()), signal).catch(broken);
+        if (done) return;
+        movedAt = clock.now();
+        yield value;
+      }
+    }
+    watch();
+    try {
+      const { method } = transfer;
+      const body = request.body && watched(request.body);
+      for (let hops = 0; ; hops++) {
+        const reply = await abortable(send(config, { ...request, method, url, body, signal }), signal).catch(broken);
+        const { location } = reply.headers;
+        if (body || location === undefined || ![301, 302, 303, 307, 308].includes(reply.status)) {
+          return await read({ ...reply, body: watched(reply.body) });
+        }
+        if (hops === MOST_REDIRECTS) throw refused(`The URL for ${quoted(transfer.name)} redirects without end.`);
+        url = signedUrl(location, transfer.name, url);
+      }
+    } finally {
+      cancel();
+      end.abort();
+    }
+  });
+}
+
+/** The cause is not kept, and URLs are cut from its words, because a `fetch` may put the signed URL in either. */
+function connectionFault(transfer: Transfer, url: URL, cause: unknown): TinkerError {
+  const wrapped = cause instanceof Error && cause.cause instanceof Error ? cause.cause : cause;
+  const root: unknown = wrapped instanceof AggregateError ? wrapped.errors[0] : wrapped;
+  if (root instanceof TinkerError) return root;
+  const words = serverWords(messageOf(root).replace(/\S*(:\/\/|\?)\S+/g, "the URL"));
+  const problem = `lost its connection to ${url.origin}: ${words} Check the network and any proxy.`;
+  return transferError(transfer, problem, { code: "connection" });
+}
+
+/** Stores repeat the signature in their error bodies, so only the name of the error is taken from one. */
+export async function statusFault(transfer: Transfer, { status, headers, body }: Incoming): Promise<TinkerError> {
+  let code = "";
+  try {
+    for await (const chunk of body) {
+      code = /<Code>(\w{1,60})</.exec(Buffer.from(chunk).toString())?.[1] ?? "";
+      break;
+    }
+  } catch {}
+  const remedy = isTransient(status) ? "Try again later." : "Check that the checkpoint or session is still there.";
+  return transferError(transfer, `failed with status ${status}${code && ` (${code})`} from the file store. ${remedy}`, {
+    code: "api_status",
+    category: "server",
+    status,
+    retryAfterMs: retryAfterMs(headers, clock.date()),
+  });
+}
+
+/** Retries by the short policy, which starts afresh whenever the file has come further than ever before. */
+export class Retries {
+  #policy: RetryPolicy | undefined;
+  #attempts = 0;
+
+  constructor(private readonly transfer: Transfer) {}
+
+  reset(): void {
+    this.#policy = undefined;
+  }
+
+  /** Waits until the next attempt is due, or throws the error if there is to be none. */
+  async after(error: unknown, url: URL): Promise<void> {
+    const { transport, signal, method, name } = this.transfer;
+    const { config, events } = transport;
+    signal.throwIfAborted();
+    if (!(error instanceof TinkerError)) throw error;
+    this.#policy ??= shortPolicy(config.maxRetries);
+    const delayMs = this.#policy.delayAfter({ error, retryable: isRetryable(error) });
+    if (delayMs === undefined) throw error;
+    const operation = method === "GET" ? "downloadFile" : "uploadFile";
+    const about = { operation, method, path: `/${name}`, baseUrl: url.origin, userMetadata: config.userMetadata };
+    events.emit("retry", { ...about, pool: "default", attempt: ++this.#attempts, delayMs, error });
+    events.log("debug", `Retrying in ${Math.round(delayMs)} ms. ${error.message}`);
+    await sleep(delayMs, signal);
+  }
+}

@@ -16,18 +16,20 @@ export interface Scope {
 
 /** The pending calls of a `RestClient`. */
 export class Calls {
-  readonly #work = new Workload();
+  readonly #work: Workload;
   readonly #stop = new AbortController();
 
   constructor(
     readonly transport: Transport,
     private readonly flags: () => Promise<Flags>,
     private readonly ownsTransport: boolean,
-  ) {}
+  ) {
+    this.#work = new Workload(transport.reporter);
+  }
 
-  run<T>({ signal: given, headers }: CallOptions, task: (scope: Scope) => Promise<T>): Promise<T> {
+  run<T>(method: string, { signal: given, headers }: CallOptions, task: (scope: Scope) => Promise<T>): Promise<T> {
     const { transport } = this;
-    return this.#work.run(() =>
+    return this.#work.run(method, () =>
       withSignals([given, this.#stop.signal, transport.signal], (signal) =>
         task({ transport, options: { signal, headers }, ready: () => abortable(this.flags(), signal) }).catch(
           (error: unknown) => {

@@ -1,4 +1,4 @@
-import type { CallOptions, Input, Schema, Schemas } from "../../../generated/client.js";
+import type { CallOptions, Input, Schemas } from "../../../generated/client.js";
 import * as api from "../../../generated/endpoints.js";
 import { once } from "../../async/once.js";
 import { CLIENT_OPTIONS, type ClientOptions } from "../../config/options.js";
@@ -13,7 +13,7 @@ import { downloadCheckpoint } from "./download.js";
 import { type Identity, whoami } from "./identity.js";
 import * as lists from "./lists.js";
 import type * as Params from "./params.js";
-import { type CheckpointParams, capture, type InPath, type Query, TAKES } from "./params.js";
+import { type CheckpointParams, capture, type InPath, type Method, type Query } from "./params.js";
 import { parseTinkerPath } from "./path.js";
 import { billingSpan } from "./times.js";
 import { downloadTrace, exportTrace } from "./trace.js";
@@ -42,12 +42,12 @@ export class RestClient implements AsyncDisposable {
 
   /** The base models on offer. */
   getServerCapabilities(params: Nothing = {}, options?: CallOptions): Promise<Schemas["ServerCapabilities"]> {
-    return this.#request(TAKES.nothing, params, options, api.getServerCapabilities);
+    return this.#request("getServerCapabilities", params, options, api.getServerCapabilities);
   }
 
   /** Whose credential this client has. */
   whoami(params: Nothing = {}, options?: CallOptions): Promise<Identity> {
-    return this.#online(TAKES.nothing, params, options, whoami);
+    return this.#online("whoami", params, options, whoami);
   }
 
   /** The user's training runs. */
@@ -55,12 +55,12 @@ export class RestClient implements AsyncDisposable {
     params: Params.ListTrainingRunsParams = {},
     options?: CallOptions,
   ): AsyncIterable<Schemas["TrainingRun"]> {
-    return this.#list(TAKES.listTrainingRuns, params, options, lists.trainingRuns);
+    return this.#list("listTrainingRuns", params, options, lists.trainingRuns);
   }
 
   /** Describes a run. */
   getTrainingRun(params: Params.GetTrainingRunParams, options?: CallOptions): Promise<Schemas["TrainingRun"]> {
-    return this.#request(TAKES.getTrainingRun, params, options, (client, given, linked) => {
+    return this.#request("getTrainingRun", params, options, (client, given, linked) => {
       const {
         path,
         training_run_id = parseTinkerPath(path).training_run_id,
@@ -75,7 +75,7 @@ export class RestClient implements AsyncDisposable {
     params: Params.ListCheckpointsParams = {},
     options?: CallOptions,
   ): AsyncIterable<Schemas["Checkpoint"]> {
-    return this.#list(TAKES.listCheckpoints, params, options, lists.checkpoints);
+    return this.#list("listCheckpoints", params, options, lists.checkpoints);
   }
 
   /** The checkpoints that match, newest first. The service marks this as experimental. */
@@ -83,38 +83,38 @@ export class RestClient implements AsyncDisposable {
     params: Params.SearchCheckpointsParams = {},
     options?: CallOptions,
   ): AsyncIterable<Schemas["Checkpoint"]> {
-    return this.#list(TAKES.searchCheckpoints, params, options, lists.matchingCheckpoints);
+    return this.#list("searchCheckpoints", params, options, lists.matchingCheckpoints);
   }
 
   /** Describes a checkpoint. One that its run does not list fails with status 404. */
   getCheckpoint(params: CheckpointParams, options?: CallOptions): Promise<Schemas["Checkpoint"]> {
-    return this.#online(TAKES.checkpoint, params, options, find);
+    return this.#online("getCheckpoint", params, options, find);
   }
 
   /** The base model and LoRA settings of a checkpoint, which may be another user's public one. */
   getWeightsInfo(params: CheckpointParams, options?: CallOptions): Promise<Schemas["WeightsInfo"]> {
-    return this.#request(TAKES.checkpoint, params, options, (client, { path }, linked) =>
+    return this.#request("getWeightsInfo", params, options, (client, { path }, linked) =>
       api.getWeightsInfo(client, { tinker_path: path }, linked),
     );
   }
 
   /** Deletes a checkpoint for good. */
   deleteCheckpoint(params: CheckpointParams, options?: CallOptions): Promise<void> {
-    return this.#online(TAKES.checkpoint, params, options, (scope, { path }) =>
+    return this.#online("deleteCheckpoint", params, options, (scope, { path }) =>
       change(scope, api.deleteCheckpoint, path, 404),
     );
   }
 
   /** Lets every Tinker user read a checkpoint. One that is public already fails with status 409. */
   publishCheckpoint(params: CheckpointParams, options?: CallOptions): Promise<void> {
-    return this.#online(TAKES.checkpoint, params, options, (scope, { path }) =>
+    return this.#online("publishCheckpoint", params, options, (scope, { path }) =>
       change(scope, api.publishCheckpoint, path, 409),
     );
   }
 
   /** Makes a checkpoint private again. One that is private already fails with status 409. */
   unpublishCheckpoint(params: CheckpointParams, options?: CallOptions): Promise<void> {
-    return this.#online(TAKES.checkpoint, params, options, (scope, { path }) =>
+    return this.#online("unpublishCheckpoint", params, options, (scope, { path }) =>
       change(scope, api.unpublishCheckpoint, path, 409),
     );
   }
@@ -124,19 +124,19 @@ export class RestClient implements AsyncDisposable {
     params: CheckpointParams & Input<Schemas["SetCheckpointTtlRequest"]>,
     options?: CallOptions,
   ): Promise<void> {
-    return this.#request(TAKES.setCheckpointTtl, params, options, (client, { path, ...body }, linked) =>
+    return this.#request("setCheckpointTtl", params, options, (client, { path, ...body }, linked) =>
       api.setCheckpointTtl(client, { ...body, ...parseTinkerPath(path) }, linked),
     );
   }
 
   /** Copies a checkpoint into a project, and gives the copy's path. The copy does not inherit the expiry. */
   copyWeights(params: Params.CopyWeightsParams, options?: CallOptions): Promise<{ path: string }> {
-    return this.#online(TAKES.copyWeights, params, options, copy);
+    return this.#online("copyWeights", params, options, copy);
   }
 
   /** Signed URLs for the files of an `external_weights` checkpoint. */
   getExternalWeightsUrls(params: CheckpointParams, options?: CallOptions): Promise<Schemas["ExternalWeightsUrls"]> {
-    return this.#request(TAKES.checkpoint, params, options, (client, { path }, linked) =>
+    return this.#request("getExternalWeightsUrls", params, options, (client, { path }, linked) =>
       api.getExternalWeightsUrls(client, parseTinkerPath(path), linked),
     );
   }
@@ -149,17 +149,17 @@ export class RestClient implements AsyncDisposable {
     params: Params.DownloadCheckpointParams,
     options?: CallOptions,
   ): Promise<Params.DownloadedCheckpoint> {
-    return this.#run(TAKES.downloadCheckpoint, params, options, downloadCheckpoint);
+    return this.#run("downloadCheckpoint", params, options, downloadCheckpoint);
   }
 
   /** Makes a checkpoint of an adapter's folder, and gives its path. The service marks this as experimental. */
   uploadCheckpoint(params: Params.UploadCheckpointParams, options?: CallOptions): Promise<{ path: string }> {
-    return this.#run(TAKES.uploadCheckpoint, params, options, uploadCheckpoint);
+    return this.#run("uploadCheckpoint", params, options, uploadCheckpoint);
   }
 
   /** The ids of the user's sessions. */
   listSessions(params: Params.ListSessionsParams = {}, options?: CallOptions): AsyncIterable<string> {
-    return this.#list(TAKES.listSessions, params, options, lists.sessions);
+    return this.#list("listSessions", params, options, lists.sessions);
   }
 
   /** The sessions that match, newest first. The service marks this as experimental. */
@@ -167,7 +167,7 @@ export class RestClient implements AsyncDisposable {
     params: Params.SearchSessionsParams = {},
     options?: CallOptions,
   ): AsyncIterable<Schemas["SessionSummary"]> {
-    return this.#list(TAKES.searchSessions, params, options, lists.matchingSessions);
+    return this.#list("searchSessions", params, options, lists.matchingSessions);
   }
 
   /** The runs and samplers of a session. */
@@ -175,7 +175,7 @@ export class RestClient implements AsyncDisposable {
     params: InPath<"getSession"> & Query<"getSession">,
     options?: CallOptions,
   ): Promise<Schemas["SessionDetail"]> {
-    return this.#request(TAKES.getSession, params, options, api.getSession);
+    return this.#request("getSession", params, options, api.getSession);
   }
 
   /** Moves a session into a project. The project cannot be cleared afterwards. */
@@ -183,32 +183,32 @@ export class RestClient implements AsyncDisposable {
     params: InPath<"assignSessionProject"> & Input<Schemas["AssignProjectRequest"]>,
     options?: CallOptions,
   ): Promise<void> {
-    return this.#request(TAKES.assignSessionProject, params, options, api.assignSessionProject);
+    return this.#request("assignSessionProject", params, options, api.assignSessionProject);
   }
 
   /** Describes a sampler. */
   getSampler(params: InPath<"getSampler">, options?: CallOptions): Promise<Schemas["Sampler"]> {
-    return this.#request(TAKES.getSampler, params, options, api.getSampler);
+    return this.#request("getSampler", params, options, api.getSampler);
   }
 
   /** Waits until a session's Perfetto trace has been written, and gives a signed URL that lasts about an hour. */
   exportSessionTrace(params: InPath<"exportSessionTrace">, options?: CallOptions): Promise<{ url: string }> {
-    return this.#online(TAKES.session, params, options, exportTrace);
+    return this.#online("exportSessionTrace", params, options, exportTrace);
   }
 
   /** Exports a session's trace to a file, which appears only when it is complete. Gives its absolute path. */
   downloadSessionTrace(params: Params.DownloadSessionTraceParams, options?: CallOptions): Promise<{ file: string }> {
-    return this.#run(TAKES.downloadSessionTrace, params, options, downloadTrace);
+    return this.#run("downloadSessionTrace", params, options, downloadTrace);
   }
 
   /** One UTC day of the organization's audit log. Needs the admin role. */
   getAuditLog(params: Params.AuditLogParams = {}, options?: CallOptions): Promise<Schemas["AuditLog"]> {
-    return this.#request(TAKES.getAuditLog, params, options, api.getAuditLog);
+    return this.#request("getAuditLog", params, options, api.getAuditLog);
   }
 
   /** Usage by the hour. Needs the billing role, and lags by hours. */
   getBillingUsage(params: Params.BillingUsageParams, options?: CallOptions): Promise<Schemas["BillingUsage"]> {
-    return this.#run(TAKES.getBillingUsage, params, options, async (scope, given) => {
+    return this.#run("getBillingUsage", params, options, async (scope, given) => {
       const span = billingSpan(given);
       await scope.ready();
       return api.getBillingUsage(scope.transport, span, scope.options);
@@ -220,7 +220,7 @@ export class RestClient implements AsyncDisposable {
     params: Query<"getCheckpointStorageUsage"> = {},
     options?: CallOptions,
   ): Promise<Schemas["StorageUsage"]> {
-    return this.#request(TAKES.getCheckpointStorageUsage, params, options, api.getCheckpointStorageUsage);
+    return this.#request("getCheckpointStorageUsage", params, options, api.getCheckpointStorageUsage);
   }
 
   /** Subscribes to an event, and returns the function that unsubscribes. */
@@ -238,44 +238,47 @@ export class RestClient implements AsyncDisposable {
   }
 
   /** A call whose task has checks of its own to make before the handshake. */
-  async #run<P extends object, T>(schema: Schema, params: P, options: CallOptions = {}, task: Task<P, T>): Promise<T> {
-    const captured = capture(schema, params);
-    return this.#calls.run(captureOptions(options), (scope) => task(scope, captured));
+  async #run<P extends object, T>(method: Method, params: P, options: CallOptions = {}, task: Task<P, T>): Promise<T> {
+    const captured = capture(method, params);
+    return this.#calls.run(method, captureOptions(options), (scope) => task(scope, captured));
   }
 
   #online<P extends object, T>(
-    schema: Schema,
+    method: Method,
     params: P,
     options: CallOptions | undefined,
     task: Task<P, T>,
   ): Promise<T> {
-    return this.#run(schema, params, options, async (scope, captured) => {
+    return this.#run(method, params, options, async (scope, captured) => {
       await scope.ready();
       return task(scope, captured);
     });
   }
 
   #request<P extends object, T>(
-    schema: Schema,
+    method: Method,
     params: P,
     options: CallOptions | undefined,
     endpoint: lists.Endpoint<P, T>,
   ): Promise<T> {
-    return this.#online(schema, params, options, (scope, captured) =>
+    return this.#online(method, params, options, (scope, captured) =>
       endpoint(scope.transport, captured, scope.options),
     );
   }
 
   async *#list<P extends object, Item>(
-    schema: Schema,
+    method: Method,
     params: P,
     options: CallOptions = {},
     items: (ask: lists.Ask, params: P) => AsyncIterable<Item>,
   ): AsyncIterable<Item> {
     const captured = captureOptions(options);
     const ask: lists.Ask = (endpoint, request) =>
-      this.#online(TAKES.nothing, {}, captured, (scope) => endpoint(scope.transport, request, scope.options));
-    for await (const item of items(ask, capture(schema, params))) {
+      this.#calls.run(method, captured, async (scope) => {
+        await scope.ready();
+        return endpoint(scope.transport, request, scope.options);
+      });
+    for await (const item of items(ask, capture(method, params))) {
       captured.signal?.throwIfAborted();
       yield item;
     }

@@ -47,7 +47,7 @@ async function makeExport(scope: Scope, path: string, leftover: Leftover): Promi
   const stop = new AbortController();
   const flags = await scope.ready();
   return withSignals([options.signal, stop.signal], async (ended) => {
-    const session = await Session.open({ transport, work: new Workload(), signal: ended }, flags);
+    const session = await Session.open({ transport, work: new Workload(undefined), signal: ended }, flags);
     let status: "success" | "errored" = "errored";
     try {
       const linked = { signal: session.signal, headers: options.headers };
@@ -58,6 +58,7 @@ async function makeExport(scope: Scope, path: string, leftover: Leftover): Promi
         .saveWeightsExternal({ name, ttl_seconds: TTL_SECONDS }, linked)
         .catch((error: unknown) => {
           if (!hasStatus(error, 404, 405, 501)) throw error;
+          return undefined;
         });
       leftover.parts = saved && parseTinkerPath(saved.path);
       // Servers too old to export cannot finish a session either, and would keep the model in memory.

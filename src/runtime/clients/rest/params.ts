@@ -95,13 +95,20 @@ const text: Schema = { type: ["string"], minLength: 1 };
 const limit: Schema = { type: ["integer"], minimum: 0 };
 const span = { limit, offset: limit };
 const access_scope: Schema = { enum: ["owned", "accessible"] };
+const checkpoint = fields({ path: text });
 const download = { overwrite: { type: ["boolean"] }, onProgress: {} } satisfies Record<string, Schema>;
 
 /** What each method takes. The generated code has schemas for bodies, but none for paths and queries. */
-export const TAKES = {
-  nothing: fields({}),
-  checkpoint: fields({ path: text }),
-  session: fields({ session_id: text }),
+const TAKES = {
+  getServerCapabilities: fields({}),
+  whoami: fields({}),
+  getCheckpoint: checkpoint,
+  getWeightsInfo: checkpoint,
+  deleteCheckpoint: checkpoint,
+  publishCheckpoint: checkpoint,
+  unpublishCheckpoint: checkpoint,
+  getExternalWeightsUrls: checkpoint,
+  exportSessionTrace: fields({ session_id: text }),
   listTrainingRuns: fields({}, { ...span, access_scope, project_id: text }),
   getTrainingRun: {
     ...fields({}, { training_run_id: text, path: text, access_scope }),
@@ -129,9 +136,11 @@ export const TAKES = {
   getCheckpointStorageUsage: fields({}, { project_id: text }),
 } satisfies Record<string, Schema>;
 
-/** Checks params and copies them. A path is checked too, so that a bad one is refused before anything is sent. */
-export function capture<Params extends object>(schema: Schema, params: Params): Params {
-  assertValid(schema, params, "");
+export type Method = keyof typeof TAKES;
+
+/** Checks params and copies them. A path that goes into a body need only have the prefix: servers differ in the rest. */
+export function capture<Params extends object>(method: Method, params: Params): Params {
+  assertValid(TAKES[method], params, "");
   const { onProgress, path } = params as Watched & Partial<CheckpointParams>;
   if (onProgress !== undefined && typeof onProgress !== "function") throw invalid("onProgress has to be a function.");
   if (path?.startsWith("tinker://") === false) throw invalid("path has to be a tinker:// path, as a save returns.");

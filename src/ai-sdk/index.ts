@@ -1,0 +1,1 @@
+export { createLanguageModel, type LanguageModelOptions, type Recording, recordEpisode } from "./model.js";

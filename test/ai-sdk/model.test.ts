@@ -1,0 +1,267 @@
+import { generateText, jsonSchema, NoObjectGeneratedError, Output, stepCountIs, streamText, tool } from "ai";
+import { createLanguageModel } from "tinkex/ai-sdk";
+import { describe, expect, test, vi } from "vitest";
+import { z } from "zod";
+import { refusal, standIn } from "../chat/support.js";
+import { failure, localService } from "../support/clients.js";
+import { call, END, replying, tiny, tools } from "./support.js";
+
+const prompt = "Q";
+const stopWhen = stepCountIs(5);
+
+async function streamed(settings) {
+  const result = streamText({ ...settings, onError() {} });
+  for await (const part of result.fullStream) if (part.type === "error") throw part.error;
+  const steps = await result.steps;
+  return { steps, text: steps.at(-1).text };
+}
+
+describe.each([
+  ["generateText", generateText],
+  ["streamText", streamed],
+])("%s", (_, run) => {
+  test("runs a loop of reasoning, calls and results, with ids that never repeat", async () => {
+    const { model, prompts } = await replying(
+      [
+        `<think>\nhm\n</think>\n\nFirst.\n${call()}\n${call('{"a": 5, "b": 5}')}${END}`,
+        `${call('{"a": 3, "b": 10}')}${END}`,
+        { text: `13${END}`, prompt_cache_hit_tokens: 7 },
+      ],
+      { format: "qwen3" },
+    );
+    const { steps, text } = await run({ model, tools, system: "Be brief.", prompt, stopWhen });
+    expect(text).toBe("13");
+    expect(steps[0]).toMatchObject({ reasoningText: "hm", text: "First.", warnings: [] });
+    expect(steps.map(({ finishReason }) => finishReason)).toEqual(["tool-calls", "tool-calls", "stop"]);
+    expect(new Set(steps.flatMap(({ toolCalls }) => toolCalls.map(({ toolCallId }) => toolCallId))).size).toBe(3);
+    expect(prompts()[0]).toMatch(/^<\|im_start\|>system\nBe brief\.\n\n# Tools/);
+    expect(prompts()[0]).toContain('{"name": "add", "description": "Adds.", "parameters": {"type": "object", "prop');
+    expect(prompts()[1].slice(prompts()[0].length)).toBe(
+      `<think>\nhm\n</think>\n\nFirst.\n${call()}\n${call('{"a": 5, "b": 5}')}${END}\n<|im_start|>user\n` +
+        `<tool_response>\n3\n</tool_response>\n<tool_response>\n10\n</tool_response>${END}\n<|im_start|>assistant\n`,
+    );
+    const inputTokens = tiny.encode(prompts()[2]).length;
+    expect(steps[2]).toMatchObject({
+      usage: {
+        inputTokens,
+        outputTokens: 3,
+        inputTokenDetails: { cacheReadTokens: 7, noCacheTokens: inputTokens - 7 },
+      },
+      response: { modelId: "tinkex/tiny", id: "p:2:0" },
+    });
+  });
+
+  test("keeps broken markup in the text, and good calls beside it", async () => {
+    const broken = '<tool_call>\n{"name": "add", \n</tool_call>';
+    const { model } = await replying([`${broken}\n${call()}${END}`, `So\n${broken}${END}`]);
+    const { steps } = await run({ model, tools, prompt, stopWhen });
+    expect(steps).toMatchObject([
+      { text: broken, finishReason: "tool-calls", toolResults: [{ output: 3 }] },
+      {
+        finishReason: "other",
+        text: expect.stringContaining(broken),
+        providerMetadata: { tinkex: { unparsed: [broken] } },
+      },
+    ]);
+  });
+
+  test("does not sample again after a failure that the AI SDK would retry", async () => {
+    const asample = () => ({ status: 503, headers: { "x-should-retry": "false" }, json: { detail: "Down" } });
+    const { model, sent } = await replying([], {}, { asample });
+    expect(await failure(run({ model, prompt, maxRetries: 3 }))).toMatchObject({ status: 503 });
+    expect(sent()).toHaveLength(1);
+  });
+
+  test("on the local server, a seed repeats and a stop string ends the text", async () => {
+    const { service } = await localService();
+    const model = await createLanguageModel(await service.createSamplingClient({ base_model: "tinkex/tiny" }));
+    const settings = { model, prompt, maxOutputTokens: 40, seed: 3 };
+    const whole = await run(settings);
+    const [stop] = /(?<=.{3})[A-Z0-9]/s.exec(whole.text);
+    const cut = await run({ ...settings, stopSequences: [stop] });
+    expect((await run(settings)).text).toBe(whole.text);
+    expect((await run({ ...settings, seed: 4 })).text).not.toBe(whole.text);
+    expect(cut.text).toBe(whole.text.split(stop)[0]);
+    expect(cut.steps[0].usage.outputTokens).toBeLessThan(whole.steps[0].usage.outputTokens);
+  });
+});
+
+test("an abort ends the wait with its reason, and records nothing", async () => {
+  const { server, record } = await replying([], {}, { retrieve_future: () => ({ hang: true }) });
+  const { model, turns } = await record();
+  const controller = new AbortController();
+  const result = generateText({ model, prompt, abortSignal: controller.signal });
+  const stream = streamText({ model, prompt, abortSignal: controller.signal }).fullStream;
+  await vi.waitFor(() => expect(server.to("retrieve_future")).toHaveLength(2));
+  controller.abort();
+  await expect(result).rejects.toBe(controller.signal.reason);
+  const types = [];
+  for await (const { type } of stream) types.push(type);
+  expect({ last: types.at(-1), turns }).toEqual({ last: "abort", turns: [] });
+});
+
+describe("settings", () => {
+  test("reach the server, beside the client's own user agent", async () => {
+    const { model, sent, server } = await replying(() => END);
+    await generateText({ model, prompt });
+    const settings = { maxOutputTokens: 9, temperature: 0, topP: 0.5, topK: 4, seed: 0, stopSequences: ["", "x"] };
+    await generateText({ model, prompt, ...settings, headers: { "X-Trace": "t", unset: undefined } });
+    expect(sent().map(({ sampling_params }) => sampling_params)).toEqual([
+      { max_tokens: 2048, stop: [258], temperature: 1, top_k: -1, top_p: 1 },
+      { max_tokens: 9, stop: [END, "x"], temperature: 0, top_k: 4, top_p: 0.5, seed: 0 },
+    ]);
+    expect(server.to("asample")[1].headers).toMatchObject({
+      "x-trace": "t",
+      "user-agent": expect.stringMatching(/^tinkex\//),
+    });
+  });
+
+  test("that have no effect are named in warnings", async () => {
+    const { model, prompts } = await replying([END]);
+    const { warnings } = await generateText({
+      ...{ model, prompt, presencePenalty: 1, frequencyPenalty: 1, providerOptions: { tinkex: { rank: 1 } } },
+      tools: {
+        add: { ...tools.add, strict: true, inputExamples: [{ input: { a: 1, b: 2 } }] },
+        web: { type: "provider", id: "other.web", args: {}, inputSchema: jsonSchema({}) },
+      },
+    });
+    expect(warnings.map(({ feature }) => feature)).toEqual([
+      ...["presencePenalty", "frequencyPenalty", "providerOptions.tinkex.rank"],
+      ...["tools.add.strict", "tools.add.inputExamples", "provider tool other.web"],
+    ]);
+    expect(prompts()[0]).not.toContain("web");
+  });
+
+  test.each([
+    [{ text: "one tw", stop_reason: "length" }, "one tw", "length"],
+    [{ text: '<tool_call>\n{"na', stop_reason: "length" }, '<tool_call>\n{"na', "length"],
+    [{ text: `one${END}`, stop_reason: "length" }, "one", "stop"],
+    [{ text: "one", stop_reason: "filtered" }, "one", "other"],
+    ["é end", "é ", "stop"],
+    [`one${END}`, "one", "stop"],
+    [`one${END}run on${END}`, "one", "stop"],
+  ])("with the stop string `end`, %j reads as %j", async (reply, text, finishReason) => {
+    const { model } = await replying([reply]);
+    expect(await generateText({ model, prompt, stopSequences: ["end"] })).toMatchObject({ text, finishReason });
+  });
+
+  test("JSON is asked for, read out of a code block, and not promised", async () => {
+    const { model, prompts } = await replying([`\`\`\`json\n{"n": 1}\n\`\`\`${END}`, `One.${END}`]);
+    const settings = { model, system: "S", prompt, output: Output.object({ schema: z.object({ n: z.number() }) }) };
+    const { output, warnings } = await generateText(settings);
+    expect({ output, warnings }).toMatchObject({ output: { n: 1 }, warnings: [{ feature: "responseFormat" }] });
+    expect(prompts()[0]).toMatch(/system\nS\n\nGive your final answer as JSON.*\n.*"n":\{"type":"number"\}/);
+    await expect(generateText(settings)).rejects.toBeInstanceOf(NoObjectGeneratedError);
+  });
+
+  test("maxOutputTokens and the renderer's options can be set on the model", async () => {
+    const template = "{{ messages[0].content }}{{ mark }}<|im_end|>";
+    const options = { maxOutputTokens: 5, format: "template", template, variables: { mark: "!" } };
+    const { model, sent, prompts } = await replying([END], options);
+    await generateText({ model, prompt });
+    expect([sent()[0].sampling_params.max_tokens, prompts()[0]]).toEqual([5, `Q!${END}`]);
+  });
+
+  test.each([
+    [(sampler) => [Promise.resolve(sampler)], "Is an await missing?"],
+    [(sampler) => [sampler, { max_output_tokens: 1 }], "did you mean maxOutputTokens"],
+    [(sampler) => [sampler, { maxOutputTokens: 0 }], "options.maxOutputTokens is 0"],
+    [(sampler) => [sampler, { format: "Qwen3" }], "did you mean qwen3"],
+    [(sampler) => [sampler, AbortSignal.abort()], "inside the options"],
+  ])("bad arguments are refused: %#", async (args, message) => {
+    const { sampler } = await replying([]);
+    await expect(createLanguageModel(...args(sampler))).rejects.toEqual(refusal(message));
+  });
+});
+
+describe("tools", () => {
+  const both = { ...tools, sub: tools.add };
+  const history = (output) => [
+    { role: "user", content: prompt },
+    { role: "assistant", content: [{ type: "tool-call", toolCallId: "x", toolName: "add", input: {} }] },
+    { role: "tool", content: [{ type: "tool-result", toolCallId: "x", toolName: "add", output }] },
+  ];
+
+  test.each([
+    [{ type: "text", value: "3" }, "3"],
+    [{ type: "json", value: { n: [3] } }, '{"n":[3]}'],
+    [{ type: "error-text", value: "no" }, "Error: no"],
+    [{ type: "error-text", value: "TypeError: no" }, "TypeError: no"],
+    [{ type: "error-json", value: { n: 1 } }, 'Error: {"n":1}'],
+    [{ type: "execution-denied" }, "The call was denied."],
+    [{ type: "execution-denied", reason: "Too much" }, "The call was denied: Too much"],
+    [{ type: "content", value: ["a", "b"].map((text) => ({ type: "text", text })) }, "a\nb"],
+  ])("the result %j is shown as %j", async (output, shown) => {
+    const { model, prompts } = await replying([END]);
+    await generateText({ model, messages: history(output) });
+    expect(prompts()[0]).toContain(`<tool_response>\n${shown}\n</tool_response>`);
+  });
+
+  test("a result inside an assistant message divides it", async () => {
+    const { model, prompts } = await replying([END]);
+    const [question, { content: calls }, { content: results }] = history({ type: "text", value: "3" });
+    const content = [{ ...calls[0], providerExecuted: true }, ...results, { type: "text", text: "Three." }];
+    await generateText({ model, messages: [question, { role: "assistant", content }, question] });
+    expect(prompts()[0]).toMatch(/<\/tool_call>.*user\n<tool_response>\n3\n.*assistant\nThree\./s);
+  });
+
+  test("images and files are refused before anything is fetched or sampled", async () => {
+    const { model, server } = await replying([]);
+    const before = server.requests.length;
+    const asking = (part) => [{ role: "user", content: [part] }];
+    for (const [messages, message] of [
+      [
+        asking({ type: "image", image: new URL(`${server.baseUrl}/cat.png`) }),
+        "the user has a part of type file (image",
+      ],
+      [asking({ type: "file", data: "AAAA", mediaType: "application/pdf" }), "(application/pdf). Chat formats take no"],
+      [history({ type: "content", value: [{ type: "image-data", data: "AAAA", mediaType: "image/png" }] }), "tool add"],
+    ]) {
+      await expect(generateText({ model, messages })).rejects.toEqual(refusal(message));
+    }
+    expect(server.requests.slice(before).filter(({ route }) => /asample|cat/.test(route))).toEqual([]);
+  });
+
+  test("arguments written as bare text get the types of their schema", async () => {
+    const written = "<function=find>\n<parameter=zip>\n123\n</parameter>\n</function>";
+    const { model } = await replying([`</think>\n\n<tool_call>\n${written}\n</tool_call>${END}`], {
+      format: "qwen3_5",
+    });
+    const find = tool({ inputSchema: z.object({ zip: z.string() }) });
+    expect((await generateText({ model, prompt, tools: { find } })).toolCalls[0].input).toEqual({ zip: "123" });
+  });
+
+  test("toolChoice none declares no tools and runs none", async () => {
+    const { model, prompts } = await replying([`${call()}${END}`]);
+    const result = await generateText({ model, prompt, tools, toolChoice: "none" });
+    expect(result).toMatchObject({ toolCalls: [], text: 'add({"a": 1, "b": 2})', finishReason: "other" });
+    expect(prompts()[0]).not.toContain("add");
+  });
+
+  const ARGS = '"a": 1, "b": 2}';
+  const XML = "parameter=a>\n1\n</parameter>\n<parameter=b>\n2\n</parameter>\n</function>\n</tool_call>";
+  const SUB = { type: "tool", toolName: "sub" };
+  test.each([
+    [
+      "qwen3_instruct",
+      "required",
+      'assistant\n<tool_call>\n{"name": "',
+      `sub", "arguments": {${ARGS}}\n</tool_call>${END}`,
+    ],
+    ["qwen3", SUB, '</think>\n\n<tool_call>\n{"name": "sub", "arguments": {', `${ARGS}}\n</tool_call>${END}`],
+    ["qwen3_5", SUB, "<think>\n\n</think>\n\n<tool_call>\n<function=sub>\n<", `${XML}${END}`],
+    ["nemotron3", SUB, "<think></think>\n<tool_call>\n<function=sub>\n<", `${XML}${END}`],
+    ["gpt_oss_no_sysprompt", SUB, "sub<|channel|>commentary <|constrain|>json<|message|>{", `${ARGS}<|call|>`],
+    ["deepseekv3", SUB, "sub<｜tool▁sep｜>{", `${ARGS}<｜tool▁call▁end｜><｜tool▁calls▁end｜><｜end▁of▁sentence｜>`],
+  ])("in %s, toolChoice %j begins the call", async (format, toolChoice, ending, reply) => {
+    const { model, prompts } = await replying([reply], { format, tokenizer: standIn(format) });
+    const result = await generateText({ model, prompt, tools: both, toolChoice });
+    expect(prompts()[0].slice(-ending.length)).toBe(ending);
+    expect(result).toMatchObject({ text: "", warnings: [], toolResults: [{ toolName: "sub", output: 3 }] });
+  });
+
+  test("toolChoice has to name a declared tool", async () => {
+    const { model } = await replying([]);
+    await expect(generateText({ model, prompt, tools, toolChoice: SUB })).rejects.toEqual(refusal("asks for sub"));
+  });
+});

@@ -1,10 +1,8 @@
 import { abortable, withSignals } from "../async/abort.js";
-import { clock, sleep } from "../async/clock.js";
+import { clock } from "../async/clock.js";
 import { hasStatus, messageOf, TinkerError, type TinkerErrorDetails } from "../errors.js";
 import { isTransient, serverWords } from "../http/failure.js";
 import { retryAfterMs } from "../http/headers.js";
-import { type RetryPolicy, shortPolicy } from "../http/policy.js";
-import { isRetryable } from "../http/retry.js";
 import type { Transport } from "../http/transport.js";
 import { quoted, refused } from "./names.js";
 import { type Incoming, type Outgoing, send } from "./send.js";
@@ -118,32 +116,4 @@ export async function statusFault(transfer: Transfer, { status, headers, body }:
     status,
     retryAfterMs: retryAfterMs(headers, clock.date()),
   });
-}
-
-/** Retries by the short policy, which starts afresh whenever the file has come further than ever before. */
-export class Retries {
-  #policy: RetryPolicy | undefined;
-  #attempts = 0;
-
-  constructor(private readonly transfer: Transfer) {}
-
-  reset(): void {
-    this.#policy = undefined;
-  }
-
-  /** Waits until the next attempt is due, or throws the error if there is to be none. */
-  async after(error: unknown, url: URL): Promise<void> {
-    const { transport, signal, method, name } = this.transfer;
-    const { config, events } = transport;
-    signal.throwIfAborted();
-    if (!(error instanceof TinkerError)) throw error;
-    this.#policy ??= shortPolicy(config.maxRetries);
-    const delayMs = this.#policy.delayAfter({ error, retryable: isRetryable(error) });
-    if (delayMs === undefined) throw error;
-    const operation = method === "GET" ? "downloadFile" : "uploadFile";
-    const about = { operation, method, path: `/${name}`, baseUrl: url.origin, userMetadata: config.userMetadata };
-    events.emit("retry", { ...about, pool: "default", attempt: ++this.#attempts, delayMs, error });
-    events.log("debug", `Retrying in ${Math.round(delayMs)} ms. ${error.message}`);
-    await sleep(delayMs, signal);
-  }
 }

@@ -1,6 +1,7 @@
 import { type FileHandle, open } from "node:fs/promises";
-import { exchange, mayHaveExpired, Retries, statusFault, type Transfer, transferError } from "./exchange.js";
+import { exchange, mayHaveExpired, statusFault, type Transfer, transferError } from "./exchange.js";
 import type { Report } from "./progress.js";
+import { Retries } from "./retries.js";
 import type { Incoming } from "./send.js";
 
 const MOST_OVERLAP = 4096;

@@ -1,8 +1,9 @@
 import { open, stat } from "node:fs/promises";
 import { invalid } from "../errors.js";
 import { diskFault } from "./disk.js";
-import { exchange, Retries, statusFault, type Transfer } from "./exchange.js";
+import { exchange, statusFault, type Transfer } from "./exchange.js";
 import type { Report } from "./progress.js";
+import { Retries } from "./retries.js";
 
 const CHUNK_BYTES = 2 ** 16;
 

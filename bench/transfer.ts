@@ -1,0 +1,128 @@
+// Peak memory of a client that moves one large file over loopback: npx tsx bench/transfer.ts [MiB, default 2048]
+import { execFile, fork } from "node:child_process";
+import { createHash, randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { createReadStream } from "node:fs";
+import { mkdtemp, rm, symlink, writeFile } from "node:fs/promises";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { cpus, tmpdir } from "node:os";
+import { join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { promisify } from "node:util";
+import { gzipSync } from "node:zlib";
+import { Header } from "tar";
+
+const MIB = 2 ** 20;
+const WEIGHTS = "adapter_model.safetensors";
+const ROOT = join(import.meta.dirname, "..");
+const mebibytes = Number(process.argv[2] ?? 2048);
+if (!Number.isInteger(mebibytes) || mebibytes < 1) throw new Error("The size has to be a whole number of MiB.");
+
+/** Runs in plain Node on a build, as it would for a user: tsx alone adds tens of megabytes. */
+const CLIENT = `
+import { existsSync, readFileSync } from "node:fs";
+import { RestClient } from "./dist/index.js";
+const [baseUrl, method, params, via] = process.argv.slice(2);
+const rest = new RestClient({ baseUrl, apiKey: "tml-bench", fetch: via === "fetch" ? fetch : undefined });
+const start = performance.now();
+await rest[method](JSON.parse(params));
+const seconds = (performance.now() - start) / 1000;
+await rest.close();
+// On Linux, maxRSS starts from that of the parent process.
+const status = existsSync("/proc/self/status") && readFileSync("/proc/self/status", "utf8");
+const kibibytes = status ? Number(/VmHWM:\\s*(\\d+)/.exec(status)[1]) : process.resourceUsage().maxRSS;
+console.log(JSON.stringify({ seconds, megabytes: (kibibytes * 1024) / 1e6 }));
+`;
+
+async function sha256(chunks: AsyncIterable<Buffer> | Iterable<Buffer>): Promise<string> {
+  const hash = createHash("sha256");
+  for await (const chunk of chunks) hash.update(chunk);
+  return hash.digest("hex");
+}
+
+async function serve(): Promise<void> {
+  const repeated = (block: Buffer): Buffer[] => Array.from({ length: mebibytes }, () => block);
+  const block = randomBytes(MIB);
+  const head = Buffer.alloc(512);
+  new Header({ path: WEIGHTS, type: "File", size: mebibytes * MIB, mode: 0o644 }).encode(head);
+  // A gzip file may be a series of members, so one block is compressed once.
+  const archive = [gzipSync(head), ...repeated(gzipSync(block)), gzipSync(Buffer.alloc(1024))];
+  const digest = await sha256(repeated(block));
+
+  async function answer(request: IncomingMessage, response: ServerResponse): Promise<unknown> {
+    const { url = "", method, headers } = request;
+    const json = (body: object, status = 200): unknown => response.writeHead(status).end(JSON.stringify(body));
+    const origin = `http://${headers.host}`;
+    const grant = { urls: { [WEIGHTS]: `${origin}/file` }, expires: new Date(Date.now() + 3_600_000).toISOString() };
+    if (method === "PUT") return json({}, (await sha256(request)) === digest ? 200 : 422);
+    if (url === "/file" || url === "/tar") {
+      const chunks = url === "/file" ? repeated(block) : archive;
+      const length = chunks.reduce((sum, chunk) => sum + chunk.length, 0);
+      return pipeline(chunks, response.writeHead(200, { "content-length": length }));
+    }
+    if (url.endsWith("/external_weights_urls")) return url.includes("/sampler_weights/") ? json({}, 405) : json(grant);
+    if (url.endsWith("/archive")) return json({ url: `${origin}/tar` });
+    if (url.endsWith("_upload_start")) return json({ upload_id: "u", ...grant });
+    if (url.endsWith("_upload_finish")) return json({ tinker_path: "tinker://u/external_weights/u" });
+    return url.endsWith("/get_server_capabilities") ? json({ supported_models: [] }) : json({}, 404);
+  }
+
+  const server = createServer({ requestTimeout: 0 }, (request, response) => {
+    answer(request, response).catch(() => response.destroy());
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  process.on("disconnect", () => process.exit());
+  process.send?.({ baseUrl: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, digest });
+}
+
+async function measure(scratch: string): Promise<void> {
+  const node = (...args: string[]) => promisify(execFile)(process.execPath, args, { cwd: ROOT });
+  await node(
+    "node_modules/typescript/bin/tsc",
+    "-p",
+    "tsconfig.build.json",
+    "--noCheck",
+    "--outDir",
+    join(scratch, "dist"),
+  );
+  await symlink(join(ROOT, "node_modules"), join(scratch, "node_modules"), "junction");
+  await writeFile(join(scratch, "package.json"), '{ "type": "module" }');
+  await writeFile(join(scratch, "client.js"), CLIENT);
+
+  const server = fork(import.meta.filename, [String(mebibytes), "serve"]);
+  try {
+    const [{ baseUrl, digest }] = await once(server, "message");
+    const directory = join(scratch, "adapter");
+    const run = async (label: string, method: string, params: object, via = ""): Promise<void> => {
+      const { stdout } = await node(join(scratch, "client.js"), baseUrl, method, JSON.stringify(params), via);
+      const { megabytes, seconds } = JSON.parse(stdout);
+      console.log(
+        `${label.padEnd(28)}${megabytes.toFixed(0).padStart(5)} MB peak RSS${seconds.toFixed(1).padStart(8)} s`,
+      );
+    };
+    const download = async (label: string, kind: string, via?: string): Promise<void> => {
+      await rm(directory, { recursive: true, force: true });
+      await run(label, "downloadCheckpoint", { path: `tinker://run/${kind}/big`, directory }, via);
+      if ((await sha256(createReadStream(join(directory, WEIGHTS)))) !== digest)
+        throw new Error("The file is damaged.");
+    };
+
+    console.log(`${mebibytes} MiB, Node ${process.version}, ${cpus().length} x ${cpus()[0]?.model}`);
+    await run("one small request", "getServerCapabilities", {});
+    await download("download", "external_weights");
+    await download("download, gzipped archive", "sampler_weights");
+    await download("download, given fetch", "external_weights", "fetch");
+    await writeFile(join(directory, "adapter_config.json"), '{ "base_model_name_or_path": "bench", "r": 32 }');
+    await run("upload", "uploadCheckpoint", { directory });
+    await run("upload, given fetch", "uploadCheckpoint", { directory }, "fetch");
+  } finally {
+    server.disconnect();
+  }
+}
+
+if (process.argv[3] === "serve") await serve();
+else {
+  const scratch = await mkdtemp(join(tmpdir(), "tinkex-transfer-"));
+  await measure(scratch).finally(() => rm(scratch, { recursive: true, force: true }));
+}

@@ -1,0 +1,167 @@
+import { readdirSync } from "node:fs";
+import { createServer } from "node:https";
+import { inspect } from "node:util";
+import { gzipSync } from "node:zlib";
+import { afterEach, describe, expect, test, vi } from "vitest";
+import { failure } from "../support/clients.js";
+import { TAG } from "../support/clock.js";
+import { fileStore, inAnHour, noise, SIGNATURE, scriptedDownload, URLS, WEIGHTS } from "./support.js";
+
+const [file, other] = [noise(30_000), noise(30_000, 2)];
+const tagged = { file, headers: { etag: '"1"' } };
+const grant = (urls, expires = inAnHour()) => ({ json: { urls, expires } });
+
+afterEach(() => vi.unstubAllEnvs());
+
+describe.each([
+  ["its own connection", {}],
+  ["a given fetch", { fetch }],
+])("through %s, a download", (_, options) => {
+  test("resumes after more cuts than maxRetries, as long as each comes further", async () => {
+    const steps = [5000, 6000, 7000, 8000].map((cutAt) => ({ cutAt }));
+    const { download, saved, store, events } = await scriptedDownload(tagged, steps, options);
+    await download();
+    expect(saved().equals(file)).toBe(true);
+    expect(store.ranges()).toEqual([undefined, "bytes=5000-", "bytes=6000-", "bytes=7000-", "bytes=8000-"]);
+    const counts = store.progress.map(({ bytes }) => bytes);
+    expect(counts).toEqual(counts.toSorted((a, b) => a - b));
+    expect(store.progress.at(-1)).toEqual({ file: WEIGHTS, bytes: 30_000, totalBytes: 30_000 });
+    expect(events.filter(({ name }) => name === "retry")).toHaveLength(4);
+  });
+
+  test("sends no credential, header or middleware to the store, even after a redirect", async () => {
+    vi.stubEnv("CLOUDFLARE_ACCESS_CLIENT_SECRET", "cloud");
+    const seen = [];
+    const middleware = [(next) => (call) => seen.push(call.url) && next({ ...call, headers: { "x-layer": "1" } })];
+    const steps = [{ status: 307, headers: { location: "/elsewhere" } }];
+    const setup = await scriptedDownload(tagged, steps, { ...options, middleware, headers: { "x-client": "1" } });
+    await setup.download({}, { headers: { "x-call": "1" } });
+    expect(setup.store.requests.map(({ url }) => url)).toEqual([`/file?${SIGNATURE}&n=1`, "/elsewhere"]);
+    const sent = setup.store.requests.flatMap(({ headers }) => Object.keys(headers));
+    expect(sent.filter((name) => name !== TAG && /^(x-|cf-|authorization)/.test(name))).toEqual([]);
+    expect(seen.join()).not.toContain(setup.store.origin);
+  });
+
+  test("undoes a content-encoding, and begins such a file again after a cut", async () => {
+    const steps = [{ headers: { "content-encoding": "gzip", "content-length": 99_999, connection: "close" } }];
+    const usual = { file: gzipSync(file), headers: { "content-encoding": "gzip" } };
+    const { download, saved, store } = await scriptedDownload(
+      usual,
+      [{ ...steps[0], file: usual.file.subarray(0, 9000) }],
+      options,
+    );
+    await download();
+    expect(saved().equals(file)).toBe(true);
+    expect(store.ranges()).toEqual([undefined, undefined]);
+    expect(store.progress.at(-1)).toMatchObject({ bytes: 30_000, totalBytes: undefined });
+  });
+
+  test("times out on silence, before the reply or within it", async () => {
+    const { download, saved, store, time } = await scriptedDownload(
+      tagged,
+      [{ hang: true }, { stallAt: 100 }],
+      options,
+    );
+    await download();
+    expect(saved().equals(file)).toBe(true);
+    expect(store.ranges()).toEqual([undefined, undefined, "bytes=100-"]);
+    expect(Math.floor(time.now / 120_000)).toBe(2);
+  });
+
+  test("stops at an abort, and leaves nothing", async () => {
+    const { download, parent } = await scriptedDownload(tagged, [{ stallAt: 100 }], options);
+    const controller = new AbortController();
+    const onProgress = ({ bytes }) => bytes > 0 && controller.abort("mine");
+    await expect(download({ onProgress }, { signal: controller.signal })).rejects.toBe("mine");
+    expect(readdirSync(parent)).toEqual([]);
+  });
+});
+
+const dated = (day) => ({ headers: { "last-modified": `${day} Jan 2026 00:00:00 GMT` } });
+
+test.each([
+  ["has no version, and is the same", { file }, {}, file, ["bytes=5904-"]],
+  ["has no length", { ...tagged, chunked: true }, {}, file, ["bytes=10000-"]],
+  ["comes whole, because the store ignores Range", tagged, { ignoreRange: true, file: other }, other, ["bytes=10000-"]],
+  ["has a new ETag", tagged, { file: other, headers: { etag: '"2"' } }, other, ["bytes=10000-", undefined]],
+  ["has a new date", { file, ...dated(1) }, { file: other, ...dated(2) }, other, ["bytes=10000-", undefined]],
+  ["has no version, and other bytes", { file }, { file: other }, other, ["bytes=5904-", undefined]],
+  ["has grown", tagged, { file: noise(31_000, 3) }, noise(31_000, 3), ["bytes=10000-", undefined]],
+  ["has shrunk", tagged, { file: noise(50) }, noise(50), ["bytes=10000-", undefined]],
+  [
+    "comes from the wrong place",
+    tagged,
+    { headers: { etag: '"1"', "content-range": "bytes 9-29999/30000" } },
+    file,
+    ["bytes=10000-", undefined],
+  ],
+])("after a cut, a file that %s arrives intact", async (_, usual, later, expected, ranges) => {
+  const { download, saved, store } = await scriptedDownload(usual, [{ cutAt: 10_000 }, later, later]);
+  await download();
+  expect(saved().equals(expected)).toBe(true);
+  expect(store.ranges().slice(1)).toEqual(ranges);
+});
+
+test("a download that comes no further gives up, and leaves nothing", async () => {
+  const { download, store, parent } = await scriptedDownload({ ...tagged, ignoreRange: true, cutAt: 100 });
+  expect((await failure(download())).code).toBe("connection");
+  expect(store.requests).toHaveLength(3);
+  expect(readdirSync(parent)).toEqual([]);
+});
+
+test("a refused URL is renewed and resumed, but not without end", async () => {
+  const { download, saved, store } = await scriptedDownload(tagged, [{ cutAt: 100 }, { status: 403 }]);
+  await download();
+  expect(saved().equals(file)).toBe(true);
+  expect(store.requests.map(({ url, headers }) => [url.at(-1), headers.range]).at(-1)).toEqual(["2", "bytes=100-"]);
+
+  const text = `<Error><Code>AccessDenied</Code><Signature>${SIGNATURE}</Signature></Error>`;
+  const denied = await scriptedDownload({ status: 403, text });
+  const error = await failure(denied.download());
+  expect(error).toMatchObject({ status: 403, message: expect.stringContaining("AccessDenied") });
+  expect(denied.store.requests).toHaveLength(2);
+  expect(inspect([error, denied.events, denied.log], { depth: 9 })).not.toContain(SIGNATURE);
+});
+
+test("a URL within five minutes of its end is renewed before it is used", async () => {
+  const { download, store } = await scriptedDownload(tagged, [{ stallAt: 100 }], { attemptTimeoutMs: 56 * 60_000 });
+  await download();
+  expect(store.requests.map(({ url }) => url.at(-1))).toEqual(["1", "2"]);
+});
+
+test("a fetch that names the URL in its failure gives no signature away", async () => {
+  const leaky = (url, init) =>
+    url.includes("/file") ? Promise.reject(new Error(`request to ${url} failed`)) : fetch(url, init);
+  const { download, events, log } = await scriptedDownload(tagged, [], { fetch: leaky });
+  const error = await failure(download());
+  expect(error.message).toContain("request to the URL failed");
+  expect(inspect([error, events, log], { depth: 9 })).not.toContain(SIGNATURE);
+});
+
+test("a store is reached through the proxy of the environment", async () => {
+  const proxy = await fileStore(tagged);
+  vi.stubEnv("HTTP_PROXY", `http://me:pw@127.0.0.1:${proxy.port}`);
+  const { download, saved, server } = await scriptedDownload(tagged);
+  server.script[URLS] = [grant({ [WEIGHTS]: "http://store.invalid/w?s=1" })];
+  await download();
+  expect(saved().equals(file)).toBe(true);
+  const headers = { host: "store.invalid", "proxy-authorization": `Basic ${btoa("me:pw")}` };
+  expect(proxy.requests).toMatchObject([{ url: "http://store.invalid/w?s=1", headers }]);
+});
+
+test("redirects may not leave HTTPS or HTTP, or go on for ever", async () => {
+  const { download, server, store } = await scriptedDownload({ status: 302, headers: { location: "/again" } });
+  expect((await failure(download())).message).toContain("redirects without end");
+  const steps = [store.url, "file:///weights"].map((location) => ({ status: 302, headers: { location } }));
+  const secure = await fileStore(tagged, steps, (handler) => createServer(JSON.parse(process.env.TEST_TLS), handler));
+  server.script[URLS] = () => grant({ [WEIGHTS]: secure.url });
+  expect((await failure(download())).message).toContain("from HTTPS to plain HTTP");
+  expect((await failure(download())).message).toContain("not an HTTP URL");
+  expect((await download()).files).toEqual([WEIGHTS]);
+});
+
+test("a progress listener that throws harms nothing", async () => {
+  const { download, saved } = await scriptedDownload(tagged);
+  await download({ onProgress: () => expect.fail("mine") });
+  expect(saved().equals(file)).toBe(true);
+});

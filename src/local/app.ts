@@ -6,6 +6,8 @@ import type { Reply } from "../runtime/http/call.js";
 import { PROTOBUF } from "../runtime/http/decode.js";
 import { assertValid } from "../runtime/schema.js";
 import { Access } from "./access.js";
+import { decompress } from "./body.js";
+import type { Store } from "./disk/store.js";
 import { FAULT, type Fault, type LocalServerOptions } from "./options.js";
 import { notImplemented, Refusal } from "./refusal.js";
 import { findRoute, type Incoming, type Route, readParams } from "./request.js";
@@ -34,15 +36,19 @@ export type Answer = (Reply & { cut?: boolean }) | undefined;
 
 /** The server without its sockets. */
 export class App {
-  readonly state = new State();
-  readonly #files = new Files(this.state);
+  readonly state: State;
+  readonly maxBodyBytes: number;
+  readonly #files: Files;
   readonly #access: Access;
   readonly #handlers: Handlers;
   readonly #faults: LocalServerOptions["faults"];
   readonly #counts = new Map<OperationId, number>();
 
-  constructor(apiKey: string, options: LocalServerOptions) {
-    const { state } = this;
+  constructor(apiKey: string, options: LocalServerOptions, store?: Store) {
+    const state = new State(store);
+    this.state = state;
+    this.maxBodyBytes = options.maxBodyBytes ?? 64 * 2 ** 20;
+    this.#files = new Files(state);
     this.#access = new Access(apiKey, options.config?.pjwt_auth_enabled === true, options.tokenLifetimeMs ?? 3_600_000);
     this.#faults = options.faults;
     this.#handlers = {
@@ -90,10 +96,11 @@ export class App {
   }
 
   async #handle(route: Route, request: Incoming): Promise<Reply> {
-    const { url, headers, body, signal } = request;
+    const { url, headers, signal } = request;
     this.#access.check(route.operation, headers["x-api-key"]);
     if (!this.#handlers[route.operation.id]) throw notImplemented(`${route.operation.method} ${route.operation.path}`);
-    const { operation, params } = readParams(route, request);
+    const body = decompress(request.body, headers["content-encoding"], this.maxBodyBytes);
+    const { operation, params } = readParams(route, { ...request, body });
     const handler = this.#handlers[operation.id] as (params: object, circumstances: Circumstances) => unknown;
     const digest = createHash("sha256")
       .update(request.method + url.pathname)

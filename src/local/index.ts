@@ -5,15 +5,17 @@ import type { AddressInfo } from "node:net";
 import { messageOf, misconfigured } from "../runtime/errors.js";
 import { findMismatch } from "../runtime/schema.js";
 import { type Answer, App, failure } from "./app.js";
+import { readBody } from "./body.js";
+import { Store } from "./disk/store.js";
 import { type LocalServerOptions, OPTIONS } from "./options.js";
-import { Refusal } from "./refusal.js";
 import type { LocalUsage } from "./state/usage.js";
 
 export type { Fault, FaultRequest, LocalServerOptions } from "./options.js";
 export type { LocalUsage } from "./state/usage.js";
 
 const HOST = "127.0.0.1";
-const LARGEST_BODY = 64 * 2 ** 20;
+/** What a client on this machine connects to when the server listens on every address. */
+const LOOPBACK_OF: Record<string, string> = { "0.0.0.0": HOST, "::": "::1" };
 
 /** A running local server. It keeps the process alive until it is closed. */
 export interface LocalServer extends AsyncDisposable {
@@ -23,32 +25,40 @@ export interface LocalServer extends AsyncDisposable {
   readonly apiKey: string;
   /** The tokens that it has processed so far. Each read gives a new copy. */
   readonly usage: LocalUsage;
-  /** Stops the server and cuts its connections. */
+  /** Stops the server, cuts its connections, and frees its directory. */
   close(): Promise<void>;
 }
 
-/** Starts a Tinker-compatible server on loopback, with the small real model `tinkex/tiny`. It is for testing, and is not an LLM. */
+/** Starts a Tinker-compatible server with the small real model `tinkex/tiny`. It is for testing, and is not an LLM. */
 export async function startLocalServer(options: LocalServerOptions = {}): Promise<LocalServer> {
   const found = findMismatch(OPTIONS, options, "request");
   if (found) throw misconfigured(`options${found.at} ${found.problem}.`);
   if (options.faults !== undefined && typeof options.faults !== "function")
     throw misconfigured("options.faults has to be a function.");
-  const { port = 0, apiKey = `tml-local-${randomUUID()}` } = options;
-  const app = new App(apiKey, options);
+  const { host = HOST, port = 0, apiKey = `tml-local-${randomUUID()}` } = options;
+  const store = options.directory === undefined ? undefined : new Store(options.directory);
+  const app = new App(apiKey, options, store);
   // The model blocks the thread while it computes. A connection must not count as idle because of that.
   const server = createServer({ keepAliveTimeout: 120_000 }, (request, response) => {
     serve(app, request, response).catch(() => response.destroy());
   });
-  await once(server.listen(port, HOST), "listening").catch((error: unknown) => {
-    throw misconfigured(`The local server cannot listen on port ${port}: ${messageOf(error)}. Choose another port.`);
+  await once(server.listen(port, host), "listening").catch((error: unknown) => {
+    store?.close();
+    const wrong = ["EADDRINUSE", "EACCES"].includes((error as NodeJS.ErrnoException).code ?? "") ? "port" : "host";
+    throw misconfigured(
+      `The local server cannot listen on port ${port} of ${host}: ${messageOf(error)}. Choose another ${wrong}.`,
+    );
   });
   const close = (): Promise<void> =>
     new Promise((resolve) => {
       server.close(() => resolve());
       server.closeAllConnections();
+      store?.close();
     });
+  const bound = server.address() as AddressInfo;
+  const address = LOOPBACK_OF[bound.address] ?? bound.address;
   return {
-    baseUrl: `http://${HOST}:${(server.address() as AddressInfo).port}`,
+    baseUrl: `http://${bound.family === "IPv6" ? `[${address}]` : address}:${bound.port}`,
     apiKey,
     get usage() {
       return { ...app.state.usage };
@@ -63,7 +73,7 @@ async function serve(app: App, request: IncomingMessage, response: ServerRespons
   response.once("close", () => response.writableFinished || gone.abort());
   const { method = "GET", url = "/" } = request;
   const headers = request.headers as Record<string, string | undefined>;
-  const answer: Answer = await readBody(request).then(
+  const answer: Answer = await readBody(request, app.maxBodyBytes).then(
     (body) =>
       app.answer({ method, url: new URL(`http://${headers.host ?? HOST}${url}`), headers, body, signal: gone.signal }),
     failure,
@@ -73,22 +83,4 @@ async function serve(app: App, request: IncomingMessage, response: ServerRespons
   response.writeHead(status, { ...answer.headers, ...(status !== 204 && { "content-length": body.length }) });
   if (cut) response.write(body.subarray(0, body.length >> 1), () => response.destroy());
   else response.end(body);
-}
-
-async function readBody(request: IncomingMessage): Promise<Uint8Array> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  const assertFits = (bytes: number): void => {
-    if (bytes <= LARGEST_BODY) return;
-    // The rest is thrown away unread. Cutting the connection would hide the refusal from the client.
-    setImmediate(() => request.resume());
-    throw new Refusal(413, `The local server takes bodies of up to ${LARGEST_BODY} bytes.`);
-  };
-  assertFits(Number(request.headers["content-length"] ?? 0));
-  for await (const chunk of request.iterator({ destroyOnReturn: false })) {
-    size += chunk.length;
-    assertFits(size);
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks);
 }

@@ -4,10 +4,16 @@ import { schemas } from "../generated/schemas.js";
 
 /** The settings of a local server. */
 export interface LocalServerOptions {
+  /** The address to listen on. Defaults to 127.0.0.1, which only this machine can reach. The server has no TLS. */
+  host?: string | undefined;
   /** Defaults to a free one. */
   port?: number | undefined;
   /** The key that it accepts. Defaults to a random one. */
   apiKey?: string | undefined;
+  /** Where checkpoints and their runs are kept across restarts, by one server at a time. Defaults to memory only. */
+  directory?: string | undefined;
+  /** The largest request body, before and after decompression. Defaults to 67,108,864 (64 MiB). */
+  maxBodyBytes?: number | undefined;
   /** The flags that it gives to clients, such as `pjwt_auth_enabled` or `fwdbwd_max_chunk_len`. */
   config?: Schemas["ClientConfig"] | undefined;
   /** The flags that clients fetch from time to time. */
@@ -51,8 +57,11 @@ const duration: Schema = { type: ["number"], minimum: 0 };
 export const OPTIONS: Schema = {
   type: ["object"],
   properties: {
+    host: { type: ["string"], minLength: 1 },
     port: { type: ["integer"], minimum: 0, maximum: 65535 },
     apiKey: { type: ["string"], pattern: "^[!-~]+$" },
+    directory: { type: ["string"], minLength: 1 },
+    maxBodyBytes: { type: ["integer"], minimum: 1, maximum: 2 ** 31 },
     config: schemas.ClientConfig,
     dynamicConfig: schemas.DynamicConfig,
     tokenLifetimeMs: duration,

@@ -1,17 +1,5 @@
-import { create, fromBinary, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
 import type { Schemas } from "../generated/client.js";
-import {
-  type ArrayRecordSchema,
-  type Chunk,
-  type Datum,
-  DType,
-  ForwardBackwardOutputSchema,
-  ForwardBackwardRequestSchema,
-  type ProvenanceSpan,
-  SampleResponseSchema,
-  StopReason,
-  type TopkLogprobsSchema,
-} from "../generated/tinker_pb.js";
+import { DType, type Messages, StopReason } from "../generated/messages.js";
 import {
   packFloat32,
   packInt32,
@@ -20,6 +8,8 @@ import {
   unpackInt32,
   unpackTensor,
 } from "../runtime/wire/protobuf/arrays.js";
+import { decode } from "../runtime/wire/protobuf/decode.js";
+import { type Draft, encode } from "../runtime/wire/protobuf/encode.js";
 import { PADDING } from "../runtime/wire/protobuf/results.js";
 import type { TensorData } from "../runtime/wire/tensor.js";
 
@@ -32,49 +22,39 @@ export type DecodedRequest = Schemas["ForwardBackwardInput"] & {
 };
 
 export function decodeTrainingRequest(bytes: Uint8Array): DecodedRequest {
-  const request = fromBinary(ForwardBackwardRequestSchema, bytes);
-  const options = Object.entries(request.lossFnConfigV2).map(([key, { value }]) => [key, value.value ?? 0]);
+  const { loss_fn_config_v2, ...request } = decode("ForwardBackwardRequest", bytes);
+  const options = Object.entries(loss_fn_config_v2).map(([key, { number = 0, text }]) => [key, text ?? number]);
   return {
-    model_id: request.modelId,
-    seq_id: request.seqId,
-    forward_only: request.forwardOnly,
+    ...request,
     data: request.data.map((datum, i) => unpackDatum(datum, `data[${i}]`)),
-    loss_fn: request.lossFn,
-    loss_fn_config: options.length > 0 ? Object.fromEntries(options) : { ...request.lossFnConfig },
+    loss_fn_config: options.length > 0 ? Object.fromEntries(options) : request.loss_fn_config,
   };
 }
 
-function unpackDatum(
-  { modelInput, lossFnInputs, modelInputSpans, lossFnInputSpans }: Datum,
-  name: string,
-): Schemas["Datum"] {
-  const inputs = Object.entries(lossFnInputs).map(([key, tensor]) => [key, unpackTensor(tensor, `${name}.${key}`)]);
+function unpackDatum(datum: Messages["Datum"], name: string): Schemas["Datum"] {
+  const { model_input, loss_fn_inputs, model_input_spans, loss_fn_input_spans, ...rest } = datum;
+  const inputs = Object.entries(loss_fn_inputs).map(([key, tensor]) => [key, unpackTensor(tensor, `${name}.${key}`)]);
   return {
-    model_input: { chunks: modelInput.map((chunk) => unpackChunk(chunk, name)) },
+    ...rest,
+    model_input: { chunks: model_input.map((chunk) => unpackChunk(chunk, name)) },
     loss_fn_inputs: Object.fromEntries(inputs),
-    ...(modelInputSpans.length > 0 && { model_input_spans: modelInputSpans.map(unpackSpan) }),
-    ...(lossFnInputSpans.length > 0 && { loss_fn_input_spans: lossFnInputSpans.map(unpackSpan) }),
+    ...(model_input_spans.length > 0 && { model_input_spans: model_input_spans.map(unpackSpan) }),
+    ...(loss_fn_input_spans.length > 0 && { loss_fn_input_spans: loss_fn_input_spans.map(unpackSpan) }),
   };
 }
 
-function unpackChunk({ chunk }: Chunk, name: string): Schemas["Chunk"] {
-  if (chunk.case === "encodedText") return { type: "encoded_text", tokens: unpackInt32(chunk.value.tokens, name) };
-  if (chunk.case === "dmel") return { type: "dmel", dmel: Buffer.from(chunk.value.dmel).toString("base64") };
-  if (!chunk.case) throw new Error(`${name} has a chunk of no known kind`);
-  const { data, format, expectedTokens } = chunk.value;
-  return {
-    type: "image",
-    data: Buffer.from(data).toString("base64"),
-    format: format as Schemas["ImageChunk"]["format"],
-    ...(expectedTokens !== undefined && { expected_tokens: expectedTokens }),
-  };
+function unpackChunk({ encoded_text, dmel, image }: Messages["Chunk"], name: string): Schemas["Chunk"] {
+  if (encoded_text) return { type: "encoded_text", tokens: unpackInt32(encoded_text.tokens, name) };
+  if (dmel) return { type: "dmel", dmel: Buffer.from(dmel.dmel).toString("base64") };
+  if (!image) throw new Error(`${name} has a chunk of no known kind`);
+  const format = image.format as Schemas["ImageChunk"]["format"];
+  return { type: "image", ...image, data: Buffer.from(image.data).toString("base64"), format };
 }
 
-function unpackSpan({ span }: ProvenanceSpan): Schemas["ProvenanceSpan"] {
-  if (!span.case) throw new Error("a provenance span is of no known kind");
-  const { sequenceId, offset, length } = span.value;
-  const type = span.case === "promptTokens" ? "prompt_tokens" : "sampled_tokens";
-  return { type, sequence_id: sequenceId, offset: Number(offset), length: Number(length) };
+function unpackSpan({ prompt_tokens, sampled_tokens }: Messages["ProvenanceSpan"]): Schemas["ProvenanceSpan"] {
+  if (prompt_tokens) return { type: "prompt_tokens", ...prompt_tokens };
+  if (sampled_tokens) return { type: "sampled_tokens", ...sampled_tokens };
+  throw new Error("a provenance span is of no known kind");
 }
 
 type Output = Record<string, TensorData>;
@@ -93,11 +73,10 @@ export function encodeTrainingResult({
     if (last && layoutOf(last[0]) === layoutOf(output)) last.push(output);
     else records.push([output]);
   }
-  const message = { lossFnOutputType: loss_fn_output_type, lossFnOutputs: records.map(packRecord), metrics };
-  return toBinary(ForwardBackwardOutputSchema, create(ForwardBackwardOutputSchema, message));
+  return encode("ForwardBackwardOutput", { loss_fn_output_type, loss_fn_outputs: records.map(packRecord), metrics });
 }
 
-function packRecord(outputs: Output[]): MessageInitShape<typeof ArrayRecordSchema> {
+function packRecord(outputs: Output[]): Draft<Messages["ArrayRecord"]> {
   const fields = Object.entries(outputs[0] ?? {}).map(([key, { dtype, shape }]) => {
     const rows = outputs.map((output) => (dtype === "int64" ? packInt64 : packFloat32)(output[key]?.data ?? []));
     const offsets = [0];
@@ -106,11 +85,11 @@ function packRecord(outputs: Output[]): MessageInitShape<typeof ArrayRecordSchem
       data: Buffer.concat(rows),
       offsets: packInt64(offsets),
       dtype: dtype === "int64" ? DType.DTYPE_INT64 : DType.DTYPE_FLOAT32,
-      trailingShape: shape?.slice(1).map(BigInt) ?? [],
+      trailing_shape: shape?.slice(1),
     };
     return [key, field];
   });
-  return { numDatums: BigInt(outputs.length), fields: Object.fromEntries(fields) };
+  return { num_datums: outputs.length, fields: Object.fromEntries(fields) };
 }
 
 export function encodeSampleResult(result: Schemas["SampleResponse"]): Uint8Array {
@@ -120,27 +99,27 @@ export function encodeSampleResult(result: Schemas["SampleResponse"]): Uint8Arra
     target_prompt_logprobs: targets,
     prompt_alt_tokens: alternatives,
   } = result;
-  const message = create(SampleResponseSchema, {
+  return encode("SampleResponse", {
     sequences: result.sequences.map(({ stop_reason, tokens, logprobs, topk_sampled_logprobs }) => ({
-      stopReason: stop_reason === "stop" ? StopReason.STOP : StopReason.LENGTH,
+      stop_reason: stop_reason === "stop" ? StopReason.STOP_REASON_STOP : StopReason.STOP_REASON_LENGTH,
       tokens: packInt32(tokens),
-      ...(logprobs && { logprobs: packFloat32(logprobs) }),
-      ...(topk_sampled_logprobs && { topkSampledLogprobs: packTopk(topk_sampled_logprobs) }),
+      logprobs: logprobs && packFloat32(logprobs),
+      topk_sampled_logprobs: topk_sampled_logprobs && packTopk(topk_sampled_logprobs),
     })),
-    promptCacheHitTokens: result.prompt_cache_hit_tokens ?? 0,
-    ...(scores && { promptLogprobs: packFloat32(scores.map((value) => value ?? Number.NaN)) }),
-    ...(topk && { topkPromptLogprobs: packTopk(topk) }),
-    ...(targets && { targetPromptLogprobs: packTensor(targets) }),
-    ...(alternatives && {
-      promptAltTokens: { tokens: packTensor(alternatives.tokens), logprobs: packTensor(alternatives.logprobs) },
-    }),
+    prompt_cache_hit_tokens: result.prompt_cache_hit_tokens,
+    prompt_logprobs: scores && packFloat32(scores.map((value) => value ?? Number.NaN)),
+    topk_prompt_logprobs: topk && packTopk(topk),
+    target_prompt_logprobs: targets && packTensor(targets),
+    prompt_alt_tokens: alternatives && {
+      tokens: packTensor(alternatives.tokens),
+      logprobs: packTensor(alternatives.logprobs),
+    },
   });
-  return toBinary(SampleResponseSchema, message);
 }
 
-function packTopk(rows: NonNullable<Schemas["TopkLogprobs"]>): MessageInitShape<typeof TopkLogprobsSchema> {
+function packTopk(rows: NonNullable<Schemas["TopkLogprobs"]>): Draft<Messages["TopkLogprobs"]> {
   const k = rows.reduce((widest, row) => Math.max(widest, row?.length ?? 0), 1);
   const column = (part: number, padding: number): number[] =>
     rows.flatMap((row) => Array.from({ length: k }, (_, i) => row?.[i]?.[part] ?? padding));
-  return { tokenIds: packInt32(column(0, 0)), logprobs: packFloat32(column(1, PADDING)), k, length: rows.length };
+  return { token_ids: packInt32(column(0, 0)), logprobs: packFloat32(column(1, PADDING)), k, length: rows.length };
 }

@@ -45,7 +45,6 @@ export function readParams(
 ): { operation: Operation; params: object } {
   const query = [...url.searchParams].filter(([name]) => operation.parameters[name] === "query");
   if (!operation.body) return { operation, params: { ...Object.fromEntries(query), ...values } };
-  if (headers["content-encoding"]) throw new Refusal(415, "The local server takes no compressed requests.");
   if (headers["content-type"]?.includes(PROTOBUF)) return readProtobuf(operation, body);
   let json: object;
   try {

@@ -5,6 +5,7 @@ import { CONTEXT_LENGTH, MAX_SAMPLED_ENTRIES, MAX_SAMPLES, VOCAB_SIZE } from "./
 import { type Adapter, createFactors, loadFactors, merge } from "./lora.js";
 import { type Matrix, row } from "./matrix.js";
 import { createCache, forward } from "./network.js";
+import type { PrefixCache } from "./prefix.js";
 import { createRandom } from "./random.js";
 import { stopRule } from "./stop.js";
 
@@ -22,6 +23,7 @@ export interface SampleOptions extends Shaping {
   targets?: { shape: number[]; data: ArrayLike<number> } | undefined;
   /** Draws per prompt position after the first, with replacement, at the temperature and with no truncation. */
   altTokens: number;
+  prefixes?: PrefixCache | undefined;
 }
 
 /** Logprobs are the model's own, whatever the temperature and truncation. The tokens include the stop. */
@@ -34,6 +36,8 @@ export interface SampledSequence {
 
 export interface SampleResult {
   sequences: SampledSequence[];
+  /** How many positions of the prompt were not computed again. */
+  cachedTokens: number;
   promptLogprobs?: (number | null)[];
   topkPrompt?: ([number, number][] | null)[];
   /** Flat [P - 1, K]. */
@@ -41,6 +45,8 @@ export interface SampleResult {
   /** Flat [P - 1, k]. */
   altTokens?: { tokens: number[]; logprobs: number[] };
 }
+
+type Scores = Omit<SampleResult, "sequences" | "cachedTokens">;
 
 /** Adapters are immutable, so each is merged once however often it is sampled. */
 const merged = new WeakMap<Adapter, Weights>();
@@ -82,12 +88,12 @@ function checkRequest(prompt: ArrayLike<number>, maxTokens: number, options: Sam
 }
 
 /** Row `i` of `predictions` is the distribution of the prompt's token `i + 1`. */
-function scorePrompt(prompt: number[], predictions: Matrix, options: SampleOptions): Omit<SampleResult, "sequences"> {
+function scorePrompt(prompt: number[], predictions: Matrix, options: SampleOptions): Scores {
   const { topkPrompt, targets, altTokens, temperature } = options;
   const rest = prompt.slice(1);
   const score = (tokens: number[], perRow: number): number[] =>
     tokens.map((token, i) => (token < 0 ? 0 : logprobOf(row(predictions, Math.floor(i / perRow)), token)));
-  const result: Omit<SampleResult, "sequences"> = {};
+  const result: Scores = {};
   if (options.promptLogprobs) result.promptLogprobs = [null, ...score(rest, 1)];
   if (topkPrompt > 0) result.topkPrompt = [null, ...rest.map((_, i) => topTokens(row(predictions, i), topkPrompt))];
   if (targets) result.targetLogprobs = score(Array.from(targets.data), targets.data.length / rest.length);
@@ -111,7 +117,10 @@ export function sample(adapter: Adapter | undefined, prompt: ArrayLike<number>, 
   const scored = options.promptLogprobs || options.topkPrompt > 0 || options.targets || options.altTokens > 0;
   // The samples take turns with one cache: each keeps the prompt's part and overwrites the rest.
   const cache = createCache(prompt.length + maxTokens);
-  const predictions = forward(weights, prompt, cache, 0, scored ? prompt.length : 1).logprobs;
+  const wanted = scored ? prompt.length : 1;
+  const cachedTokens = options.prefixes?.fill(cache, weights, prompt, prompt.length - wanted) ?? 0;
+  const predictions = forward(weights, prompt, cache, cachedTokens, wanted).logprobs;
+  options.prefixes?.keep(cache, weights, prompt);
 
   const generate = (index: number): SampledSequence => {
     const random = createRandom(options.seed, `sample ${index}`);
@@ -131,5 +140,5 @@ export function sample(adapter: Adapter | undefined, prompt: ArrayLike<number>, 
     return sequence;
   };
   const sequences = Array.from({ length: options.numSamples }, (_, index) => generate(index));
-  return { sequences, ...scorePrompt(Array.from(prompt), predictions, options) };
+  return { sequences, cachedTokens, ...scorePrompt(Array.from(prompt), predictions, options) };
 }

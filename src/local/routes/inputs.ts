@@ -1,4 +1,5 @@
-import { type ModelInputLike, toNumbers, toTokens } from "../../runtime/wire/model-input.js";
+import { type ModelInputLike, toTokens } from "../../runtime/wire/model-input.js";
+import { toNumbers } from "../../runtime/wire/numbers.js";
 import { sizeOf, type Tensor } from "../../runtime/wire/tensor.js";
 import { notImplemented, Refusal } from "../refusal.js";
 

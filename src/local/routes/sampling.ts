@@ -10,7 +10,6 @@ import { encodeSampleResult } from "../protobuf.js";
 import { found, notImplemented, Refusal } from "../refusal.js";
 import type { Outcome } from "../state/futures.js";
 import { assertTiny, type State } from "../state/state.js";
-import type { LocalUsage } from "../state/usage.js";
 import type { Handlers } from "./handlers.js";
 import { cellsOf, densify, textTokens } from "./inputs.js";
 
@@ -51,7 +50,7 @@ export const samplingRoutes = (state: State): Handlers => ({
       // Without a seed of their own, samples differ from each other and are the same in every run of a program.
       const seed = createHash("sha256").update(`${sampler.index}:${seq_id}`).digest().readUInt32BE();
       state.futures.accept(request_id, () =>
-        generate(sampler.weights.adapter, captureSample(params) as SampleRequest, seed, state.usage),
+        generate(sampler.weights.adapter, captureSample(params) as SampleRequest, seed, state),
       )();
       const clone = Math.floor(seq_id / CLONE_BLOCK);
       const notices = sampler.notices.get(clone) ?? { cursor: 0, ids: [] };
@@ -62,7 +61,12 @@ export const samplingRoutes = (state: State): Handlers => ({
   },
 });
 
-function generate(adapter: Adapter | undefined, request: SampleRequest, seed: number, usage: LocalUsage): Outcome {
+function generate(
+  adapter: Adapter | undefined,
+  request: SampleRequest,
+  seed: number,
+  { usage, prefixes }: State,
+): Outcome {
   checkAgainstPrompt(request);
   const { sampling_params: params, target_prompt_logprobs: targets, prompt_alt_tokens_k: altTokens = 0 } = request;
   const prompt = textTokens(request.prompt);
@@ -79,6 +83,7 @@ function generate(adapter: Adapter | undefined, request: SampleRequest, seed: nu
     topkSampled: request.topk_sample_logprobs ?? 0,
     targets: targets && densify(targets, -1),
     altTokens,
+    prefixes,
   });
   const firstScored = prompt.length - (request.prompt_logprobs_last_n ?? prompt.length);
   const tail = <T>(rows: (T | null)[] | undefined): (T | null)[] | null =>
@@ -95,7 +100,7 @@ function generate(adapter: Adapter | undefined, request: SampleRequest, seed: nu
     })),
     prompt_logprobs: tail(result.promptLogprobs),
     topk_prompt_logprobs: tail(result.topkPrompt),
-    prompt_cache_hit_tokens: 0,
+    prompt_cache_hit_tokens: result.cachedTokens,
   };
   if (targets) {
     const data = cellsOf(targets).map((cell) => result.targetLogprobs?.[cell] ?? 0);
@@ -107,7 +112,8 @@ function generate(adapter: Adapter | undefined, request: SampleRequest, seed: nu
       logprobs: drawn(result.altTokens.logprobs, "float32"),
     };
   }
-  usage.prefilledTokens += prompt.length;
+  usage.cachedTokens += result.cachedTokens;
+  usage.prefilledTokens += prompt.length - result.cachedTokens;
   for (const { tokens } of result.sequences) usage.sampledTokens += tokens.length;
   return { json, protobuf: () => encodeSampleResult(json) };
 }

@@ -16,7 +16,7 @@ export interface Checkpoint {
   metadata?: Readonly<Record<string, string>> | undefined;
   /** Milliseconds since 1970. */
   savedAt: number;
-  expiresAt: number | undefined;
+  expiresAt?: number | undefined;
   public: boolean;
 }
 
@@ -29,13 +29,25 @@ export const expiryAfter = (seconds: number | null | undefined): number | undefi
 
 export const isoTime = (ms: number): string => new Date(ms).toISOString();
 
-/** The saved weights of every run, in memory. */
+const isLive = ({ expiresAt = Infinity }: Checkpoint): boolean => expiresAt > clock.date();
+
+const byPath = (all: Checkpoint[]): Map<string, Checkpoint> => new Map(all.map((entry) => [pathOf(entry), entry]));
+
+/** The saved weights of every run. Those that have expired are hidden at once, and dropped with the next change. */
 export class Checkpoints {
-  readonly #byPath = new Map<string, Checkpoint>();
+  #byPath: Map<string, Checkpoint>;
+
+  constructor(
+    saved: Checkpoint[],
+    /** Is told of each change first, and prevents it by throwing. */
+    private readonly persist?: (all: Checkpoint[]) => void,
+  ) {
+    this.#byPath = byPath(saved);
+  }
 
   /** Oldest first. */
   all(): Checkpoint[] {
-    return [...this.#byPath.keys()].flatMap((path) => this.#find(path) ?? []);
+    return [...this.#byPath.values()].filter(isLive);
   }
 
   get(path: string): Checkpoint {
@@ -49,22 +61,32 @@ export class Checkpoints {
   /** Returns its path. */
   put(content: Omit<Checkpoint, "savedAt" | "expiresAt" | "public">, ttlSeconds?: number): string {
     const path = pathOf(content);
-    this.#byPath.delete(path);
-    this.#byPath.set(path, { ...content, savedAt: clock.date(), expiresAt: expiryAfter(ttlSeconds), public: false });
+    const added = { ...content, savedAt: clock.date(), expiresAt: expiryAfter(ttlSeconds), public: false };
+    this.#commit([...this.#without(this.#find(path)), added]);
     return path;
   }
 
   change(path: string, changes: Partial<Pick<Checkpoint, "expiresAt" | "public">>): void {
-    Object.assign(this.get(path), changes);
+    const old = this.get(path);
+    this.#commit(this.all().map((entry) => (entry === old ? { ...old, ...changes } : entry)));
   }
 
   delete(path: string): void {
-    this.#byPath.delete(pathOf(this.get(path)));
+    this.#commit(this.#without(this.get(path)));
+  }
+
+  #without(unwanted: Checkpoint | undefined): Checkpoint[] {
+    return this.all().filter((entry) => entry !== unwanted);
+  }
+
+  #commit(all: Checkpoint[]): void {
+    this.persist?.(all);
+    this.#byPath = byPath(all);
   }
 
   #find(path: string): Checkpoint | undefined {
-    if ((this.#byPath.get(path)?.expiresAt ?? Infinity) <= clock.date()) this.#byPath.delete(path);
-    return this.#byPath.get(path);
+    const entry = this.#byPath.get(path);
+    return entry && isLive(entry) ? entry : undefined;
   }
 }
 

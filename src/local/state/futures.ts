@@ -96,8 +96,7 @@ function attempt(work: () => Outcome): Outcome {
     return work();
   } catch (error) {
     const refused = error instanceof ModelError || error instanceof Refusal || error instanceof TinkerError;
-    return {
-      json: refused ? { error: error.message, category: "user" } : { error: String(error), category: "server" },
-    };
+    const own = !refused || (error instanceof Refusal && error.status === 500);
+    return { json: { error: refused ? error.message : String(error), category: own ? "server" : "user" } };
   }
 }

@@ -1,7 +1,8 @@
 import type { Input, Schemas } from "../../generated/client.js";
 import { clock } from "../../runtime/async/clock.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
-import type { Adapter, Trainer } from "../model/index.js";
+import type { Store } from "../disk/store.js";
+import { type Adapter, PrefixCache, type Trainer } from "../model/index.js";
 import { found, Refusal } from "../refusal.js";
 import { Checkpoints } from "./checkpoints.js";
 import { Futures } from "./futures.js";
@@ -20,7 +21,7 @@ export interface Run {
   id: string;
   session: Session | undefined;
   rank: number;
-  metadata: Labels | undefined;
+  metadata?: Labels | undefined;
   usedAt: number;
 }
 
@@ -52,10 +53,17 @@ export class State {
   readonly runs = new Map<string, Run>();
   readonly models = new Map<string, Model>();
   readonly samplers = new Map<string, Sampler>();
-  readonly checkpoints = new Checkpoints();
+  readonly checkpoints: Checkpoints;
   readonly futures = new Futures();
+  readonly prefixes = new PrefixCache();
   readonly usage = noUsage();
   readonly #replies = new Map<string, { digest: string; reply: unknown }>();
+
+  constructor(store?: Store) {
+    const { runs = [], checkpoints = [] } = store?.open() ?? {};
+    for (const run of runs) this.runs.set(run.id, { ...run, session: undefined });
+    this.checkpoints = new Checkpoints(checkpoints, store && ((all) => store.write(all, this.runs.values())));
+  }
 
   /** The session, which has to be open. */
   session(id: string): Session {

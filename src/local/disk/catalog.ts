@@ -1,0 +1,87 @@
+import type { Schema } from "../../generated/client.js";
+import { messageOf } from "../../runtime/errors.js";
+import { findMismatch, isRecord } from "../../runtime/schema.js";
+import type { LoraConfig } from "../model/index.js";
+import type { Checkpoint } from "../state/checkpoints.js";
+import type { Run } from "../state/state.js";
+
+const FORMAT = "tinkex-local";
+const VERSION = 1;
+
+export const TENSOR_FILE = "[\\da-f-]{36}\\.safetensors";
+
+export interface StoredFile {
+  file: string;
+  sha256: string;
+}
+
+export interface Entry extends Omit<Checkpoint, "adapter" | "optimizer"> {
+  adapter: StoredFile & { config: LoraConfig };
+  optimizer?: (StoredFile & { step: number }) | undefined;
+}
+
+/** What `index.json` holds. Both lists have the oldest first. */
+export interface Catalog {
+  runs: Omit<Run, "session">[];
+  checkpoints: Entry[];
+}
+
+const object = (required: Record<string, Schema>, optional: Record<string, Schema> = {}): Schema => ({
+  type: ["object"],
+  properties: { ...required, ...optional },
+  required: Object.keys(required),
+});
+const text: Schema = { type: ["string"] };
+const flag: Schema = { type: ["boolean"] };
+const whole: Schema = { type: ["integer"] };
+const time: Schema = { type: ["number"], minimum: 0, maximum: 8.64e15 };
+const metadata: Schema = { type: ["object"], additionalProperties: text };
+const stored = { file: { ...text, pattern: `^${TENSOR_FILE}$` }, sha256: text };
+const config = object({ rank: whole, seed: whole, train_attn: flag, train_mlp: flag, train_unembed: flag });
+
+const CATALOG = object({
+  runs: { type: ["array"], items: object({ id: text, rank: whole, usedAt: time }, { metadata }) },
+  checkpoints: {
+    type: ["array"],
+    items: object(
+      {
+        run: text,
+        kind: { enum: ["weights", "sampler_weights", "external_weights"] },
+        name: text,
+        savedAt: time,
+        public: flag,
+        adapter: object({ ...stored, config }),
+      },
+      { expiresAt: time, metadata, optimizer: object({ ...stored, step: whole }) },
+    ),
+  },
+});
+
+/** Refuses to write what it could not read back, since that would lock every checkpoint away. */
+export function writeCatalog(catalog: Catalog): string {
+  const json = `${JSON.stringify({ format: FORMAT, version: VERSION, ...catalog }, null, 2)}\n`;
+  readCatalog(Buffer.from(json));
+  return json;
+}
+
+export function readCatalog(bytes: Uint8Array): Catalog {
+  const damaged = (why: string): Error => new Error(`index.json is damaged (${why}). Mend it, or restore a backup`);
+  let json: unknown;
+  try {
+    json = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
+  } catch (error) {
+    throw damaged(`it is not JSON in UTF-8: ${messageOf(error)}`);
+  }
+  const { format, version, ...rest } = isRecord(json) ? json : ({} as Record<string, unknown>);
+  if (format !== FORMAT) throw new Error("its index.json is not a local server's. Choose another directory");
+  if (typeof version === "number" && version > VERSION)
+    throw new Error(`it has format version ${version}, and this tinkex reads version ${VERSION}. Upgrade tinkex`);
+  if (version !== VERSION) throw damaged(`its version is ${JSON.stringify(version)}`);
+  const found = findMismatch(CATALOG, rest, "request");
+  if (found) throw damaged(`index${found.at} ${found.problem}`);
+  const catalog = rest as unknown as Catalog;
+  const runs = new Set(catalog.runs.map(({ id }) => id));
+  const stray = catalog.checkpoints.find(({ run }) => !runs.has(run));
+  if (stray) throw damaged(`it does not list the run ${stray.run}`);
+  return catalog;
+}

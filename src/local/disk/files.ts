@@ -1,0 +1,37 @@
+import { closeSync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+
+export const UNFINISHED = ".tmp";
+
+function flushed(path: string, flags: string, write?: (descriptor: number) => void): void {
+  const descriptor = openSync(path, flags);
+  try {
+    write?.(descriptor);
+    fsyncSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+/** After a crash or a power cut, the path holds either what it held before or all of `content`. */
+export function writeAtomically(path: string, content: Uint8Array | string, temporary = path + UNFINISHED): void {
+  try {
+    flushed(temporary, "w", (descriptor) => writeFileSync(descriptor, content));
+    renameSync(temporary, path);
+  } catch (error) {
+    discard(temporary);
+    throw error;
+  }
+  try {
+    flushed(dirname(path), "r");
+  } catch {
+    // Windows and some network file systems cannot flush a directory.
+  }
+}
+
+/** Removes a file that nothing refers to. One that stays does no harm, so this never fails. */
+export function discard(path: string): void {
+  try {
+    rmSync(path, { force: true });
+  } catch {}
+}

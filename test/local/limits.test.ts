@@ -1,0 +1,47 @@
+import zlib from "node:zlib";
+import { startLocalServer } from "tinkex/local";
+import { expect, test } from "vitest";
+import { failure } from "../support/clients.js";
+
+const SESSION = { tags: [], user_metadata: {}, sdk_version: "0.39.0", type: "create_session" };
+const session = (padding = 0) => Buffer.from(JSON.stringify(SESSION) + " ".repeat(padding));
+
+async function post({ baseUrl, apiKey }, body, encoding) {
+  const headers = { "x-api-key": apiKey, ...(encoding && { "content-encoding": encoding }) };
+  const reply = await fetch(`${baseUrl}/api/v1/create_session`, { method: "POST", headers, body, duplex: "half" });
+  await reply.arrayBuffer();
+  return reply.status;
+}
+
+test("maxBodyBytes is exact, and holds for a body of unstated length", async () => {
+  await using server = await startLocalServer({ maxBodyBytes: session(10).length });
+  expect(await post(server, session(10))).toBe(200);
+  expect(await post(server, session(11))).toBe(413);
+  expect(await post(server, new Blob([session(11)]).stream())).toBe(413);
+});
+
+test("zstd is taken where Node has it, within the limit, and other encodings nowhere", async () => {
+  await using server = await startLocalServer({ maxBodyBytes: 1000 });
+  expect(await post(server, zlib.gzipSync(session()), "gzip")).toBe(415);
+  expect(await post(server, session(), "identity")).toBe(200);
+  const compress = zlib.zstdCompressSync ?? ((bytes) => bytes.subarray(0, 100));
+  const twice = Buffer.concat([compress(session()), compress(session())]);
+  const bodies = [
+    compress(session()),
+    compress(session(10 ** 6)),
+    session(),
+    compress(session(900)).subarray(0, -1),
+    twice,
+  ];
+  expect(await Promise.all(bodies.map((body) => post(server, body, "zstd")))).toEqual(
+    zlib.zstdCompressSync ? [200, 413, 400, 400, 400] : [415, 415, 415, 415, 415],
+  );
+});
+
+test("it listens on loopback unless given a host, and an empty host is not taken for every address", async () => {
+  await using usual = await startLocalServer();
+  expect(usual.baseUrl).toMatch(/^http:\/\/127\.0\.0\.1:\d+$/);
+  await using named = await startLocalServer({ host: "localhost" });
+  expect(await post(named, session())).toBe(200);
+  expect((await failure(startLocalServer({ host: "" }))).message).toMatch(/options\.host is empty/);
+});

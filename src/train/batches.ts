@@ -1,0 +1,51 @@
+import { createHash } from "node:crypto";
+import { assertValid } from "../runtime/schema.js";
+import { COUNT, FLAG, fields, POSITIVE } from "./check.js";
+
+/** How rows are dealt into batches. */
+export interface BatchOrder {
+  /** The number of rows. */
+  length: number;
+  /** The rows in a batch. An epoch's last batch has those that are left. */
+  batchSize: number;
+  /** Fixes the order. Defaults to 0. */
+  seed?: number | undefined;
+  /** False keeps the rows in their own order. */
+  shuffle?: boolean | undefined;
+}
+
+const ORDER = fields({ length: POSITIVE, batchSize: POSITIVE, seed: COUNT, shuffle: FLAG }, ["length", "batchSize"]);
+
+/** Bytes that depend on nothing but `key`. A resumed run relies on these, so they can never change. */
+export const seededBytes = (key: readonly unknown[], outputLength: number): Buffer =>
+  createHash("shake128", { outputLength }).update(key.join(":")).digest();
+
+/**
+ * Returns the function that gives the row indices of a step, counted from 1. Each epoch has every row once, in an order
+ * of its own. The answer depends on the step alone, so a resumed run needs no other state.
+ */
+export function batchOrder(params: BatchOrder): (step: number) => number[] {
+  assertValid(ORDER, params, "");
+  const { length, batchSize, seed = 0, shuffle = true } = params;
+  const perEpoch = Math.ceil(length / batchSize);
+  let current: { epoch: number; order: Uint32Array } | undefined;
+
+  function orderOf(epoch: number): Uint32Array {
+    const order = new Uint32Array(length).map((_, i) => i);
+    if (!shuffle) return order;
+    const random = seededBytes([seed, epoch], 6 * length);
+    for (let i = length - 1; i > 0; i--) {
+      const j = random.readUIntLE(6 * i, 6) % (i + 1);
+      [order[i], order[j]] = [order[j] as number, order[i] as number];
+    }
+    return order;
+  }
+
+  return (step) => {
+    assertValid(POSITIVE, step, "step");
+    const epoch = Math.floor((step - 1) / perEpoch);
+    if (current?.epoch !== epoch) current = { epoch, order: orderOf(epoch) };
+    const start = ((step - 1) % perEpoch) * batchSize;
+    return Array.from(current.order.subarray(start, start + batchSize));
+  };
+}

@@ -1,0 +1,40 @@
+import { invalid } from "../runtime/errors.js";
+import { assertValid } from "../runtime/schema.js";
+
+export type Schema = Parameters<typeof assertValid>[0];
+
+export const COUNT: Schema = { type: ["integer"], minimum: 0 };
+export const POSITIVE: Schema = { type: ["integer"], minimum: 1 };
+export const AMOUNT: Schema = { type: ["number"], minimum: 0 };
+export const TEXT: Schema = { type: ["string"], minLength: 1 };
+export const FLAG: Schema = { type: ["boolean"] };
+export const NUMBERS: Schema = { type: ["array"], items: { type: ["number"] } };
+
+/** An object with these fields and no others. */
+export const fields = (properties: Record<string, Schema>, required: string[] = []): Schema => ({
+  type: ["object"],
+  properties,
+  required,
+});
+
+export function assertFunction(value: unknown, name: string): void {
+  if (value !== undefined && typeof value !== "function") throw invalid(`${name} has to be a function.`);
+}
+
+/** The last argument of whatever can be aborted. */
+export interface AbortOptions {
+  /** Makes the call reject with the signal's reason. A loop first finishes the steps that it has sent, and saves. */
+  signal?: AbortSignal | undefined;
+}
+
+export function signalOf(options: AbortOptions): AbortSignal | undefined {
+  assertValid(fields({ signal: {} }), options, "options");
+  const { signal } = options;
+  if (signal !== undefined && !(signal instanceof AbortSignal)) throw invalid("signal has to be an AbortSignal.");
+  signal?.throwIfAborted();
+  return signal;
+}
+
+export const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
+
+export const mean = (values: readonly number[]): number => sum(values) / (values.length || 1);

@@ -1,0 +1,59 @@
+import { ModelInput } from "../../index.js";
+import { invalid } from "../../runtime/errors.js";
+import { assertValid } from "../../runtime/schema.js";
+import { COUNT, fields, NUMBERS, type Schema } from "../check.js";
+import { positions } from "./shift.js";
+
+/** One call of a sampler, as in `{ prompt, sequence: result.sequences[0] }`. */
+export interface Turn {
+  prompt: ModelInput;
+  sequence: {
+    tokens: number[];
+    logprobs?: number[] | null | undefined;
+    sequence_id?: string | null | undefined;
+  };
+}
+
+/** What a policy read and wrote in one attempt at a problem. It may have fields of your own. */
+export interface Episode {
+  turns: readonly Turn[];
+}
+
+/** Turns that extend one another, as one sequence. */
+export interface Thread {
+  whole: ModelInput;
+  /** Each turn's place in the episode, and the position of its first sampled token. */
+  parts: { index: number; start: number; logprobs: number[]; id: string | null | undefined }[];
+}
+
+const open = (properties: Record<string, Schema>): Schema => ({
+  ...fields(properties, Object.keys(properties)),
+  additionalProperties: true,
+});
+const SEQUENCE = open({ tokens: { type: ["array"], items: COUNT }, logprobs: NUMBERS });
+const EPISODE = open({
+  turns: { type: ["array"], items: open({ prompt: { $ref: "ModelInput" }, sequence: SEQUENCE }) },
+});
+
+/** Checks an episode, and joins each turn to an earlier one whose prompt and reply its own prompt begins with. */
+export function threadsOf(episode: Episode): Thread[] {
+  assertValid(EPISODE, episode, "episode");
+  const threads: (Thread & { seen: (number | string)[] })[] = [];
+  for (const [index, { prompt, sequence }] of episode.turns.entries()) {
+    const { tokens, sequence_id: id } = sequence;
+    const logprobs = sequence.logprobs as number[];
+    const name = `episode.turns[${index}]`;
+    if (logprobs.length !== tokens.length) {
+      throw invalid(`${name}.sequence has ${tokens.length} tokens and ${logprobs.length} logprobs.`);
+    }
+    const read = positions(prompt, (chunk) => JSON.stringify(chunk));
+    if (read.length === 0) throw invalid(`${name}.prompt is empty.`);
+    if (tokens.length === 0) continue;
+    const part = { index, start: read.length, logprobs, id };
+    const grown = { whole: ModelInput.concat(prompt, ModelInput.fromTokens(tokens)), seen: [...read, ...tokens] };
+    const thread = threads.findLast(({ seen }) => seen.every((token, i) => token === read[i]));
+    if (thread) Object.assign(thread, grown).parts.push(part);
+    else threads.push({ ...grown, parts: [part] });
+  }
+  return threads;
+}

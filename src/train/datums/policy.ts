@@ -1,0 +1,73 @@
+import { ModelInput } from "../../index.js";
+import { invalid } from "../../runtime/errors.js";
+import { assertValid } from "../../runtime/schema.js";
+import { FLAG, fields, mean, NUMBERS } from "../check.js";
+import { type Episode, type Thread, threadsOf } from "./episode.js";
+import { type ListDatum, shift, sliceSpans } from "./shift.js";
+
+/** A datum for `importance_sampling`, `ppo`, `cispo` and `dro`. */
+export type PolicyDatum = ListDatum<"logprobs" | "advantages">;
+
+/** How an episode is to be trained. */
+export interface PolicyGradientOptions {
+  /** One number for all sampled tokens, or a list for each turn with a number for each of its sampled tokens. */
+  advantage: number | readonly (readonly number[])[];
+  /**
+   * Whether a datum names the samples that it came from, where all of them have a `sequence_id`. That needs protobuf,
+   * and samples from the same `ServiceClient`. Defaults to true.
+   */
+  provenance?: boolean | undefined;
+}
+
+const OPTIONS = fields(
+  { advantage: { anyOf: [{ type: ["number"] }, { ...NUMBERS, items: NUMBERS }] }, provenance: FLAG },
+  ["advantage"],
+);
+
+/**
+ * Datums that train an episode's sampled tokens, exactly as they were sampled. Turns that extend one another share a
+ * datum. Every other position has the advantage 0.
+ */
+export function policyGradientDatums(episode: Episode, options: PolicyGradientOptions): PolicyDatum[] {
+  assertValid(OPTIONS, options, "");
+  const { advantage, provenance = true } = options;
+  return threadsOf(episode).map((thread) => {
+    const { model_input, target_tokens } = shift(thread.whole);
+    const [logprobs, advantages] = [target_tokens.map(() => 0), target_tokens.map(() => 0)];
+    for (const { index, start, logprobs: sampled } of thread.parts) {
+      const own = typeof advantage === "number" ? sampled.map(() => advantage) : advantage[index];
+      if (own?.length !== sampled.length) {
+        throw invalid(`advantage[${index}] needs one number for each of that turn's ${sampled.length} sampled tokens.`);
+      }
+      for (const [i, logprob] of sampled.entries()) {
+        logprobs[start - 1 + i] = logprob;
+        advantages[start - 1 + i] = own[i] as number;
+      }
+    }
+    return { model_input, loss_fn_inputs: { target_tokens, logprobs, advantages }, ...(provenance && spansOf(thread)) };
+  });
+}
+
+function spansOf({ whole, parts }: Thread): Pick<PolicyDatum, "model_input_spans" | "loss_fn_input_spans"> {
+  if (!parts.every(({ id }) => id)) return {};
+  let covered = 0;
+  const spans = parts.flatMap(({ start, logprobs: { length }, id }) => {
+    const [offset, sequence_id] = [covered, id as string];
+    covered = start + length;
+    return [
+      { type: "prompt_tokens", sequence_id, offset, length: start - offset } as const,
+      { type: "sampled_tokens", sequence_id, offset: 0, length } as const,
+    ];
+  });
+  const length = ModelInput.length(whole);
+  return { model_input_spans: sliceSpans(spans, 0, length - 1), loss_fn_input_spans: sliceSpans(spans, 1, length) };
+}
+
+/** Each reward less the mean of its group, the episodes of one problem. Equal rewards give exact zeros. */
+export function groupAdvantages(rewards: readonly number[]): number[] {
+  assertValid(NUMBERS, rewards, "rewards");
+  // The mean of three times 0.1 is not 0.1, and Adam would scale that residue up to a full step.
+  const offsets = Array.from(rewards, (reward) => reward - (rewards[0] as number));
+  const centre = mean(offsets);
+  return offsets.map((offset) => offset - centre);
+}

@@ -1,0 +1,94 @@
+import type { ChatMessage, ChatTool, Renderer } from "../../chat/index.js";
+import { assertValid } from "../../runtime/schema.js";
+import { fields, mean, NUMBERS, type Schema } from "../check.js";
+import { assertAligned, type SupervisedDatum, supervisedDatum, weightedSum } from "./supervised.js";
+
+/** A better and a worse continuation of one prompt. A side of several assistant messages may take several datums. */
+export interface PreferencePair {
+  chosen: SupervisedDatum[];
+  rejected: SupervisedDatum[];
+}
+
+interface Comparison {
+  messages: readonly ChatMessage[];
+  chosen: readonly ChatMessage[];
+  rejected: readonly ChatMessage[];
+  tools?: readonly ChatTool[] | undefined;
+}
+
+/** What DPO compares. */
+export interface DpoLossParams {
+  pairs: readonly PreferencePair[];
+  /** From `referenceLogprobs`, for the datums of `pairs` in order, each pair's chosen before its rejected. */
+  reference: readonly (readonly number[])[];
+  /** The higher, the closer the model is held to the reference. Defaults to 0.1. */
+  beta?: number | undefined;
+}
+
+/** The mean loss over pairs, its gradients, the mean of `beta` times their log-ratio gap, and the share above 0. */
+interface DpoOutput {
+  loss: number;
+  gradients: number[][];
+  metrics: { margin: number; accuracy: number };
+}
+
+export const BETA: Schema = { type: ["number"], exclusiveMinimum: 0 };
+export const DEFAULT_BETA = 0.1;
+
+const LIST: Schema = { type: ["array"], minItems: 1 };
+const MESSAGES: Schema = { ...LIST, items: { type: ["object"] } };
+const SIDES = ["chosen", "rejected"];
+const ROW = fields({ messages: MESSAGES, chosen: MESSAGES, rejected: MESSAGES, tools: {} }, ["messages", ...SIDES]);
+const PAIRS: Schema = { ...LIST, items: fields({ chosen: LIST, rejected: LIST }, SIDES) };
+const LOSS = fields({ pairs: PAIRS, reference: { ...LIST, items: NUMBERS }, beta: BETA }, ["pairs", "reference"]);
+
+/** Renders both continuations of a prompt. Only their own assistant messages weigh anything. */
+export function preferencePair(renderer: Renderer, row: Comparison): PreferencePair {
+  assertValid(ROW, row, "row");
+  const prompt = row.messages.map((turn): ChatMessage => (turn.role === "assistant" ? { ...turn, weight: 0 } : turn));
+  const side = (reply: readonly ChatMessage[]): SupervisedDatum[] =>
+    renderer.examples([...prompt, ...reply], { tools: row.tools, trainOn: "all" }).map(supervisedDatum);
+  return { chosen: side(row.chosen), rejected: side(row.rejected) };
+}
+
+export const datumsOf = (pairs: readonly PreferencePair[]): SupervisedDatum[] =>
+  pairs.flatMap(({ chosen, rejected }) => [...chosen, ...rejected]);
+
+/**
+ * The loss of Direct Preference Optimization, for `forwardBackwardCustom`.
+ *
+ * @example
+ * const data = pairs.flatMap(({ chosen, rejected }) => [...chosen, ...rejected]);
+ * const reference = await referenceLogprobs(sampler, data);
+ * await training.forwardBackwardCustom({ data, loss: dpoLoss({ pairs, reference }) });
+ */
+export function dpoLoss(params: DpoLossParams): (logprobs: readonly (readonly number[])[]) => DpoOutput {
+  assertValid(LOSS, params, "");
+  const { pairs, reference, beta = DEFAULT_BETA } = params;
+  const data = datumsOf(pairs);
+  assertAligned(reference, data, "reference");
+  const terms = pairs.flatMap(({ chosen, rejected }, pair) =>
+    [...chosen, ...rejected].map(({ loss_fn_inputs: { weights } }, i) => ({
+      pair,
+      weights,
+      scale: i < chosen.length ? beta : -beta,
+    })),
+  );
+  return (logprobs) => {
+    assertAligned(logprobs, data, "logprobs");
+    const margins = pairs.map(() => 0);
+    for (const [i, { pair, weights, scale }] of terms.entries()) {
+      const logRatio = weightedSum(logprobs[i] ?? [], weights) - weightedSum(reference[i] ?? [], weights);
+      margins[pair] = (margins[pair] as number) + scale * logRatio;
+    }
+    return {
+      // This form of -log sigmoid does not overflow.
+      loss: mean(margins.map((margin) => Math.max(-margin, 0) + Math.log1p(Math.exp(-Math.abs(margin))))),
+      gradients: terms.map(({ pair, weights, scale }) => {
+        const slope = -scale / (1 + Math.exp(margins[pair] as number)) / pairs.length;
+        return weights.map((weight) => weight * slope);
+      }),
+      metrics: { margin: mean(margins), accuracy: mean(margins.map((margin) => Number(margin > 0))) },
+    };
+  };
+}

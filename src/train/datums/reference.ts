@@ -1,0 +1,57 @@
+import { ModelInput, type SamplingClient, TinkerError } from "../../index.js";
+import { type AbortOptions, signalOf } from "../check.js";
+import { type Episode, threadsOf } from "./episode.js";
+import type { ListDatum } from "./shift.js";
+
+type Scorer = Pick<SamplingClient, "computeLogprobs">;
+
+/** The logprob of each token after the first. Only those that are `needed` have to be there. */
+async function score(
+  sampler: Scorer,
+  prompt: ModelInput,
+  needed: (target: number) => boolean,
+  signal: AbortSignal | undefined,
+): Promise<number[]> {
+  const logprobs = await sampler.computeLogprobs({ prompt }, { signal });
+  return logprobs.slice(1).map((logprob, i) => {
+    if (Number.isFinite(logprob)) return logprob as number;
+    if (!needed(i)) return 0;
+    const message = `The reference model gave ${logprob} as the logprob of token ${i + 1}, which is trained.`;
+    throw new TinkerError(message, { code: "invalid_response", category: "server" });
+  });
+}
+
+/** A fixed model's logprob for each target of each datum, as `dpoLoss` takes them. */
+export async function referenceLogprobs(
+  reference: Scorer,
+  data: readonly ListDatum<"weights">[],
+  options: AbortOptions = {},
+): Promise<number[][]> {
+  const signal = signalOf(options);
+  return Promise.all(
+    data.map(({ model_input, loss_fn_inputs: { target_tokens, weights } }) => {
+      const whole = ModelInput.concat(model_input, ModelInput.fromTokens(target_tokens.slice(-1)));
+      return score(reference, whole, (i) => weights[i] !== 0, signal);
+    }),
+  );
+}
+
+/**
+ * For each turn and sampled token, the policy's logprob less that of a reference or teacher with the same tokenizer.
+ * Their mean estimates the KL divergence of the policy from it. Subtract them from the advantage to move towards it.
+ */
+export async function episodeKl(reference: Scorer, episode: Episode, options: AbortOptions = {}): Promise<number[][]> {
+  const signal = signalOf(options);
+  const threads = threadsOf(episode);
+  const kl = episode.turns.map((): number[] => []);
+  await Promise.all(
+    threads.map(async ({ whole, parts }) => {
+      const sampled = (i: number): boolean => parts.some(({ start, logprobs }) => i + 1 - start in logprobs);
+      const theirs = await score(reference, whole, sampled, signal);
+      for (const { index, start, logprobs } of parts) {
+        kl[index] = Array.from(logprobs, (logprob, i) => logprob - (theirs[start - 1 + i] as number));
+      }
+    }),
+  );
+  return kl;
+}

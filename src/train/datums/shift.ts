@@ -1,0 +1,57 @@
+import { type Datum, ModelInput } from "../../index.js";
+import { invalid } from "../../runtime/errors.js";
+import { sum } from "../check.js";
+
+/** A datum whose loss inputs are plain lists, with one number for each position. */
+export type ListDatum<Key extends string = never> = Omit<Datum, "model_input" | "loss_fn_inputs"> & {
+  model_input: ModelInput;
+  loss_fn_inputs: Record<"target_tokens" | Key, number[]>;
+};
+
+type Spans = NonNullable<Datum["model_input_spans"]>;
+
+const lengthOf = (chunk: ModelInput["chunks"][number]): number => ModelInput.length({ chunks: [chunk] });
+
+export const tokenCount = (datums: readonly ListDatum[]): number =>
+  sum(datums.map((datum) => datum.loss_fn_inputs.target_tokens.length));
+
+/** The token at each position. An image or a sound fills its positions with `filler`. */
+export const positions = <T>(input: ModelInput, filler: (chunk: object) => T): (number | T)[] =>
+  input.chunks.flatMap((chunk): (number | T)[] =>
+    chunk.type === "encoded_text" ? Array.from(chunk.tokens) : Array(lengthOf(chunk)).fill(filler(chunk)),
+  );
+
+/** The first `length` positions, or fewer where that would split an image or a sound. */
+export function head(input: ModelInput, length: number): ModelInput {
+  const chunks: ModelInput["chunks"] = [];
+  let left = length;
+  for (const chunk of input.chunks) {
+    const kept = chunk.type === "encoded_text" ? { ...chunk, tokens: Array.from(chunk.tokens).slice(0, left) } : chunk;
+    const size = lengthOf(kept);
+    if (size > left) break;
+    if (size > 0) chunks.push(kept);
+    left -= size;
+  }
+  return { chunks };
+}
+
+/** Splits a sequence into what the model reads and the token that follows each position. */
+export function shift(whole: ModelInput): { model_input: ModelInput; target_tokens: number[] } {
+  const tokens = positions(whole, () => 0);
+  if (tokens.length < 2) throw invalid("An example needs at least two tokens: one to read and one to predict.");
+  if (whole.chunks.findLast((chunk) => lengthOf(chunk) > 0)?.type !== "encoded_text") {
+    throw invalid("An example has to end in text, because an image or a sound cannot be predicted.");
+  }
+  return { model_input: head(whole, tokens.length - 1), target_tokens: tokens.slice(1) };
+}
+
+/** The spans that cover the positions from `start` up to `end`, without empty ones. */
+export function sliceSpans(spans: Spans, start: number, end: number): Spans {
+  let at = 0;
+  return spans.flatMap((span) => {
+    const skipped = Math.max(0, start - at);
+    const length = Math.min(span.length, end - at) - skipped;
+    at += span.length;
+    return length > 0 ? [{ ...span, offset: span.offset + skipped, length }] : [];
+  });
+}

@@ -1,0 +1,22 @@
+export { type BatchOrder, batchOrder } from "./batches.js";
+export * from "./data/index.js";
+export type { Episode, Turn } from "./datums/episode.js";
+export { type LengthLimit, limitLength } from "./datums/length.js";
+export {
+  groupAdvantages,
+  type PolicyDatum,
+  type PolicyGradientOptions,
+  policyGradientDatums,
+} from "./datums/policy.js";
+export { type DpoLossParams, dpoLoss, type PreferencePair, preferencePair } from "./datums/preference.js";
+export { episodeKl, referenceLogprobs } from "./datums/reference.js";
+export { meanNll, type SupervisedDatum, supervisedDatum } from "./datums/supervised.js";
+export type { ReferenceModel } from "./loops/checkpoints.js";
+export { type DpoParams, trainDpo } from "./loops/dpo.js";
+export type { RolloutContext } from "./loops/episodes.js";
+export { type RlParams, trainRl } from "./loops/rl.js";
+export { type DatasetSize, measureDataset } from "./loops/rows.js";
+export { type SupervisedParams, trainSupervised } from "./loops/supervised.js";
+export type { StepMetrics, TrainingEvent, TrainingResult } from "./loops/types.js";
+export { openRunDirectory, type RunDirectory, type RunDirectoryParams } from "./run/directory.js";
+export { learningRateAt, type Schedule } from "./schedule.js";

@@ -1,0 +1,105 @@
+import { TinkerError } from "../../index.js";
+import { reword } from "../../runtime/errors.js";
+import { batchOrder } from "../batches.js";
+import { learningRateAt } from "../schedule.js";
+import { commit, saveLasting, saveRolling } from "./checkpoints.js";
+import type { Recipe, Run, Work } from "./run.js";
+
+/** After a failure the server may be waiting for a lost request, and would never get to the save. */
+const RESCUE_MS = 600_000;
+
+/** Takes a run from its checkpoint to a lasting save, or throws. */
+export async function runSteps(run: Run, recipe: Recipe): Promise<void> {
+  const { params, directory, budget, signal } = run;
+  const { batchSize, seed, shuffle, epochs = 1, steps = epochs * Math.ceil(recipe.length / batchSize) } = params;
+  const rowsOf = batchOrder({ length: recipe.length, batchSize, seed, shuffle });
+  let step = directory.checkpoint?.step ?? 0;
+  let evaluated = directory.state.evaluated ?? false;
+  /** Resolves once every step sent so far has succeeded and is recorded. */
+  let recorded = Promise.resolve();
+  let stopped: { cause: unknown } | undefined;
+  run.steps = steps;
+  run.emit(step, { type: "start", dataset: recipe.dataset });
+
+  try {
+    for (;;) {
+      if (recipe.evaluate && !evaluated && (step % params.evalEvery === 0 || step === steps)) {
+        await recorded;
+        signal.throwIfAborted();
+        const metrics = await recipe.evaluate(step);
+        await directory.log({ type: "eval", step, ...metrics });
+        evaluated = true;
+        run.emit(step, { type: "eval", metrics });
+      }
+      if (step === steps) break;
+      signal.throwIfAborted();
+      const work = await recipe.prepare(rowsOf(step + 1), step + 1);
+      const earlier = recorded;
+      recorded = launch(run, work, step + 1, earlier);
+      recorded.catch(run.stop);
+      [step, evaluated] = [step + 1, false];
+      // The server has this step to go on with, while the one before is collected and the next is prepared.
+      await earlier;
+    }
+  } catch (cause) {
+    stopped = { cause };
+  }
+
+  // If a step has failed, the weights are in doubt, and nothing more is saved.
+  await recorded.catch((error: unknown) => {
+    throw withAdvice(run, error);
+  });
+  if (!stopped || (stopped.cause === budget.refusal && budget.refusal && step > 0)) {
+    const { ending, referencePath } = directory.state;
+    const same = stopped && ending && directory.checkpoint?.step === step && directory.checkpoint.path;
+    const save = same
+      ? { path: same, state: { expires: undefined, ending: { ...ending, exhaustedBudget: budget.limit } } }
+      : await saveLasting(run, step, steps, !stopped);
+    await commit(run, step, save, evaluated);
+    if (!stopped && referencePath) await params.service.rest.deleteCheckpoint({ path: referencePath }).catch(() => {});
+    return;
+  }
+  if (signal.aborted) {
+    await keep(run, step, evaluated);
+    throw signal.reason;
+  }
+  await keep(run, step, evaluated, AbortSignal.timeout(RESCUE_MS)).catch(() => {});
+  throw stopped.cause;
+}
+
+/** Sends a step, and its checkpoint if one is due. Both are recorded only after all that came before has succeeded. */
+function launch(run: Run, work: Work, step: number, earlier: Promise<void>): Promise<void> {
+  const { training, directory, steps } = run;
+  const { learning_rate: peak, schedule, warmupSteps, adam, checkpointEvery } = run.params;
+  const learning_rate = learningRateAt(step, { learning_rate: peak, schedule, warmupSteps, steps });
+  const results = Promise.all(work.send ? [work.send(), training.optimStep({ ...adam, learning_rate })] : []);
+  const save = step % checkpointEvery === 0 && step < steps ? saveRolling(run, step) : undefined;
+  // If an earlier step fails, that is what the caller hears, and these are never awaited.
+  for (const promise of [results, save]) promise?.catch(() => {});
+  return earlier.then(async () => {
+    const metrics = { ...work.metrics((await results)[0] as never), tokens: work.tokens, learning_rate };
+    if (!Number.isFinite(metrics.loss)) {
+      const message = `The loss of step ${step} is ${metrics.loss}. The run has diverged, and may need a lower learning_rate.`;
+      throw new TinkerError(message, { code: "request_failed" });
+    }
+    await directory.log({ type: "step", step, ...metrics });
+    run.emit(step, { type: "step", metrics });
+    if (save) await commit(run, step, await save, false);
+  });
+}
+
+/** Saves an interrupted run where it stands. */
+async function keep(run: Run, step: number, evaluated: boolean, signal?: AbortSignal): Promise<void> {
+  const { checkpoint, state } = run.directory;
+  if (checkpoint?.step === step) await run.directory.commit(checkpoint, { evaluated, tokensSpent: run.budget.spent });
+  else if (step > 0) await commit(run, step, await saveRolling(run, step, signal), evaluated);
+  else if (run.budget.spent > (state.tokensSpent ?? 0)) await run.budget.save();
+}
+
+function withAdvice({ params, directory }: Run, error: unknown): unknown {
+  if (!(error instanceof TinkerError)) return error;
+  const standing = `The run in ${params.directory} is recorded up to step ${directory.checkpoint?.step ?? 0}`;
+  // The client's own advice is for those who hold it, and may name a checkpoint that has been replaced.
+  const [cause] = error.message.split(" The accumulated gradients are in doubt");
+  return reword(error, `${cause} ${standing}, and goes on from there when it is run again.`);
+}

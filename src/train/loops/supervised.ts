@@ -1,0 +1,33 @@
+import type { ForwardBackwardOutput } from "../../index.js";
+import { type AbortOptions, fields, signalOf, sum } from "../check.js";
+import { meanNll } from "../datums/supervised.js";
+import { type DatasetLoopParams, trainOnDataset } from "./offline.js";
+import { resolveParams } from "./params.js";
+import { type RowRendering, TRAIN_ON } from "./rows.js";
+import type { TrainingResult } from "./types.js";
+
+/** A supervised run. */
+export interface SupervisedParams extends DatasetLoopParams, Pick<RowRendering, "trainOn"> {}
+
+const OWN = fields({ data: {}, evalData: {}, trainOn: TRAIN_ON }, ["data"]);
+
+/** Trains a model to write the assistant's messages of a dataset. Called again with the same directory, it resumes. */
+export async function trainSupervised(params: SupervisedParams, options: AbortOptions = {}): Promise<TrainingResult> {
+  const resolved = resolveParams(params, OWN, 1e-4);
+  const settings = { kind: "supervised", trainOn: params.trainOn ?? "all" } as const;
+  return trainOnDataset(resolved, settings, signalOf(options), async ({ training }) => ({
+    cost: (_, tokens) => tokens,
+    async step(batch) {
+      const data = batch.flat(2);
+      return {
+        send: () => training.forwardBackward({ data, loss_fn: "cross_entropy" }),
+        metrics: (result) => ({ loss: meanNll(result as ForwardBackwardOutput, data) }),
+      };
+    },
+    async evaluate(batch) {
+      const data = batch.flat(2);
+      const loss = meanNll(await training.forward({ data, loss_fn: "cross_entropy" }), data);
+      return { metrics: { loss }, weight: sum(data.map((datum) => sum(datum.loss_fn_inputs.weights))) };
+    },
+  }));
+}

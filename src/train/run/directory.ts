@@ -1,0 +1,141 @@
+import { mkdir } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { messageOf, misconfigured, TinkerError } from "../../runtime/errors.js";
+import { assertValid } from "../../runtime/schema.js";
+import { COUNT, fields, type Schema, TEXT } from "../check.js";
+import { readIfThere, replaceFile, writeThrough } from "./files.js";
+import { type Lock, lockDirectory } from "./lock.js";
+import { differences, type RunRecord, readRecord, type Values, VERSION } from "./record.js";
+
+/** Which run to open. */
+export interface RunDirectoryParams {
+  /** It is created if it is missing. */
+  directory: string;
+  /** JSON values that have to be the same whenever the run is resumed, such as a dataset's fingerprint. */
+  settings: Values;
+  /** Values for settings that are left out, such as today's date. A resumed run keeps those that it began with. */
+  defaults?: Values | undefined;
+}
+
+/** The record of a run on disk, held by this process alone until it is closed. Writes happen in the order of the calls. */
+export interface RunDirectory<State extends object = Values> extends AsyncDisposable {
+  /** The settings with their defaults. */
+  readonly settings: Readonly<Values>;
+  /** Where to resume, as last committed. */
+  readonly checkpoint: Readonly<{ step: number; path: string }> | undefined;
+  /** The JSON values given to `update` and `commit` so far. */
+  readonly state: Readonly<Partial<State>>;
+  /** Adds a line to `metrics.jsonl`. Lines after the last commit are removed when the run is opened again. */
+  log(metrics: object): Promise<void>;
+  /** Changes fields of `state`. */
+  update(state: Partial<State>): Promise<void>;
+  /** Records that `path` holds the weights after `step`, and changes fields of `state`, as one write. */
+  commit(checkpoint: { step: number; path: string }, state?: Partial<State>): Promise<void>;
+  /** Waits for the writes, and frees the directory. */
+  close(): Promise<void>;
+}
+
+const OBJECT: Schema = { type: ["object"] };
+const PARAMS = fields({ directory: TEXT, settings: OBJECT, defaults: OBJECT }, ["directory", "settings"]);
+const CHECKPOINT = fields({ step: COUNT, path: TEXT }, ["step", "path"]);
+
+const asJson = <T>(value: T): T => JSON.parse(JSON.stringify(value));
+
+/** Opens a new run or one to resume. It refuses a directory that is in use, or whose run has other settings. */
+export async function openRunDirectory<State extends object = Values>(
+  params: RunDirectoryParams,
+): Promise<RunDirectory<State>> {
+  assertValid(PARAMS, params, "");
+  const directory = resolve(params.directory);
+  const [recordFile, metricsFile] = [join(directory, "run.json"), join(directory, "metrics.jsonl")];
+  const explain = (error: unknown): never => {
+    if (error instanceof TinkerError) throw error;
+    const message = `The run in ${directory} cannot be read or written: ${messageOf(error)}.`;
+    throw new TinkerError(message, { code: "config", cause: error });
+  };
+  const lock: Lock = await mkdir(directory, { recursive: true })
+    .then(() => lockDirectory(directory))
+    .catch(explain);
+  let { record, lines, written } = await restore(params, recordFile, metricsFile).catch(async (error: unknown) => {
+    await lock.release();
+    return explain(error);
+  });
+  let writes: Promise<unknown> = Promise.resolve();
+
+  function inTurn(write: () => Promise<void>): Promise<void> {
+    const done = writes.then(lock.renew).then(write).catch(explain);
+    writes = done.catch(() => {});
+    return done;
+  }
+
+  async function store(next: RunRecord): Promise<void> {
+    await replaceFile(recordFile, `${JSON.stringify(next, null, 2)}\n`);
+    [record, written] = [next, true];
+  }
+
+  const merged = (state: object): Values => asJson({ ...record.state, ...state });
+  const close = (): Promise<void> => writes.then(lock.release);
+  return {
+    settings: record.settings,
+    get checkpoint() {
+      return record.checkpoint;
+    },
+    get state() {
+      return record.state as Partial<State>;
+    },
+    async log(metrics) {
+      assertValid(OBJECT, metrics, "metrics");
+      const line = `${JSON.stringify(metrics)}\n`;
+      await inTurn(async () => {
+        if (!written) await store(record);
+        await writeThrough(metricsFile, line, "a");
+        lines++;
+      });
+    },
+    update: (state) => inTurn(() => store({ ...record, state: merged(state) })),
+    async commit(checkpoint, state = {}) {
+      assertValid(CHECKPOINT, checkpoint, "checkpoint");
+      const { step, path } = checkpoint;
+      await inTurn(() => store({ ...record, state: merged(state), checkpoint: { step, path }, metricsLines: lines }));
+    },
+    close,
+    [Symbol.asyncDispose]: close,
+  };
+}
+
+/** A new run is not written yet, so that a start that fails does not tie the directory to its settings. */
+async function restore(
+  { directory, settings: given, defaults = {} }: RunDirectoryParams,
+  recordFile: string,
+  metricsFile: string,
+): Promise<{ record: RunRecord; lines: number; written: boolean }> {
+  const record = await readRecord(recordFile);
+  const metrics = (await readIfThere(metricsFile)) ?? "";
+  const filled = Object.entries(defaults).map(([key, value]) => [key, given[key] ?? record?.settings[key] ?? value]);
+  const settings = asJson({ ...given, ...Object.fromEntries(filled) });
+  if (!record) {
+    if (metrics) throw misconfigured(`${directory} has a metrics.jsonl and no run.json. Choose another directory.`);
+    return { record: { version: VERSION, settings, state: {}, metricsLines: 0 }, lines: 0, written: false };
+  }
+  const changes = differences(record.settings, settings);
+  if (changes.length > 0) {
+    throw misconfigured(
+      `The run in ${directory} cannot be resumed, because ${changes.join("; ")}. Change that back, or choose another directory.`,
+    );
+  }
+  const kept = metrics
+    .split(/[\r\n]+/)
+    .filter(isJson)
+    .slice(0, record.metricsLines);
+  await replaceFile(metricsFile, kept.map((line) => `${line}\n`).join(""));
+  return { record, lines: kept.length, written: true };
+}
+
+/** A kill can leave half a line. */
+function isJson(line: string): boolean {
+  try {
+    return Boolean(JSON.parse(line));
+  } catch {
+    return false;
+  }
+}

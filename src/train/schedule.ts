@@ -1,0 +1,29 @@
+import { assertValid } from "../runtime/schema.js";
+import { AMOUNT, COUNT, fields, POSITIVE } from "./check.js";
+
+/** How the learning rate changes over a run. */
+export interface Schedule {
+  /** The peak. */
+  learning_rate: number;
+  /** After the warm-up, `linear` (the default) and `cosine` fall towards 0, and `constant` stays. */
+  schedule?: keyof typeof SHAPES | undefined;
+  /** The steps over which it first rises to the peak. Defaults to 0. */
+  warmupSteps?: number | undefined;
+}
+
+const SHAPES = {
+  constant: (): number => 1,
+  linear: (done: number): number => 1 - done,
+  cosine: (done: number): number => (1 + Math.cos(Math.PI * done)) / 2,
+};
+
+export const SCHEDULE = { learning_rate: AMOUNT, schedule: { enum: Object.keys(SHAPES) }, warmupSteps: COUNT };
+
+/** The learning rate of a step, counted from 1 up to `steps`. The last step's is still above 0. */
+export function learningRateAt(step: number, params: Schedule & { steps: number }): number {
+  assertValid(fields({ ...SCHEDULE, steps: POSITIVE }, ["learning_rate", "steps"]), params, "");
+  const { learning_rate, steps, schedule = "linear", warmupSteps = 0 } = params;
+  assertValid({ ...POSITIVE, maximum: steps }, step, "step");
+  if (step <= warmupSteps) return (learning_rate * step) / warmupSteps;
+  return learning_rate * SHAPES[schedule]((step - 1 - warmupSteps) / (steps - warmupSteps));
+}

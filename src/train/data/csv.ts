@@ -40,9 +40,7 @@ export async function* readCsv(file: string, chunks: AsyncIterable<string>, head
     for (const parsed of ready.splice(0)) {
       const place = { line, item: 0 };
       line += parsed.record.reduce((sum, cell) => sum + countLines(cell), 1);
-      // Joined files repeat their header.
-      if (parsed.record.every(isBlank) || keys.every((key, i) => plain(key) === plain(parsed.record[i] ?? "")))
-        continue;
+      if (isFiller(parsed.record, keys)) continue;
       yield { ...place, ...toEntry(parsed, keys, header.delimiter) };
     }
     if (error) throw unreadable(file, line, `A quote in this row is not closed, or text follows it. ${QUOTING}`);
@@ -55,6 +53,12 @@ export async function* readCsv(file: string, chunks: AsyncIterable<string>, head
   }
   yield* feed();
 }
+
+/** A blank row, the header again as in joined files, or the fence of a code block that was copied from a page. */
+const isFiller = (cells: string[], keys: string[]): boolean =>
+  cells.every(isBlank) ||
+  (cells.length === 1 && cells[0] === "```") ||
+  keys.every((key, i) => (cells[i] ?? "").length < 100 && plain(key) === plain(cells[i] || `column ${i + 1}`));
 
 /** Spaces keep columns of one name apart, and mean nothing in a key, so a row can say whether their values differ. */
 function distinct(columns: string[]): string[] {

@@ -1,7 +1,11 @@
 import { invalid, messageOf } from "../../runtime/errors.js";
 
 /** A key or a role without its letter case, spacing and punctuation. */
-export const plain = (name: string): string => name.toLowerCase().replace(/[\s\p{Cf}_:*-]/gu, "");
+export const plain = (name: string): string =>
+  name
+    .normalize("NFKC")
+    .toLowerCase()
+    .replace(/[\s\p{Cf}_:*-]/gu, "");
 
 export const isBlank = (value: unknown): boolean =>
   typeof value === "string" ? !/\S/.test(value) : Array.isArray(value) ? value.length === 0 : (value ?? null) === null;
@@ -98,7 +102,11 @@ export function fromJson(value: unknown, at: string): unknown {
 export function whyNotJson(text: string, error: unknown): string {
   if (/^[\s[]*\{\s*'/.test(text)) return "it has Python's single quotes. Write it with json.dumps.";
   if (/^[\s[]*\{\s*[“”„]/.test(text)) return 'it has curly quotes. Replace them with ".';
-  return `${messageOf(error).replace(/\s+/g, " ")}.`;
+  const said = messageOf(error).replace(/( is not valid JSON)?$/, ".");
+  if (/^Unexpected token '[NI]'/.test(said) && /NaN|Infinity/.test(said))
+    return "JSON has no NaN or Infinity. Write null.";
+  const hint = /,\s*[}\]][\s}\]]*$/.test(text) ? " A comma cannot come before a closing bracket." : "";
+  return said.replace(/\s+/g, " ") + hint;
 }
 
 /** The items of a list that may be missing or be JSON text, each with the name that errors give it. */

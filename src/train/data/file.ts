@@ -12,6 +12,8 @@ const CAUSES: Record<string, string> = {
   EACCES: "permission is denied",
 };
 
+const JSON_START = /^\s*(\{\s*["'}]|\[\s*[{[\]])/;
+
 /** The raw rows of a file. Its content decides how it is read, as names often mislead. */
 export async function* readFile(file: string, signal?: AbortSignal): AsyncGenerator<Entry> {
   let handle: FileHandle | undefined;
@@ -34,10 +36,10 @@ export async function* readFile(file: string, signal?: AbortSignal): AsyncGenera
 }
 
 async function pickReader(file: string, head: string, text: AsyncIterable<string>): Promise<AsyncIterable<Entry>> {
-  if (isBlank(head) || /^\s*(\{\s*["'}]|\[\s*[{[\]])/.test(head)) return readJson(file, text);
+  if (isBlank(head) || JSON_START.test(head)) return readJson(file, text);
   const header = (await import("./header.js")).findHeader(head);
   if (header) return (await import("./csv.js")).readCsv(file, text, header);
-  if (/^\{/m.test(head) || /\.(nd)?jsonl?$/i.test(file)) return readJson(file, text);
+  if (/^[{[]\s*["{]/m.test(head) || /\.(nd)?jsonl?$/i.test(file)) return readJson(file, text);
   const first = JSON.stringify(brief(head.trimStart().split("\n", 1).join()));
   const reason = `is not JSON, and has no header with the columns ${SHAPES}. It begins with ${first}.`;
   throw invalid(printable(`${file} ${reason}`));

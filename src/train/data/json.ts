@@ -8,11 +8,14 @@ const STRING_STOP = /["\\\n]/g;
 /** What may stand between rows. `\s` includes the byte-order marks that joined files bring along. */
 const FILLER = /[\s,]/;
 
+/** A line that holds a comment, or the fence of a code block that was copied from a page. */
+const REMARK = /^(\/\/|#|```).*\n?$/;
+
 /** A row whose end has not been seen yet. */
 interface Open extends Place {
   text: string;
   depth: number;
-  /** `lost` is for text that has no structure to follow. It lasts until a line begins with a brace. */
+  /** `lost` is for text that has no structure to follow. Inside a row, it lasts until a line begins with a brace. */
   state: "markup" | "string" | "escape" | "lost";
   /** The latest character outside strings that is not a space. */
   last: string;
@@ -48,8 +51,8 @@ export async function* readJson(file: string, chunks: AsyncIterable<string>): As
       if (!row) {
         if (character === (arrayLine ? "]" : "[")) arrayLine = arrayLine ? 0 : line;
         else if (!FILLER.test(character)) {
-          const state = arrayLine || character === "{" ? "markup" : "lost";
-          count++;
+          const state = character === "{" || (arrayLine && !"/#".includes(character)) ? "markup" : "lost";
+          if (state === "markup") count++;
           row = { line, item: line === arrayLine ? count : 0, text: "", depth: 0, state, last: "", reported: false };
           [start, arrayLine] = [i, arrayLine && line];
         }
@@ -57,7 +60,7 @@ export async function* readJson(file: string, chunks: AsyncIterable<string>): As
       if (row && advance(row, character)) {
         yield* finish(row, chunk.slice(start, i + 1));
         row = undefined;
-      } else if (arrayLine && row?.state === "lost") {
+      } else if (arrayLine && afterBreak && row?.state === "lost" && row.last) {
         throw unreadable(file, line - 1, "A string is not closed. Write a line break inside one as \\n.");
       }
     }
@@ -74,7 +77,7 @@ export async function* readJson(file: string, chunks: AsyncIterable<string>): As
 }
 
 function endsBefore({ state, depth, last }: Open, character: string, inArray: boolean, afterBreak: boolean): boolean {
-  if (inArray) return depth === 0 && state === "markup" && ",]".includes(character);
+  if (inArray && state !== "lost") return depth === 0 && state === "markup" && ",]".includes(character);
   if (depth === 0) return afterBreak;
   return afterBreak && character === "{" && (state === "lost" || !"[,:".includes(last));
 }
@@ -96,7 +99,7 @@ function advance(row: Open, character: string): boolean {
 }
 
 function* finish({ line, item, text, reported }: Open, rest: string): Generator<Entry> {
-  if (reported) return;
+  if (reported || REMARK.test(text + rest)) return;
   if (text.length + rest.length > MAX_ROW_LENGTH) yield { line, item, problem: TOO_LONG };
   else yield* parse({ line, item }, text + rest);
 }

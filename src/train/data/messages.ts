@@ -66,7 +66,8 @@ function toMessage(fields: Fields, at: string): ChatMessage {
   if (calls.length > 0 || reasoning || trained) {
     throw invalid(`${at} is a ${role} message. Only the assistant's can have tool calls, reasoning or a weight of 1.`);
   }
-  if (body === undefined && role === "user") throw invalid(`${bodyAt} is missing.`);
+  if (role === "user" ? isBlank(content) : role === "system" && body === undefined)
+    throw invalid(`${bodyAt} is empty.`);
   if (role !== "tool") return { role, content };
   const [id, name] = [toText(...fields.take("toolcallid")), toText(...fields.take("name"))];
   return { role, content, ...(id && { tool_call_id: id }), ...(name && { name }) };

@@ -70,6 +70,10 @@ export async function* readText(file: string, stream: AsyncIterable<Buffer>): As
     if (!decoded) continue;
     const text = decoded.slice(afterReturn && decoded[0] === "\n" ? 1 : 0).replace(/\r\n?/g, "\n");
     afterReturn = decoded.endsWith("\r");
+    if (text.includes("\0")) {
+      const at = line + countLines(text.slice(0, text.indexOf("\0")));
+      throw unreadable(file, at, "The line has a NUL character, so the file is damaged or is not text.");
+    }
     line += countLines(text);
     yield text;
   }
@@ -90,7 +94,7 @@ function detect(file: string, start: string): string {
   // Keys and headers are ASCII, so UTF-16 without a mark has runs in which every other byte is zero.
   const run = /(?:[\t\n\r -~]\0){4}/.exec(start);
   if (run) return run.index % 2 ? "utf-16be" : "utf-16le";
-  if (start.includes("\0")) throw invalid(`${printable(file)} is not a text file. ${EXPORT}`);
+  if (/\0.*\0/s.test(start)) throw invalid(`${printable(file)} is not a text file. ${EXPORT}`);
   return "utf-8";
 }
 

@@ -10,5 +10,8 @@ export class Failure extends Error {}
 export function explain(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
   const expected = [UsageError, Failure, TinkerError].some((kind) => error instanceof kind) || "syscall" in error;
-  return expected ? error.message : (error.stack ?? error.message);
+  // The library does not know the name of the flag.
+  return expected
+    ? error.message.replace(/ask to overwrite it\.$/, "add --force to replace it.")
+    : (error.stack ?? error.message);
 }

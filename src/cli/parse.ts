@@ -1,4 +1,8 @@
 import { InvalidArgumentError } from "commander";
+import { parseTinkerPath } from "../runtime/clients/rest/path.js";
+import { parseTime } from "../runtime/clients/rest/times.js";
+import { TinkerError } from "../runtime/errors.js";
+import { UsageError } from "./errors.js";
 
 function bounded(noun: string, form: RegExp, least: number, most: number): (text: string) => number {
   const range = most < Number.MAX_SAFE_INTEGER ? `from ${least} to ${most}` : `of ${least} or more`;
@@ -15,3 +19,35 @@ export const integer = (least = 0, most = Number.MAX_SAFE_INTEGER): ((text: stri
 /** A parser for an option that takes any number, such as 0.5 or 1e-4. */
 export const decimal = (least = 0, most = Number.MAX_SAFE_INTEGER): ((text: string) => number) =>
   bounded("a number", /^-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i, least, most);
+
+/** Runs one of the library's checks on an argument, where a refusal means wrong usage. */
+export function asUsage<T>(check: () => T): T {
+  try {
+    return check();
+  } catch (error) {
+    throw error instanceof TinkerError ? new UsageError(error.message) : error;
+  }
+}
+
+/** An unset shell variable must not pass for an option that was left out. */
+export function nonEmpty(text: string): string {
+  if (text.trim()) return text;
+  throw new InvalidArgumentError("It is empty.");
+}
+
+export function checkpointPath(text: string): string {
+  asUsage(() => parseTinkerPath(text));
+  return text;
+}
+
+/** In milliseconds since 1970. */
+export function instant(text: string): number {
+  const ms = parseTime(text);
+  if (Number.isNaN(ms)) throw new InvalidArgumentError("Write it as 2026-11-01 or 2026-11-01T08:00:00Z.");
+  return ms;
+}
+
+/** A parser for an option or argument that may be given many times. */
+export const repeated =
+  (parse: (text: string) => string) =>
+  (text: string, earlier: string[] = []): string[] => [...earlier, parse(text)];

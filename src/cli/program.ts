@@ -1,8 +1,17 @@
 import { Command, Option } from "commander";
 import { VERSION } from "../runtime/version.js";
+import { addAuthCommands } from "./commands/auth.js";
+import { addBillingCommands } from "./commands/billing.js";
+import { addCheckpointCommands } from "./commands/checkpoint.js";
+import { addModelCommands } from "./commands/model.js";
+import { addRunCommands } from "./commands/run.js";
+import { addSampleCommand } from "./commands/sample.js";
+import { addServeCommand } from "./commands/serve.js";
+import { addSessionCommands } from "./commands/session.js";
 import { Context, type GlobalOptions } from "./context.js";
 import type { Io } from "./io.js";
 import { safeText } from "./output/safe.js";
+import { nonEmpty } from "./parse.js";
 
 /** Groups import the clients inside their actions, so that `--help` loads little. */
 export function createProgram(io: Io): { program: Command; context: Context } {
@@ -10,7 +19,7 @@ export function createProgram(io: Io): { program: Command; context: Context } {
   const program = new Command("tinkex")
     .description("Train, sample and manage models on a Tinker-compatible service.")
     .addOption(new Option("-f, --format <format>", "how to print results").choices(["table", "json"]).default("table"))
-    .option("--base-url <url>", "the server (default: TINKER_BASE_URL, then the hosted service)")
+    .option("--base-url <url>", "the server (default: TINKER_BASE_URL, then the hosted service)", nonEmpty)
     .version(VERSION, "--version", "print the version")
     .helpOption("-h, --help", "print this help")
     .helpCommand("help [command]", "print the help of a command")
@@ -23,6 +32,14 @@ export function createProgram(io: Io): { program: Command; context: Context } {
     });
   const context = new Context(io, program.opts<GlobalOptions>());
 
+  addSampleCommand(program, context);
+  addModelCommands(program, context);
+  addRunCommands(program, context);
+  addCheckpointCommands(program, context);
+  addSessionCommands(program, context);
+  addBillingCommands(program, context);
+  addAuthCommands(program, context);
+  addServeCommand(program, context);
   program
     .command("version")
     .description("print the version and the protocol level")

@@ -8,6 +8,8 @@ export type Columns<Row> = Readonly<Record<string, (row: Row) => Cell>>;
 const WIDE = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{Emoji_Presentation}\uff01-\uff60]/gu;
 const widthOf = (text: string): number => [...text.replace(/[\p{Mn}\p{Cf}]/gu, "").replace(WIDE, "  ")].length;
 
+const NUMERIC = /^-?[\d,.]+( [kMGT]?B)?$/;
+
 const show = (cell: Cell): string => (typeof cell === "boolean" ? (cell ? "yes" : "no") : safeLine(`${cell ?? "-"}`));
 
 /** Nothing is cut to fit the window, since ids and paths have to be copied whole. */
@@ -28,10 +30,16 @@ export const cellsOf = <Row>(rows: readonly Row[], columns: Columns<Row>): Cell[
 /** Rows under headings, with numbers to the right. */
 export function table<Row>(rows: readonly Row[], columns: Columns<Row>): string {
   const [headings, cells] = [Object.keys(columns), cellsOf(rows, columns)];
-  const numeric = headings.map((_, i) => cells.some((row) => typeof row[i] === "number"));
+  const numeric = headings.map(
+    (_, i) => cells.every((row) => NUMERIC.test(`${row[i] ?? 0}`)) && cells.some((row) => NUMERIC.test(`${row[i]}`)),
+  );
   return align([headings.map((heading) => heading.toUpperCase()), ...cells], numeric);
 }
 
 /** One thing's labels and values, a pair to a line. Values that are undefined are left out. */
 export const fields = (values: Readonly<Record<string, Cell>>): string =>
   align(Object.entries(values).filter(([, value]) => value !== undefined));
+
+/** A user's labels as more values for `fields`. */
+export const labels = (metadata: Readonly<Record<string, string>> | null | undefined): Record<string, Cell> =>
+  Object.fromEntries(Object.entries(metadata ?? {}).map(([key, value]) => [`Metadata ${key}`, value]));

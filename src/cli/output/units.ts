@@ -1,3 +1,5 @@
+import { parseTime } from "../../runtime/clients/rest/times.js";
+
 /** As in 1.5 MB, in powers of 1,000. */
 export function bytes(count: number): string {
   const units = ["B", "kB", "MB", "GB", "TB"];
@@ -9,3 +11,8 @@ export function bytes(count: number): string {
 /** As in "1 run" and "1,200 runs". */
 export const counted = (count: number, noun: string): string =>
   `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
+
+/** A server's time in UTC and to the second, or as it came if it cannot be read. */
+export function time(text: string | null | undefined): string | undefined {
+  return text ? (new Date(parseTime(text)).toJSON()?.replace(/\.\d+Z$/, "Z") ?? text) : undefined;
+}

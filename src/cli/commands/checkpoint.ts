@@ -1,0 +1,81 @@
+import { type Command, Option } from "commander";
+import type { Schemas } from "../../index.js";
+import { withRest } from "../clients.js";
+import type { Context } from "../context.js";
+import { UsageError } from "../errors.js";
+import { limitOption, printList } from "../listing.js";
+import { type Columns, fields, labels } from "../output/table.js";
+import { bytes, counted, time } from "../output/units.js";
+import { checkpointPath, integer, nonEmpty } from "../parse.js";
+import { addDeleteCommand } from "./delete.js";
+import { addTransferCommands } from "./transfer.js";
+
+type Checkpoint = Schemas["Checkpoint"];
+
+const HOUR = 3600;
+const TEN_YEARS = 10 * 365 * 24 * HOUR;
+
+const COLUMNS: Columns<Checkpoint> = {
+  Path: (entry) => entry.tinker_path,
+  Type: (entry) => entry.checkpoint_type,
+  Size: ({ size_bytes }) => (typeof size_bytes === "number" ? bytes(size_bytes) : null),
+  Public: (entry) => entry.public ?? false,
+  Created: (entry) => time(entry.time),
+  Expires: (entry) => time(entry.expires_at) ?? "never",
+};
+
+const describe = (entry: Checkpoint): string =>
+  fields({
+    ...Object.fromEntries(Object.entries(COLUMNS).map(([label, cell]) => [label, cell(entry)])),
+    Model: entry.base_model ?? undefined,
+    ...labels(entry.user_metadata),
+  });
+
+export function addCheckpointCommands(program: Command, context: Context): void {
+  const group = program.command("checkpoint").description("see, move and manage checkpoints");
+  const onPath = (name: string, description: string): Command =>
+    group.command(name).description(description).argument("<path>", "a tinker:// path", checkpointPath);
+
+  group
+    .command("list")
+    .description("list your checkpoints")
+    .option("--run-id <id>", "only those of this run", nonEmpty)
+    .addOption(limitOption())
+    .action(({ runId, limit }: { runId?: string; limit: number }) =>
+      printList(context, {
+        noun: "checkpoints",
+        limit,
+        columns: COLUMNS,
+        items: (rest, most, call) => rest.listCheckpoints({ training_run_id: runId, limit: most }, call),
+      }),
+    );
+
+  onPath("info", "describe a checkpoint").action(async (path: string) => {
+    const checkpoint = await withRest(context, (rest, call) => rest.getCheckpoint({ path }, call));
+    context.result(checkpoint, describe(checkpoint));
+  });
+
+  addTransferCommands(group, context);
+
+  onPath("publish", "let every user of the service read a checkpoint").action(async (path: string) => {
+    await withRest(context, (rest, call) => rest.publishCheckpoint({ path }, call));
+    context.result({ path, public: true }, `${path} is now public.`);
+  });
+
+  onPath("unpublish", "make a checkpoint private again").action(async (path: string) => {
+    await withRest(context, (rest, call) => rest.unpublishCheckpoint({ path }, call));
+    context.result({ path, public: false }, `${path} is now private.`);
+  });
+
+  onPath("set-ttl", "set or remove a checkpoint's expiry")
+    .option("--ttl <seconds>", `delete it this long from now, ${HOUR} at least`, integer(HOUR, TEN_YEARS))
+    .addOption(new Option("--remove", "keep it for good").conflicts("ttl"))
+    .action(async (path: string, { ttl, remove }: { ttl?: number; remove?: boolean }) => {
+      if (!ttl && !remove) throw new UsageError("Give --ttl SECONDS or --remove.");
+      const params = { path, ttl_seconds: ttl ?? null };
+      await withRest(context, (rest, call) => rest.setCheckpointTtl(params, call));
+      context.result(params, `${path} ${ttl ? `expires in ${counted(ttl, "second")}` : "does not expire"}.`);
+    });
+
+  addDeleteCommand(group, context);
+}

@@ -1,0 +1,81 @@
+import { PROTOCOL_VERSION } from "../../generated/operations.js";
+import { findCredential } from "../../runtime/config/credential.js";
+import { CLIENT_OPTIONS } from "../../runtime/config/options.js";
+import { resolveConfig } from "../../runtime/config/resolve.js";
+import { TinkerError } from "../../runtime/errors.js";
+import { withRest } from "../clients.js";
+import type { Context } from "../context.js";
+import { counted } from "../output/units.js";
+
+const NAMES = ["url", "credential", "server", "access", "protocol"] as const;
+/** Somebody is waiting for a verdict, so a server that is slow or down is not given a second chance. */
+const IMPATIENT = { attemptTimeoutMs: 20_000, maxRetries: 0 };
+
+type Name = (typeof NAMES)[number];
+
+export interface Check {
+  name: Name;
+  status: "ok" | "failed" | "skipped";
+  detail?: string;
+  fix?: string;
+}
+
+const FIX_URL = "Set TINKER_BASE_URL or --base-url to the server's address, without /api/v1.";
+
+/** Which check a failed request counts against, and what to do about it. */
+function blame({ code, status }: TinkerError, source: string): [Name, string] {
+  if (code === "unsupported_version") return ["protocol", "Upgrade tinkex."];
+  if (code === "config") return ["credential", "Set TINKER_API_KEY, or a TINKER_CREDENTIAL_CMD that prints a key."];
+  if (status === 401 || status === 403)
+    return ["access", `The server refuses the key from ${source}. Put a valid one there.`];
+  if (status === 402) return ["access", "Check the billing of the account."];
+  if (code === "connection" || code === "timeout")
+    return ["server", "Check that the server is running, and that the URL, the network and any proxy lead to it."];
+  if (status === 404 || status === 405 || code === "invalid_response")
+    return ["server", `This is not a Tinker API. ${FIX_URL}`];
+  return ["server", "The server has a fault or is busy. Try again later."];
+}
+
+/** Runs the checks until one fails. No part of the credential is ever shown. */
+export async function diagnose(context: Context): Promise<Check[]> {
+  const checks = new Map<Name, Check>(NAMES.map((name) => [name, { name, status: "skipped" }]));
+  const pass = (name: Name, detail: string): void => void checks.set(name, { name, status: "ok", detail });
+  const { env } = process;
+  let culprit = (_: TinkerError): [Name, string] => ["url", FIX_URL];
+  try {
+    const given = context.options.baseUrl;
+    const { baseUrl } = resolveConfig({ baseUrl: given, apiKey: "unused" }, CLIENT_OPTIONS);
+    const origin = given ? "--base-url" : env.TINKER_BASE_URL?.trim() ? "TINKER_BASE_URL" : "the default";
+    pass("url", `${baseUrl}, from ${origin}`);
+
+    culprit = () => ["credential", "Set TINKER_API_KEY to a key of this server."];
+    const { key } = findCredential({}, env);
+    const source = env.TINKER_API_KEY?.trim()
+      ? "TINKER_API_KEY"
+      : key
+        ? "~/.tinker/credentials.json"
+        : "TINKER_CREDENTIAL_CMD";
+    pass("credential", `from ${source}`);
+
+    culprit = (error) => blame(error, source);
+    await withRest(
+      context,
+      async (rest, call) => {
+        const { supported_models } = await rest.getServerCapabilities({}, call);
+        // Many servers do not tell, and that is no fault.
+        const identity = await rest.whoami({}, call).catch(() => call.signal?.throwIfAborted());
+        const user = identity?.email ?? identity?.user_urn;
+        pass("server", `offers ${counted(supported_models.length, "model")}`);
+        pass("access", user ? `accepted as ${user}` : "accepted");
+        pass("protocol", `level ${PROTOCOL_VERSION} is not refused`);
+      },
+      IMPATIENT,
+    );
+  } catch (error) {
+    if (!(error instanceof TinkerError)) throw error;
+    const [name, fix] = culprit(error);
+    if (name === "access" || name === "protocol") pass("server", "answers");
+    checks.set(name, { name, status: "failed", detail: error.message, fix });
+  }
+  return [...checks.values()];
+}

@@ -1,0 +1,83 @@
+import {
+  type ChatFormat,
+  type ChatMessage,
+  createRenderer,
+  formatForModel,
+  type ParsedReply,
+} from "../../chat/index.js";
+import { type CallOptions, type SampleResponse, type SamplingClient, ServiceClient } from "../../index.js";
+import { parseTinkerPath } from "../../runtime/clients/rest/path.js";
+import { showTransfer } from "../clients.js";
+import type { Context } from "../context.js";
+import { asUsage } from "../parse.js";
+
+export interface SampleOptions {
+  model: string;
+  chat?: boolean;
+  system?: string;
+  chatFormat?: ChatFormat;
+  numSamples: number;
+  maxTokens: number;
+  temperature?: number;
+  topP?: number;
+  topK?: number;
+  seed?: number;
+  stop?: string[];
+}
+
+export type Generated = SampleResponse["sequences"][number] & { text: string } & Partial<ParsedReply>;
+
+export async function generate(context: Context, prompt: string, options: SampleOptions): Promise<Generated[]> {
+  const call = { signal: context.io.signal };
+  const service = new ServiceClient(context.clientOptions);
+  let status: "success" | "errored" = "errored";
+  try {
+    context.progress.update(`Loading ${options.model}`);
+    const sequences = await draw(context, await openSampler(service, options.model, call), prompt, options);
+    status = "success";
+    return sequences;
+  } finally {
+    await service.close({ status: call.signal.aborted ? "interrupted" : status, abandon: true });
+  }
+}
+
+async function openSampler(service: ServiceClient, model: string, call: CallOptions): Promise<SamplingClient> {
+  if (!model.startsWith("tinker://")) return service.createSamplingClient({ base_model: model }, call);
+  if (parseTinkerPath(model).kind === "sampler_weights")
+    return service.createSamplingClient({ model_path: model }, call);
+  // Only sampler weights can be sampled as they are. The other kinds are loaded into a new run first.
+  const training = await service.createTrainingClientFromState({ path: model, optimizer: false }, call);
+  return training.saveWeightsAndGetSamplingClient({}, call);
+}
+
+async function draw(
+  context: Context,
+  sampler: SamplingClient,
+  prompt: string,
+  options: SampleOptions,
+): Promise<Generated[]> {
+  const { system, numSamples: num_samples, maxTokens, temperature, topP, topK, seed, stop } = options;
+  const call = { signal: context.io.signal };
+  const tokenizer = await sampler.getTokenizer({
+    ...call,
+    onProgress: ({ loadedBytes, ...rest }) => showTransfer(context)({ ...rest, bytes: loadedBytes }),
+  });
+  context.progress.clear();
+  context.progress.update("Sampling");
+  const sampling_params = { max_tokens: maxTokens, temperature, top_p: topP, top_k: topK, seed, stop };
+  if (!options.chat) return (await sampler.sample({ prompt, num_samples, sampling_params }, call)).sequences;
+
+  const format = options.chatFormat ?? formatForModel(await sampler.getBaseModel(call));
+  const render = () => createRenderer(format, tokenizer);
+  const renderer = options.chatFormat === undefined ? render() : asUsage(render);
+  const messages: ChatMessage[] = [{ role: "user", content: prompt }];
+  if (system !== undefined) messages.unshift({ role: "system", content: system });
+  const { sequences } = await sampler.sample(
+    { prompt: renderer.prompt(messages), num_samples, sampling_params: { ...sampling_params, stop: renderer.stop } },
+    call,
+  );
+  return sequences.map((sequence) => {
+    const reply = renderer.parse(sequence.tokens);
+    return { ...sequence, text: reply.message.content, ...reply };
+  });
+}

@@ -1,0 +1,31 @@
+import type { Command } from "commander";
+import type { Schemas } from "../../index.js";
+import type { Context } from "../context.js";
+import { printList } from "../listing.js";
+
+export function addModelCommands(program: Command, context: Context): void {
+  program
+    .command("model")
+    .description("see the base models on offer")
+    .command("list")
+    .description("list the base models")
+    .argument("[substring]", "only those whose name holds this, in any case")
+    .action((substring = "") =>
+      printList<Schemas["SupportedModel"]>(context, {
+        noun: substring ? `models with "${substring}" in their name` : "models",
+        limit: 0,
+        async *items(rest, _, call) {
+          const { supported_models } = await rest.getServerCapabilities({}, call);
+          yield* supported_models.filter(({ model_name }) =>
+            (model_name ?? "").toLowerCase().includes(substring.toLowerCase()),
+          );
+        },
+        columns: {
+          name: (model) => model.model_name,
+          context: (model) => model.max_context_length,
+          trainable: (model) => model.trainable,
+          sampleable: (model) => model.sampleable,
+        },
+      }),
+    );
+}

@@ -1,0 +1,30 @@
+import { Option } from "commander";
+import type { CallOptions, RestClient } from "../index.js";
+import { withRest } from "./clients.js";
+import type { Context } from "./context.js";
+import { type Columns, table } from "./output/table.js";
+import { integer } from "./parse.js";
+
+export const limitOption = (): Option =>
+  new Option("--limit <count>", "the most to show, or 0 for all").argParser(integer()).default(20);
+
+export interface Listing<Item> {
+  /** In the plural. */
+  noun: string;
+  /** 0 stands for all. */
+  limit: number;
+  columns: Columns<Item>;
+  items(rest: RestClient, limit: number | undefined, call: CallOptions): AsyncIterable<Item>;
+}
+
+export async function printList<Item>(context: Context, { noun, limit, columns, items }: Listing<Item>): Promise<void> {
+  const found: Item[] = [];
+  await withRest(context, async (rest, call) => {
+    // One more than is shown tells whether there are more.
+    for await (const item of items(rest, limit === 0 ? undefined : limit + 1, call))
+      context.progress.update(`Listing ${noun}: ${found.push(item)}`);
+  });
+  const shown = found.slice(0, limit || undefined);
+  context.result(shown, shown.length > 0 ? table(shown, columns) : `There are no ${noun}.`);
+  if (found.length > shown.length) context.note(`There are more ${noun}. Add --limit 0 to see all.`);
+}

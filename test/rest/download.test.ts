@@ -4,6 +4,7 @@ import { gzipSync } from "node:zlib";
 import { create } from "tar";
 import { expect, test } from "vitest";
 import { failure, gaps } from "../support/clients.js";
+import { runScript } from "../support/process.js";
 import { all, contents, inAnHour, localRest, noise, scratch, scriptedDownload, tarOf, WEIGHTS } from "./support.js";
 
 const at = (rest) => `training_runs/m/checkpoints/${rest}`;
@@ -45,6 +46,14 @@ test("a training checkpoint is exported, downloaded and cleaned up, and equals i
   ]);
   const missing = await failure(rest.downloadCheckpoint({ path: `${state}x`, directory: scratch() }));
   expect(missing.message).toContain(`${state}x`);
+});
+
+test("a script stays for its download, and ends by itself afterwards", async () => {
+  const { server, state } = await localRest();
+  const params = JSON.stringify({ path: state, directory: scratch() });
+  const code = `import { RestClient } from "tinkex"; new RestClient().downloadCheckpoint(${params}).then(({ files }) => console.log(files.length));`;
+  const env = { TINKER_BASE_URL: server.baseUrl, TINKER_API_KEY: server.apiKey };
+  expect(await runScript(code, { env })).toEqual({ stdout: "2\n", stderr: "", status: 0 });
 });
 
 test.each(["a failure", "an abort", "closing"])("a temporary export is deleted after %s", async (ending) => {

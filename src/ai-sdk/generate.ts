@@ -33,6 +33,8 @@ export async function generate(setup: Setup, call: Call): Promise<Result & { con
     reply: lead,
     warning,
   } = renderPrompt(renderer, toMessages(call, history?.written), tools, call.toolChoice);
+  // This throws for a template whose calls cannot be read, which is better found out before a sample is paid for.
+  renderer.parse([], { tools });
   const sent = history?.restore(head) ?? head;
   const prompt = ModelInput.fromTokens([...sent, ...lead]);
 

@@ -1,6 +1,7 @@
 import { generateText, stepCountIs, streamText } from "ai";
 import { loadTokenizer, ModelInput } from "tinkex";
 import { recordEpisode } from "tinkex/ai-sdk";
+import { policyGradientDatums } from "tinkex/train";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { standIn } from "../chat/support.js";
@@ -18,7 +19,9 @@ async function converse(replies, options, { rounds = 1, ...settings } = {}) {
   const messages = [];
   for (let i = 0; i < rounds; i++) {
     messages.push(user(`Q${i}`));
-    messages.push(...(await generateText({ model, messages, stopWhen, ...settings })).response.messages);
+    const result = await generateText({ model, messages, stopWhen, ...settings });
+    // In version 7 of `ai`, `response` is only that of the last step.
+    messages.push(...(result.responseMessages ?? result.response.messages));
   }
   expect(turns.map(({ prompt }) => prompt)).toEqual(sent().map(({ prompt }) => prompt));
   return { turns, prompts: prompts() };
@@ -35,7 +38,9 @@ describe("with a real vocabulary", async () => {
     const replies = [odd, call(), "Three apples"].map((text) => spelt(thought + text + END));
     const { turns } = await converse(replies, { format, tokenizer }, { tools });
     expect(turns.map(({ sequence }) => sequence.tokens)).toEqual(replies);
-    expect(extensions(turns)).toEqual([true, true]);
+    const [{ loss_fn_inputs: inputs }, ...others] = policyGradientDatums({ turns }, { advantage: 1 });
+    expect(others).toEqual([]);
+    expect(inputs.target_tokens.filter((_, i) => inputs.advantages[i])).toEqual(replies.flat());
     expect(tokenizer.decode(ModelInput.toTokens(turns[1].prompt))).toContain(
       `${odd}${END}\n<|im_start|>user\n<tool_response>\n3\n</tool_response>${END}\n<|im_start|>assistant\n`,
     );
@@ -72,6 +77,10 @@ test.each([
   ["nemotron3", [`</think>${XML}${END}`, `</think>3${END}`, END], [false, false]],
   ["gpt_oss_no_sysprompt", [HARMONY, FINAL, FINAL], [true, false]],
   ["deepseekv3", [DEEPSEEK, `3${EOS}`, EOS], [true, true]],
+  ["deepseekv3_thinking", [`so</think>${DEEPSEEK}`, `3${EOS}`, EOS], [false, true]],
+  ["deepseekv3_thinking", [`</think>${DEEPSEEK}`, `<think>hm</think>3${EOS}`, EOS], [false, false]],
+  ["qwen3_instruct", [`<think>hm</think>${call()}${END}`, `3${END}`, END], [false, true]],
+  ["qwen3", [`<think></think>${call()}${END}`, `3${END}`, END], [false, true]],
   ["deepseekv3", [DEEPSEEK, `<think>hm</think>3${EOS}`, EOS], [true, false]],
 ])("in %s, after a call and after an answer, %j extend: %j", async (format, replies, expected) => {
   const { turns, prompts } = await converse(replies, { format, tokenizer: standIn(format) }, { tools, rounds: 2 });

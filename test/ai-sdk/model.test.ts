@@ -260,6 +260,24 @@ describe("tools", () => {
     expect(result).toMatchObject({ text: "", warnings: [], toolResults: [{ toolName: "sub", output: 3 }] });
   });
 
+  test("a template whose calls cannot be read is refused before a sample", async () => {
+    const { model, sent } = await replying([END], { format: "template", template: "{{ [tools, messages] | tojson }}" });
+    await expect(generateText({ model, prompt, tools })).rejects.toEqual(refusal("no tool calls in a syntax"));
+    expect(sent()).toEqual([]);
+  });
+
+  test("toolChoice warns where a template cannot begin a call", async () => {
+    const template =
+      "{{ tools | tojson }}{% for m in messages %}{{ m.content }}{% for c in m.tool_calls or [] %}" +
+      "<tool_call>{{ c.function | tojson }}</tool_call>{% endfor %}<|im_end|>{% endfor %}" +
+      "{% if add_generation_prompt %}Reply:{% endif %}";
+    const { model } = await replying([call() + END], { format: "template", template });
+    expect(await generateText({ model, prompt, tools, toolChoice: "required" })).toMatchObject({
+      warnings: [{ feature: "toolChoice" }],
+      toolResults: [{ output: 3 }],
+    });
+  });
+
   test("toolChoice has to name a declared tool", async () => {
     const { model } = await replying([]);
     await expect(generateText({ model, prompt, tools, toolChoice: SUB })).rejects.toEqual(refusal("asks for sub"));

@@ -5,6 +5,7 @@ import { assertValid } from "../schema.js";
 import { spellBytes } from "./byte-level.js";
 import { type Marker, splitterOf } from "./markers.js";
 import { normalize } from "./normalize.js";
+import { LONGEST_WORD, textEncoderOf } from "./pieces.js";
 import type { DecodeOptions, EncodeOptions, Tokenizer } from "./types.js";
 
 /** What a vocabulary file holds. */
@@ -17,7 +18,6 @@ export interface Vocabulary {
 }
 
 const LONGEST_TEXT = 10_000_000;
-const LONGEST_WORD = 1_000_000;
 
 const FLAG: Schema = { type: ["boolean"] };
 const IDS: Schema = { type: ["array"], items: { type: ["integer"] } };
@@ -46,7 +46,7 @@ export function createTokenizer(
 }
 
 function encoderOf({ stages, markers, cut = (text) => [text] }: Vocabulary): Tokenizer["encode"] {
-  const { normalizer, pre_tokenizer: preTokenizer, model } = stages;
+  const { normalizer, model } = stages;
   const splitRaw = splitterOf(markers.filter((marker) => !marker.normalized));
   const splitNormalized = splitterOf(
     markers.filter((marker) => marker.normalized),
@@ -56,18 +56,14 @@ function encoderOf({ stages, markers, cut = (text) => [text] }: Vocabulary): Tok
   const frame = (stages.post_processor?.post_process([""]).tokens ?? [""]).map((token) =>
     token ? (markers.find(({ content }) => content === token)?.id ?? idOf(token)) : undefined,
   );
+  const appendText = textEncoderOf(stages, idOf);
 
   function append(ids: number[], text: string, staysText: (marker: Marker) => boolean): void {
     let section = 0;
     for (const raw of splitRaw(text, staysText)) {
       for (const part of typeof raw === "string" ? splitNormalized(normalize(normalizer, raw), staysText) : [raw]) {
         if (typeof part !== "string") ids.push(part.id);
-        else {
-          for (const word of preTokenizer?.pre_tokenize(part, { section_index: section }) ?? [part]) {
-            if (word.length > LONGEST_WORD) throw new RangeError();
-            for (const token of model?.([word]) ?? []) ids.push(idOf(token));
-          }
-        }
+        else appendText(ids, part, section);
         section++;
       }
     }

@@ -3,6 +3,7 @@ import { BYTE_CHARACTERS, byteLevelStages, spellBytes } from "./byte-level.js";
 import type { Config } from "./config.js";
 import type { Marker } from "./markers.js";
 import type { Vocabulary } from "./pipeline.js";
+import { rankPairsBy } from "./ranks.js";
 
 const LEAD = String.raw`[^\r\n\p{L}\p{N}]?`;
 const UPPER = String.raw`[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]`;
@@ -30,7 +31,7 @@ export function parseTiktoken(text: string, config: Config): Vocabulary {
   if (model.tokens_to_ids.size < tokens.length) throw new Error("it lists a token twice");
   if (!BYTE_CHARACTERS.every((byte) => model.tokens_to_ids.has(byte))) throw new Error("it lacks some single bytes");
   // A pair ranks as the token that it would form. A list of merges cannot say that two pairs rank the same.
-  model.bpe_ranks.get = (pair) => model.tokens_to_ids.get(JSON.parse(pair).join(""));
+  rankPairsBy(model, (left, right) => model.tokens_to_ids.get(left + right));
   return { stages, markers: markersFrom(tokens.length, config.markers), cut };
 }
 

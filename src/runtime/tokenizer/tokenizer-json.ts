@@ -1,7 +1,8 @@
-import { Tokenizer as Library } from "@huggingface/tokenizers";
+import { BPE, Tokenizer as Library } from "@huggingface/tokenizers";
 import { isRecord } from "../schema.js";
 import { type Config, isId, parseObject, toMarker } from "./config.js";
 import type { Vocabulary } from "./pipeline.js";
+import { placeIn, rankPairsBy } from "./ranks.js";
 
 /** Parses `tokenizer.json`. */
 export function parseTokenizerJson(text: string, config: Config): Vocabulary {
@@ -15,6 +16,7 @@ export function parseTokenizerJson(text: string, config: Config): Vocabulary {
   for (const [token, id] of stages.model?.tokens_to_ids ?? []) {
     if (!isId(id)) throw new Error(`the token ${JSON.stringify(token)} has the id ${JSON.stringify(id)}`);
   }
+  if (stages.model instanceof BPE) rankPairsBy(stages.model, placeIn(stages.model.merges));
   const markers = added.map((entry) => toMarker(entry));
   // As in Python, the config may name markers that were added after tokenizer.json was written.
   const taken = new Set(markers.flatMap(({ id, content }) => [id, content]));

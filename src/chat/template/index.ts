@@ -56,13 +56,14 @@ export function templateCodec(tokenizer: Tokenizer, date: string, options: Rende
 
     const head = encode(prompt);
     const joint = encode(prompt + written);
+    const fused = departure(joint, head);
     // A sampler is given the prompt's own tokens, even where the joined text would fuse the last of them with the next.
-    const tail = startsWith(joint, head) ? joint.slice(head.length) : encode(written);
     const result = weigh([
       [head, 0],
-      [tail, 1],
+      [fused < 0 ? joint.slice(head.length) : encode(written), 1],
     ]);
-    if (tokenizer.decode(result.tokens) === tokenizer.decode(joint)) return result;
+    const textOf = (tokens: number[]): string => tokenizer.decode(tokens.slice(Math.max(0, fused - 1)));
+    if (fused < 0 || textOf(result.tokens) === textOf(joint)) return result;
     throw unsafe(reply, "the tokenizer cannot begin the reply where the prompt ends");
   }
 
@@ -84,7 +85,8 @@ const unusable = (message: string): TinkerError => new TinkerError(message, { co
 const unsafe = ({ at }: Message, reason: string): TinkerError =>
   invalid(`${at} cannot be trained safely with the model's chat template: ${reason}.`);
 
-const startsWith = (tokens: number[], head: number[]): boolean => head.every((id, i) => id === tokens[i]);
+/** Where `tokens` departs from `head`, or -1 if it begins with all of it. */
+const departure = (tokens: number[], head: number[]): number => head.findIndex((id, i) => id !== tokens[i]);
 
 function explained<T>(what: string, action: () => T): T {
   try {
@@ -109,6 +111,6 @@ function encoder(tokenizer: Tokenizer, vocabulary: Vocabulary): (text: string) =
 /** One example for all turns if the last one's prompt holds every other unchanged. */
 function merge(examples: Weighted[]): Weighted[] {
   const { tokens } = examples.at(-1) as Weighted;
-  if (!examples.every((example) => startsWith(tokens, example.tokens))) return examples;
+  if (examples.some((example) => departure(tokens, example.tokens) >= 0)) return examples;
   return [{ tokens, weights: tokens.map((_, i) => Number(examples.some(({ weights }) => weights[i]))) }];
 }

@@ -25,6 +25,10 @@ interface Node {
 
 const STRIPS = new Map<unknown, typeof strip>(Object.entries({ strip, lstrip, rstrip }));
 
+/** Rules out most nodes cheaply: training on every turn evaluates millions of them. */
+const mayDiffer = ({ type, operator }: Node): boolean =>
+  type === "CallExpression" || type === "FilterExpression" || (type === "BinaryExpression" && operator?.value === "~");
+
 /** Parses a template, and returns the function that renders it. */
 export function compile(source: string, date: string): (variables: Record<string, unknown>) => string {
   const { parsed } = new Template(source);
@@ -39,22 +43,22 @@ export function compile(source: string, date: string): (variables: Record<string
 
 class PythonicInterpreter extends Interpreter {
   override evaluate(node: Node | undefined, environment: Environment): Value {
-    const text = node && this.pythonText(node, (inner) => unbox(this.evaluate(inner, environment)));
+    const text = node && mayDiffer(node) ? this.pythonText(node, environment) : undefined;
     return text === undefined ? super.evaluate(node, environment) : box(text);
   }
 
-  private pythonText(node: Node, data: (node: Node | undefined) => unknown): string | undefined {
+  private pythonText(node: Node, environment: Environment): string | undefined {
+    const data = (inner: Node | undefined): unknown => unbox(this.evaluate(inner, environment));
     const text = (inner: Node | undefined): string => {
       const value = data(inner);
       return value === undefined ? "" : str(value);
     };
     const characters = (call: Node | undefined): string | undefined => (data(call?.args?.[0]) as string) ?? undefined;
 
-    if (node.type === "BinaryExpression" && node.operator?.value === "~") return text(node.left) + text(node.right);
+    if (node.type === "BinaryExpression") return text(node.left) + text(node.right);
     if (node.type === "CallExpression") {
       return STRIPS.get(node.callee?.property?.value)?.(text(node.callee?.object), characters(node));
     }
-    if (node.type !== "FilterExpression") return undefined;
     const filter = (node.filter?.callee ?? node.filter)?.value;
     if (filter === "string") return text(node.operand);
     if (filter === "trim") return strip(text(node.operand), characters(node.filter));
@@ -69,9 +73,11 @@ class PythonicInterpreter extends Interpreter {
   }
 }
 
+const like = (sample: unknown): Value => new Environment().set("value", sample);
+
 /** The library exports no classes for its values, so each is made from a sample of its kind and then filled in. */
 function box(value: unknown): Value {
-  const like = (sample: unknown): Value => new Environment().set("value", sample);
+  if (typeof value === "string") return like(value);
   const filled = (sample: unknown, inner: unknown): Value =>
     Object.assign(like(sample), { value: inner, toString: () => str(value) });
   if (value instanceof Float) return filled(0.5, value.value);

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { resolveTokenizerId } from "../../src/runtime/tokenizer/index.js";
+import { loadTokenizer, resolveTokenizerId } from "../../src/runtime/tokenizer/index.js";
 import { failureOf } from "./files.js";
 
 const LLAMA = "thinkingmachineslabinc/meta-llama-3-instruct-tokenizer";
@@ -50,4 +50,15 @@ test("an abort ends the wait for the server, and reaches it", async () => {
 
 test.each(["thinkingmachines/Inkling", "TML/x"])("%s needs Python, and the error says so", async (model) => {
   expect((await failureOf(resolveTokenizerId(model))).message).toMatch(new RegExp(`${model}.*Python.*fromTokens`));
+});
+
+test.each<[() => Promise<unknown>, string]>([
+  [() => resolveTokenizerId("tinker://run:train:0/sampler_weights/a"), "Name its base model"],
+  [() => resolveTokenizerId("a/a", null as never), "options is null"],
+  [() => resolveTokenizerId("a/a", { infos: 1 } as never), "options.infos is not a known field"],
+  [() => resolveTokenizerId("a/a", { info: { tokenizer_id: "b/b" } as never }), "options.info has to be a function"],
+  [() => loadTokenizer("tinkex/tiny", { signal: new AbortController() as never }), "has to be an AbortSignal"],
+  [() => loadTokenizer("tinkex/tiny", { onProgress: true as never }), "options.onProgress has to be a function"],
+])("bad argument %# is a validation error", async (call, text) => {
+  await expect(call()).rejects.toMatchObject({ code: "validation", message: expect.stringContaining(text) });
 });

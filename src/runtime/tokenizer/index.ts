@@ -1,6 +1,7 @@
 import { abortable } from "../async/abort.js";
 import { holdProcess } from "../async/hold.js";
 import { assertValid } from "../schema.js";
+import { checkOptions } from "./options.js";
 import { NAME, type ResolveTokenizerOptions, resolveTokenizerId } from "./resolve.js";
 import type { LoadTokenizerOptions, Tokenizer } from "./types.js";
 
@@ -30,11 +31,7 @@ function lazily(
   name: string,
   options: LoadTokenizerOptions,
 ): Promise<Tokenizer> {
-  assertValid(
-    { type: ["object"], properties: { signal: { type: ["object"] }, revision: NAME, onProgress: {} } },
-    options,
-    "options",
-  );
+  checkOptions(options, "onProgress", { revision: NAME });
   const load = async (): Promise<Tokenizer> => (await import("./load.js"))[entry](name, options);
   return holdProcess(() => abortable(load(), options.signal));
 }

@@ -1,8 +1,10 @@
 import type { Schema } from "../../generated/client.js";
 import { abortable } from "../async/abort.js";
 import { holdProcess } from "../async/hold.js";
+import { invalid } from "../errors.js";
 import { assertValid } from "../schema.js";
 import { failure } from "./failure.js";
+import { checkOptions } from "./options.js";
 
 /** The local server's model, whose tokenizer is built in. */
 export const TINY_MODEL = "tinkex/tiny";
@@ -36,9 +38,11 @@ export interface ResolveTokenizerOptions {
 /** Finds the Hugging Face repository, and the revision if one is pinned, that holds a Tinker model's tokenizer. */
 export async function resolveTokenizerId(
   model: string,
-  { info, signal }: ResolveTokenizerOptions = {},
+  options: ResolveTokenizerOptions = {},
 ): Promise<{ id: string; revision?: string }> {
   assertValid(NAME, model, "model");
+  checkOptions(options, "info");
+  const { info, signal } = options;
   signal?.throwIfAborted();
   const data = info && (await holdProcess(() => abortable(Promise.resolve(info(signal)), signal)));
   const named = data?.tokenizer_id ? withoutSuffix(data.tokenizer_id) : repositoryOf(data?.model_name || model);
@@ -55,6 +59,10 @@ export async function resolveTokenizerId(
 const withoutSuffix = (name: string): string => name.replace(/:.*/s, "");
 
 function repositoryOf(model: string): string {
+  // Cut at its colon, a path would name the Hub repository "tinker".
+  if (model.startsWith("tinker://")) {
+    throw invalid(`${model} is a checkpoint. Name its base model, or call getTokenizer() on a client made from it.`);
+  }
   const name = withoutSuffix(model);
   if (name.startsWith("meta-llama/Llama-3")) return LLAMA_3;
   return /^([^/.][^/]*\/[^/]+)\/[^/]*$/.exec(name)?.[1] ?? name;

@@ -1,8 +1,7 @@
 import { invalid } from "../runtime/errors.js";
-import { suggest } from "../runtime/schema.js";
 import { strip } from "./python.js";
 import { linkResults } from "./results.js";
-import { type Call, checkCalls, checkList, optionalText, type Tool } from "./tools.js";
+import { type Call, checkCalls, checkList, optionalText, refuseOtherFields, type Tool } from "./tools.js";
 
 /** A checked message, in the one shape that formats deal with. Missing text is `""`. */
 export interface Message {
@@ -58,12 +57,7 @@ function checkRole(given: Record<string, unknown>, at: string): Message["role"] 
   if (typeof role !== "string" || !Object.hasOwn(FIELDS, role)) {
     throw invalid(`${at}.role must be system, developer, user, assistant or tool.`);
   }
-  for (const [field, value] of Object.entries(given)) {
-    // Saved API responses are full of fields such as `refusal: null`, which say nothing.
-    const empty = (value ?? "") === "" || (Array.isArray(value) && value.length === 0);
-    if (empty || FIELDS[role].includes(field)) continue;
-    throw invalid(`${at}.${field} is not a field that ${role} messages can carry; ${suggest(field, FIELDS[role])}.`);
-  }
+  refuseOtherFields(given, FIELDS[role], at, `${role} messages`);
   return role;
 }
 

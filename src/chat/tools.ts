@@ -1,5 +1,5 @@
 import { invalid } from "../runtime/errors.js";
-import { isRecord } from "../runtime/schema.js";
+import { isRecord, suggest } from "../runtime/schema.js";
 import { parseJson, stringifyExactly } from "./json.js";
 
 /** A checked tool declaration: the `function` of a `ChatTool`, as plain JSON data. */
@@ -20,6 +20,7 @@ export interface Call {
 export const checkTools = (tools: unknown): Tool[] =>
   checkList(tools, "tools", (tool, at) => {
     const text = stringifyExactly(functionOf(tool, at));
+    refuseOtherFields(tool, ["type", "function"], at, "tools");
     if (!text || !parseJson(text)) throw invalid(`${at}.function cannot be written as JSON.`);
     const members = Object.entries(JSON.parse(text)).filter(([, value]) => value !== null);
     const checked = Object.fromEntries(members);
@@ -32,7 +33,11 @@ export const checkTools = (tools: unknown): Tool[] =>
 /** Checks the `tool_calls` of a message. */
 export const checkCalls = (calls: unknown, name: string): Call[] =>
   checkList(calls, name, (call, at) => {
-    const { name, arguments: given } = functionOf(call, at);
+    const called = functionOf(call, at);
+    // OpenAI's client adds `index` to a streamed call and `parsed_arguments` to a parsed one. Neither says anything new.
+    refuseOtherFields(call, ["id", "type", "function", "index"], at, "calls");
+    refuseOtherFields(called, ["name", "arguments", "parsed_arguments"], `${at}.function`, "calls");
+    const { name, arguments: given } = called;
     // APIs send an empty string for a call without arguments.
     const text = typeof given === "string" ? given.trim() || "{}" : stringifyExactly(given ?? {});
     const args = parseJson(text ?? "");
@@ -56,6 +61,16 @@ export const asSchema = (value: unknown): Record<string, unknown> => (isRecord(v
 export function optionalText(value: unknown, at: string): string {
   if (typeof (value ?? "") !== "string") throw invalid(`${at} must be text.`);
   return (value ?? "") as string;
+}
+
+/** Throws for a field that would otherwise be left out without a word. `kind` names such items, in the plural. */
+export function refuseOtherFields(item: Record<string, unknown>, known: string[], at: string, kind: string): void {
+  for (const [field, value] of Object.entries(item)) {
+    // Saved API responses are full of fields such as `refusal: null`, which say nothing.
+    const empty = (value ?? "") === "" || (Array.isArray(value) && value.length === 0);
+    if (empty || known.includes(field)) continue;
+    throw invalid(`${at}.${field} is not a field that ${kind} can carry; ${suggest(field, known)}.`);
+  }
 }
 
 /** Maps a list of objects, which may be missing or null, naming each item for errors. */

@@ -1,5 +1,5 @@
 import { createRenderer } from "tinkex/chat";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import {
   assistant,
   byteTokenizer,
@@ -115,6 +115,14 @@ describe("masks", () => {
     ]);
   });
 
+  test("training every turn decodes nothing where no token fuses", () => {
+    const decode = vi.fn(bytes.decode);
+    const renderer = using(PLAIN, {}, { ...bytes, decode });
+    decode.mockClear();
+    expect(renderer.examples([user("1"), assistant("2"), ...messages.slice(2)], { trainOn: "all" })).toHaveLength(1);
+    expect(decode).not.toHaveBeenCalled();
+  });
+
   test.each([
     ["does not continue the prompt", chatmlTemplate("{{ m.content }}", { opening: "<think>" })],
     ["no stop token", chatmlTemplate("{{ m.content }}", { end: "\\n" })],
@@ -221,6 +229,9 @@ test.each([
   [() => using(undefined), "no chat template", "tokenizer"],
   [() => using("{{ messages }}", {}, { ...bytes, specialTokens: {} }), "No token ends a reply", "tokenizer"],
   [() => using("{% if %}"), "cannot be parsed"],
+  [() => using("./chat_template.jinja"), "pass the file's text"],
+  [() => using(Buffer.from(PLAIN)), "must be Jinja source"],
+  [() => using(PLAIN, { variables: { tools: [] } }), "variables.tools cannot be set"],
   [() => using(PLAIN, { variables: "on" }), "variables must be"],
   [() => using("{{ raise_exception('Roles must alternate.') }}").prompt([user("Q")]), "Roles must alternate."],
 ])("template mistake %# is explained", (mistake, text, code) => {

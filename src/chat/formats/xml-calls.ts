@@ -10,6 +10,8 @@ import { asSchema, propertiesOf } from "../tools.js";
 
 // These tags are ordinary text to the tokenizer, so there is no way to quote them.
 const BETWEEN_ARGUMENTS = /<\/parameter>\s*<parameter=/;
+/** Inside a value, this shows that a closing tag was forgotten or that two calls share one block. */
+const STRAY_ARGUMENT = "\n<parameter=";
 const NAME = /^[^>\n]+$/;
 const PYTHON_WORDS = new Map([true, false, null].map((value) => [str(value), value]));
 
@@ -56,7 +58,7 @@ export const writeXmlCalls = ({ at, calls }: Message): Markup[] =>
     if (!NAME.test(call.name)) throw invalid(`${field}.name cannot hold ">" or a line break in this format.`);
     const parameters = [...call.arguments].map(([key, value]) => {
       const text = `<parameter=${key}>\n${writeValue(value)}\n</parameter>\n`;
-      if (NAME.test(key) && !BETWEEN_ARGUMENTS.test(text)) return text;
+      if (NAME.test(key) && !BETWEEN_ARGUMENTS.test(text) && !text.includes(STRAY_ARGUMENT)) return text;
       throw invalid(`${field}.arguments has a name or a value that this format would read as another argument.`);
     });
     return markup`<tool_call>\n<function=${call.name}>\n${parameters}</function>\n</tool_call>`;
@@ -73,7 +75,7 @@ export const XML_CALLS: CallSyntax = {
     const args = new Map<string, unknown>();
     for (const parameter of parameters ?? []) {
       const [, key, value = ""] = /^([^>\n]+)>\n?(.*?)\n?$/s.exec(parameter) ?? [];
-      if (!key) return undefined;
+      if (!key || parameter.includes(STRAY_ARGUMENT)) return undefined;
       args.set(key, readValue(value, typesOf(schemas.get(key))));
     }
     return { name, arguments: args };

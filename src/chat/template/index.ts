@@ -15,7 +15,12 @@ import { probe, type Render } from "./probe.js";
 export function templateCodec(tokenizer: Tokenizer, date: string, options: RendererOptions): Codec {
   const { template: source = tokenizer.chatTemplate, variables = {} } = options;
   if (!isRecord(variables)) throw invalid("variables must be an object.");
-  if (typeof source !== "string" || !source) {
+  const reserved = ["messages", "tools", "add_generation_prompt"].find((name) => variables[name] !== undefined);
+  if (reserved) throw invalid(`variables.${reserved} cannot be set: the renderer supplies it for each call.`);
+  if (options.template !== undefined && !(typeof source === "string" && /\{[{%]/.test(source))) {
+    throw invalid("template must be Jinja source. If it is in a file, pass the file's text.");
+  }
+  if (!source) {
     throw unusable("This tokenizer has no chat template. Pass one as `template`, or use role_colon for a base model.");
   }
   const tags = [...tokenizer.addedTokens.keys()].filter((name) => /^[<[].+[>\]]$/.test(name) && source.includes(name));

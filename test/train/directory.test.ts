@@ -1,0 +1,70 @@
+import { appendFileSync, readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { openRunDirectory } from "tinkex/train";
+import { expect, test } from "vitest";
+import { failure } from "../support/clients.js";
+import { metricsText, scratch } from "./support.js";
+
+const settings = { rate: 1, lora: { rank: 2 } };
+
+async function begun() {
+  const directory = scratch();
+  await using run = await openRunDirectory({ directory, settings, defaults: { date: "Monday" } });
+  await Promise.all([run.log({ step: 1 }), run.commit({ step: 1, path: "p" }, { a: 1 }), run.log({ step: 2 })]);
+  await run.update({ b: 2 });
+  return { directory, settings, defaults: { date: "Tuesday" } };
+}
+
+test("a run opens at its last commit, with the defaults that it began with", async () => {
+  const params = await begun();
+  appendFileSync(join(params.directory, "metrics.jsonl"), '{"ste');
+  for (const name of ["run.json", "metrics.jsonl"]) {
+    const file = join(params.directory, name);
+    writeFileSync(file, `\uFEFF${readFileSync(file, "utf8").replaceAll("\n", "\r\n")}`, "utf16le");
+  }
+  await using run = await openRunDirectory(params);
+  expect(run).toMatchObject({
+    checkpoint: { step: 1, path: "p" },
+    state: { a: 1, b: 2 },
+    settings: { date: "Monday" },
+  });
+  expect(metricsText(params.directory)).toBe('{"step":1}\n');
+});
+
+test("other settings are refused with each difference, and nothing is changed", async () => {
+  const params = await begun();
+  const { message } = await failure(openRunDirectory({ ...params, settings: { lora: { rank: 4 }, date: "Friday" } }));
+  expect(message).toContain(
+    'rate was 1 and is now not set; lora.rank was 2 and is now 4; date was "Monday" and is now',
+  );
+  expect(metricsText(params.directory)).toBe('{"step":1}\n{"step":2}\n');
+  expect(readdirSync(params.directory)).toEqual(["metrics.jsonl", "run.json"]);
+});
+
+test.each([
+  ["run.json", '{"version":2}', "Upgrade tinkex"],
+  ["run.json", '{"vers', "is not the record of a run"],
+  ["run.json", '{"version":1}', "settings is missing"],
+  ["metrics.jsonl", "somebody else's", "no run.json"],
+])("a %s of %s is refused and kept", async (name, text, message) => {
+  const directory = scratch();
+  writeFileSync(join(directory, name), text);
+  expect((await failure(openRunDirectory({ directory, settings }))).message).toContain(message);
+  expect(readFileSync(join(directory, name), "utf8")).toBe(text);
+  expect((await failure(openRunDirectory({ directory: join(directory, name), settings }))).code).toBe("config");
+});
+
+test("a directory has one holder, and one that has lost it writes no more", async () => {
+  const params = { directory: scratch(), settings };
+  await using run = await openRunDirectory(params);
+  expect((await failure(openRunDirectory(params))).message).toContain(`in use by process ${process.pid}`);
+  rmSync(join(params.directory, readdirSync(params.directory)[0]));
+  expect((await failure(run.update({}))).message).toContain("has lost");
+
+  const foreign = join(params.directory, "lock.elsewhere.7.a");
+  writeFileSync(foreign, "");
+  expect((await failure(openRunDirectory(params))).message).toContain("on another machine");
+  utimesSync(foreign, 1, 1);
+  await (await openRunDirectory(params)).close();
+  expect(readdirSync(params.directory)).toEqual([]);
+});

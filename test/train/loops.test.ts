@@ -1,0 +1,196 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { appendFileSync, readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { trainDpo, trainSupervised } from "tinkex/train";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { deferred, failure } from "../support/clients.js";
+import {
+  abortingAt,
+  conversations,
+  metricsOf,
+  metricsText,
+  preferences,
+  recordOf,
+  SMALL,
+  scratch,
+  trainingSetup,
+} from "./support.js";
+
+const CHILD = `
+  import { ServiceClient } from "tinkex";
+  import * as train from "tinkex/train";
+  const [loop, connection, params] = JSON.parse(process.argv[1]);
+  await train[loop]({ ...params, service: new ServiceClient(connection) });`;
+
+const saved = async ({ service }) => {
+  const found = [];
+  for await (const checkpoint of service.rest.listCheckpoints()) found.push(checkpoint);
+  return found;
+};
+
+test.each([
+  ["trainSupervised", trainSupervised, conversations],
+  ["trainDpo", trainDpo, preferences],
+])("%s, killed and resumed, ends with the weights and metrics of an unbroken run", async (name, loop, data) => {
+  const setup = await trainingSetup();
+  const { service, server } = setup;
+  // Starting from a checkpoint gives DPO a reference that it has to save and find again.
+  const start = await trainSupervised({ ...setup.params, data: conversations, steps: 1 });
+  const shared = { ...SMALL, lora: undefined, from: start.statePath, data, evalData: data.slice(0, 1), epochs: 2 };
+  const params = { ...shared, evalEvery: 2, checkpointEvery: 2, directory: scratch() };
+  const whole = { ...params, service, directory: scratch() };
+  const unbroken = await loop(whole);
+
+  const reached = deferred();
+  const last = setup.count("optimStep") + 4;
+  setup.fault = ({ operation, count }) => {
+    if (operation !== "optimStep" || count !== last) return;
+    reached.resolve();
+    return { status: 429, headers: { "retry-after": "20" } };
+  };
+  const argument = JSON.stringify([name, { baseUrl: server.baseUrl, apiKey: server.apiKey }, params]);
+  const child = spawn(process.execPath, ["--import", "tsx", "--input-type=module", "--eval", CHILD, argument], {
+    stdio: "inherit",
+  });
+  onTestFinished(() => void child.kill("SIGKILL"));
+  await reached;
+  await vi.waitFor(() => expect(metricsOf(params.directory)).toHaveLength(3), 10_000);
+  expect((await failure(loop({ ...params, service }))).message).toContain(`in use by process ${child.pid}`);
+  child.kill("SIGKILL");
+  await once(child, "exit");
+  expect(recordOf(params.directory).checkpoint.step).toBe(2);
+  appendFileSync(join(params.directory, "metrics.jsonl"), '{"type":"st');
+
+  const resumed = await loop({ ...params, service });
+  expect(await setup.weights(resumed)).toEqual(await setup.weights(unbroken));
+  expect(await setup.weights(resumed)).not.toEqual(await setup.weights(start));
+  expect(metricsText(params.directory)).toBe(metricsText(whole.directory));
+  expect(metricsOf(params.directory, "eval").map(({ step }) => step)).toEqual([0, 2, 4, 6]);
+  expect(resumed.tokensSpent).toBeGreaterThan(unbroken.tokensSpent);
+  expect(readdirSync(params.directory)).toEqual(["metrics.jsonl", "run.json"]);
+  expect((await saved(setup)).filter(({ checkpoint_id }) => !checkpoint_id.includes("final"))).toEqual([]);
+});
+
+test("steps are pipelined, checkpoints roll, and a finished run spends nothing", async () => {
+  const setup = await trainingSetup();
+  const params = { ...setup.params, data: conversations, steps: 4, checkpointEvery: 1, checkpointTtlSeconds: 3600 };
+  const seen = [];
+  // The first result is held back until the second step is on the server.
+  setup.fault = ({ operation }) => {
+    if (operation === "deleteCheckpoint") seen.push(recordOf(params.directory));
+    if (operation === "retrieveFuture" && setup.count("forwardBackward") === 1) return { status: 429 };
+  };
+  const result = await trainSupervised(params);
+  expect(result).toMatchObject({ status: "finished", step: 4, steps: 4 });
+  expect(metricsOf(params.directory).map((line) => line.learning_rate)).toEqual([0.01, 0.0075, 0.005, 0.0025]);
+  expect(setup.events.map(({ type, step }) => type[0] + step).join(" ")).toBe("s0 s1 c1 s2 c2 s3 c3 s4 c4");
+  expect(seen.map(({ checkpoint, state }) => [checkpoint.step, "expires" in state])).toEqual([
+    [2, true],
+    [3, true],
+    [4, false],
+  ]);
+  const lasting = (await saved(setup)).map(({ tinker_path, expires_at }) => [tinker_path, expires_at]);
+  expect(Object.fromEntries(lasting)).toEqual({ [result.statePath]: null, [result.samplerPath]: null });
+
+  setup.operations.length = 0;
+  expect(await trainSupervised(params)).toEqual(result);
+  expect(setup.operations).toEqual([]);
+  const other = await failure(
+    trainSupervised({ ...params, data: conversations.slice(1), chat: { date: "2001-01-01" } }),
+  );
+  expect(other.message).toMatch(/data.rows was 5 and is now 4; data.fingerprint was .*; date was /);
+});
+
+test("an abort, a failed step and a spent budget each leave a run that resumes exactly", async () => {
+  const setup = await trainingSetup();
+  const params = { ...setup.params, data: conversations, evalData: conversations.slice(0, 1), steps: 9, evalEvery: 3 };
+  const whole = { ...params, directory: scratch() };
+  const unbroken = await trainSupervised(whole);
+
+  await expect(trainSupervised(...abortingAt(1, params))).rejects.toThrow("enough");
+  const { checkpoint } = recordOf(params.directory);
+  expect(checkpoint.step).toBe(setup.count("optimStep") - 9);
+  expect((await setup.service.rest.getCheckpoint({ path: checkpoint.path })).expires_at).not.toBeNull();
+
+  const doomed = setup.count("optimStep") + 5 - checkpoint.step;
+  setup.fault = ({ operation, count }) =>
+    operation === "optimStep" && count === doomed && { status: 400, applied: true, body: { detail: "Broken" } };
+  const { message } = await failure(trainSupervised({ ...params, checkpointEvery: 1 }));
+  expect(message).toMatch(/Broken.*recorded up to step 4, and goes on from there/);
+  expect(metricsOf(params.directory)).toHaveLength(4);
+
+  const tokenBudget = recordOf(params.directory).state.tokensSpent + 60;
+  const stopped = await trainSupervised({ ...params, tokenBudget });
+  expect(stopped).toMatchObject({ status: "out_of_budget", step: 5, steps: 9 });
+  expect(await trainSupervised({ ...params, tokenBudget })).toEqual(stopped);
+  expect(await trainSupervised({ ...params, tokenBudget: tokenBudget + 1 })).toEqual(stopped);
+
+  expect(await setup.weights(await trainSupervised(params))).toEqual(await setup.weights(unbroken));
+  expect(metricsText(params.directory)).toBe(metricsText(whole.directory));
+  expect((await setup.service.rest.getCheckpoint({ path: stopped.statePath })).expires_at).toBeNull();
+});
+
+test.each([
+  [trainSupervised, conversations, 150],
+  [trainDpo, preferences, 800],
+])("the budget counts what the client does, and is never passed: %#", async (loop, data, tokenBudget) => {
+  const { params, service, count } = await trainingSetup();
+  const run = { ...params, data, evalData: data.slice(0, 1), epochs: 9 };
+  expect((await failure(loop({ ...run, tokenBudget: 5 }))).message).toContain("tokenBudget is 5");
+  expect(count("forward") + count("forwardBackward") + count("sampleAsync")).toBe(0);
+  const { status, tokensSpent } = await loop({ ...run, tokenBudget });
+  expect(status).toBe("out_of_budget");
+  expect(tokensSpent).toBe(Object.values(service.usage).reduce((sum, tokens) => sum + tokens));
+  expect(tokensSpent).toBeLessThanOrEqual(tokenBudget);
+});
+
+test("a checkpoint that has gone is explained", async () => {
+  const { params: common, service } = await trainingSetup();
+  const params = { ...common, data: conversations, steps: 9 };
+  await expect(trainSupervised(...abortingAt(1, params))).rejects.toThrow("enough");
+  const record = recordOf(params.directory);
+  await service.rest.deleteCheckpoint({ path: record.checkpoint.path });
+  expect((await failure(trainSupervised(params))).message).toContain(`${record.checkpoint.path}, cannot be loaded`);
+  record.state.expires = "2001-01-01T00:00:00.000Z";
+  writeFileSync(join(params.directory, "run.json"), JSON.stringify(record));
+  expect((await failure(trainSupervised(params))).message).toContain("expired at 2001-01-01");
+});
+
+test.each([
+  [{ data: [...conversations, { prompt: "a", completion: "b".repeat(5000) }] }, /^row 6: .* maxLength is 4096/],
+  [{ evalData: conversations, data: conversations.slice(0, 1), maxLength: 24 }, /^row 5: .*25 tokens/],
+  [{ data: preferences }, /^row 1: .*for DPO/],
+  [{ maxLength: 2, overlong: "skip" }, /all are over maxLength/],
+  [{ learningRate: 1 }, /did you mean learning_rate/],
+  [{ adam: { beta1: 2 } }, /adam.beta1 is 2/],
+  [{ epochs: 1, steps: 1 }, /not both/],
+  [{ checkpointTtlSeconds: 5 }, /at least 3600/],
+])("a bad start spends nothing and leaves the directory free: %#", async (change, message) => {
+  const { params, count } = await trainingSetup();
+  expect((await failure(trainSupervised({ ...params, data: conversations, ...change }))).message).toMatch(message);
+  expect([count("forwardBackward"), readdirSync(params.directory)]).toEqual([0, []]);
+});
+
+test("skipped rows are counted, and a listener that throws stops nothing", async () => {
+  const { params } = await trainingSetup();
+  const warn = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
+  onTestFinished(() => warn.mockRestore());
+  const onProgress = vi.fn().mockRejectedValueOnce(new Error("oops")).mockImplementation(expect.unreachable);
+  const data = conversations.toReversed();
+  const result = await trainSupervised({ ...params, data, maxLength: 22, overlong: "skip", onProgress });
+  expect(result).toMatchObject({ status: "finished", steps: 1, tokensSpent: 21 + 22 });
+  expect(onProgress.mock.calls[0][0].dataset).toMatchObject({ rows: 2, overlong: 3 });
+  expect(warn.mock.calls).toEqual([[expect.stringContaining("oops"), "TinkerWarning"]]);
+});
+
+test("DPO starts level with its reference, and held-out figures do not depend on the batch size", async () => {
+  const { params } = await trainingSetup();
+  const first = async (loop, data, batchSize) => {
+    const directory = scratch();
+    await loop({ ...params, directory, data: data.slice(0, 1), evalData: data.slice(2), batchSize });
+    return metricsOf(directory, "eval")[0].loss;
+  };
+  expect(await first(trainDpo, preferences, 2)).toBeCloseTo(Math.LN2, 5);
+  expect(await first(trainSupervised, conversations, 2)).toBeCloseTo(await first(trainSupervised, conversations, 3), 9);
+});

@@ -1,0 +1,125 @@
+import { ModelInput, SamplingClient } from "tinkex";
+import { trainRl } from "tinkex/train";
+import { expect, test } from "vitest";
+import { failure } from "../support/clients.js";
+import { abortingAt, metricsOf, metricsText, recordOf, scratch, trainingSetup } from "./support.js";
+
+/** Two turns, of which the second extends the first. */
+async function rollout(problem, { sampler, seed }) {
+  const turns = [];
+  for (let prompt = ModelInput.fromTokens([problem]); turns.length < 2; ) {
+    const [sequence] = (await sampler.sample({ prompt, sampling_params: { max_tokens: 2, seed } })).sequences;
+    turns.push({ prompt, sequence });
+    prompt = ModelInput.concat(prompt, ModelInput.fromTokens([...sequence.tokens, 10]));
+  }
+  return { turns };
+}
+
+const task = {
+  problems: [1, 2],
+  groupSize: 2,
+  steps: 2,
+  rollout,
+  reward: ({ turns }) => turns[0].sequence.logprobs[0],
+};
+
+/** Notes whether each pass names a sample, and may refuse protobuf as an older server does. */
+const watching = (passes, jsonOnly) => (next) => async (call) => {
+  if (!call.url.toString().endsWith("/forward_backward")) return next(call);
+  const body = Buffer.from(call.body);
+  if (jsonOnly && body[0] !== 123) return { status: 415, headers: {}, body: Buffer.from("{}") };
+  passes.push(body.includes(":sample:"));
+  return next(call);
+};
+
+test("provenance is sent where it can be, and changes no weights", async () => {
+  const outcomes = [];
+  for (const [jsonOnly, provenance] of [[false], [true], [false, false]]) {
+    const passes = [];
+    const setup = await trainingSetup({ middleware: [watching(passes, jsonOnly)] });
+    const result = await trainRl({ ...setup.params, ...task, provenance });
+    outcomes.push({ named: passes.filter(Boolean).length, weights: await setup.weights(result) });
+    expect(metricsOf(setup.params.directory)[1]).toMatchObject({ episodes: 4, tokens: 4 * 5 });
+  }
+  expect(outcomes).toEqual([2, 0, 0].map((named) => ({ named, weights: outcomes[0].weights })));
+});
+
+test("a failed rollout, reward or episode costs that episode alone, and equal rewards train nothing", async () => {
+  const setup = await trainingSetup();
+  let calls = 0;
+  await trainRl({
+    ...setup.params,
+    ...task,
+    problems: [1],
+    groupSize: 5,
+    steps: 1,
+    async rollout(problem, context) {
+      expect(context.sampler).toBeInstanceOf(SamplingClient);
+      const nth = ++calls;
+      if (nth === 1) throw new Error("No sandbox");
+      return nth === 2 ? {} : { ...(await rollout(problem, context)), nth };
+    },
+    reward: ({ nth }) => (nth === 3 ? Number.NaN : 0.1),
+  });
+  expect(setup.of("episode_failed").map(({ error }) => error.message)).toEqual([
+    "No sandbox",
+    "episode.turns is missing.",
+    "The reward is NaN; expected a finite number.",
+  ]);
+  expect(metricsOf(setup.params.directory)).toMatchObject([
+    { reward: 0.1, episodes: 2, failed_episodes: 3, equal_groups: 1, tokens: 0 },
+  ]);
+  expect(setup.count("optimStep")).toBe(0);
+});
+
+test("a run in which everything fails saves and stops with the cause, but one bad problem does not stop it", async () => {
+  const { params } = await trainingSetup();
+  const cause = new Error("No sandbox");
+  const failing = (when) => (problem, context) =>
+    when(problem, context) ? Promise.reject(cause) : rollout(problem, context);
+  const run = { ...params, ...task, problems: [1, 2, 3], batchSize: 3, steps: 3 };
+  const error = await failure(trainRl({ ...run, rollout: failing((_, { step }) => step > 1) }));
+  expect(error).toMatchObject({ cause, message: expect.stringMatching(/step 2 failed.*No sandbox/) });
+  expect(recordOf(params.directory).checkpoint.step).toBe(1);
+
+  const small = { ...params, ...task, batchSize: 1 };
+  expect((await failure(trainRl({ ...small, directory: scratch(), rollout: failing(() => true) }))).cause).toBe(cause);
+  const poisoned = await trainRl({ ...small, directory: scratch(), rollout: failing((problem) => problem === 1) });
+  expect(poisoned.status).toBe("finished");
+});
+
+test("an abort does not wait for rollouts, and the run resumes exactly, with its reference", async () => {
+  const setup = await trainingSetup();
+  const params = { ...setup.params, ...task, steps: 3, kl: { coefficient: 0.5 }, evalProblems: [3], loss_fn: "ppo" };
+  const whole = { ...params, directory: scratch() };
+  const unbroken = await trainRl(whole);
+  const hanging = (problem, context) => (context.step === 2 ? new Promise(() => {}) : rollout(problem, context));
+  await expect(trainRl(...abortingAt(1, { ...params, rollout: hanging }))).rejects.toThrow("enough");
+  expect(await setup.weights(await trainRl(params))).toEqual(await setup.weights(unbroken));
+  expect(metricsText(params.directory)).toBe(metricsText(whole.directory));
+  const [before, after] = metricsOf(params.directory, "eval");
+  expect(before.kl).toBeCloseTo(0, 5);
+  expect(after.kl).not.toBeCloseTo(0, 3);
+  expect((await failure(trainRl({ ...params, problems: [2, 1] }))).message).toContain("problems.fingerprint was");
+});
+
+test("the budget covers sampling, and a step that it cuts short is not trained", async () => {
+  const setup = await trainingSetup();
+  // A step samples 36 tokens and trains on 20, and the first also tries the encoding with 1.
+  const result = await trainRl({ ...setup.params, ...task, tokenBudget: 80 });
+  expect(result).toMatchObject({ status: "out_of_budget", step: 1, tokensSpent: 57 + 4 * 3 + 6 });
+  expect(Object.values(setup.service.usage).reduce((sum, tokens) => sum + tokens)).toBe(result.tokensSpent);
+  expect([setup.count("optimStep"), setup.of("episode_failed")]).toEqual([1, []]);
+});
+
+test.each([
+  [{ reward: undefined }, "nothing to learn from"],
+  [{ reward: undefined, kl: { coefficient: 1 } }, "name a teacher"],
+  [{ groupSize: 1 }, "at least 2"],
+  [{ rollout: "play" }, "rollout has to be a function"],
+  [{ loss_fn: "ppo", loss_fn_config: { clip: 1 } }, "loss_fn_config.clip is not a known field"],
+])("bad params are refused before any request: %#", async (change, message) => {
+  const { params, operations } = await trainingSetup();
+  expect((await failure(trainRl({ ...params, ...task, ...change }))).message).toContain(message);
+  expect(operations).toEqual([]);
+});

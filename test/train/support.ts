@@ -1,0 +1,65 @@
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { ModelInput } from "tinkex";
+import { onTestFinished } from "vitest";
+import { datum, localService } from "../support/clients.js";
+
+export function scratch() {
+  const directory = mkdtempSync(join(tmpdir(), "tinkex-train-"));
+  onTestFinished(() => rmSync(directory, { recursive: true, force: true }));
+  return directory;
+}
+
+export const metricsText = (directory) => readFileSync(join(directory, "metrics.jsonl"), "utf8");
+export const metricsOf = (directory, type = "step") =>
+  metricsText(directory)
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => JSON.parse(line))
+    .filter((line) => line.type === type);
+export const recordOf = (directory) => JSON.parse(readFileSync(join(directory, "run.json"), "utf8"));
+
+export const conversations = [..."abcde"].map((letter, i) => ({ prompt: letter, completion: letter.repeat(i + 1) }));
+export const preferences = conversations.map(({ prompt, completion }) => ({
+  prompt,
+  chosen: completion,
+  rejected: "z",
+}));
+
+/** Small settings that need no server to be written down. */
+export const SMALL = { base_model: "tinkex/tiny", lora: { rank: 2 }, learning_rate: 1e-2, batchSize: 2 };
+
+/** A local server that notes each operation, and the params of a run on it. `setup.fault` may be set at any time. */
+export async function trainingSetup(options) {
+  const setup = { operations: [], events: [], fault: undefined };
+  const faults = (request) => {
+    setup.operations.push(request.operation);
+    return setup.fault?.(request);
+  };
+  const { service, server } = await localService({ faults }, options);
+  return Object.assign(setup, {
+    service,
+    server,
+    params: { ...SMALL, service, directory: scratch(), onProgress: (event) => setup.events.push(event) },
+    count: (operation) => setup.operations.filter((name) => name === operation).length,
+    of: (type) => setup.events.filter((event) => event.type === type),
+    /** Logprobs that are equal only if the weights are. */
+    async weights({ statePath }) {
+      const training = await service.createTrainingClientFromState({ path: statePath, optimizer: false });
+      return (await training.forward({ data: [datum(97, 6)], loss_fn: "cross_entropy" })).loss_fn_outputs;
+    },
+  });
+}
+
+/** Params and options under which a run is aborted when a step has been recorded. */
+export function abortingAt(step, params) {
+  const controller = new AbortController();
+  const onProgress = (event) => event.type === "step" && event.step === step && controller.abort(new Error("enough"));
+  return [{ ...params, onProgress }, { signal: controller.signal }];
+}
+
+export const turn = (prompt, tokens, sequence_id) => ({
+  prompt: ModelInput.fromTokens(prompt),
+  sequence: { tokens, logprobs: tokens.map((token) => -token / 100), sequence_id },
+});

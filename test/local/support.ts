@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -11,10 +12,15 @@ export function scratch() {
   return directory;
 }
 
-/** Every file below a directory, with its bytes in base64. */
+/** Every file below a directory, with the hash of its bytes. */
 export const snapshot = (directory) =>
   Object.fromEntries(
     readdirSync(directory, { recursive: true })
       .filter((name) => statSync(join(directory, name)).isFile())
-      .map((name) => [name, readFileSync(join(directory, name), "base64")]),
+      .map((name) => [
+        name,
+        createHash("sha256")
+          .update(readFileSync(join(directory, name)))
+          .digest("hex"),
+      ]),
   );

@@ -35,7 +35,8 @@ export class Files {
       if (params.kind !== "external_weights")
         throw new Refusal(400, "Only external_weights have files. Export the checkpoint first.");
       const { config, tensors } = this.state.checkpoints.get(pathIn(params)).adapter;
-      const { rank, seed, ...parts } = config;
+      const { rank, train_attn, train_mlp, train_unembed } = config;
+      const parts = { train_attn, train_mlp, train_unembed };
       const description = { peft_type: "LORA", base_model_name_or_path: TINY_MODEL, r: rank, ...parts };
       const files = new Map([
         [CONFIG_FILE, Buffer.from(JSON.stringify(description, null, 2))],

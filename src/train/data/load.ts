@@ -3,6 +3,7 @@ import { setImmediate } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { invalid, messageOf, TinkerError } from "../../runtime/errors.js";
 import { assertValid } from "../../runtime/schema.js";
+import { assertFunction, FLAG, fields, signalOf } from "../check.js";
 import { type Entry, locate, MAX_ROW_LENGTH, printable, TOO_LONG } from "./entry.js";
 import { readFile } from "./file.js";
 import { toRow } from "./rows.js";
@@ -23,7 +24,6 @@ const ROWS_PER_TURN = 256;
 export async function loadDataset(source: DatasetSource, options: LoadDatasetOptions = {}): Promise<Dataset> {
   checkOptions(options);
   const { skipBadRows, onSkip, check, signal } = options;
-  signal?.throwIfAborted();
   const file = toPath(source);
   const name = printable(file ?? "The dataset");
   const [spool, hash, ignored] = [new Spool(), createHash("sha256"), new Set<string>()];
@@ -104,13 +104,10 @@ function access(
 }
 
 function checkOptions(options: LoadDatasetOptions): void {
-  const properties = { skipBadRows: { type: ["boolean"] }, onSkip: {}, check: {}, signal: {} } as const;
-  assertValid({ type: ["object"], properties }, options, "options");
-  for (const name of ["onSkip", "check"] as const) {
-    if (!["function", "undefined"].includes(typeof options[name])) throw invalid(`options.${name} must be a function.`);
-  }
-  if (options.signal && !(options.signal instanceof AbortSignal))
-    throw invalid("options.signal must be an AbortSignal.");
+  assertValid(fields({ skipBadRows: FLAG, onSkip: {}, check: {}, signal: {} }), options, "options");
+  assertFunction(options.onSkip, "onSkip");
+  assertFunction(options.check, "check");
+  signalOf({ signal: options.signal });
 }
 
 function toPath(source: DatasetSource): string | undefined {

@@ -1,0 +1,77 @@
+import { join } from "node:path";
+import type { Row, TrainingResult } from "../../train/index.js";
+import type { Context } from "../context.js";
+import { fields } from "../output/table.js";
+import type { Point } from "./chart.js";
+import { type Monitor, showLoss } from "./monitor.js";
+import type { TrainOptions } from "./options.js";
+
+/** Where `--local` keeps its server's checkpoints. */
+export const serverDirectory = (out: string): string => join(out, "server");
+
+/** Words for a POSIX shell, each of which stays one word whatever it holds. */
+const command = (...words: (string | false | undefined)[]): string =>
+  words
+    .flatMap((word) => (!word ? [] : /^[\w./:@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`))
+    .join(" ");
+
+/** The end of a `sample` command that asks the row's question, if that fits on a line. */
+function question({ messages }: Row): string[] {
+  const [system, user] = messages[0]?.role === "system" ? messages : [undefined, ...messages];
+  const fits = (text: unknown): text is string =>
+    typeof text === "string" && /^[^-\p{C}\p{Zl}\p{Zp}][^\p{C}\p{Zl}\p{Zp}]{0,79}$/u.test(text);
+  const prompt = user?.role === "user" && fits(user.content) ? user.content : "Hello";
+  return fits(system?.content) ? ["--system", system.content, prompt] : [prompt];
+}
+
+function change(points: Point[]): string | undefined {
+  const [first, last] = [points[0], points.at(-1)];
+  return first && last && `${showLoss(first[1])} at first, ${showLoss(last[1])} at last`;
+}
+
+/** Prints how the run ended, and how to try the result. */
+export function report(
+  context: Context,
+  { local, out, chatFormat }: TrainOptions,
+  result: TrainingResult,
+  { chart, training, heldOut }: ReturnType<Monitor["draw"]>,
+  example: Row,
+): void {
+  const { status, step, steps, tokensSpent, statePath, samplerPath } = result;
+  const { baseUrl } = context.options;
+  const serve = local ? command("tinkex", "serve", "--dir", serverDirectory(out)) : undefined;
+  const server = baseUrl ? ["--base-url", baseUrl] : [];
+  const chat = chatFormat ? ["--chat-format", chatFormat] : ["--chat"];
+  const sample = command("tinkex", "sample", ...server, "--model", samplerPath, ...chat, ...question(example));
+  const data = {
+    status,
+    step,
+    steps,
+    tokens_spent: tokensSpent,
+    loss: training.at(-1)?.[1] ?? null,
+    eval_loss: heldOut.at(-1)?.[1] ?? null,
+    state_path: statePath,
+    sampler_path: samplerPath,
+    chart: chart ?? null,
+    serve_command: serve ?? null,
+    sample_command: sample,
+  };
+  const stopped = `Stopped by --token-budget after step ${step} of ${steps}. Run it again with a higher one to go on.`;
+  const lines = [
+    status === "finished" ? `Finished step ${step} of ${steps}.` : stopped,
+    "",
+    fields({
+      Loss: change(training),
+      "Held-out loss": change(heldOut),
+      "Tokens used": tokensSpent.toLocaleString("en-US"),
+      Chart: chart,
+      "Training state": statePath,
+      Checkpoint: samplerPath,
+    }),
+    "",
+    ...(serve ? ["To sample from it, start its server:", `  ${serve}`] : []),
+    serve ? "Then, in another terminal, paste the export lines that it prints and run:" : "To sample from it:",
+    `  ${sample}`,
+  ];
+  context.result(data, lines.join("\n"));
+}

@@ -1,0 +1,89 @@
+import { existsSync } from "node:fs";
+import { createRenderer, formatForModel, type Renderer } from "../../chat/index.js";
+import { loadTokenizer, type Tokenizer, type TokenizerProgress } from "../../index.js";
+import { invalid, reword, TinkerError } from "../../runtime/errors.js";
+import { tokenizerFor } from "../../runtime/tokenizer/index.js";
+import { batchOrder, type Dataset, loadDataset, type Row } from "../../train/index.js";
+import { renderRow } from "../../train/loops/rows.js";
+import { showTransfer } from "../clients.js";
+import type { Context } from "../context.js";
+import { UsageError } from "../errors.js";
+import { counted } from "../output/units.js";
+import { asUsage } from "../parse.js";
+import type { Kind, RowOptions } from "./options.js";
+
+const SKIPS_SHOWN = 10;
+
+const WRONG_KIND = {
+  sft: "This row has chosen and rejected replies, which are for tinkex train dpo, and cannot be mixed with others.",
+  dpo: "This row has no chosen and rejected replies, so it is for tinkex train sft, and cannot be mixed with pairs.",
+};
+
+export const kindOf = (row: Row): Kind => ("chosen" in row ? "dpo" : "sft");
+
+export async function openRenderer(
+  context: Context,
+  { model, chatFormat }: RowOptions,
+): Promise<{ tokenizer: Tokenizer; renderer: Renderer }> {
+  const onProgress = ({ loadedBytes: bytes, ...rest }: TokenizerProgress): void =>
+    showTransfer(context)({ ...rest, bytes });
+  const isPath = /^[./\\]/.test(model) || existsSync(model);
+  const tokenizer = await (isPath ? loadTokenizer : tokenizerFor)(model, { signal: context.io.signal, onProgress });
+  const renderer = chatFormat
+    ? asUsage(() => createRenderer(chatFormat, tokenizer))
+    : createRenderer(formatForModel(model), tokenizer);
+  return { tokenizer, renderer };
+}
+
+/**
+ * Loads rows of one kind, by default that of the first, and says on stderr what is left out. Given a `renderer`,
+ * `--skip-bad-rows` also covers what the chat format cannot write.
+ */
+export async function loadRows(
+  context: Context,
+  file: string,
+  { skipBadRows, trainOn }: RowOptions,
+  { kind, renderer }: { kind?: Kind; renderer: Renderer | undefined },
+): Promise<Dataset> {
+  let [rows, skipped] = [0, 0];
+  const dataset = await loadDataset(file, {
+    signal: context.io.signal,
+    skipBadRows,
+    check(row) {
+      kind ??= kindOf(row);
+      if (kindOf(row) !== kind) throw invalid(WRONG_KIND[kind]);
+      if (skipBadRows && renderer) renderRow(row, { renderer, trainOn });
+      if (++rows % 100 === 0) context.progress.update(`Reading ${file}: ${counted(rows, "row")}`);
+    },
+    onSkip({ location, reason }) {
+      if (++skipped <= SKIPS_SHOWN) context.note(`Skipped ${location}: ${reason}`);
+    },
+  }).catch((error: unknown) => {
+    // Only a bad row's error has another as its cause. The hint is no help where the whole file may be wrong.
+    const skippable = error instanceof TinkerError && error.cause instanceof TinkerError && rows > 0;
+    throw skippable ? reword(error, `${error.message} To leave out such rows, add --skip-bad-rows.`) : error;
+  });
+  if (skipped > 0) context.note(`Skipped ${counted(skipped, "bad row")} of ${file} in all.`);
+  if (dataset.ignoredFields.length > 0)
+    context.note(`Fields of ${file} that are not used: ${dataset.ignoredFields.join(", ")}`);
+  return dataset;
+}
+
+/** Splits off `count` rows, picked by the seed. Both parts are views, which last as long as the dataset. */
+export function holdOut(dataset: Dataset, count: number, seed = 0): [rest: Dataset, heldOut: Dataset] {
+  const { length } = dataset;
+  if (count >= length)
+    throw new UsageError(`--holdout ${count} leaves none of the ${counted(length, "row")} to train on.`);
+  const order = batchOrder({ length, batchSize: length, seed })(1);
+  const view = (indices: number[], part: string): Dataset => ({
+    ...dataset,
+    length: indices.sort((a, b) => a - b).length,
+    fingerprint: `${dataset.fingerprint}:${part}`,
+    read: (wanted) => dataset.read(Array.from(wanted, (i) => indices[i] as number)),
+    locate: (i) => dataset.locate(indices[i] as number),
+    async *[Symbol.asyncIterator]() {
+      for (const index of indices) yield* await dataset.read([index]);
+    },
+  });
+  return [view(order.slice(count), "rest"), view(order.slice(0, count), "held-out")];
+}

@@ -1,0 +1,105 @@
+import { FORMATS } from "../../chat/formats/index.js";
+import { ServiceClient } from "../../index.js";
+import { suggest } from "../../runtime/schema.js";
+import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
+import { type Dataset, type Row, type TrainingResult, trainDpo, trainSupervised } from "../../train/index.js";
+import type { Context } from "../context.js";
+import { UsageError } from "../errors.js";
+import { paceOf } from "./defaults.js";
+import { report, serverDirectory } from "./ending.js";
+import { Monitor } from "./monitor.js";
+import { inFlagNames, type Kind, type TrainOptions } from "./options.js";
+import { holdOut, loadRows, openRenderer } from "./rows.js";
+
+type Options = TrainOptions & { model: string };
+
+export async function train(context: Context, kind: Kind, given: TrainOptions): Promise<void> {
+  const options = checked(context, given);
+  // Rows come first: a bad file costs no session and leaves no directory.
+  const renderer = options.skipBadRows ? (await openRenderer(context, options)).renderer : undefined;
+  const load = (file: string): Promise<Dataset> => loadRows(context, file, options, { kind, renderer });
+  await using whole = await load(options.data);
+  await using apart = options.evalData === undefined ? undefined : await load(options.evalData);
+  const [data, evalData] = options.holdout ? holdOut(whole, options.holdout, options.seed) : [whole, apart];
+
+  const pace = paceOf(kind, options, data.length);
+  const monitor = new Monitor(
+    context,
+    kind,
+    options,
+    `batch size ${pace.batchSize}, learning rate ${pace.learning_rate}`,
+  );
+  const { signal } = context.io;
+  const warn = (): void => context.note("\nSaving. Press Ctrl-C again to exit at once.");
+  signal.addEventListener("abort", warn);
+  let result: TrainingResult;
+  try {
+    result = await withService(context, options, (service) => {
+      const params = { ...paramsOf(options), ...pace, service, data, evalData, onProgress: monitor.hear };
+      context.progress.update(`Starting ${options.model} and counting tokens`);
+      return kind === "dpo"
+        ? trainDpo({ ...params, beta: options.beta }, { signal })
+        : trainSupervised({ ...params, trainOn: options.trainOn }, { signal });
+    });
+  } catch (error) {
+    const { began, saved } = monitor;
+    const chart = began && monitor.draw().chart;
+    if (chart) context.note(`The chart so far is ${chart}`);
+    if (saved) context.note(`Step ${saved.step} is saved as ${saved.path}`);
+    if (saved || began?.step) context.note("Run the same command again to go on.");
+    return inFlagNames(error);
+  } finally {
+    signal.removeEventListener("abort", warn);
+  }
+  if (!monitor.began) context.note(`The run in ${options.out} had already ended, so nothing was trained.`);
+  const [example] = (await data.read([0])) as [Row];
+  report(context, options, result, monitor.draw(), example);
+}
+
+function checked(context: Context, options: TrainOptions): Options {
+  const { local, chatFormat, model = local ? TINY_MODEL : undefined } = options;
+  if (model === undefined) throw new UsageError("Name a base model with --model, or add --local.");
+  if (model.startsWith("tinker:")) throw new UsageError("--model takes a base model. Give a checkpoint with --from.");
+  if (local && model !== TINY_MODEL)
+    throw new UsageError(`--local has only the model ${TINY_MODEL}, and not ${model}.`);
+  if (local && context.options.baseUrl) throw new UsageError("Give --local or --base-url, not both.");
+  const formats = [...Object.keys(FORMATS), "template"];
+  if (chatFormat && !formats.includes(chatFormat)) {
+    throw new UsageError(`--chat-format cannot be ${chatFormat}; ${suggest(chatFormat, formats)}.`);
+  }
+  return { ...options, model };
+}
+
+function paramsOf(options: Options) {
+  const { schedule, warmupSteps, seed, from, overlong, evalEvery, tokenBudget, rank } = options;
+  return {
+    ...{ schedule, warmupSteps, seed, from, overlong, evalEvery, tokenBudget },
+    base_model: options.model,
+    directory: options.out,
+    lora: rank === undefined ? undefined : { rank },
+    chat: options.chatFormat && { format: options.chatFormat },
+    maxLength: options.maxTokens,
+    checkpointEvery: options.saveEvery,
+  };
+}
+
+async function withService<T>(
+  context: Context,
+  options: Options,
+  task: (service: ServiceClient) => Promise<T>,
+): Promise<T> {
+  await using server = options.local
+    ? await (await import("../../local/index.js")).startLocalServer({ directory: serverDirectory(options.out) })
+    : undefined;
+  // With both the URL and the key given, nothing in the environment can make a local run cost money.
+  const local = server && { baseUrl: server.baseUrl, apiKey: server.apiKey };
+  const service = new ServiceClient({ ...context.clientOptions, ...local });
+  let status: "success" | "errored" = "errored";
+  try {
+    const result = await task(service);
+    status = "success";
+    return result;
+  } finally {
+    await service.close({ status: context.io.signal.aborted ? "interrupted" : status, abandon: true });
+  }
+}

@@ -21,7 +21,7 @@ const CHILD = `
   import { ServiceClient } from "tinkex";
   import * as train from "tinkex/train";
   const [loop, connection, params] = JSON.parse(process.argv[1]);
-  await train[loop]({ ...params, service: new ServiceClient(connection) });`;
+  await train[loop]({ ...params, service: new ServiceClient({ ...connection, logger: { warn() {} } }) });`;
 
 const saved = async ({ service }) => {
   const found = [];
@@ -143,6 +143,13 @@ test.each([
   expect(status).toBe("out_of_budget");
   expect(tokensSpent).toBe(Object.values(service.usage).reduce((sum, tokens) => sum + tokens));
   expect(tokensSpent).toBeLessThanOrEqual(tokenBudget);
+});
+
+test("a run that diverges stops, and its last sound checkpoint stays", async () => {
+  const { params } = await trainingSetup();
+  const wild = { ...params, data: conversations, learning_rate: 1e38, checkpointEvery: 1 };
+  expect((await failure(trainSupervised(wild))).message).toContain("recorded up to step 1");
+  expect(metricsOf(params.directory)).toHaveLength(1);
 });
 
 test("a checkpoint that has gone is explained", async () => {

@@ -26,8 +26,8 @@ export interface RlParams<Problem, E extends Episode = Episode> extends LoopPara
   /** The episodes of each problem, whose rewards are compared with one another. Defaults to 8. */
   groupSize?: number | undefined;
   /**
-   * Takes `coefficient` times each token's KL estimate off its advantage. `reference` defaults to the weights that the
-   * run began with. With a teacher there and no `reward`, this is on-policy distillation.
+   * Takes `coefficient` times each token's KL estimate, less the step's mean, off its advantage. `reference` defaults to
+   * the weights that the run began with. With a teacher there and no `reward`, this is on-policy distillation.
    */
   kl?: { coefficient: number; reference?: ReferenceModel | undefined } | undefined;
   /** Defaults to `importance_sampling`. */
@@ -90,7 +90,7 @@ export async function trainRl<Problem, E extends Episode>(
         failedGroups = metrics.episodes ? 0 : failedGroups + batch.length;
         const neverWorked = step === run.steps && failedGroups >= step;
         if (failedGroups >= FAILED_GROUPS_TO_STOP || neverWorked) throw everyEpisodeFailed(step, errors);
-        const { data, sampled, ...counts } = datumsOf(groups, resolved);
+        const { data, sampled, ...counts } = datumsOf(groups, metrics.kl ?? 0, resolved);
         const tokens = tokenCount(data);
         const send = data.length > 0 ? await sendable(data) : undefined;
         await run.budget.spend(tokens);
@@ -123,13 +123,16 @@ function identity(problems: readonly unknown[], name: string): { count: number; 
 /** Datums whose advantages are all 0, as in a group of equal rewards, would cost tokens and teach nothing. */
 function datumsOf(
   groups: Outcome[][],
+  meanKl: number,
   { kl, provenance, maxLength, overlong }: Pick<RlParams<unknown>, "kl" | "provenance" | "maxLength" | "overlong">,
 ): { data: PolicyDatum[]; sampled: number; equal_groups: number; overlong: number } {
   const advantages = groups.map((group) => groupAdvantages(group.map(({ reward }) => reward)));
   const episodes = groups.flatMap((group, g) =>
     group.map((outcome, i) => {
       const centred = advantages[g]?.[i] as number;
-      const advantage = outcome.kl?.map((turn) => turn.map((gap) => centred - (kl?.coefficient ?? 0) * gap)) ?? centred;
+      // Without the mean as a baseline, every sampled token is pushed down, and the noise of that drowns the signal.
+      const advantage =
+        outcome.kl?.map((turn) => turn.map((gap) => centred - (kl?.coefficient ?? 0) * (gap - meanKl))) ?? centred;
       const datums = policyGradientDatums(outcome.episode, { advantage, provenance }).filter(trains);
       return limitLength(datums, { maxLength, overlong });
     }),

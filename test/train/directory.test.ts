@@ -31,6 +31,18 @@ test("a run opens at its last commit, with the defaults that it began with", asy
   expect(metricsText(params.directory)).toBe('{"step":1}\n');
 });
 
+test.each([
+  ['edited\n{"step":2}\n', "edited\n"],
+  ["", ""],
+])("metrics edited to %j let no line from after the commit through", async (edited, expected) => {
+  const params = await begun();
+  writeFileSync(join(params.directory, "metrics.jsonl"), edited);
+  const run = await openRunDirectory(params);
+  await run.log({ step: 2 }).finally(run.close);
+  await (await openRunDirectory(params)).close();
+  expect(metricsText(params.directory)).toBe(expected);
+});
+
 test("other settings are refused with each difference, and nothing is changed", async () => {
   const params = await begun();
   const { message } = await failure(openRunDirectory({ ...params, settings: { lora: { rank: 4 }, date: "Friday" } }));

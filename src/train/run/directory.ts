@@ -123,19 +123,13 @@ async function restore(
       `The run in ${directory} cannot be resumed, because ${changes.join("; ")}. Change that back, or choose another directory.`,
     );
   }
+  // A line that a kill has cut is always past the checkpoint.
   const kept = metrics
     .split(/[\r\n]+/)
-    .filter(isJson)
+    .filter((line) => line.trim())
     .slice(0, record.metricsLines);
   await replaceFile(metricsFile, kept.map((line) => `${line}\n`).join(""));
-  return { record, lines: kept.length, written: true };
-}
-
-/** A kill can leave half a line. */
-function isJson(line: string): boolean {
-  try {
-    return Boolean(JSON.parse(line));
-  } catch {
-    return false;
-  }
+  // If lines have been deleted, new ones must not pass for them.
+  const lines = kept.length;
+  return { record: { ...record, metricsLines: lines }, lines, written: lines === record.metricsLines };
 }

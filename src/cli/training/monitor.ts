@@ -30,6 +30,7 @@ export class Monitor {
   saved: { step: number; path: string } | undefined;
   /** Set once this process holds the run. */
   began: { step: number; time: number } | undefined;
+  #line = "";
   #drawnAt = performance.now();
 
   constructor(
@@ -51,17 +52,18 @@ export class Monitor {
       context.note(`Training ${options.model} on ${counted(rows, "row")} (${counted(tokens, "token")})`);
       context.note(`${counted(steps, "step")}, ${this.pace}`);
       if (step > 0) context.note(`Resuming after step ${step}.`);
-      context.progress.update(`step ${step}/${steps}`, step, steps);
+      this.#line = `step ${step}/${steps}`;
+      context.progress.update(this.#line, step, steps);
     } else if (event.type === "step" && this.began) {
       const msLeft = ((performance.now() - this.began.time) / (step - this.began.step)) * (steps - step);
-      const line = `step ${step}/${steps}  loss ${showLoss(event.metrics.loss)}  ${duration(msLeft)} left`;
-      context.progress.update(line, step, steps);
+      this.#line = `step ${step}/${steps}  loss ${showLoss(event.metrics.loss)}  ${duration(msLeft)} left`;
+      context.progress.update(this.#line, step, steps);
       // A log gets ten lines in place of the bar.
-      if (!context.io.stderr.isTTY && step % Math.ceil(steps / 10) === 0) context.note(line);
+      if (!context.io.stderr.isTTY && step % Math.ceil(steps / 10) === 0) context.note(this.#line);
     } else if (event.type === "eval") {
       const figures = Object.entries(event.metrics).map(([name, value]) => `${name} ${showLoss(value)}`);
       context.note(`step ${step}/${steps}  held-out ${figures.join("  ")}`);
-      context.progress.update(`step ${step}/${steps}`, step, steps);
+      context.progress.update(this.#line, step, steps);
     } else if (event.type === "checkpoint") {
       this.saved = { step, path: event.path };
       // So that even a run that is killed leaves a chart.

@@ -30,7 +30,7 @@ export async function train(context: Context, kind: Kind, given: TrainOptions): 
     `batch size ${pace.batchSize}, learning rate ${pace.learning_rate}`,
   );
   const { signal } = context.io;
-  const warn = (): void => context.note("\nSaving. Press Ctrl-C again to exit at once.");
+  const warn = (): void => context.note("Stopping and saving. Press Ctrl-C again to exit at once.");
   signal.addEventListener("abort", warn);
   let result: TrainingResult;
   try {

@@ -96,9 +96,10 @@ function promptFields(fields: Fields): string[][] {
 }
 
 function readPrompt(fields: Fields, ignore: Ignore): ChatMessage[] {
-  const parts = promptFields(fields)
-    .map((names) => fields.take(...names))
-    .filter(([value]) => !isBlank(value));
+  const given = promptFields(fields).map((names) => fields.take(...names));
+  // A context whose question was left empty asks nothing. Alpaca sets do leave `instruction` empty on purpose.
+  if (given[0]?.[0] !== undefined && isBlank(given[0][0]) && !fields.has("instruction")) return [];
+  const parts = given.filter(([value]) => !isBlank(value));
   if (parts.length <= 1) return parts.flatMap(([value, at]) => toTurns(value, at, "user", ignore));
   return [{ role: "user", content: parts.map((part) => toText(...part)).join("\n\n") }];
 }

@@ -128,6 +128,7 @@ test.each([
   [{ messages: "[{'role': 'user'}]" }, "messages is not valid JSON: it has Python's single quotes."],
   [{ messages: [system("S"), q, a], system: "T" }, "a system field and a system message, and they differ"],
   [{ prompt: "", completion: "A" }, "The prompt is empty."],
+  [{ question: " ", context: "C", answer: "A" }, "The prompt is empty."],
   [{ prompt: "Q", completion: { a: 1 } }, "completion must be text, not an object."],
   [{ prompt: "Q", completion: "\ud83d" }, "completion holds half of a character"],
   [{ prompt: "Q", completion: 2 ** 64 }, "may have lost digits"],

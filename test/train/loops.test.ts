@@ -118,6 +118,7 @@ test("an abort, a failed step and a spent budget each leave a run that resumes e
     operation === "optimStep" && count === doomed && { status: 400, applied: true, body: { detail: "Broken" } };
   const { message } = await failure(trainSupervised({ ...params, checkpointEvery: 1 }));
   expect(message).toMatch(/Broken.*recorded up to step 4, and goes on from there/);
+  expect(message).not.toContain("createTrainingClientFromState");
   expect(metricsOf(params.directory)).toHaveLength(4);
 
   const tokenBudget = recordOf(params.directory).state.tokensSpent + 60;

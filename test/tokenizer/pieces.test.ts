@@ -105,3 +105,7 @@ test("merging a word looks up fewer than three pairs for each byte", () => {
   expect(stages.model(["a".repeat(2000)])).toEqual(Array(1000).fill("aa"));
   expect(lookUps.mock.calls.length).toBeLessThan(3 * 2000);
 });
+
+test("a merge of a token that is not in the vocabulary is named", async () => {
+  await expect(load(merging("a", "zz"))).rejects.toThrow(/tokenizer.json is not usable: its merge \["a","zz"\]/);
+});

@@ -7,10 +7,12 @@ interface Link {
   /** Below 1, and growing along the word, so that the leftmost of equal pairs merges first. */
   bias: number;
   score?: number;
+  /** The token's id, noted here so that it is looked up once. */
+  id?: number;
 }
 
 /** How early two neighbouring tokens merge, or undefined if they never do. */
-export type RankOf = (left: string, right: string) => number | undefined;
+export type RankOf = (left: Link, right: Link) => number | undefined;
 
 /**
  * Tells the library's merge loop where to look a pair up. Left to itself it writes every pair as JSON to make a key,
@@ -20,7 +22,7 @@ export function rankPairsBy(model: BPE, rankOf: RankOf): void {
   model.bpe_ranks.clear();
   Object.assign(model, {
     add_node(queue: { push(link: Link): void }, link: Link): void {
-      const rank = rankOf(link.token, link.next.token);
+      const rank = rankOf(link, link.next);
       if (rank === undefined) return;
       link.score = rank + link.bias;
       queue.push(link);
@@ -28,11 +30,27 @@ export function rankPairsBy(model: BPE, rankOf: RankOf): void {
   });
 }
 
-/** Ranks pairs by their place in a list of merges. */
-export function placeIn(merges: readonly [string, string][]): RankOf {
-  const byLeft = new Map<string, Map<string, number>>();
-  for (const [rank, [left, right]] of merges.entries()) {
-    byLeft.set(left, (byLeft.get(left) ?? new Map()).set(right, rank));
+/** Ranks pairs by their place in the model's list of merges. */
+export function placeIn({ merges, tokens_to_ids: ids }: BPE): RankOf {
+  // A hash table of left id, right id and rank, at most half full. Maps would wait for memory several times a look-up.
+  const bits = 33 - Math.clz32(merges.length);
+  const table = new Int32Array(3 << bits).fill(-1);
+  const find = (left: number, right: number): number => {
+    let at = 3 * (Math.imul(Math.imul(left, 0x85ebca6b) + right, 0x9e3779b1) >>> (32 - bits));
+    while (table[at] !== -1 && (table[at] !== left || table[at + 1] !== right)) at = (at + 3) % table.length;
+    return at;
+  };
+  for (const [rank, pair] of merges.entries()) {
+    const [left, right] = [ids.get(pair[0]), ids.get(pair[1])];
+    if (left === undefined || right === undefined) {
+      throw new Error(`its merge ${JSON.stringify(pair)} names a token that model.vocab lacks`);
+    }
+    table.set([left, right, rank], find(left, right));
   }
-  return (left, right) => byLeft.get(left)?.get(right);
+  return (left, right) => {
+    left.id ??= ids.get(left.token) ?? -1;
+    right.id ??= ids.get(right.token) ?? -1;
+    const rank = table[find(left.id, right.id) + 2];
+    return rank === -1 ? undefined : rank;
+  };
 }

@@ -31,7 +31,7 @@ export function parseTiktoken(text: string, config: Config): Vocabulary {
   if (model.tokens_to_ids.size < tokens.length) throw new Error("it lists a token twice");
   if (!BYTE_CHARACTERS.every((byte) => model.tokens_to_ids.has(byte))) throw new Error("it lacks some single bytes");
   // A pair ranks as the token that it would form. A list of merges cannot say that two pairs rank the same.
-  rankPairsBy(model, (left, right) => model.tokens_to_ids.get(left + right));
+  rankPairsBy(model, (left, right) => model.tokens_to_ids.get(left.token + right.token));
   return { stages, markers: markersFrom(tokens.length, config.markers), cut };
 }
 

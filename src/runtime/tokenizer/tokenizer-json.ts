@@ -16,7 +16,7 @@ export function parseTokenizerJson(text: string, config: Config): Vocabulary {
   for (const [token, id] of stages.model?.tokens_to_ids ?? []) {
     if (!isId(id)) throw new Error(`the token ${JSON.stringify(token)} has the id ${JSON.stringify(id)}`);
   }
-  if (stages.model instanceof BPE) rankPairsBy(stages.model, placeIn(stages.model.merges));
+  if (stages.model instanceof BPE) rankPairsBy(stages.model, placeIn(stages.model));
   const markers = added.map((entry) => toMarker(entry));
   // As in Python, the config may name markers that were added after tokenizer.json was written.
   const taken = new Set(markers.flatMap(({ id, content }) => [id, content]));

@@ -33,6 +33,7 @@ paths:
       summary: Fetch the flags that the server sets for this caller and protocol level.
       description: Old servers answer 404, which means that the defaults apply.
       x-pool: session
+      x-timeout-ms: 15000
       x-raw-credential: true
       requestBody:
         required: true
@@ -103,6 +104,7 @@ paths:
       summary: Revoke the very API key that is presented.
       description: This cannot be undone.
       x-pool: session
+      x-retry: none
       x-raw-credential: true
       responses:
         "2XX": { $ref: "#/components/responses/Done" }

@@ -1,7 +1,7 @@
 import { CLIENT } from "./client.js";
 import { emitEndpoints, emitOperations } from "./endpoints.js";
 import { readEndpoints } from "./operations.js";
-import { emitProtobuf, messageNames } from "./protobuf.js";
+import { compileProtobuf, emitMessages } from "./protobuf.js";
 import { emitSchemas } from "./schemas.js";
 import { readSpec } from "./spec.js";
 import { emitTypes } from "./types.js";
@@ -11,14 +11,15 @@ const HEADER = "// Written by `npm run codegen` from openapi.yaml and tinker.pro
 /** The files of `src/generated`, by name. */
 export async function generate(openapi: string, proto: string): Promise<Map<string, string>> {
   const spec = readSpec(openapi);
-  const endpoints = readEndpoints(spec, messageNames(proto));
+  const binary = compileProtobuf(proto);
+  const endpoints = readEndpoints(spec, new Set(binary.messages.map(({ name }) => name)));
   const files = {
     "client.ts": CLIENT,
     "schemas.ts": emitSchemas(spec),
     "operations.ts": emitOperations(spec, endpoints),
     "endpoints.ts": emitEndpoints(endpoints),
     "types.ts": await emitTypes(spec),
-    "tinker_pb.ts": emitProtobuf(proto),
+    "messages.ts": emitMessages(binary),
   };
   return new Map(Object.entries(files).map(([name, text]) => [name, HEADER + text]));
 }

@@ -1,4 +1,4 @@
-import { compact, propertiesOf, schemaName } from "./schemas.js";
+import { compact, partsOf, schemaName } from "./schemas.js";
 import type { Node } from "./spec.js";
 
 export const POOLS = ["training", "sampling", "session", "futures", "telemetry", "default"] as const;
@@ -6,6 +6,8 @@ export const JSON_TYPE = "application/json";
 export const PROTOBUF_TYPE = "application/x-protobuf";
 const METHODS = ["get", "put", "post", "delete", "patch"];
 const PATH_KEYS = ["parameters", "summary", "description"];
+const PROSE = ["summary", "description", "deprecated", "externalDocs", "tags", "example", "examples"];
+const OPERATION_KEYS = ["operationId", "parameters", "requestBody", "responses", ...PROSE];
 const EXTENSIONS = ["x-pool", "x-retry", "x-timeout-ms", "x-raw-credential", "x-redirect-is-reply", "x-future"];
 /** The other exports of `tinkex/api`, the generated file's own names, and the words that JavaScript reserves. */
 const TAKEN = new Set(
@@ -48,6 +50,7 @@ export function readEndpoints(spec: Node, messages: ReadonlySet<string>): Endpoi
 }
 
 function readEndpoint(id: string, item: Node, node: Node, messages: ReadonlySet<string>): Endpoint {
+  node.onlyKeys([...OPERATION_KEYS, ...EXTENSIONS]);
   const parameters = readParameters(item, node);
   const content = readContent(node.get("requestBody"));
   const body = content.get(JSON_TYPE).get("schema");
@@ -57,18 +60,28 @@ function readEndpoint(id: string, item: Node, node: Node, messages: ReadonlySet<
   }
 
   const fields = parameters.map((parameter): Field => {
-    const [name, schema] = [parameter.get("name").text(), parameter.get("schema").resolve()];
+    const [name, schema] = [parameter.get("name").text(), parameter.get("schema")];
     return { name, schema, required: parameter.get("required").value === true };
   });
-  const required = body.resolve().get("required").children();
-  for (const property of propertiesOf(body)) {
+  // What one branch of a union requires says nothing about the others.
+  const always = partsOf(body, ["allOf"]);
+  const required = always.flatMap((part) => part.get("required").children());
+  for (const [part, property] of partsOf(body, ["allOf", "anyOf", "oneOf"]).flatMap((part) =>
+    part
+      .get("properties")
+      .children()
+      .map((property) => [part, property] as const),
+  )) {
     const name = property.key;
     if (parameters.some((other) => other.get("name").value === name)) property.fail("a parameter has the same name");
-    fields.push({ name, schema: property.resolve(), required: required.some(({ value }) => value === name) });
+    const isAlways = always.some(({ value }) => value === part.value);
+    fields.push({ name, schema: property, required: isAlways && required.some(({ value }) => value === name) });
   }
-  const fixed = fields.filter((field) => field.required && field.schema.get("const").exists);
-  const constants = Object.fromEntries(fixed.map(({ name, schema }) => [name, schema.get("const").value]));
-  const secrets = fields.filter(({ schema }) => schema.get("format").value === "password").map(({ name }) => name);
+  const fixed = fields.filter((field) => field.required && field.schema.resolve().get("const").exists);
+  const constants = Object.fromEntries(fixed.map(({ name, schema }) => [name, schema.resolve().get("const").value]));
+  const isSecret = ({ schema }: Field): boolean =>
+    [schema, schema.resolve()].some((part) => part.get("format").value === "password");
+  const secrets = fields.filter(isSecret).map(({ name }) => name);
 
   const responses = node.get("responses");
   const successes = responses.children().filter(({ key }) => /^2(\d\d|XX)$/.test(key));
@@ -110,9 +123,8 @@ function readParameters(item: Node, node: Node): Node[] {
     const place = parameter.get("in").oneOf(["path", "query", "header"]);
     if ((parameters.get(name)?.get("in").value ?? place) !== place) entry.fail(`two parameters are named ${name}`);
     if (place === "path" && !item.key.includes(`{${name}}`)) entry.fail(`the path has no {${name}}`);
-    for (const key of ["style", "explode", "allowReserved"]) {
-      if (parameter.get(key).exists) parameter.get(key).fail("only the default way to write a parameter is supported");
-    }
+    parameter.onlyKeys(["name", "in", "required", "schema", ...PROSE]);
+    if (place === "path") parameter.get("required").oneOf([true]);
     compact(parameter.get("schema"));
     parameters.set(name, parameter);
   }
@@ -133,20 +145,18 @@ export function readContent(owner: Node): Node {
 }
 
 function readExtensions(node: Node, messages: ReadonlySet<string>): Record<string, unknown> {
-  for (const child of node.children().filter(({ key }) => key.startsWith("x-") && !EXTENSIONS.includes(key))) {
-    child.fail(`unknown extension; the known ones are ${EXTENSIONS.join(", ")}`);
-  }
   const read = <T>(key: string, parse: (value: Node) => T): T | undefined =>
     node.get(key).exists ? parse(node.get(key)) : undefined;
   return {
     pool: read("x-pool", (pool) => pool.oneOf(POOLS)) ?? "default",
     retry: read("x-retry", (retry) => retry.oneOf(["short", "none"])) ?? "short",
     timeoutMs: read("x-timeout-ms", (ms) =>
-      Number(ms.value) > 0 ? Number(ms.value) : ms.fail("expected milliseconds"),
+      typeof ms.value === "number" && ms.value > 0 ? ms.value : ms.fail("expected milliseconds"),
     ),
     rawCredential: read("x-raw-credential", (flag) => flag.oneOf([true, false])),
     redirectIsReply: read("x-redirect-is-reply", (flag) => flag.oneOf([true, false])),
     future: read("x-future", (future) => {
+      future.onlyKeys(["result", "requestType", "protobuf"]);
       const [result, type, protobuf] = [future.get("result"), future.get("requestType"), future.get("protobuf")];
       if (protobuf.exists && !messages.has(protobuf.text())) protobuf.fail("tinker.proto has no such message");
       return {

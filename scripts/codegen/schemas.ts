@@ -11,7 +11,6 @@ const LIMITS = [
   "minLength",
   "maxLength",
 ];
-const KEPT = new Set(["const", "enum", "default", "pattern"]);
 const ANNOTATIONS = new Set([
   ...["title", "description", "example", "examples", "deprecated", "format", "$comment"],
   ...["readOnly", "writeOnly", "externalDocs", "discriminator", "contentEncoding", "contentMediaType"],
@@ -28,21 +27,43 @@ export function schemaName(schema: Node): string | undefined {
 /** A schema without its prose. A keyword that the run-time check would ignore is refused, so none is ignored. */
 export function compact(schema: Node): Record<string, unknown> {
   if (!schema.exists) schema.fail("a schema is required");
-  const kept = schema.children().filter(({ key }) => !ANNOTATIONS.has(key) && !key.startsWith("x-"));
+  const kept = schema.children().filter(({ key }) => !ANNOTATIONS.has(key) && key !== "x-extensible-enum");
+  const beside = schema.get("$ref").exists && kept.find(({ key }) => key !== "$ref" && key !== "default");
+  if (beside) beside.fail("only prose and a default may stand beside $ref; use allOf for more");
   return Object.fromEntries(kept.map((keyword) => [keyword.key, compactKeyword(schema, keyword)]));
 }
 
 function compactKeyword(schema: Node, keyword: Node): unknown {
   const { key, value } = keyword;
-  if (KEPT.has(key)) return value;
   if (LIMITS.includes(key)) return typeof value === "number" ? value : keyword.fail("expected a number");
   switch (key) {
+    case "const":
+      return value;
+    case "enum":
+      return Array.isArray(value) ? value : keyword.fail("expected a list");
+    case "default": {
+      const types = [schema.resolve().get("type").value ?? TYPES].flat();
+      const type = value === null ? "null" : Array.isArray(value) ? "array" : typeof value;
+      const fits = types.includes(type) || (Number.isInteger(value) && types.includes("integer"));
+      return fits ? value : keyword.fail(`expected a value of the type ${types.join(" or ")}`);
+    }
+    case "pattern":
+      try {
+        return new RegExp(keyword.text()) && value;
+      } catch {
+        return keyword.fail("expected a regular expression");
+      }
     case "$ref":
       return schemaName(schema);
     case "type":
       return (Array.isArray(value) ? keyword.children() : [keyword]).map((type) => type.oneOf(TYPES));
     case "required":
-      return keyword.children().map((name) => name.text());
+      return keyword.children().map((name) => {
+        const properties = schema.get("properties");
+        return !properties.exists || properties.get(name.text()).exists
+          ? name.text()
+          : name.fail("there is no such property");
+      });
     case "properties":
       return Object.fromEntries(keyword.children().map((property) => [property.key, compact(property)]));
     case "items":
@@ -60,11 +81,12 @@ function compactKeyword(schema: Node, keyword: Node): unknown {
   }
 }
 
-/** The properties that an object may have, through references and compositions. */
-export function propertiesOf(schema: Node): Node[] {
+/** A schema and those that it is composed of with the given keywords. */
+export function partsOf(schema: Node, keywords: string[], within: unknown[] = []): Node[] {
   const resolved = schema.resolve();
-  const parts = ["allOf", "anyOf", "oneOf"].flatMap((key) => resolved.get(key).children());
-  return [...resolved.get("properties").children(), ...parts.flatMap(propertiesOf)];
+  if (within.includes(resolved.value) && resolved.exists) schema.fail("this schema is composed of itself");
+  const parts = keywords.flatMap((key) => resolved.get(key).children());
+  return [resolved, ...parts.flatMap((part) => partsOf(part, keywords, [...within, resolved.value]))];
 }
 
 export function emitSchemas(spec: Node): string {

@@ -38,6 +38,13 @@ export class Node {
     return match ?? this.fail(`expected one of ${allowed.join(", ")}`);
   }
 
+  /** A misspelt key would otherwise be ignored without a sign. */
+  onlyKeys(allowed: readonly string[]): this {
+    const stray = this.children().find(({ key }) => !allowed.includes(key));
+    const what = stray?.key.startsWith("x-") ? "extension" : "key";
+    return stray ? stray.fail(`unknown ${what}; the known ones are ${allowed.join(", ")}`) : this;
+  }
+
   /** Follows `$ref`s to the node that they end at. */
   resolve(seen: readonly string[] = []): Node {
     const ref = this.get("$ref");

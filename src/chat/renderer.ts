@@ -1,7 +1,8 @@
 import { invalid } from "../runtime/errors.js";
 import { isList, isRecord, suggest } from "../runtime/schema.js";
 import type { Tokenizer } from "../runtime/tokenizer/index.js";
-import { fromTokens, toNumbers } from "../runtime/wire/model-input.js";
+import { fromTokens } from "../runtime/wire/model-input.js";
+import { toNumbers } from "../runtime/wire/numbers.js";
 import type { Codec } from "./codec.js";
 import { builtInCodec, FORMATS } from "./formats/index.js";
 import { type Chat, checkMessages, type Message } from "./messages.js";

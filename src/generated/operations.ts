@@ -63,11 +63,11 @@ export type OperationId =
   | "getCheckpointStorageUsage";
 
 export const operations: Record<OperationId, Operation> = {
-  getClientConfig: {"id":"getClientConfig","method":"POST","path":"/api/v1/client/config","pool":"session","retry":"short","rawCredential":true,"parameters":{},"constants":{},"secrets":[],"body":{"$ref":"ConfigRequest"},"reply":{"$ref":"ClientConfig"}},
+  getClientConfig: {"id":"getClientConfig","method":"POST","path":"/api/v1/client/config","pool":"session","retry":"short","timeoutMs":15000,"rawCredential":true,"parameters":{},"constants":{},"secrets":[],"body":{"$ref":"ConfigRequest"},"reply":{"$ref":"ClientConfig"}},
   getDynamicConfig: {"id":"getDynamicConfig","method":"POST","path":"/api/v1/client/dynamic_config","pool":"session","retry":"short","timeoutMs":10000,"parameters":{},"constants":{},"secrets":[],"body":{"$ref":"ConfigRequest"},"reply":{"$ref":"DynamicConfig"}},
   createAuthToken: {"id":"createAuthToken","method":"POST","path":"/api/v1/auth/token","pool":"session","retry":"short","rawCredential":true,"parameters":{},"constants":{},"secrets":[],"body":{"$ref":"AuthTokenRequest"},"reply":{"$ref":"AuthToken"}},
   getApiKeyInfo: {"id":"getApiKeyInfo","method":"GET","path":"/api/v1/auth/apikey/me","pool":"session","retry":"short","timeoutMs":30000,"rawCredential":true,"parameters":{},"constants":{},"secrets":[],"reply":{"$ref":"ApiKeyInfo"}},
-  revokeApiKey: {"id":"revokeApiKey","method":"DELETE","path":"/api/v1/auth/apikey/me","pool":"session","retry":"short","rawCredential":true,"parameters":{},"constants":{},"secrets":[],"mayBeEmpty":true},
+  revokeApiKey: {"id":"revokeApiKey","method":"DELETE","path":"/api/v1/auth/apikey/me","pool":"session","retry":"none","rawCredential":true,"parameters":{},"constants":{},"secrets":[],"mayBeEmpty":true},
   createSession: {"id":"createSession","method":"POST","path":"/api/v1/create_session","pool":"session","retry":"short","parameters":{},"constants":{"type":"create_session"},"secrets":[],"body":{"$ref":"CreateSessionRequest"},"reply":{"$ref":"CreateSessionResponse"}},
   sessionHeartbeat: {"id":"sessionHeartbeat","method":"POST","path":"/api/v1/session_heartbeat","pool":"session","retry":"none","timeoutMs":10000,"parameters":{},"constants":{"type":"session_heartbeat"},"secrets":[],"body":{"$ref":"SessionHeartbeatRequest"},"reply":{"$ref":"SessionHeartbeatResponse"}},
   finishSession: {"id":"finishSession","method":"POST","path":"/api/v1/sessions/{session_id}/finish","pool":"session","retry":"short","parameters":{"session_id":"path"},"constants":{},"secrets":[],"body":{"$ref":"FinishSessionRequest"},"mayBeEmpty":true},

@@ -7,6 +7,7 @@ import { generate } from "../../scripts/codegen/generate.js";
 import { runNode } from "../support/process.js";
 
 const PROTO = 'syntax = "proto3";\nmessage Thing { string name = 1; }\n';
+const THING = { $ref: "#/components/schemas/Thing" };
 const json = (schema) => ({ content: { "application/json": { schema } } });
 
 /** A small spec with one endpoint, changed by `edit`. */
@@ -51,6 +52,21 @@ test("an endpoint without extensions gets a typed function and the defaults", as
     constants: { type: "rename" },
     mayBeEmpty: true,
   });
+});
+
+test("a constant is filled in from allOf but never from one branch of a union, and a secret is seen beside $ref", async () => {
+  const tagged = (name, tag) => ({ required: [name], properties: { [name]: { const: tag } } });
+  const body = {
+    required: ["type"],
+    allOf: [tagged("version", 1), { properties: { token: { ...THING, format: "password" } } }],
+    oneOf: [tagged("type", "pause"), tagged("type", "delete")],
+  };
+  const files = await generate(
+    specWith(({ operation }) => Object.assign(operation, { requestBody: json(body) })),
+    PROTO,
+  );
+  const { constants, secrets } = JSON.parse(/renameThing: (.*),/.exec(files.get("operations.ts"))[1]);
+  expect([constants, secrets]).toEqual([{ version: 1 }, ["token"]]);
 });
 
 const AT = "openapi.yaml, at paths > /things/{id} > put";
@@ -112,6 +128,22 @@ test.each([
   [
     ({ thing }) => Object.assign(thing, { not: {} }),
     "components > schemas > Thing > not: the generator does not know the keyword",
+  ],
+  [({ operation }) => Object.assign(operation, { requestbody: {} }), `${AT} > requestbody: unknown key`],
+  [({ operation }) => Object.assign(operation, { security: [] }), `${AT} > security: unknown key`],
+  [({ operation }) => Object.assign(operation, { "x-timeout-ms": true }), "x-timeout-ms: expected milliseconds"],
+  [({ operation }) => delete operation.parameters[0].required, "parameters > 0 > required: expected one of true"],
+  [({ thing }) => Object.assign(thing, { required: ["stat"] }), "Thing > required > 0: there is no such property"],
+  [
+    ({ thing }) => Object.assign(thing.properties.state, { default: 3 }),
+    "default: expected a value of the type string",
+  ],
+  [({ thing }) => Object.assign(thing.properties.state, { pattern: "(" }), "pattern: expected a regular expression"],
+  [({ thing }) => Object.assign(thing.properties.state, { enum: "a" }), "state > enum: expected a list"],
+  [({ thing }) => Object.assign(thing.properties, { a: { ...THING, maximum: 4 } }), "a > maximum: only prose"],
+  [
+    ({ thing, operation }) => Object.assign(operation, { requestBody: json(Object.assign(thing, { anyOf: [THING] })) }),
+    "this schema is composed of itself",
   ],
   [({ thing }) => Object.assign(thing, { nullable: true }), "Thing > nullable: OpenAPI 3.1 has no `nullable`"],
 ])("what the generator cannot handle is named with its place (%#)", async (edit, words) => {

@@ -1,9 +1,7 @@
-import { create, toBinary } from "@bufbuild/protobuf";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { operations } from "../../src/generated/operations.js";
 import { schemas } from "../../src/generated/schemas.js";
-import { ForwardBackwardOutputSchema, SampleResponseSchema } from "../../src/generated/tinker_pb.js";
 import { decodeTrainingRequest, encodeSampleResult, encodeTrainingResult } from "../../src/local/protobuf.js";
 import { readResult } from "../../src/runtime/futures/result.js";
 import { encodeJson } from "../../src/runtime/http/json.js";
@@ -11,6 +9,7 @@ import { findMismatch } from "../../src/runtime/schema.js";
 import { captureBatch } from "../../src/runtime/wire/batch.js";
 import { splitBatch } from "../../src/runtime/wire/chunking.js";
 import { packInt64 } from "../../src/runtime/wire/protobuf/arrays.js";
+import { encode } from "../../src/runtime/wire/protobuf/encode.js";
 import { encodeTrainingRequest } from "../../src/runtime/wire/protobuf/request.js";
 import { failure } from "../support/clients.js";
 
@@ -167,29 +166,26 @@ describe.each([
   });
 });
 
-const training = (...lossFnOutputs) => [
-  "forward",
-  toBinary(ForwardBackwardOutputSchema, create(ForwardBackwardOutputSchema, { lossFnOutputs })),
-];
+const training = (...loss_fn_outputs) => ["forward", encode("ForwardBackwardOutput", { loss_fn_outputs })];
 const field = (offsets, more) => ({
-  numDatums: 1n,
+  num_datums: 1,
   fields: { a: { dtype: 1, data: new Uint8Array(8), offsets: packInt64(offsets), ...more } },
 });
-const sampled = (message) => ["sampleAsync", toBinary(SampleResponseSchema, create(SampleResponseSchema, message))];
+const sampled = (message) => ["sampleAsync", encode("SampleResponse", message)];
 
 test.each([
-  [/more than 100000 datums/, ...training({ numDatums: 2n ** 40n })],
-  [/more than 100000 datums/, ...training(...Array(50).fill({ numDatums: 99_999n }))],
-  [/negative/, ...training({ numDatums: -(2n ** 40n) }, { numDatums: 2n ** 40n })],
+  [/more than 100000 datums/, ...training({ num_datums: 2 ** 40 })],
+  [/more than 100000 datums/, ...training(...Array(50).fill({ num_datums: 99_999 }))],
+  [/negative/, ...training({ num_datums: -(2 ** 40) }, { num_datums: 2 ** 40 })],
   [/offset outside/, ...training(field([0, 2 ** 40]))],
   [/offset outside/, ...training(field([8, 0]))],
   [/no multiple of 4/, ...training(field([0, 3]))],
-  [/do not fit rows/, ...training(field([0, 8], { trailingShape: [2n ** 40n] }))],
-  [/does not hold 4000000000 rows/, ...sampled({ topkPromptLogprobs: { k: 4e9, length: 4e9 } })],
+  [/do not fit rows/, ...training(field([0, 8], { trailing_shape: [2 ** 40] }))],
+  [/does not hold 4000000000 rows/, ...sampled({ topk_prompt_logprobs: { k: 4e9, length: 4e9 } })],
   [
     /do not fit its shape/,
     ...sampled({
-      targetPromptLogprobs: { dtype: 1, shape: [2n ** 40n], encoding: { case: "dense", value: new Uint8Array(4) } },
+      target_prompt_logprobs: { dtype: 1, shape: [2 ** 40], dense: new Uint8Array(4) },
     }),
   ],
   [/2 logprobs for 1 tokens/, ...sampled({ sequences: [{ tokens: new Uint8Array(4), logprobs: new Uint8Array(8) }] })],

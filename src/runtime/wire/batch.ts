@@ -2,7 +2,7 @@ import type { Input, Schema, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
 import { invalid } from "../errors.js";
 import { copyOf } from "../http/json.js";
-import { assertValid, isList, resolve, suggest } from "../schema.js";
+import { assertValid, closest, isList, resolve, suggest } from "../schema.js";
 import { captureModelInput, knownLength } from "./model-input.js";
 import { captureTensor, FLOATS, type TensorLike, TOKENS, type Values } from "./tensor.js";
 
@@ -68,7 +68,19 @@ export function captureBatch(params: ForwardParams<string>): Batch {
   assertValid(PARAMS, params, "");
   const { data, ...rest } = params;
   if (data.length === 0) throw invalid("data is empty. A batch needs at least one datum.");
+  checkConfig(params.loss_fn, params.loss_fn_config ?? {});
   return { ...copyOf(rest), data: Array.from(data, (datum, i) => captureDatum(datum, `data[${i}]`, params.loss_fn)) };
+}
+
+/** Servers add options of their own, so only a wrong type or a misspelt name is refused. */
+function checkConfig(loss: string, config: Readonly<Record<string, unknown>>): void {
+  const { properties = {} } = resolve(schemas.Losses.properties?.[loss]?.properties?.config ?? {});
+  for (const [key, value] of Object.entries(config)) {
+    const meant = closest(key, Object.keys(properties));
+    if (meant === undefined || value === undefined) continue;
+    if (meant !== key) throw invalid(`loss_fn_config.${key} is not an option of ${loss}; did you mean ${meant}.`);
+    assertValid(properties[key] ?? {}, value, `loss_fn_config.${key}`);
+  }
 }
 
 function captureDatum(datum: Datum<string>, name: string, loss: string): BatchDatum {

@@ -2,6 +2,7 @@ import type { Input, Numbers, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
 import { invalid } from "../errors.js";
 import { assertValid, isList, isRecord } from "../schema.js";
+import { toInt32, toNumbers } from "./numbers.js";
 
 /** What a model reads: chunks of token ids, images and audio. */
 export type ModelInput = Schemas["ModelInput"];
@@ -11,11 +12,11 @@ export type ModelInputLike = Input<ModelInput>;
 
 type ChunkLike = ModelInputLike["chunks"][number];
 
-export const toNumbers = (values: Numbers): number[] =>
-  Array.isArray(values) ? values.slice() : Array.from(values as ArrayLike<number | bigint>, Number);
-
-const toBase64 = (data: Uint8Array | string): string =>
-  typeof data === "string" ? data : Buffer.from(data).toString("base64");
+function toBase64(data: Uint8Array | string, usage: string): string {
+  if (data instanceof Uint8Array) return Buffer.from(data).toString("base64");
+  if (typeof data === "string") return data;
+  throw invalid(`ModelInput.${usage}, with the content as bytes or base64.`);
+}
 
 export function fromTokens(tokens: Numbers): ModelInput {
   if (!isList(tokens)) throw invalid("ModelInput.fromTokens takes a list of token ids. For text, use fromText.");
@@ -24,12 +25,13 @@ export function fromTokens(tokens: Numbers): ModelInput {
 
 export const fromImage = (
   image: Omit<Schemas["ImageChunk"], "type" | "data"> & { data: Uint8Array | string },
-): ModelInput => ({
-  chunks: [{ type: "image", ...image, data: toBase64(image.data) }],
-});
+): ModelInput => {
+  const data = toBase64(image?.data, 'fromImage takes { data, format: "png" or "jpeg" }');
+  return { chunks: [{ type: "image", ...image, data }] };
+};
 
 export const fromAudio = (audio: { dmel: Uint8Array | string }): ModelInput => ({
-  chunks: [{ type: "dmel", dmel: toBase64(audio.dmel) }],
+  chunks: [{ type: "dmel", dmel: toBase64(audio?.dmel, "fromAudio takes { dmel }") }],
 });
 
 export const concat = (...inputs: ModelInputLike[]): ModelInput => ({
@@ -101,11 +103,6 @@ export function captureModelInput(input: ModelInputLike, name: string): ModelInp
   });
   return { ...input, chunks };
 }
-
-export const isBigInts = (values: unknown): values is BigInt64Array | BigUint64Array =>
-  values instanceof BigInt64Array || values instanceof BigUint64Array;
-
-export const toInt32 = (values: Numbers): Int32Array => new Int32Array(isBigInts(values) ? toNumbers(values) : values);
 
 /** The size that the server's limits and budgets count an input as. */
 export const estimateInputBytes = (input: ModelInputLike, bytesPerToken: number): number =>

@@ -2,7 +2,7 @@ import type { Input, Numbers, Schema, Schemas } from "../../generated/client.js"
 import { schemas } from "../../generated/schemas.js";
 import { invalid } from "../errors.js";
 import { assertValid, isList, isRecord } from "../schema.js";
-import { isBigInts, toInt32, toNumbers } from "./model-input.js";
+import { toFloat32, toInt64, toNumbers } from "./numbers.js";
 
 /** A tensor as results hold it. */
 export type TensorData = Schemas["TensorData"];
@@ -42,7 +42,7 @@ export const sizeOf = (shape: readonly number[]): number => shape.reduce((produc
 export function captureTensor(like: TensorLike, name: string, expected?: Values): Tensor & { shape: number[] } {
   const tensor = isList(like) ? fromList(like, name, (expected ?? FLOATS).items) : like;
   assertValid(isRecord(tensor) ? LAYOUT : { type: ["array", "object"] }, tensor, name);
-  const { data, dtype: stated, shape: given, sparse_crow_indices: rows, sparse_col_indices: columns } = tensor;
+  const { data, dtype: stated, shape: given, sparse_crow_indices: rows, sparse_col_indices: columns, ...rest } = tensor;
   const { dtype, items } = expected ?? valuesOf(stated, data, name);
   assertValid(
     { items: !expected && data instanceof BigInt64Array ? {} : items },
@@ -51,16 +51,11 @@ export function captureTensor(like: TensorLike, name: string, expected?: Values)
   );
 
   const shape = given ? toNumbers(given) : [data.length];
-  const copy =
-    dtype === "float32"
-      ? new Float32Array(isBigInts(data) ? toNumbers(data) : data)
-      : expected
-        ? toInt32(data)
-        : toInt64(data);
+  const copy = dtype === "float32" ? toFloat32(data) : toInt64(data);
   if (!rows && !columns) {
     if (sizeOf(shape) !== data.length)
       throw invalid(`${name} has ${data.length} values, which do not fill its shape [${shape}].`);
-    return { data: copy, dtype, shape };
+    return { data: copy, dtype, shape, ...rest };
   }
   if (!rows || !columns || shape.length !== 2) {
     throw invalid(
@@ -69,10 +64,8 @@ export function captureTensor(like: TensorLike, name: string, expected?: Values)
   }
   const sparse = { sparse_crow_indices: toNumbers(rows), sparse_col_indices: toNumbers(columns) };
   checkSparse(sparse.sparse_crow_indices, sparse.sparse_col_indices, data.length, shape, name);
-  return { data: copy, dtype, shape, ...sparse };
+  return { data: copy, dtype, shape, ...sparse, ...rest };
 }
-
-const toInt64 = (values: Numbers): BigInt64Array => BigInt64Array.from(values as ArrayLike<number | bigint>, BigInt);
 
 function fromList(list: Numbers | readonly Numbers[], name: string, items: Schema): FullTensor {
   const [first] = list;

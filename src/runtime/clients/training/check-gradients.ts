@@ -1,7 +1,7 @@
 import type { Numbers, Schema } from "../../../generated/client.js";
 import { invalid } from "../../errors.js";
 import { assertValid } from "../../schema.js";
-import { toNumbers } from "../../wire/model-input.js";
+import { toNumbers } from "../../wire/numbers.js";
 import { type CustomLoss, evaluate } from "./custom.js";
 
 /** How closely `checkGradients` looks. */

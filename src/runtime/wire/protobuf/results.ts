@@ -1,45 +1,34 @@
-import { fromBinary } from "@bufbuild/protobuf";
 import type { Schemas } from "../../../generated/client.js";
-import {
-  type ArrayRecord,
-  type BatchedTensor,
-  ForwardBackwardOutputSchema,
-  type SampledSequence,
-  SampledSequenceSchema,
-  SampleResponseSchema,
-  type TopkLogprobs,
-} from "../../../generated/tinker_pb.js";
+import type { Messages } from "../../../generated/messages.js";
 import { sizeOf, type TensorData } from "../tensor.js";
 import { dtypeName, unpack, unpackFloat32, unpackInt32, unpackInt64, unpackTensor } from "./arrays.js";
-import { readScalars } from "./scalars.js";
+import { decode } from "./decode.js";
 
 /** A record may count datums and hold nothing for them, so its size does not bound the count. A chunk has about 1,000. */
 const MOST_DATUMS = 100_000;
-export const STOP_REASONS = ["stop", "length"] as const;
+const STOP_REASONS = ["stop", "length"] as const;
 /** The logprob of an unused top-k cell, whose token is 0. */
 export const PADDING = -99999;
-const READ = { readUnknownFields: false };
 
 export function decodeTrainingResult(bytes: Uint8Array): Schemas["ForwardBackwardOutput"] {
-  const message = fromBinary(ForwardBackwardOutputSchema, bytes, READ);
-  const { lossFnOutputType: type, lossFnOutputs: records, metrics } = message;
+  const message = decode("ForwardBackwardOutput", bytes);
+  const { loss_fn_output_type: type, loss_fn_outputs: records } = message;
   if (records.reduce((sum, record) => sum + countDatums(record), 0) > MOST_DATUMS) {
     throw new Error(`it claims more than ${MOST_DATUMS} datums`);
   }
   return {
-    ...readScalars(ForwardBackwardOutputSchema, message),
+    ...message,
     loss_fn_output_type: !type && records.length === 0 ? "ArrayRecord" : type.slice(type.lastIndexOf(":") + 1),
     loss_fn_outputs: records.flatMap(unpackRecord),
-    metrics: { ...metrics },
   };
 }
 
-function countDatums({ numDatums, fields }: ArrayRecord): number {
-  if (numDatums < 0) throw new Error("num_datums is negative");
-  return Number(numDatums) || Math.max(0, (Object.values(fields)[0]?.offsets.length ?? 0) / 8 - 1);
+function countDatums({ num_datums, fields }: Messages["ArrayRecord"]): number {
+  if (num_datums < 0) throw new Error("num_datums is negative");
+  return num_datums || Math.max(0, (Object.values(fields)[0]?.offsets.length ?? 0) / 8 - 1);
 }
 
-function unpackRecord(record: ArrayRecord): Record<string, TensorData>[] {
+function unpackRecord(record: Messages["ArrayRecord"]): Record<string, TensorData>[] {
   const length = countDatums(record);
   const fields = Object.entries(record.fields).map(
     ([name, field]) => [name, unpackField(field, length, name)] as const,
@@ -49,11 +38,11 @@ function unpackRecord(record: ArrayRecord): Record<string, TensorData>[] {
   );
 }
 
-function unpackField(field: BatchedTensor, count: number, name: string): TensorData[] {
+function unpackField(field: Messages["BatchedTensor"], count: number, name: string): TensorData[] {
   const dtype = dtypeName(field.dtype, name);
   const offsets = unpackInt64(field.offsets, `${name}.offsets`);
   if (offsets.length !== count + 1) throw new Error(`${name} has ${offsets.length} offsets for ${count} datums`);
-  const trailing = field.trailingShape.map(Number);
+  const trailing = field.trailing_shape;
   if (trailing.length > 8 || trailing.some((size) => size < 0)) throw new Error(`${name} has an impossible shape`);
   return offsets.slice(1).map((end, i) => {
     const start = offsets[i] ?? 0;
@@ -67,14 +56,18 @@ function unpackField(field: BatchedTensor, count: number, name: string): TensorD
 }
 
 export function decodeSampleResult(bytes: Uint8Array): Schemas["SampleResponse"] {
-  const message = fromBinary(SampleResponseSchema, bytes, READ);
-  const { promptLogprobs, targetPromptLogprobs: targets, promptAltTokens: alternatives } = message;
+  const {
+    target_prompt_logprobs: targets,
+    prompt_alt_tokens: alternatives,
+    ...message
+  } = decode("SampleResponse", bytes);
   return {
-    ...readScalars(SampleResponseSchema, message),
+    ...message,
     sequences: message.sequences.map(unpackSequence),
     prompt_logprobs:
-      floatsOrNull(promptLogprobs, "prompt_logprobs")?.map((value) => (Number.isNaN(value) ? null : value)) ?? null,
-    topk_prompt_logprobs: unpackTopk(message.topkPromptLogprobs, "topk_prompt_logprobs"),
+      floatsOrNull(message.prompt_logprobs, "prompt_logprobs")?.map((value) => (Number.isNaN(value) ? null : value)) ??
+      null,
+    topk_prompt_logprobs: unpackTopk(message.topk_prompt_logprobs, "topk_prompt_logprobs"),
     ...(targets && { target_prompt_logprobs: unpackTensor(targets, "target_prompt_logprobs") }),
     ...(alternatives && {
       prompt_alt_tokens: {
@@ -88,28 +81,23 @@ export function decodeSampleResult(bytes: Uint8Array): Schemas["SampleResponse"]
 const floatsOrNull = (bytes: Uint8Array | undefined, name: string): number[] | null =>
   bytes?.length ? unpackFloat32(bytes, name) : null;
 
-function unpackSequence(sequence: SampledSequence, i: number): Schemas["SampledSequence"] {
+function unpackSequence(given: Messages["SampledSequence"], i: number): Schemas["SampledSequence"] {
+  const { topk_sampled_logprobs, ...sequence } = given;
   const name = `sequences[${i}]`;
-  const stop_reason = STOP_REASONS[sequence.stopReason];
-  if (!stop_reason) throw new Error(`${name} has the unknown stop_reason ${sequence.stopReason}`);
+  // A reason that was added since must not cost the sample.
+  const stop_reason = STOP_REASONS[sequence.stop_reason] ?? `unknown_${sequence.stop_reason}`;
   const tokens = unpackInt32(sequence.tokens, `${name}.tokens`);
   const logprobs = floatsOrNull(sequence.logprobs, `${name}.logprobs`);
   if (logprobs && logprobs.length !== tokens.length)
     throw new Error(`${name} has ${logprobs.length} logprobs for ${tokens.length} tokens`);
-  const topk = unpackTopk(sequence.topkSampledLogprobs, `${name}.topk_sampled_logprobs`);
-  return {
-    ...readScalars(SampledSequenceSchema, sequence),
-    stop_reason,
-    tokens,
-    logprobs,
-    ...(topk && { topk_sampled_logprobs: topk }),
-  };
+  const topk = unpackTopk(topk_sampled_logprobs, `${name}.topk_sampled_logprobs`);
+  return { ...sequence, stop_reason, tokens, logprobs, ...(topk && { topk_sampled_logprobs: topk }) };
 }
 
-function unpackTopk(topk: TopkLogprobs | undefined, name: string): Schemas["TopkLogprobs"] {
+function unpackTopk(topk: Messages["TopkLogprobs"] | undefined, name: string): Schemas["TopkLogprobs"] {
   if (!topk?.k || !topk.length) return null;
   const { k, length } = topk;
-  const [ids, logprobs] = [unpackInt32(topk.tokenIds, name), unpackFloat32(topk.logprobs, name)];
+  const [ids, logprobs] = [unpackInt32(topk.token_ids, name), unpackFloat32(topk.logprobs, name)];
   if (ids.length !== k * length || logprobs.length !== ids.length)
     throw new Error(`${name} does not hold ${length} rows of ${k}`);
   const isUsed = ([id, logprob]: number[]): boolean => id !== 0 || logprob !== PADDING;

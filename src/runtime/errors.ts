@@ -12,6 +12,7 @@ export type TinkerErrorCode =
   | "training_halted"
   | "session_ended"
   | "tokenizer"
+  | "file"
   | "closed";
 
 /** Whose fault a failure is. */
@@ -68,5 +69,9 @@ export const misconfigured = (message: string): TinkerError => new TinkerError(m
 
 export const hasStatus = (error: unknown, ...statuses: number[]): error is TinkerError =>
   error instanceof TinkerError && statuses.includes(error.status ?? 0);
+
+/** What may be passed on to a service or a trace. A halt quotes its cause, which may be an error of the user's own. */
+export const shareableMessage = ({ code, message }: TinkerError): string =>
+  code === "training_halted" ? "An earlier gradient call failed." : message;
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));

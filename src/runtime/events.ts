@@ -34,6 +34,7 @@ export type WarningCode =
   | "credentials"
   | "fallback"
   | "sequence_gap"
+  | "slow_loss"
   | "unawaited_failure";
 
 /** The events of a client, by name. Each is also published on the diagnostics channel `tinkex:NAME`. */
@@ -81,6 +82,10 @@ export class Events {
   emit<Name extends keyof TinkerEvents>(name: Name, event: TinkerEvents[Name]): void {
     for (const listener of this.#listeners.get(name) ?? []) harmlessly(() => listener(event as never));
     CHANNELS.get(name)?.publish(event);
+  }
+
+  isHeard(name: keyof TinkerEvents): boolean {
+    return Boolean(this.#listeners.get(name)?.size || CHANNELS.get(name)?.hasSubscribers);
   }
 
   log(level: keyof Logger, message: string): void {

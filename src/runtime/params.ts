@@ -22,7 +22,7 @@ export function paramsSchema(
 const CALL: Record<keyof CallOptions, Schema> = { signal: {}, headers: {} };
 const { attemptTimeoutMs, maxRetries } = CLIENT_OPTIONS;
 
-export const CALL_OPTIONS: Schema = { type: ["object"], properties: CALL };
+const CALL_OPTIONS: Schema = { type: ["object"], properties: CALL };
 export const WAIT_OPTIONS: Schema = { type: ["object"], properties: { ...CALL, attemptTimeoutMs } };
 export const REQUEST_OPTIONS: Schema = { type: ["object"], properties: { ...CALL, attemptTimeoutMs, maxRetries } };
 
@@ -32,6 +32,8 @@ export function captureOptions<Options extends RequestOptions>(
   schema: Schema = CALL_OPTIONS,
 ): Options {
   if (options instanceof AbortSignal) throw invalid("A signal goes inside the options: { signal }.");
+  if (typeof options === "string")
+    throw invalid("The params go in one object, and only { signal, headers } follows it.");
   assertValid(schema, options, "options");
   const { signal, headers } = options;
   if (signal !== undefined && typeof signal?.throwIfAborted !== "function")

@@ -43,7 +43,7 @@ export function findMismatch(schema: Schema, value: unknown, mode: Mode, partial
 function fitsType({ type }: Schema, value: unknown): boolean {
   if (!type) return true;
   if (typeof value === "number") {
-    return type.includes("number") ? Number.isFinite(value) : type.includes("integer") && Number.isInteger(value);
+    return type.includes("number") || (type.includes("integer") && Number.isInteger(value));
   }
   // These have no fields of their own, and would pass for an empty object.
   if (value instanceof Promise || value instanceof Map || value instanceof Set) return false;
@@ -56,6 +56,7 @@ function fitsLimits(schema: Schema, value: unknown): boolean {
   if (schema.enum && !schema.enum.includes(value)) return false;
   const within = (n: number, least = -Infinity, most = Infinity): boolean => n >= least && n <= most;
   if (typeof value === "number") {
+    // NaN and the infinities fail these too. In a reply they are the model's own figures.
     const { minimum, maximum, exclusiveMinimum = -Infinity, exclusiveMaximum = Infinity } = schema;
     return within(value, minimum, maximum) && value > exclusiveMinimum && value < exclusiveMaximum;
   }
@@ -68,19 +69,39 @@ function fitsLimits(schema: Schema, value: unknown): boolean {
 
 function inList({ items }: Schema, list: ArrayLike<unknown>, mode: Mode): Mismatch | undefined {
   if (!items) return undefined;
-  const { type = [], minimum = -Number.MAX_VALUE, maximum = Number.MAX_VALUE, ...others } = items;
-  const fractions = type.includes("number");
-  const plainNumbers = (fractions || type.includes("integer")) && Object.keys(others).length === 0;
-  for (let i = 0; i < list.length; i++) {
+  for (let i = countPlainNumbers(items, list); i < list.length; i++) {
     const item = list[i];
-    // Lists of a million tokens pass through here, so the usual case is settled without a call.
-    if (plainNumbers && typeof item === "number" && item >= minimum && item <= maximum) {
-      if (fractions || Number.isInteger(item)) continue;
-    }
     const found = findMismatch(items, typeof item === "bigint" && !Array.isArray(list) ? Number(item) : item, mode);
     if (found) return { at: `[${i}]${found.at}`, problem: found.problem };
   }
   return undefined;
+}
+
+/**
+ * How many items at the start are surely right. Lists of a million tokens pass through here, and each loop is fast
+ * because it meets few kinds of list.
+ */
+function countPlainNumbers(items: Schema, list: ArrayLike<unknown>): number {
+  const { type = [], minimum = -Number.MAX_VALUE, maximum = Number.MAX_VALUE } = items;
+  for (const key in items) if (key !== "type" && key !== "minimum" && key !== "maximum") return 0;
+  if (type.includes("number")) return countFloats(list, minimum, maximum);
+  return type.includes("integer") ? countIntegers(list, minimum, maximum) : 0;
+}
+
+function countFloats(list: ArrayLike<unknown>, least: number, most: number): number {
+  for (let i = 0; i < list.length; i++) {
+    const item = list[i];
+    if (typeof item !== "number" || !(item >= least && item <= most)) return i;
+  }
+  return list.length;
+}
+
+function countIntegers(list: ArrayLike<unknown>, least: number, most: number): number {
+  for (let i = 0; i < list.length; i++) {
+    const item = list[i];
+    if (typeof item !== "number" || (item | 0) !== item || item < least || item > most) return i;
+  }
+  return list.length;
 }
 
 function inRecord(schema: Schema, record: Record<string, unknown>, mode: Mode, partial: boolean): Mismatch | undefined {
@@ -120,7 +141,11 @@ function inUnion({ anyOf, oneOf }: Schema, value: unknown, mode: Mode): Mismatch
     const choices = tagged.map((branch) => branch.required?.join(" with ")).join(" or ");
     return { at: "", problem: `needs ${choices}${fits > 1 ? ", not both" : ""}` };
   }
-  return mismatches.findLast(Boolean) ?? { at: "", problem: "fits more than one of its forms" };
+  // The form that fits furthest is the one that was meant.
+  const furthest = mismatches
+    .filter(Boolean)
+    .sort((a, b) => `${a?.at}`.localeCompare(`${b?.at}`, "en", { numeric: true }));
+  return furthest.at(-1) ?? { at: "", problem: "fits more than one of its forms" };
 }
 
 function unexpected(schema: Schema, value: unknown): Mismatch {
@@ -166,11 +191,17 @@ function describe(value: unknown): string {
   return value === undefined ? "missing" : String(value);
 }
 
+/** The known name that differs only in letter case, underscores and hyphens. */
+export function closest(name: string, known: readonly string[]): string | undefined {
+  const plain = (text: string): string => text.toLowerCase().replace(/[_-]/g, "");
+  return known.find((candidate) => plain(candidate) === plain(name));
+}
+
 /** What to say about a mistyped name. */
 export function suggest(name: string, known: readonly string[]): string {
-  const plain = (text: string): string => text.toLowerCase().replace(/[_-]/g, "");
-  const close = known.find((candidate) => plain(candidate) === plain(name));
-  return close ? `did you mean ${close}` : `the known ones are ${known.join(", ")}`;
+  const close = closest(name, known);
+  if (close) return `did you mean ${close}`;
+  return known.length > 0 ? `the known ones are ${known.join(", ")}` : "there are none";
 }
 
 /** A copy in which every missing or null field has the default that the schema gives it. */

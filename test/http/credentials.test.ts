@@ -71,7 +71,7 @@ describe("the credentials file", () => {
     [CONTENT.slice(0, -5), /credentials\.json is not valid JSON/],
     [CONTENT.replace('"version": 1', '"version": 2'), /not of "version" 1/],
     ["[]", /has no "keys" object/],
-    [CONTENT.replace('"default": "2"', '"default": "9"'), /no API key/],
+    [CONTENT.replace('"default": "2"', '"default": "9"'), /"default" that names none/],
   ])("is refused with the cause, and without quoting a key (%#)", (content, words) => {
     writeCredentials(content);
     const error = thrown(() => createClient());

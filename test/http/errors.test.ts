@@ -55,7 +55,10 @@ test.each([
   [{ json: { error: "Denied", message: "Not yours" } }, "Denied: Not yours."],
   [{ json: { type: "RequestFailedResponse", error_message: "No model" } }, "No model."],
   [{ text: "Plain\r\nwords \u001b[2J" }, "Plain words [2J."],
-  [{ text: "<!DOCTYPE html><title>Bad Gateway</title><p>..." }, "an HTML page (Bad Gateway)."],
+  [
+    { text: "<!DOCTYPE html><title>Bad Gateway</title><p>..." },
+    "an HTML page (Bad Gateway). Check the base URL and any proxy.",
+  ],
 ])("the reason is found in %j", async (body, words) => {
   expect((await errorFor({ status: 422, ...body })).message).toBe(
     `GET /api/v1/healthz failed with status 422: ${words}`,

@@ -2,7 +2,7 @@ import { context, propagation, SpanKind, SpanStatusCode, trace } from "@opentele
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-node";
 import { checkHealth } from "tinkex/api";
 import { expect, onTestFinished, test } from "vitest";
-import { apiFor, batch, failure, KEY, prompt, scriptedApi, scriptedTraining, serviceFor } from "../support/clients.js";
+import { batch, failure, KEY, prompt, scriptedApi, scriptedTraining, serviceFor } from "../support/clients.js";
 import { scriptedServer } from "../support/scripted.js";
 
 test("a program that does not trace sends no trace context", async () => {
@@ -11,15 +11,12 @@ test("a program that does not trace sends no trace context", async () => {
   expect(server.requests[0].headers).not.toHaveProperty("traceparent");
 });
 
-async function startTracing() {
+function startTracing() {
   const exporter = new InMemorySpanExporter();
   new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
   onTestFinished(() => {
     for (const part of [trace, context, propagation]) part.disable();
   });
-  // The first request loads the API, which takes real time.
-  await checkHealth(apiFor(await scriptedServer()).client);
-  exporter.reset();
   const spans = () => exporter.getFinishedSpans();
   const inTrace = (task) => trace.getTracer("test").startActiveSpan("user", (span) => task().finally(() => span.end()));
   const parentOf = (span) => spans().find((other) => other.spanContext().spanId === span.parentSpanContext?.spanId);
@@ -28,13 +25,14 @@ async function startTracing() {
 }
 
 test("each method is a span under the caller's, with its requests below it, however the calls overlap", async () => {
-  const { inTrace, tree } = await startTracing();
+  const { inTrace, tree } = startTracing();
   const { service } = serviceFor(await scriptedServer());
   const training = await service.createLoraTrainingClient({ base_model: "b" });
   const sampler = await service.createSamplingClient({ base_model: "b" });
   await inTrace(() =>
     Promise.all([training.forwardBackward(batch()), training.optimStep({}), sampler.sample(prompt())]),
   );
+  expect(tree()).toContain("tinkex.createLoraTrainingClient > POST /api/v1/client/config");
   const routes = { forwardBackward: "forward_backward", optimStep: "optim_step", sample: "asample" };
   expect(new Set(tree().filter((line) => line.startsWith("user >")))).toEqual(
     new Set(
@@ -48,7 +46,7 @@ test("each method is a span under the caller's, with its requests below it, howe
 });
 
 test("a request is one span over its retries, and every attempt carries its context", async () => {
-  const { spans } = await startTracing();
+  const { spans } = startTracing();
   const { time, client, server } = await scriptedApi({ healthz: [{ status: 503 }] });
   await time.run(checkHealth(client));
   expect(spans()).toHaveLength(1);
@@ -71,7 +69,7 @@ test("a request is one span over its retries, and every attempt carries its cont
 });
 
 test("a failure marks its spans, without the key", async () => {
-  const { spans } = await startTracing();
+  const { spans } = startTracing();
   const { training } = await scriptedTraining({ optim_step: [{ status: 403, json: { detail: `Bad key ${KEY}` } }] });
   await failure(training.optimStep({}));
   const failed = spans().filter(({ status }) => status.code === SpanStatusCode.ERROR);
@@ -83,7 +81,7 @@ test("a failure marks its spans, without the key", async () => {
 });
 
 test("heartbeats do not add to the trace that opened the session", async () => {
-  const { spans, inTrace } = await startTracing();
+  const { spans, inTrace } = startTracing();
   const { time, server } = await inTrace(() => scriptedTraining());
   const before = spans().length;
   await time.advance(400_000);

@@ -1,10 +1,11 @@
+import { createServer } from "node:http";
 import { createSecureServer } from "node:http2";
 import { describe, expect, test } from "vitest";
 import { deferred, flags, KEY, localService, prompt } from "../support/clients.js";
 import { runScript } from "../support/process.js";
 import { scriptedServer } from "../support/scripted.js";
 
-// These scripts never close their client. One that is held alive never ends, and its test times out.
+// These scripts never close their client.
 
 /** Long waits pass a hundred times as fast, so that heartbeats and refreshes begin during a short script. */
 const script = (body) => `
@@ -12,6 +13,11 @@ const script = (body) => `
   import { clock } from "./src/runtime/async/clock.ts";
   const { after } = clock;
   clock.after = (ms, callback) => after(ms === 10_000 && new Error().stack.includes("sleep") ? 100 : ms >= 5000 ? 1e9 : ms, callback);
+  // A script that stays for 2 s after its last output ends with another status.
+  const { log } = console;
+  let printedAt = Infinity;
+  console.log = (...words) => log(...words) ?? (printedAt = performance.now());
+  process.on("exit", () => performance.now() - printedAt > 2000 && (process.exitCode = 9));
   const service = new ServiceClient();
   const prompt = { prompt: ModelInput.fromTokens([7]), sampling_params: { max_tokens: 1 } };
   ${body}`;
@@ -80,6 +86,23 @@ test("a submission that goes on after its abort does not hold the process", asyn
   const body = `const training = await service.createLoraTrainingClient({ base_model: "b" });
     console.log((await training.optimStep({}, { signal: AbortSignal.timeout(200) }).catch((error) => error)).name);`;
   expect(await run(server, body)).toMatchObject({ stdout: "TimeoutError\n", status: 0 });
+});
+
+test("nor does an upload that the server has stopped reading", async () => {
+  const stall = (handler) =>
+    createServer((request, response) =>
+      request.url.endsWith("forward_backward") ? request.socket.pause() : handler(request, response),
+    );
+  const { port } = await scriptedServer({}, stall);
+  const body = `const training = await service.createLoraTrainingClient({ base_model: "b" });
+    const tokens = new Int32Array(2e6);
+    const data = [{ model_input: { chunks: [{ type: "encoded_text", tokens }] }, loss_fn_inputs: { target_tokens: tokens, weights: tokens } }];
+    const pass = training.forward({ data, loss_fn: "cross_entropy" }, { signal: AbortSignal.timeout(1000) });
+    console.log((await pass.catch((error) => error)).name);`;
+  expect(await run({ baseUrl: `http://127.0.0.1:${port}` }, body)).toMatchObject({
+    stdout: "TimeoutError\n",
+    status: 0,
+  });
 });
 
 test.each([true, false])(

@@ -100,8 +100,10 @@ describe("in the background", () => {
   test.each(["session_heartbeat", "save_weights"])(
     "a 410 on %s ends the session, and fails its calls clearly",
     async (route) => {
+      const gone = () => ({ status: 410, json: { detail: "Cancelled by its owner" } });
       const { time, server, service, training, warnings } = await scriptedTraining({
-        [route]: [{ status: 410, json: { detail: "Cancelled by its owner" } }],
+        session_heartbeat: gone,
+        [route]: gone,
         "poll m:1": pending,
         "poll m:2": pending,
       });
@@ -196,13 +198,13 @@ describe("close", () => {
   );
 
   test("does not wait for ever for a call that is stuck behind a refused number", async () => {
-    const { time, service, training } = await scriptedTraining({
+    const { time, server, service, training } = await scriptedTraining({
       save_weights: [{ status: 403 }],
       "poll m:2": pending,
     });
     const [, step] = [training.saveState({ name: "a" }), training.optimStep({})].map(failure);
-    await time.run(service.close(), 30_000);
-    expect((await step).code).toBe("timeout");
+    await time.run(service.close(), 601_000);
+    expect([(await step).code, finished(server)]).toEqual(["timeout", ["interrupted"]]);
   });
 
   test("lets a start-up that is under way end, and finishes that session", async () => {

@@ -31,7 +31,11 @@ test.each(CASES)(
       config: { sample_use_retrieve_futures: batched },
     });
     const heartbeats = [];
-    service.on("request:stop", ({ operation, result }) => operation === "sessionHeartbeat" && heartbeats.push(result));
+    const opened = performance.now();
+    service.on(
+      "request:stop",
+      ({ operation, result }) => operation === "sessionHeartbeat" && heartbeats.push({ result, at: performance.now() }),
+    );
     const results = Promise.all(Array.from({ length: 20_000 }, (_, i) => sampler.sample(prompt(i))));
 
     // No sample can end yet, so whatever shared a connection with them would wait for ever.
@@ -45,7 +49,12 @@ test.each(CASES)(
     expect(stats).toMatchObject({ samples: 20_000 });
     expect(stats.refused).toBeGreaterThan(0);
     expect(stats.mostSockets).toBeLessThanOrEqual(tls ? 60 : 165);
-    expect([new Set(heartbeats), warnings.filter((line) => !line.includes("429"))]).toEqual([new Set(["ok"]), []]);
+    expect(warnings.filter((line) => !line.includes("429"))).toEqual([]);
+    // They are due every 10 s, and none may be missed.
+    const late = heartbeats.filter(
+      ({ result, at }, i) => result !== "ok" || at - (heartbeats[i - 1]?.at ?? opened) > 20_000,
+    );
+    expect(late).toEqual([]);
   },
 );
 

@@ -23,8 +23,13 @@ async function pipelinedRun(service, arm) {
   const results = [];
   for (let step = 1; step <= STEPS; step++) {
     const data = [1, 2, 3].map((i) => datum(10 * step + i, 2));
+    const loss = (logprobs) => ({ loss: logprobs[0][0], gradients: logprobs });
+    const pass =
+      step === 3
+        ? training.forwardBackwardCustom({ data, loss })
+        : training.forwardBackward({ data, loss_fn: "cross_entropy" });
     results.push(
-      training.forwardBackward({ data, loss_fn: "cross_entropy" }).then(({ metrics }) => metrics["loss:sum"]),
+      pass.then(({ metrics }) => metrics["loss:sum"]),
       training.optimStep({ learning_rate: 0.01 * step }),
       training.saveState({ name: `step-${step}` }).then(() => "saved"),
     );

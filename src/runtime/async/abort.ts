@@ -28,14 +28,44 @@ export async function withSignals<T>(
 ): Promise<T> {
   const sources = signals.filter((signal) => signal !== undefined);
   for (const source of sources) source.throwIfAborted();
-  if (sources.length === 1 && sources[0]) return task(sources[0]);
-  const controller = new AbortController();
-  const stops = sources.map((source) => onAbort(source, () => controller.abort(source.reason)));
-  try {
-    return await task(controller.signal);
-  } finally {
-    for (const stop of stops) stop();
+  const used: Link[] = [];
+  // From the right, where the long-lived signals stand, so that calls with signals of their own still share those.
+  let signal = sources.pop() ?? new AbortController().signal;
+  for (const source of sources.reverse()) {
+    const link = linkOf(source, signal);
+    link.users++;
+    used.push(link);
+    signal = link.signal;
   }
+  try {
+    return await task(signal);
+  } finally {
+    for (const link of used) if (--link.users === 0) link.remove();
+  }
+}
+
+/** A signal that aborts with either of two. A controller is costly, so all tasks under the same two share one. */
+interface Link {
+  signal: AbortSignal;
+  users: number;
+  remove(): void;
+}
+
+const links = new WeakMap<AbortSignal, Map<AbortSignal, Link>>();
+
+function linkOf(first: AbortSignal, second: AbortSignal): Link {
+  const partners = links.get(first) ?? new Map<AbortSignal, Link>();
+  const known = partners.get(second);
+  if (known) return known;
+  const controller = new AbortController();
+  const stops = [first, second].map((source) => onAbort(source, () => controller.abort(source.reason)));
+  const remove = (): void => {
+    partners.delete(second);
+    for (const stop of stops) stop();
+  };
+  const link = { signal: controller.signal, users: 0, remove };
+  links.set(first, partners.set(second, link));
+  return link;
 }
 
 /** Stops waiting for a promise when the signal aborts. The work behind it goes on. */

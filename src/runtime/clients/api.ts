@@ -1,7 +1,6 @@
 import type { ApiClient, Future, Operation, RequestOptions } from "../../generated/client.js";
 import { withSignals } from "../async/abort.js";
 import { holdProcess } from "../async/hold.js";
-import { Budget } from "../async/waitlist.js";
 import { CLIENT_OPTIONS, type ClientOptions } from "../config/options.js";
 import { resolveConfig } from "../config/resolve.js";
 import { invalid } from "../errors.js";
@@ -43,7 +42,7 @@ export function createClient(options: ClientOptions = {}): Client {
   const patience = new Patience({ events, outageMs: config.outageMs, billing, isServerUp: () => false });
   parts.set(client, {
     transport,
-    poller: new Poller(transport, patience, new Budget(flags.inflight_response_bytes_semaphore_size)),
+    poller: new Poller(transport, patience, flags),
   });
   return client;
 }

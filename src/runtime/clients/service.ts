@@ -158,7 +158,10 @@ export class ServiceClient implements AsyncDisposable {
       once(async () => {
         const session = await Session.open(host, await this.#flags(), id);
         this.#sessions.push(session);
-        if (id === undefined) this.#own = session;
+        if (id === undefined) {
+          this.#own = session;
+          this.#transport.reporter?.sessionStarted(session.id);
+        }
         return session;
       });
     this.#openers.set(id, open);

@@ -55,7 +55,8 @@ function readDefaultKey(path: string): string | undefined {
   if (!isRecord(file) || !isRecord(file.keys)) throw unusable('has no "keys" object');
   if (Number(file.version) !== 1) throw unusable('is not of "version" 1, the only one that tinkex reads');
   const entry = file.keys[String(file.default)];
-  if (entry === undefined) return undefined;
+  if (file.default === undefined || file.default === null) return undefined;
+  if (entry === undefined) throw unusable('has a "default" that names none of its "keys"');
   if (!isRecord(entry) || typeof entry.key !== "string") throw unusable('has a default entry without a "key"');
   return checkKey(entry.key, path);
 }

@@ -91,7 +91,8 @@ function checkBaseUrl(text: string): string {
   if (url.username || url.password || url.search || url.hash) {
     throw misconfigured(`${name} may not hold a user, a password, a query or a fragment. Use apiKey or headers.`);
   }
-  return url.origin + url.pathname.replace(/\/+$/, "");
+  // Every route begins with this, and people copy it along.
+  return url.origin + url.pathname.replace(/\/+$/, "").replace(/\/api\/v1$/, "");
 }
 
 function stderrLogger(debug: boolean): Logger {

@@ -47,6 +47,8 @@ export class Completions {
   #cancelLinger: (() => void) | undefined;
   #running = false;
   #cursor = 0;
+  /** When the server has asked for a long wait, single polls serve until it is over. */
+  #restUntil = -Infinity;
 
   constructor(
     private readonly host: CompletionsHost,
@@ -87,7 +89,8 @@ export class Completions {
   }
 
   #start(): boolean {
-    if (!this.#running && this.usable && this.host.loops.count < MOST_LOOPS) void this.#loop();
+    if (!this.#running && this.usable && this.host.loops.count < MOST_LOOPS && clock.now() >= this.#restUntil)
+      void this.#loop();
     return this.#running;
   }
 
@@ -124,6 +127,10 @@ export class Completions {
           break;
         }
         waitMs = Math.max(RETRY_MS, (error instanceof TinkerError && error.retryAfterMs) || 0);
+        if (waitMs > QUIET_MS) {
+          this.#restUntil = clock.now() + waitMs;
+          break;
+        }
       }
       this.#release(clock.now() - LONGEST_WAIT_MS);
       const probe = waitMs > 0 && clock.now() - quietSince >= QUIET_MS;

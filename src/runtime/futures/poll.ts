@@ -2,12 +2,13 @@ import type { ApiClient, Future, RequestOptions, Schemas } from "../../generated
 import { retrieveFuture } from "../../generated/endpoints.js";
 import { operations } from "../../generated/operations.js";
 import { sleep } from "../async/clock.js";
-import type { Budget } from "../async/waitlist.js";
+import { Budget } from "../async/waitlist.js";
 import { reword, TinkerError } from "../errors.js";
 import { PROTOBUF } from "../http/decode.js";
-import { categoryIn, isTransient, serverWords } from "../http/failure.js";
+import { categoryIn, isPage, isTransient, serverWords } from "../http/failure.js";
 import { LEAST_WAIT_MS, type Patience } from "../http/patience.js";
 import type { Transport } from "../http/transport.js";
+import type { Flags } from "../session/handshake.js";
 import { describe, readResult, readsProtobuf, unusable } from "./result.js";
 
 export type WaitOptions = Omit<RequestOptions, "maxRetries"> & { signal: AbortSignal };
@@ -21,12 +22,13 @@ const PAUSE_REASONS: Record<string, string> = {
 export class Poller {
   readonly #transport: Transport;
   readonly #patience: Patience;
+  /** Its own, since a sample holds its share while it waits for a connection, and training must not wait for that. */
   readonly #downloads: Budget;
 
-  constructor(transport: Transport, patience: Patience, downloads: Budget) {
+  constructor(transport: Transport, patience: Patience, flags: Flags) {
     this.#transport = transport;
     this.#patience = patience;
-    this.#downloads = downloads;
+    this.#downloads = new Budget(flags.inflight_response_bytes_semaphore_size);
   }
 
   /** `size` is that of a result which is known to be ready. */
@@ -58,7 +60,7 @@ export class Poller {
         } else if (reply.status === "complete_metadata") {
           if (!allowMetadata) throw unusable(future, "the server sent its size again in place of it");
           return download(Number(reply.response_payload_size));
-        } else if (typeof reply.error === "string") {
+        } else if ((reply.error ?? reply.error_message ?? reply.detail ?? null) !== null) {
           throw this.#failure(future, reply);
         } else {
           return readResult(reply, future, expected);
@@ -82,13 +84,17 @@ export class Poller {
       if (!(error instanceof TinkerError) || options.signal.aborted) throw error;
       const { code, status = 0, data } = error;
       const details = { requestId: future.request_id };
-      if (status === 410) {
+      if (status === 410 && !isPage(data)) {
         const message = `The result of ${describe(future)} expired or was lost before it was read. ${serverWords(data)}`;
         throw reword(error, message.trim(), { ...details, code: "result_expired" });
       }
       // Open-source servers report failed work as a refusal of the poll.
       const failed =
-        code === "api_status" && status >= 400 && !isTransient(status) && ![401, 402, 403, 407].includes(status);
+        code === "api_status" &&
+        status >= 400 &&
+        !isTransient(status) &&
+        ![401, 402, 403, 407].includes(status) &&
+        !isPage(data);
       throw failed
         ? reword(error, failureMessage(future, data), { ...details, code: "request_failed" })
         : reword(error, error.message, details);

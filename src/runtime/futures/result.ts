@@ -2,7 +2,7 @@ import type { Future, Operation, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
 import { once } from "../async/once.js";
 import { messageOf, TinkerError } from "../errors.js";
-import { findMismatch } from "../schema.js";
+import { findMismatch, isRecord } from "../schema.js";
 
 type Expected = Operation["future"];
 
@@ -45,6 +45,7 @@ export const unusable = (future: Future, problem: string, cause?: unknown): Tink
 async function fromProtobuf(bytes: Uint8Array, future: Future, expected: Expected): Promise<object> {
   const name = decoderName(expected);
   if (!name) throw unusable(future, "it is protobuf, where JSON was asked for");
+  if (bytes.length === 0) throw unusable(future, "it is empty");
   const decoders = await loadDecoders();
   try {
     return decoders[name](bytes);
@@ -53,7 +54,21 @@ async function fromProtobuf(bytes: Uint8Array, future: Future, expected: Expecte
   }
 }
 
+/** JSON has no NaN, so servers write null. A figure that has diverged does not make its step a failure. */
+function restoreNaN(result: object): void {
+  const within = (value: unknown): unknown[] => (typeof value === "object" && value ? Object.values(value) : []);
+  const field = (name: string) => (value: unknown) => (isRecord(value) ? value[name] : undefined);
+  const { metrics, loss_fn_outputs, sequences } = result as Record<string, unknown>;
+  const tensors = within(loss_fn_outputs).flatMap(within).map(field("data"));
+  for (const numbers of [metrics, ...tensors, ...within(sequences).map(field("logprobs"))]) {
+    if (!within(numbers).includes(null)) continue;
+    for (const [key, value] of Object.entries(numbers as object))
+      Reflect.set(numbers as object, key, value ?? Number.NaN);
+  }
+}
+
 function fromJson(body: object, future: Future, expected: Expected): object {
+  restoreNaN(body);
   const found = expected && findMismatch(schemas[expected.result], body, "reply");
   if (found) throw unusable(future, `result${found.at} ${found.problem}`);
   if (expected?.result === "ForwardBackwardOutput") {

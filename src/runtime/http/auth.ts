@@ -14,10 +14,16 @@ export const auth =
       const raw = context.operation.rawCredential === true;
       let pending = raw ? credentials.raw() : credentials.current();
       for (let resends = 0; ; resends++) {
-        const key = typeof pending === "string" ? pending : await abortable(pending, call.signal);
+        let key = typeof pending === "string" ? pending : await abortable(pending, call.signal);
         const headers = { "x-api-key": key, ...clientHeaders, ...call.headers };
+        if (raw || !credentials.renewable || headers["x-api-key"] !== key) return next({ ...call, headers }, context);
+        context.restamp = (waiting) => {
+          // After a redirect to another origin there is no credential to replace.
+          if (waiting.headers["x-api-key"] !== key || !credentials.newest || credentials.newest === key) return waiting;
+          key = credentials.newest;
+          return { ...waiting, headers: { ...waiting.headers, "x-api-key": key } };
+        };
         const reply = await next({ ...call, headers }, context);
-        if (raw || !credentials.renewable || headers["x-api-key"] !== key) return reply;
         if (reply.status !== 401) {
           lastAccepted = key;
           return reply;

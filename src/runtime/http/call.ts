@@ -44,6 +44,8 @@ export interface Context {
   /** Takes every credential out of text from the server. */
   readonly redact: (text: string) => string;
   attempts: number;
+  /** Gives a call the newest credential. A token can expire while its request waits for a connection. */
+  restamp?: (call: Call) => Call;
   /** The last body that was parsed, and its value. */
   parsed?: { body: Uint8Array; value: unknown };
 }

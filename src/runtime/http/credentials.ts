@@ -1,6 +1,6 @@
 import { clock } from "../async/clock.js";
 import { type CredentialSource, checkKey } from "../config/credential.js";
-import { messageOf, misconfigured } from "../errors.js";
+import { messageOf, misconfigured, reword, type TinkerError } from "../errors.js";
 import type { Events } from "../events.js";
 import { runCommand } from "./command.js";
 
@@ -24,6 +24,7 @@ export class Credentials {
   readonly #secrets: string[] = [];
   #raw: Promise<string> | undefined;
   #key: string | undefined;
+  #commandWorks = false;
   #exchange: (() => Promise<string>) | undefined;
   #token: Token | undefined;
   #refreshing: Promise<string> | undefined;
@@ -78,6 +79,10 @@ export class Credentials {
     return now < token.staleAt ? token.value : renewed;
   }
 
+  get newest(): string | undefined {
+    return this.#token?.value;
+  }
+
   get renewable(): boolean {
     return this.#exchange !== undefined || this.#key === undefined;
   }
@@ -109,7 +114,12 @@ export class Credentials {
 
   async #runCommand(): Promise<string> {
     const { command = "", env } = this.#source;
-    return this.#remember(await runCommand(command, env), "the credential command");
+    const output = await runCommand(command, env).catch((error: TinkerError) => {
+      // A command that has worked is set up rightly, so what it depends on is down, and that may pass.
+      throw this.#commandWorks ? reword(error, error.message, { code: "connection", category: "unknown" }) : error;
+    });
+    this.#commandWorks = true;
+    return this.#remember(output, "the credential command");
   }
 
   #remember(text: string, source: string): string {

@@ -3,10 +3,9 @@ import { reword, TinkerError } from "../errors.js";
 import { findMismatch, isRecord } from "../schema.js";
 import type { Context, Layer, Reply } from "./call.js";
 import { callError, errorData, serverWords, statusError } from "./failure.js";
+import { decodeJson } from "./json.js";
 
 export const PROTOBUF = "application/x-protobuf";
-
-const utf8 = new TextDecoder();
 
 /** Turns a final reply into a checked value, left in `context.parsed`, or into an error. */
 export const decode: Layer = (next) => async (call, context) => {
@@ -44,7 +43,7 @@ export function parse(reply: Reply, context: Context): TinkerError | undefined {
     value = body;
   } else {
     try {
-      value = status === 204 && !context.polling ? {} : JSON.parse(utf8.decode(body));
+      value = status === 204 && !context.polling ? {} : decodeJson(body);
     } catch {
       const data = errorData(reply, context);
       const what = serverWords(data).slice(0, 200) || "an empty body.";

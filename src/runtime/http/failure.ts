@@ -14,6 +14,7 @@ const REMEDIES: Record<number, string> = {
   405: "This server may not offer that operation.",
   407: "Check the user and password in HTTP_PROXY.",
   429: "Send less at once, or try again later.",
+  501: "This server does not offer that operation.",
 };
 
 /** An error about one call, whose message begins with the request line. */
@@ -44,7 +45,9 @@ export function statusError(reply: Reply, context: Context): TinkerError {
     });
   }
   const byStatus = isTransient(status) ? "server" : status >= 400 ? "user" : "unknown";
-  const remedy = REMEDIES[status] ?? (status >= 500 ? "Try again later." : "");
+  const remedy =
+    (isPage(data) && status < 500 ? "Check the base URL and any proxy." : REMEDIES[status]) ??
+    (status >= 500 ? "Try again later." : "");
   return callError(
     context,
     `failed with status ${status}${words ? ":" : "."} ${words} ${remedy}`.replace(/ +/g, " ").trim(),
@@ -83,10 +86,13 @@ export function serverWords(data: unknown): string {
   return text && !/[.!?]$/.test(text) ? `${text}.` : text;
 }
 
+/** The API never answers with HTML, so a page comes from something in between. */
+export const isPage = (data: unknown): boolean => typeof data === "string" && /^\s*<(!doctype|html)/i.test(data);
+
 function reasonIn(data: unknown, depth = 0): string {
   if (data === undefined || data === null || depth > 4) return "";
   if (typeof data === "string") {
-    if (!/^\s*<(!doctype|html)/i.test(data)) return data;
+    if (!isPage(data)) return data;
     return `an HTML page (${/<title>([^<]*)/i.exec(data)?.[1]?.trim() ?? "untitled"})`;
   }
   if (Array.isArray(data)) return data.map((item) => reasonIn(item, depth + 1)).join("; ");

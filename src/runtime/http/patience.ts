@@ -1,7 +1,7 @@
 import { clock } from "../async/clock.js";
 import type { TinkerError } from "../errors.js";
 import type { Events } from "../events.js";
-import { serverWords } from "./failure.js";
+import { isPage, serverWords } from "./failure.js";
 import { backoffMs, type RetryPolicy } from "./policy.js";
 
 /** No reply, however fast, makes a patient call or a poll repeat sooner than this. */
@@ -26,10 +26,13 @@ export class BillingPause {
   delayAfter(error: TinkerError): number | undefined {
     const now = clock.now();
     if (now - this.#lastAt > BILLING_RESET_MS) this.#since = now;
-    this.#lastAt = now;
-    if (now - this.#since >= this.limitMs) return undefined;
+    const leftMs = this.#since + this.limitMs - now;
+    const waitMs = Math.max(LEAST_WAIT_MS, Math.min(leftMs, error.retryAfterMs ?? BILLING_WAIT_MS));
+    // Our own wait is no sign that the incident has ended.
+    this.#lastAt = Math.max(this.#lastAt, now + waitMs);
+    if (leftMs <= 0) return undefined;
     this.events.pause({ kind: "billing", reason: `Billing blocks the account. ${serverWords(error.data)}`.trim() });
-    return Math.max(LEAST_WAIT_MS, error.retryAfterMs ?? BILLING_WAIT_MS);
+    return waitMs;
   }
 }
 
@@ -39,8 +42,6 @@ export interface PatienceOptions {
   billing: BillingPause;
   /** Whether heartbeats succeed, in which case a poll that times out is only being held. */
   isServerUp(): boolean;
-  /** A submission was answered with 410. */
-  onSessionGone?(error: TinkerError): void;
   /** Nothing of this kind has got through for `outageMs`. */
   onOutage?(error: TinkerError): void;
 }
@@ -60,7 +61,7 @@ export class Patience {
   }
 
   policy({ polling = false } = {}): RetryPolicy {
-    const { events, outageMs, billing, isServerUp, onSessionGone, onOutage } = this.#options;
+    const { events, outageMs, billing, isServerUp, onOutage } = this.#options;
     const start = clock.now();
     let failingSince: number | undefined;
     let failures = 0;
@@ -75,8 +76,8 @@ export class Patience {
       delayAfter: ({ error, retryable }) => {
         const { code, status, message } = error;
         if (status === 402) return alive(billing.delayAfter(error));
-        if (status === 410 && !polling) onSessionGone?.(error);
-        if (!retryable)
+        // This URL has worked, so a proxy's refusal may pass, unless it is of the request's size.
+        if (!retryable && !(isPage(error.data) && status !== 413))
           return alive(polling && status === 400 && refusals++ < POLL_REFUSALS ? LEAST_WAIT_MS : undefined);
         if (polling && code === "timeout" && isServerUp()) return alive(LEAST_WAIT_MS);
 
@@ -85,7 +86,11 @@ export class Patience {
         failures++;
         if (status === 429) {
           if (now + delayMs - start >= QUIET_MS)
-            events.remind("rate_limited", `Waiting for the server to take more work. ${message}`, error);
+            events.remind(
+              "rate_limited",
+              `Waiting ${Math.ceil(delayMs / 1000)} s for the server to take more work. ${message}`,
+              error,
+            );
           return alive(delayMs);
         }
         failingSince ??= now;

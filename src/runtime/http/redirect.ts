@@ -16,8 +16,9 @@ export const redirect: Layer = (next) => async (first, context) => {
 
     const refuse = (why: string): Error => callError(context, `was redirected ${why}.`, { code: "api_status", status });
     const target = URL.canParse(location, call.url) ? new URL(location, call.url) : undefined;
+    if (target && context.operation.redirectIsReply)
+      return { ...reply, headers: { ...reply.headers, location: target.href } };
     if (!target || !/^https?:$/.test(target.protocol)) throw refuse("to something that is not an HTTP URL");
-    if (context.operation.redirectIsReply) return { ...reply, headers: { ...reply.headers, location: target.href } };
     if (hops === MOST_REDIRECTS) throw refuse(`more than ${MOST_REDIRECTS} times`);
     // By custom these two turn a request into a GET, which would lose its body.
     if (status <= 302 && call.method !== "GET") throw refuse(`to ${target.origin}. Correct the base URL`);

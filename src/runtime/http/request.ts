@@ -14,7 +14,7 @@ type Built = Pick<Call, "url" | "headers" | "body">;
 class PlainRequest {
   constructor(
     readonly url: string,
-    readonly init: { headers: Headers; body: Uint8Array | undefined },
+    readonly init: { body: Uint8Array | undefined },
   ) {}
 }
 
@@ -29,30 +29,26 @@ const builder = createFetchClient<Record<string, Record<"post", object>>>({
 });
 
 /** Has openapi-fetch build the request for an operation, with `send` behind its `fetch`. */
-export async function request(
+export function request(
   baseUrl: string,
   operation: Operation,
   params: object,
-  headers: Record<string, string>,
+  given: Record<string, string>,
   send: (built: Built) => Promise<unknown>,
-): Promise<void> {
+): Promise<unknown> {
   const { path, query, header, body } = sortParams(operation, params);
+  // These do not go through openapi-fetch, whose `Headers` would cost more than all else that it does.
+  const headers: Record<string, string> = {};
+  if (body) headers["content-type"] = body instanceof Uint8Array ? PROTOBUF : "application/json";
+  if (operation.method !== "GET") headers["x-idempotency-key"] = randomUUID();
+  Object.assign(headers, lowerCaseHeaders(header, invalid), given);
   const init = {
     baseUrl,
     params: { path, query },
     body,
-    headers: {
-      "content-type": body instanceof Uint8Array ? PROTOBUF : undefined,
-      "x-idempotency-key": operation.method === "GET" ? undefined : randomUUID(),
-      ...lowerCaseHeaders(header, invalid),
-      ...headers,
-    },
-    async fetch({ url, init }: PlainRequest) {
-      await send({ url, headers: Object.fromEntries(init.headers), body: init.body });
-      return HANDLED;
-    },
+    fetch: ({ url, init }: PlainRequest) => send({ url, headers, body: init.body }).then(() => HANDLED),
   };
-  await builder.request(operation.method as "post", operation.path, init as never);
+  return builder.request(operation.method as "post", operation.path, init as never);
 }
 
 type Sorted = Record<"path" | "query" | "header", Record<string, unknown>> & { body: unknown };
@@ -62,10 +58,12 @@ function sortParams({ id, parameters, constants, body }: Operation, params: obje
   const sorted: Sorted = { path: {}, query: {}, header: {}, body: body && fields };
   if (params instanceof Uint8Array && body) return { ...sorted, body: params };
   if (!isRecord(params)) throw invalid(`The params of ${id} have to be an object.`);
-  for (const [name, value] of Object.entries({ ...params, ...constants })) {
+  for (const [name, value] of Object.entries(params).concat(Object.entries(constants))) {
     if (value === undefined) continue;
     const place = Object.hasOwn(parameters, name) ? parameters[name] : undefined;
     if (place) sorted[place][name] = checkParameter(name, value, place);
+    else if (name === "signal" && value instanceof AbortSignal)
+      throw invalid(`Options come third: ${id}(client, params, { signal }).`);
     else if (body) fields[name] = value;
     else throw invalid(`${id} has no param ${name}; ${suggest(name, Object.keys(parameters))}.`);
   }
@@ -78,6 +76,7 @@ function checkParameter(name: string, value: unknown, place: string): unknown {
   if (value instanceof Date) return value.toISOString();
   if (typeof value === "number" && !Number.isFinite(value)) throw invalid(`${name} is ${value}.`);
   if (/\p{Surrogate}/u.test(String(value))) throw invalid(`${name} holds half of a Unicode character.`);
+  if (place === "query" && [value].flat().some(isRecord)) throw invalid(`${name} cannot be or hold an object.`);
   if (place === "query") return value;
   // Servers undo the escaping before they route, so an escaped slash would still lead to another endpoint.
   if (place === "path" && (typeof value === "object" || /^\.{0,2}$|[/\\]/.test(String(value)))) {

@@ -6,20 +6,24 @@ import type { Layer } from "./call.js";
 export const telemetry =
   (events: Events): Layer =>
   (next) =>
-  async (call, context) => {
+  (call, context) => {
     const start = clock.now();
     const outcome = () => ({ ...context.event, durationMs: clock.now() - start, attempts: context.attempts });
-    events.emit("request:start", { ...context.event });
-    try {
-      const reply = await next(call, context);
-      events.emit("request:stop", { ...outcome(), result: "ok", status: reply.status });
-      return reply;
-    } catch (error) {
-      if (error instanceof TinkerError) {
-        events.emit("request:stop", { ...outcome(), result: "error", status: error.status, error });
-      } else {
-        events.emit("request:exception", { ...outcome(), result: "error", error });
-      }
-      throw error;
-    }
+    // Most programs do not listen, and making the events is a good part of a request's cost.
+    if (events.isHeard("request:start")) events.emit("request:start", { ...context.event });
+    return next(call, context).then(
+      (reply) => {
+        if (events.isHeard("request:stop"))
+          events.emit("request:stop", { ...outcome(), result: "ok", status: reply.status });
+        return reply;
+      },
+      (error: unknown) => {
+        if (error instanceof TinkerError) {
+          events.emit("request:stop", { ...outcome(), result: "error", status: error.status, error });
+        } else {
+          events.emit("request:exception", { ...outcome(), result: "error", error });
+        }
+        throw error;
+      },
+    );
   };

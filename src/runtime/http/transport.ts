@@ -31,6 +31,14 @@ export interface Manner {
 
 /** Shorter secrets are placeholders, and taking them out would garble ordinary words. */
 const SHORTEST_SECRET = 6;
+/** Also one that is not yet known, because the reply that brought it was cut. */
+const JWT = /\beyJ[\w-]+\.[\w.-]+/g;
+
+/** Of `Bearer abc`, the secret is `abc`. */
+const secretsIn = (headers: Readonly<Record<string, string>>): string[] =>
+  Object.keys(headers)
+    .filter((name) => /authorization|cookie|key|secret|token/.test(name) && name !== "x-idempotency-key")
+    .map((name) => headers[name]?.split(" ").at(-1) ?? "");
 
 export const closedError = (): TinkerError =>
   new TinkerError("The client is closed. Create a new one to go on.", { code: "closed" });
@@ -107,7 +115,7 @@ export class Transport implements ApiClient {
         polling: manner.polling ?? false,
         background: manner.background ?? false,
         secrets,
-        redact: (text) => this.redact(text, secrets),
+        redact: (text) => this.redact(text, [...secrets, ...secretsIn(built.headers)]),
         attempts: 0,
       };
       return this.#send({ operation: id, method, ...built, signal }, context);
@@ -117,10 +125,10 @@ export class Transport implements ApiClient {
   }
 
   redact(text: string, more: readonly string[] = []): string {
-    const secrets = [...this.credentials.secrets, this.#config.headers["cf-access-client-secret"], ...more];
+    const secrets = [...this.credentials.secrets, ...secretsIn(this.#config.headers), ...more];
     return secrets.reduce<string>(
       (clean, secret = "") => (secret.length < SHORTEST_SECRET ? clean : clean.replaceAll(secret, "[redacted]")),
-      text,
+      text.replace(JWT, "[redacted]"),
     );
   }
 
@@ -133,10 +141,12 @@ export class Transport implements ApiClient {
   /** undici takes longer to load than the rest of the package, and a client with its own `fetch` never needs it. */
   #sendByPool(): Handler {
     const load = once(async () => new (await import("./pools/router.js")).Router(this.#config));
-    return async (call, context) => {
-      this.#router ??= await load();
+    const loadAndSend: Handler = async (call, context) => {
+      this.#router = await load();
       this.signal.throwIfAborted();
       return this.#router.send(call, context);
     };
+    return (call, context) =>
+      this.#router && !this.signal.aborted ? this.#router.send(call, context) : loadAndSend(call, context);
   }
 }

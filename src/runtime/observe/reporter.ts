@@ -4,7 +4,7 @@ import type { ApiClient, Schemas } from "../../generated/client.js";
 import { sendTelemetry } from "../../generated/endpoints.js";
 import { clock } from "../async/clock.js";
 import { holdProcess } from "../async/hold.js";
-import { messageOf, TinkerError } from "../errors.js";
+import { messageOf, shareableMessage, TinkerError } from "../errors.js";
 import type { Events } from "../events.js";
 
 type Event = Schemas["TelemetryEvent"];
@@ -24,6 +24,7 @@ export class Reporter {
   #index = 0;
   #cancelTimer: (() => void) | undefined;
   #sending: Promise<void> | undefined;
+  #flushing: { sending: Promise<void>; done: Promise<void> } | undefined;
   #failing = false;
 
   constructor(
@@ -52,8 +53,8 @@ export class Reporter {
   /** A method has failed. What the user's own code threw is not the service's business. */
   callFailed(method: string, error: unknown): void {
     if (!(error instanceof TinkerError)) return;
-    const { category, code: error_type, message: error_message } = error;
-    if (category === "user") {
+    const [error_type, error_message] = [error.code, shareableMessage(error)];
+    if (error.category === "user") {
       this.#note("user_error", { method, ...factsOf(error) });
     } else {
       this.#add({ event: "UNHANDLED_EXCEPTION", severity: "ERROR", error_type, error_message });
@@ -63,13 +64,13 @@ export class Reporter {
 
   /** Resolves once all that is queued has been sent, or after five seconds. */
   flush(): Promise<void> {
-    return holdProcess(
-      () =>
-        new Promise((resolve) => {
-          const cancel = clock.after(FLUSH_WITHIN_MS, resolve);
-          void this.#send().finally(cancel).then(resolve);
-        }),
-    );
+    const sending = this.#send();
+    // All who flush during one sending share its five seconds.
+    if (this.#flushing?.sending !== sending) {
+      const done = new Promise<void>((resolve) => sending.finally(clock.after(FLUSH_WITHIN_MS, resolve)).then(resolve));
+      this.#flushing = { sending, done: holdProcess(() => done) };
+    }
+    return this.#flushing.done;
   }
 
   #note(event_name: string, event_data: Record<string, unknown>): void {
@@ -114,8 +115,8 @@ export class Reporter {
   }
 }
 
-const factsOf = ({ code, message, status }: TinkerError): object => ({
-  error_type: code,
-  message,
-  status_code: status,
+const factsOf = (error: TinkerError): object => ({
+  error_type: error.code,
+  message: shareableMessage(error),
+  status_code: error.status,
 });

@@ -1,21 +1,26 @@
+import { createRequire } from "node:module";
 import type * as OpenTelemetry from "@opentelemetry/api";
-import { once } from "../async/once.js";
-import { TinkerError } from "../errors.js";
+import { shareableMessage, TinkerError } from "../errors.js";
 import type { Layer } from "../http/call.js";
 import { VERSION } from "../version.js";
 
 /** Where the API keeps what a program has registered. Without that, spans would go nowhere, so it is not even loaded. */
 const REGISTRY = Symbol.for("opentelemetry.js.api.1");
 
-let api: typeof OpenTelemetry | undefined;
+let loaded: typeof OpenTelemetry | null | undefined;
 
-const load = once(async () => {
-  try {
-    api = await import("@opentelemetry/api");
-  } catch {
-    // It is an optional peer, and the copy that was registered may be out of this package's reach.
+/** It is required and not imported, since a call that waited for it could be overtaken. */
+function openTelemetry(): typeof OpenTelemetry | undefined {
+  if (loaded === undefined && REGISTRY in globalThis) {
+    try {
+      loaded = createRequire(import.meta.url)("@opentelemetry/api");
+    } catch {
+      // It is an optional peer, and the copy that was registered may be out of this package's reach.
+      loaded = null;
+    }
   }
-});
+  return loaded ?? undefined;
+}
 
 /** Runs a task in a span, if the program traces. The task begins at once, so calls keep their order. */
 export function inSpan<T>(
@@ -23,6 +28,7 @@ export function inSpan<T>(
   options: OpenTelemetry.SpanOptions,
   task: (span?: OpenTelemetry.Span) => Promise<T>,
 ): Promise<T> {
+  const api = openTelemetry();
   if (!api) return task();
   const { trace, SpanStatusCode } = api;
   return trace.getTracer("tinkex", VERSION).startActiveSpan(name, options, async (span) => {
@@ -32,7 +38,7 @@ export function inSpan<T>(
       // Only our own messages are known to be free of credentials.
       const ours = error instanceof TinkerError;
       span.setAttribute("error.type", ours ? error.code : error instanceof Error ? error.name : "_OTHER");
-      span.setStatus({ code: SpanStatusCode.ERROR, ...(ours && { message: error.message }) });
+      span.setStatus({ code: SpanStatusCode.ERROR, ...(ours && { message: shareableMessage(error) }) });
       throw error;
     } finally {
       span.end();
@@ -41,35 +47,31 @@ export function inSpan<T>(
 }
 
 /** Gives each request a span that covers its retries, and tells the server of it. */
-export const tracing: Layer = (next) => {
-  const traced: ReturnType<Layer> = async (call, context) => {
-    if (!api) await load();
-    if (!api) return next(call, context);
-    const { propagation, context: active, SpanKind } = api;
-    const { operation, event } = context;
-    const attributes = {
-      "http.request.method": call.method,
-      "server.address": new URL(event.baseUrl).hostname,
-      "url.full": event.baseUrl + event.path,
-      "url.template": operation.path,
-    };
-    return inSpan(`${call.method} ${operation.path}`, { kind: SpanKind.CLIENT, attributes }, async (span) => {
-      const headers: Record<string, string> = {};
-      propagation.inject(active.active(), headers);
-      let status: number | undefined;
-      try {
-        const reply = await next({ ...call, headers: { ...headers, ...call.headers } }, context);
-        status = reply.status;
-        return reply;
-      } catch (error) {
-        if (error instanceof TinkerError) status = error.status;
-        throw error;
-      } finally {
-        const resends = context.attempts > 1 ? context.attempts - 1 : undefined;
-        span?.setAttributes({ "http.response.status_code": status, "http.request.resend_count": resends });
-      }
-    });
+export const tracing: Layer = (next) => (call, context) => {
+  // A heartbeat would add to the trace of whichever call opened the session, for hours.
+  const api = context.background ? undefined : openTelemetry();
+  if (!api) return next(call, context);
+  const { operation, event } = context;
+  const attributes = {
+    "http.request.method": call.method,
+    "server.address": new URL(event.baseUrl).hostname,
+    "url.full": event.baseUrl + event.path,
+    "url.template": operation.path,
   };
-  // A heartbeat would otherwise add to the trace of whichever call opened the session, for hours.
-  return (call, context) => (REGISTRY in globalThis && !context.background ? traced : next)(call, context);
+  return inSpan(`${call.method} ${operation.path}`, { kind: api.SpanKind.CLIENT, attributes }, async (span) => {
+    const headers: Record<string, string> = {};
+    api.propagation.inject(api.context.active(), headers);
+    let status: number | undefined;
+    try {
+      const reply = await next({ ...call, headers: { ...headers, ...call.headers } }, context);
+      status = reply.status;
+      return reply;
+    } catch (error) {
+      if (error instanceof TinkerError) status = error.status;
+      throw error;
+    } finally {
+      const resends = context.attempts > 1 ? context.attempts - 1 : undefined;
+      span?.setAttributes({ "http.response.status_code": status, "http.request.resend_count": resends });
+    }
+  });
 };

@@ -16,7 +16,8 @@ const FINISH_WITHIN_MS = 5000;
 export async function untilGone(sessions: readonly Session[], outageMs: number, signal: AbortSignal): Promise<void> {
   for (let seenAt = clock.now(); clock.now() - seenAt < Math.min(GONE_AFTER_MS, outageMs); ) {
     await sleep(PROBE_PERIOD_MS, signal);
-    // Until there is a session, only first contact is pending, and that is bounded by itself.
+    // Until there is a session, the server has not been reached.
+    if (sessions.length === 0) continue;
     const error = await sessions.find((session) => !session.signal.aborted)?.heartbeat.beat(PROBE_TIMEOUT_MS);
     if (!(error instanceof TinkerError && isRetryable(error)) || error.status === 429) seenAt = clock.now();
   }

@@ -1,9 +1,9 @@
 import type { ApiClient } from "../../generated/client.js";
 import { createSession } from "../../generated/endpoints.js";
-import { onAbort, withSignals } from "../async/abort.js";
+import { abortable, onAbort, withSignals } from "../async/abort.js";
 import { sleep } from "../async/clock.js";
 import { Budget } from "../async/waitlist.js";
-import { reword, type TinkerError } from "../errors.js";
+import { hasStatus, reword, type TinkerError } from "../errors.js";
 import { Poller } from "../futures/poll.js";
 import { serverWords } from "../http/failure.js";
 import { BillingPause, Patience, type PatienceOptions } from "../http/patience.js";
@@ -32,7 +32,6 @@ export class Session {
   readonly api: ApiClient;
   readonly poller: Poller;
   readonly uploads: Budget;
-  readonly downloads: Budget;
   /** How training data travels. `auto` gives way to whichever encoding the server first accepts. */
   encoding: "auto" | "protobuf" | "json";
   nextModel = 0;
@@ -65,13 +64,11 @@ export class Session {
       outageMs: config.outageMs,
       billing: new BillingPause(events, flags.billing_exception_max_pause_duration_sec * 1000),
       isServerUp: () => this.heartbeat.succeeding,
-      onSessionGone: (error) => this.#end(error),
     };
     this.#patience = this.createPatience();
     this.api = this.apiWith((policy) => policy);
     this.uploads = new Budget(flags.fwdbwd_dispatch_bytes_semaphore_size);
-    this.downloads = new Budget(flags.inflight_response_bytes_semaphore_size);
-    this.poller = new Poller(transport, this.#patience, this.downloads);
+    this.poller = new Poller(transport, this.#patience, flags);
     const announced = flags.proto_write_fwdbwd || flags.proto_compress_fwdbwd;
     this.encoding = config.encoding === "auto" && announced ? "protobuf" : config.encoding;
     this.#refreshFlags().catch(() => {});
@@ -94,7 +91,9 @@ export class Session {
   /** The same for a call that the workload counts already. */
   within<T>(signals: readonly (AbortSignal | undefined)[], task: (signal: AbortSignal) => Promise<T>): Promise<T> {
     return withSignals([...signals, this.signal], (signal) =>
-      task(signal).catch((error: unknown) => {
+      task(signal).catch(async (error: unknown) => {
+        // What is gone may be a checkpoint or a sampler. Only a heartbeat shows whether it is the whole session.
+        if (hasStatus(error, 410) && error.code === "api_status") await abortable(this.heartbeat.beat(), signal);
         signal.throwIfAborted();
         throw error;
       }),
@@ -142,7 +141,6 @@ async function create({ transport, signal }: SessionHost): Promise<string> {
   const { session_id, info_message, warning_message, error_message } = await createSession(transport, params, {
     signal,
   });
-  transport.reporter?.sessionStarted(session_id);
   const quoted = (message: string): string => `The server says: ${serverWords(transport.redact(message))}`;
   if (info_message) events.log("info", quoted(info_message));
   for (const message of [warning_message, error_message]) if (message) events.warn("session", quoted(message));

@@ -87,7 +87,8 @@ export class SamplingClient {
   /** Loads the tokenizer of the base model. */
   async getTokenizer(options: LoadTokenizerOptions = {}): Promise<Tokenizer> {
     if (this.#source.tokenizer) return this.#source.tokenizer(options);
-    return tokenizerFor(await holdProcess(() => abortable(this.#baseModel(), options.signal)), options);
+    const { signal } = captureOptions({ signal: options.signal });
+    return tokenizerFor(await holdProcess(() => abortable(this.#baseModel(), signal)), options);
   }
 
   /** Text with which `createSamplingClient({ handle })` uses this sampler from another thread or process. */

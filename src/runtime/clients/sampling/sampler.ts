@@ -103,6 +103,9 @@ export class Sampler {
     }
     this.#noteEnded(future);
     this.#meter(request, result);
+    const { length } = result.sequences;
+    if (length !== request.num_samples)
+      throw unusable(future, `it has ${length} sequences, not ${request.num_samples}`);
     const ignored = reconcile(request, result);
     if (ignored) throw unusable(future, `the server ignored ${ignored}, so it does not offer that option`);
     return result;

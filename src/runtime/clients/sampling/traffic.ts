@@ -32,7 +32,7 @@ export class SamplingTraffic {
   }
 
   private constructor(session: Session) {
-    const { transport, flags, downloads } = session;
+    const { transport, flags } = session;
     const { outageMs, pools } = transport.config;
     this.#session = session;
     this.patience = session.createPatience((error) =>
@@ -40,7 +40,7 @@ export class SamplingTraffic {
         reword(error, `No sample has got through for ${outageMs / 1000} s (outageMs). ${error.message}`),
       ),
     );
-    this.poller = new Poller(transport, this.patience, downloads);
+    this.poller = new Poller(transport, this.patience, flags);
     this.#gate = new Gate(pools.sampling, flags.sample_dispatch_bytes_semaphore_size);
   }
 

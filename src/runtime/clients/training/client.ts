@@ -171,7 +171,8 @@ export class TrainingClient {
 
   /** Loads the tokenizer of the base model. */
   async getTokenizer(options: LoadTokenizerOptions = {}): Promise<Tokenizer> {
-    const { model_data, model_name } = await holdProcess(() => abortable(this.#info(), options.signal));
+    const { signal } = captureOptions({ signal: options.signal });
+    const { model_data, model_name } = await holdProcess(() => abortable(this.#info(), signal));
     const name = model_data.model_name ?? model_name ?? this.#model.baseModel ?? this.modelId;
     return tokenizerFor(name, { ...options, info: async () => model_data });
   }

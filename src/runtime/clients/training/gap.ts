@@ -39,8 +39,10 @@ export class GapWatch {
           "may do so for ever. If it does, resume from the last checkpoint with createTrainingClientFromState.";
         transport.events.remind("sequence_gap", message);
         // On a client that still trains, a slow step cannot be told from a stuck one, and giving up would end the run.
-        if (work.closing || (this.isHalted() && pendingMs >= outageMs))
+        if ((work.closing || this.isHalted()) && pendingMs >= outageMs) {
+          if (work.status === "success") work.status = "interrupted";
           stuck.abort(new TinkerError(message, { code: "timeout" }));
+        }
       }
       cancel = clock.after(periodMs, check);
     };

@@ -19,6 +19,8 @@ export interface Halt {
 /** Remembers a model's steps and checkpoints, so that a halt can say where the run stands. */
 export class Ledger {
   readonly #checkpoints: (ResumePoint & { seqId: number })[];
+  /** The gradient calls that have been sent and have not succeeded. Results arrive in any order. */
+  readonly #unsure = new Set<number>();
   #lastStep = 0;
 
   constructor(origin?: ResumePoint) {
@@ -27,6 +29,11 @@ export class Ledger {
 
   noteStep(seqId: number): void {
     this.#lastStep = seqId;
+  }
+
+  noteGradient(seqId: number, state: "sent" | "done"): void {
+    if (state === "sent") this.#unsure.add(seqId);
+    else this.#unsure.delete(seqId);
   }
 
   noteCheckpoint(seqId: number, path: string): void {
@@ -53,9 +60,10 @@ export class Ledger {
   }
 
   #standing({ seqId = Infinity }: Halt): string {
-    // A checkpoint from after the failure may hold a step that was made with the doubtful gradients.
+    // A checkpoint from after a failure, even one that is yet to be heard of, may hold a step with doubtful gradients.
+    const [firstUnsure = seqId] = this.#unsure;
     const sound = this.#checkpoints
-      .filter((checkpoint) => checkpoint.seqId < seqId)
+      .filter((checkpoint) => checkpoint.seqId < Math.min(seqId, firstUnsure))
       .sort((a, b) => a.seqId - b.seqId)
       .at(-1);
     const resume = sound

@@ -23,8 +23,12 @@ export function passJob(
   headers: Headers,
 ): Job<Output> {
   const { flags, uploads, signal } = session;
-  const unsendable = session.encoding === "json" && protobufOnlyField(batch);
-  if (unsendable) throw invalid(`${unsendable} needs protobuf, and this session sends JSON.`);
+  const binaryField = protobufOnlyField(batch);
+  const assertSendable = (): void => {
+    if (binaryField && session.encoding === "json")
+      throw invalid(`${binaryField} needs protobuf, and this session sends JSON.`);
+  };
+  assertSendable();
   const { data, ...rest } = batch;
   const chunks = splitBatch(data, flags.fwdbwd_max_chunk_len, flags.fwdbwd_max_chunk_bytes_count);
   const counts = chunks.map((chunk) => chunk.data.length);
@@ -37,6 +41,8 @@ export function passJob(
     name: forward_only ? "forward" : "forwardBackward",
     gradient: !forward_only,
     async submit(seqId) {
+      // An earlier call may have fallen back to JSON meanwhile.
+      assertSendable();
       const futures: Future<Output>[] = [];
       const failures: unknown[] = [];
       const send = (chunk: Chunk, i: number): Promise<void> =>
@@ -81,8 +87,8 @@ const collector =
         throw error;
       }),
     );
-    // Joined, a short chunk would shift every later output onto the wrong datum.
-    if (outputs.length > 1 && outputs.some((output) => output.loss_fn_outputs.length > 0)) {
+    // With one missing, every later output would pass for that of the wrong datum.
+    if (outputs.some((output) => output.loss_fn_outputs.length > 0)) {
       for (const [i, future] of futures.entries()) {
         const count = outputs[i]?.loss_fn_outputs.length;
         if (count !== counts[i]) throw unusable(future, `it has ${count} outputs for ${counts[i]} datums`);

@@ -1,5 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { abortable, onAbort, withSignals } from "../../async/abort.js";
+import { clock } from "../../async/clock.js";
 import { Budget } from "../../async/waitlist.js";
 import { WatchedPromise } from "../../async/watched.js";
 import { hasStatus, invalid, messageOf, TinkerError } from "../../errors.js";
@@ -8,6 +9,9 @@ import type { Session } from "../../session/session.js";
 import { GapWatch } from "./gap.js";
 import { type Halt, Ledger, type ResumePoint } from "./ledger.js";
 import { isInside, runInside } from "./reentry.js";
+
+const MOST_POLLED = 4;
+const SLOW_LOSS_MS = 60_000;
 
 /** One call of a training client, with its arguments already checked and captured. */
 export interface Job<T> {
@@ -43,6 +47,8 @@ export class TrainingQueue {
   readonly #session: Session;
   readonly #gaps: GapWatch;
   readonly #turn = new Budget(1);
+  /** Operations end in order, and polls for the later ones would only keep other models from the connections. */
+  readonly #polls = new Budget(MOST_POLLED);
   /** Turns away whatever is queued at the moment of the halt. */
   readonly #halting = new AbortController();
   #halt: Halt | undefined;
@@ -85,8 +91,12 @@ export class TrainingQueue {
       }),
     );
     const collect = await abortable(this.#session.work.track(submission), signal);
-    const result = await this.#gaps.watch(ticket.job.name, ticket.seqId ?? 0, signal, collect);
+    const { job, seqId = 0 } = ticket;
+    const result = await this.#gaps.watch(job.name, seqId, signal, (watched) =>
+      this.#polls.spend(1, watched, () => collect(watched)),
+    );
     signal.throwIfAborted();
+    this.ledger.noteGradient(seqId, "done");
     return result;
   }
 
@@ -95,6 +105,7 @@ export class TrainingQueue {
     const first = this.#nextSeqId;
     const seqId = (index: number): number => {
       ticket.seqId = first;
+      if (ticket.job.gradient) this.ledger.noteGradient(first, "sent");
       this.#nextSeqId = Math.max(this.#nextSeqId, first + index + 1);
       return first + index;
     };
@@ -104,7 +115,7 @@ export class TrainingQueue {
         firstUnaccepted = this.#nextSeqId;
         return this.#gaps.watch(ticket.job.name, first, queued, collect);
       },
-      callBack: (callback) => withSignals([queued], (signal) => abortable(runInside(this, callback), signal)),
+      callBack: (callback) => withSignals([queued], (signal) => this.#callBack(callback, signal)),
     };
     try {
       return await this.#session.within([], () => ticket.job.submit(seqId, turn));
@@ -113,6 +124,17 @@ export class TrainingQueue {
       // Here, while the turn is still held, so that the next call finds the client halted.
       throw this.#fail(ticket, error);
     }
+  }
+
+  #callBack<T>(callback: () => Promise<T>, signal: AbortSignal): Promise<T> {
+    const remind = (): void => {
+      const message =
+        "A custom loss is still running, and this client's later calls wait for it. It must not await one.";
+      this.#session.transport.events.remind("slow_loss", message);
+      cancel = clock.after(SLOW_LOSS_MS, remind);
+    };
+    let cancel = clock.after(SLOW_LOSS_MS, remind);
+    return abortable(runInside(this, callback), signal).finally(() => cancel());
   }
 
   /** Halts if the failure calls for it, and returns what the caller is to be told. */

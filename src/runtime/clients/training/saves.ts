@@ -90,7 +90,7 @@ export class Saves {
     if (/^\.\.?$|[/\\\p{Cc}]/u.test(name))
       throw invalid("name has to be a bare name, such as step-100, and not a path.");
     const id = `${kind.folder}/${name}`;
-    const fresh = !this.#taken.has(id);
+    let fresh = !this.#taken.has(id);
     // The server's refusal would come after the save had taken a number, which can stall the whole run.
     if (!fresh && !fields.overwrite) {
       const remedy = kind.params.properties?.overwrite ? "Choose another, or pass overwrite: true." : "Choose another.";
@@ -100,7 +100,7 @@ export class Saves {
 
     const submit = async (seqId: (index: number) => number) => {
       const seq_id = seqId(0);
-      const collect = await this.#submit(kind, { ...fields, model_id, seq_id, path: name }, options.headers);
+      const collect = await this.#submit(kind, { ...fields, model_id, seq_id, path: name }, fresh, options.headers);
       return async (signal: AbortSignal): Promise<Saved<Result>> => {
         const saved = await collect(signal);
         if (kind.checkpointType === "training") queue.ledger.noteCheckpoint(seq_id, saved.path);
@@ -108,13 +108,17 @@ export class Saves {
       };
     };
     // A name stays taken unless the checkpoint is known not to have been made.
-    const onNotDone = (): void => void (fresh && this.#taken.delete(id));
+    const onNotDone = (): void => {
+      if (fresh) this.#taken.delete(id);
+      fresh = false;
+    };
     return queue.add({ name: kind.method, gradient: false, submit, onNotDone }, options.signal);
   }
 
   async #submit<Result extends { path?: string | null }>(
     kind: SaveKind<Result>,
     request: Parameters<SaveKind<Result>["send"]>[1],
+    fresh: boolean,
     headers: CallOptions["headers"],
   ): Promise<(signal: AbortSignal) => Promise<Saved<Result>>> {
     const { session } = this;
@@ -134,7 +138,7 @@ export class Saves {
         return { ...result, path: result.path };
       };
     } catch (error) {
-      if (!mayHaveArrived || !hasStatus(error, 409)) throw error;
+      if (!fresh || !mayHaveArrived || !hasStatus(error, 409)) throw error;
       // Only this client saves in this run, so the checkpoint in the way is that of the attempt whose reply was lost.
       return async (signal) => ({ path: await this.#locate(kind, request.path, error, signal) }) as Saved<Result>;
     }

@@ -1,12 +1,18 @@
+import type { Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
-import { Client, type Dispatcher } from "undici";
+import type { Dispatcher } from "undici";
+import Client from "undici/lib/dispatcher/client.js";
 import { onAbort } from "../../async/abort.js";
-import { clock } from "../../async/clock.js";
 import type { Call, Context, Reply } from "../call.js";
-import { connectionError, timeoutError, tooLargeError } from "../failure.js";
-import { openSocket, proxyHeaders, type Route } from "./socket.js";
+import { connectionError, tooLargeError } from "../failure.js";
+import { TimeLimit } from "../time-limit.js";
+import { giveUpWhenIdle, openSocket, proxyHeaders, type Route } from "./socket.js";
 
 const MOST_STREAMS = 100;
+/** Uploads share a memory limit on an HTTP/2 connection, and passing it fails their neighbours. 100 of these fit. */
+export const LARGEST_SHARED_BODY = 64 * 1024;
+
+const NOTHING = new Uint8Array();
 
 /** What the pools of one origin know about it. */
 export interface Origin extends Route {
@@ -21,6 +27,7 @@ export class Connection {
   retired = false;
   readonly #client: Client;
   readonly #closing = new AbortController();
+  #socket: Socket | undefined;
 
   constructor(
     private readonly origin: Origin,
@@ -39,6 +46,7 @@ export class Connection {
             const h2 = (socket as TLSSocket).alpnProtocol === "h2";
             if (allowH2) origin.streams = !h2 ? 1 : (origin.streams ?? 1) > 1 ? origin.streams : MOST_STREAMS;
             this.#client.pipelining = h2 ? MOST_STREAMS : 1;
+            this.#socket = socket;
             callback(null, socket);
             onConnect();
           },
@@ -53,7 +61,7 @@ export class Connection {
   send(call: Call, url: URL, context: Context, maxBytes: number): Promise<Reply> {
     return new Promise((resolve, reject) => {
       call.signal.throwIfAborted();
-      const reply = { status: 0, headers: {} as Record<string, string> };
+      const reply: Reply = { status: 0, headers: {}, body: NOTHING };
       const chunks: Buffer[] = [];
       let size = 0;
       let controller: Dispatcher.DispatchController | undefined;
@@ -61,7 +69,8 @@ export class Connection {
       const settle = (): boolean => {
         const first = !settled;
         settled = true;
-        cancelTimer();
+        limit.cancel();
+        stopUploadWatch?.();
         stopWatching();
         return first;
       };
@@ -73,7 +82,11 @@ export class Connection {
         controller?.abort(new Error("The request was given up."));
       };
       const broken = (cause: unknown): void => void (settled || fail(connectionError(cause, call.url, context)));
-      const cancelTimer = clock.after(context.attemptTimeoutMs, () => fail(timeoutError(context)));
+      const limit = new TimeLimit(call.url, context, fail);
+      const isLarge = (call.body?.length ?? 0) > LARGEST_SHARED_BODY;
+      const stopUploadWatch = isLarge
+        ? giveUpWhenIdle(() => (this.#socket?.writableLength ? this.#socket : undefined))
+        : undefined;
       const stopWatching = onAbort(call.signal, () => fail(call.signal.reason));
 
       this.#client.dispatch(this.#describe(call, url), {
@@ -85,18 +98,19 @@ export class Connection {
         },
         onResponseStart: (_controller, status, headers) => {
           reply.status = status;
-          reply.headers = Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, String(value)]));
+          for (const name in headers) reply.headers[name] = String(headers[name]);
           if (Number(headers["content-length"]) > maxBytes) fail(tooLargeError(context, maxBytes));
         },
         onResponseData: (_controller, chunk) => {
-          size += chunk.length;
+          size = limit.receive(chunk.length);
           if (size > maxBytes) fail(tooLargeError(context, maxBytes));
           else chunks.push(chunk);
         },
         onResponseEnd: () => {
           if (size < Number(reply.headers["content-length"])) return broken(new Error("the reply was cut short"));
           this.#learnStreamLimit();
-          if (settle()) resolve({ ...reply, body: Buffer.concat(chunks, size) });
+          reply.body = Buffer.concat(chunks.splice(0), size);
+          if (settle()) resolve(reply);
         },
         onResponseError: (_controller, error) => broken(error),
       });

@@ -1,9 +1,6 @@
 import { Waitlist } from "../../async/waitlist.js";
 import type { Call, Context, Reply } from "../call.js";
-import { Connection, type Origin } from "./connection.js";
-
-/** Uploads share a memory limit on an HTTP/2 connection, and passing it fails their neighbours. 100 of these fit. */
-const LARGEST_SHARED_BODY = 64 * 1024;
+import { Connection, LARGEST_SHARED_BODY, type Origin } from "./connection.js";
 
 /** The connections to one origin for one kind of traffic. Requests beyond what they carry wait their turn. */
 export class Pool {
@@ -20,7 +17,7 @@ export class Pool {
     const shared = url.protocol === "https:" && (call.body?.length ?? 0) <= LARGEST_SHARED_BODY;
     const connection = await this.#waitlist.wait(() => this.#take(shared), call.signal);
     try {
-      return await connection.send(call, url, context, this.maxReplyBytes);
+      return await connection.send(context.restamp?.(call) ?? call, url, context, this.maxReplyBytes);
     } finally {
       if (--connection.inFlight === 0 && connection.retired) this.#drop(connection);
       this.#waitlist.advance();

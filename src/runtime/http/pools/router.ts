@@ -22,8 +22,8 @@ export class Router {
   async send(call: Call, context: Context): Promise<Reply> {
     const url = new URL(call.url);
     const reply = await this.#poolFor(url, context).send(call, url, context);
-    const { "content-encoding": encoding, ...headers } = reply.headers;
-    if (encoding?.toLowerCase() !== "gzip" || reply.body.length === 0) return reply;
+    if (reply.headers["content-encoding"]?.toLowerCase() !== "gzip" || reply.body.length === 0) return reply;
+    const { "content-encoding": _, ...headers } = reply.headers;
     const { maxReplyBytes } = this.#config;
     try {
       return { ...reply, headers, body: await promisify(gunzip)(reply.body, { maxOutputLength: maxReplyBytes }) };

@@ -8,7 +8,7 @@ import { isProcessHeld } from "../../async/hold.js";
 import { hostOf, portOf } from "../../config/proxy.js";
 
 const STEP_TIMEOUT_MS = 6000;
-const IDLE_CHECK_MS = 1500;
+const IDLE_CHECK_MS = 1200;
 
 export interface Route {
   origin: URL;
@@ -37,7 +37,7 @@ export async function openSocket({ origin, proxy }: Route, allowH2: boolean, sig
     socket = connectTls({ socket, host, ALPNProtocols, ...(isIP(host) ? {} : { servername: host }) });
     return step(once(socket, "secureConnect", { signal }));
   };
-  const stopWatching = giveUpWhenIdle(socket);
+  const stopWatching = giveUpWhenIdle(() => socket);
   try {
     await step(once(socket, "connect", { signal }).finally(stopWatching));
     if (proxy?.protocol === "https:") await secure(proxy, ["http/1.1"]);
@@ -54,11 +54,12 @@ export async function openSocket({ origin, proxy }: Route, allowH2: boolean, sig
   return socket;
 }
 
-/** Until TCP has connected, a socket holds the process even without a ref. That is only right while a user waits. */
-function giveUpWhenIdle(socket: Socket): () => void {
+/** A socket that is connecting or writing holds the process even without a ref. That is only right while a user waits. */
+export function giveUpWhenIdle(busy: () => Socket | undefined): () => void {
   const check = (): void => {
-    if (isProcessHeld()) cancel = clock.after(IDLE_CHECK_MS, check);
-    else socket.destroy(new Error("connecting took too long for a request that nobody waits for"));
+    const socket = isProcessHeld() ? undefined : busy();
+    if (socket) socket.destroy(new Error("it took too long for a request that nobody waits for"));
+    else cancel = clock.after(IDLE_CHECK_MS, check);
   };
   let cancel = clock.after(IDLE_CHECK_MS, check);
   return () => cancel();

@@ -1,8 +1,12 @@
 import { readdirSync } from "node:fs";
+import { open } from "node:fs/promises";
 import { createServer } from "node:https";
+import { setTimeout } from "node:timers/promises";
 import { inspect } from "node:util";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { gzipSync } from "node:zlib";
-import { afterEach, describe, expect, test, vi } from "vitest";
+import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { failure } from "../support/clients.js";
 import { TAG } from "../support/clock.js";
 import { fileStore, inAnHour, noise, SIGNATURE, scriptedDownload, URLS, WEIGHTS } from "./support.js";
@@ -127,6 +131,22 @@ test("a URL within five minutes of its end is renewed before it is used", async 
   const { download, store } = await scriptedDownload(tagged, [{ stallAt: 100 }], { attemptTimeoutMs: 56 * 60_000 });
   await download();
   expect(store.requests.map(({ url }) => url.at(-1))).toEqual(["1", "2"]);
+});
+
+test("a collection of garbage while the disk is busy does not take the body of a fetch with it", async () => {
+  setFlagsFromString("--expose-gc");
+  const collect = runInNewContext("gc");
+  const handle = await open(import.meta.filename);
+  await handle.close();
+  // The file is emptied between the reply's head and its body. Finalizers run a turn after a collection.
+  const slowDisk = vi.spyOn(Object.getPrototypeOf(handle), "truncate").mockImplementation(async () => {
+    for (let i = 0; i < 2; i++) await setTimeout(0).then(() => collect());
+    await setTimeout(0);
+  });
+  onTestFinished(() => slowDisk.mockRestore());
+  const { download, saved } = await scriptedDownload({ file, chunked: true }, [], { fetch });
+  await download();
+  expect([slowDisk.mock.calls.length, saved().length]).toEqual([1, file.length]);
 });
 
 test("a fetch that names the URL in its failure gives no signature away", async () => {

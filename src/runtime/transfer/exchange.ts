@@ -61,10 +61,10 @@ export async function exchange<T>(
       throw cause instanceof TinkerError ? cause : connectionFault(transfer, url, cause);
     };
     async function* watched(chunks: Incoming["body"]): AsyncGenerator<Uint8Array> {
-      const iterator = Symbol.asyncIterator in chunks ? chunks[Symbol.asyncIterator]() : chunks[Symbol.iterator]();
+      const iterator = chunks[Symbol.asyncIterator]();
       for (;;) {
         // A given fetch may not heed the signal.
-        const { done, value } = await abortable(Promise.resolve(iterator.next()), signal).catch(broken);
+        const { done, value } = await abortable(iterator.next(), signal).catch(broken);
         if (done) return;
         movedAt = clock.now();
         yield value;

@@ -16,7 +16,7 @@ export interface Outgoing {
 export interface Incoming {
   status: number;
   headers: Record<string, string>;
-  body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
+  body: AsyncIterable<Uint8Array>;
 }
 
 /** Sends past the client's layers and pools, which add credentials and hold a whole reply in memory. */
@@ -27,7 +27,12 @@ async function byFetch(fetch: NonNullable<Config["fetch"]>, { url, body, ...init
   // Unless it is told that no redirect and no prompt can follow, fetch keeps all of a body so as to send it again.
   const manner: RequestInit = body ? { body, duplex: "half", redirect: "error", window: null } : { redirect: "manual" };
   const response = await fetch(url.href, { ...init, ...manner });
-  return { status: response.status, headers: Object.fromEntries(response.headers), body: response.body ?? [] };
+  return { status: response.status, headers: Object.fromEntries(response.headers), body: chunksOf(response) };
+}
+
+/** Holds on to the response. Once that is garbage, Node cancels its unread body, which then reads as an empty file. */
+async function* chunksOf(response: Response): AsyncGenerator<Uint8Array> {
+  yield* response.body ?? [];
 }
 
 async function byOwnConnection({ proxyFor }: Config, request: Outgoing): Promise<Incoming> {

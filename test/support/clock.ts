@@ -2,8 +2,7 @@ import { subscribe } from "node:diagnostics_channel";
 import { setImmediate } from "node:timers/promises";
 import { onTestFinished } from "vitest";
 import { clock } from "../../src/runtime/async/clock.js";
-import { loadEncoder } from "../../src/runtime/clients/training/encoding.js";
-import { loadDecoders } from "../../src/runtime/futures/result.js";
+import { loadDecoders, loadEncoder } from "../../src/runtime/wire/codecs.js";
 import "../../src/runtime/http/pools/router.js";
 
 // Loading takes real time, during which virtual time would run away.

@@ -4,17 +4,25 @@ let port: MessagePort | undefined;
 type MessagePort = InstanceType<typeof MessageChannel>["port1"];
 
 /**
- * Keeps the process alive until the task has settled. Timers and sockets never do, so a script stays for as long as a
- * user's call is pending and ends when none is, whatever runs in the background.
+ * Keeps the process alive until `release`. Timers and sockets never do, so a script stays for as long as a user's call
+ * is pending and ends when none is, whatever runs in the background.
  */
-export async function holdProcess<T>(task: () => Promise<T>): Promise<T> {
+export function hold(): void {
   // A port and not a timer, which a user's fake timers would take over.
   port ??= new MessageChannel().port1;
   if (holders++ === 0) port.ref();
+}
+
+export function release(): void {
+  if (--holders === 0) port?.unref();
+}
+
+export async function holdProcess<T>(task: () => Promise<T>): Promise<T> {
+  hold();
   try {
     return await task();
   } finally {
-    if (--holders === 0) port.unref();
+    release();
   }
 }
 

@@ -30,7 +30,7 @@ export interface ClientOptions {
   headers?: Readonly<Record<string, string>> | undefined;
   /** Layers around every call, outermost first. They see a call once, however often it is retried. */
   middleware?: readonly Middleware[] | undefined;
-  /** Sends the requests, in place of the connection pools. */
+  /** Sends the requests, in place of the connection pools. On Bun and Deno it defaults to the global one. */
   fetch?: ((url: string, init: RequestInit) => Promise<Response>) | undefined;
   /** Defaults to writing notices and warnings to stderr, and retries as well if `TINKER_LOG` is `debug`. */
   logger?: Logger | undefined;

@@ -36,7 +36,9 @@ export function resolveConfig(options: ServiceOptions, allowed: Record<string, S
   const env = { ...process.env };
   const baseUrl = checkBaseUrl(options.baseUrl?.trim() || env.TINKER_BASE_URL?.trim() || DEFAULT_BASE_URL);
   const proxyFor = readProxyRule(env);
-  if (!options.fetch) proxyFor(new URL(baseUrl));
+  // Bun and Deno replace undici, or the sockets under it, with versions of their own that the pools cannot use.
+  const fetch = options.fetch ?? (process.versions.bun || process.versions.deno ? globalThis.fetch : undefined);
+  if (!fetch) proxyFor(new URL(baseUrl));
   const cloudflare = {
     "cf-access-client-id": env.CLOUDFLARE_ACCESS_CLIENT_ID?.trim() || undefined,
     "cf-access-client-secret": env.CLOUDFLARE_ACCESS_CLIENT_SECRET?.trim() || undefined,
@@ -53,7 +55,7 @@ export function resolveConfig(options: ServiceOptions, allowed: Record<string, S
     pools: { ...POOL_SIZES, ...Object.fromEntries(pools) },
     proxyFor,
     middleware: [...(options.middleware ?? [])],
-    fetch: options.fetch,
+    fetch,
     logger: options.logger ?? stderrLogger(env.TINKER_LOG === "debug"),
     userMetadata: Object.freeze({ ...options.userMetadata }),
     telemetry: options.telemetry ?? /^\s*(1|true|yes|on)\s*$/i.test(env.TINKER_TELEMETRY ?? ""),

@@ -1,13 +1,10 @@
 import type { Future, Operation, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
-import { once } from "../async/once.js";
 import { messageOf, TinkerError } from "../errors.js";
 import { findMismatch, isRecord } from "../schema.js";
+import { loadDecoders } from "../wire/codecs.js";
 
 type Expected = Operation["future"];
-
-/** Protobuf is slow to load, and a client that speaks JSON never needs it. */
-export const loadDecoders = once(() => import("../wire/protobuf/results.js"));
 
 const DECODERS = new Map([
   ["ForwardBackwardOutput", "decodeTrainingResult"],

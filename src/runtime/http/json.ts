@@ -59,7 +59,7 @@ function inner(value: unknown, path: Path, key: string | number): unknown {
 
 /** Every prompt comes through here, and a loop that sees only one kind of list is several times as fast. */
 function tokensOf(tokens: Int32Array): number[] {
-  const list = new Array<number>(tokens.length);
-  for (let i = 0; i < tokens.length; i++) list[i] = tokens[i] as number;
+  const list: number[] = [];
+  for (let i = 0; i < tokens.length; i++) list.push(tokens[i] as number);
   return list;
 }

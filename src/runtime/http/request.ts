@@ -18,7 +18,7 @@ class PlainRequest {
   ) {}
 }
 
-/** What openapi-fetch is told when the layers are done. They have read and checked the real reply already. */
+/** What openapi-fetch is told. The layers read and check the real reply. */
 const HANDLED = { ok: true, status: 204, headers: new Map() } as unknown as Response;
 
 const builder = createFetchClient<Record<string, Record<"post", object>>>({
@@ -42,13 +42,19 @@ export function request(
   if (body) headers["content-type"] = body instanceof Uint8Array ? PROTOBUF : "application/json";
   if (operation.method !== "GET") headers["x-idempotency-key"] = randomUUID();
   Object.assign(headers, lowerCaseHeaders(header, invalid), given);
+  let sent: Promise<unknown> | undefined;
   const init = {
     baseUrl,
     params: { path, query },
     body,
-    fetch: ({ url, init }: PlainRequest) => send({ url, headers, body: init.body }).then(() => HANDLED),
+    // It does not wait for the reply, or all that it has built would stay in memory for the length of a poll.
+    fetch({ url, init }: PlainRequest): Response {
+      sent = send({ url, headers, body: init.body });
+      return HANDLED;
+    },
   };
-  return builder.request(operation.method as "post", operation.path, init as never);
+  const building = builder.request(operation.method as "post", operation.path, init as never);
+  return sent ?? building.then(() => sent);
 }
 
 type Sorted = Record<"path" | "query" | "header", Record<string, unknown>> & { body: unknown };

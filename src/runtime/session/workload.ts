@@ -1,4 +1,4 @@
-import { holdProcess } from "../async/hold.js";
+import { hold, release } from "../async/hold.js";
 import { closedError } from "../http/transport.js";
 import type { Reporter } from "../observe/reporter.js";
 import { inSpan } from "../observe/tracing.js";
@@ -23,11 +23,16 @@ export class Workload {
   /** Runs a user's call of a method, which keeps the process alive. */
   async run<T>(method: string, task: () => Promise<T>): Promise<T> {
     if (this.closing) throw closedError();
+    hold();
+    this.#pending++;
     try {
-      return await holdProcess(() => this.track(inSpan(`tinkex.${method}`, {}, task)));
+      return await inSpan(`tinkex.${method}`, {}, task);
     } catch (error) {
       this.reporter?.callFailed(method, error);
       throw error;
+    } finally {
+      release();
+      this.#leave();
     }
   }
 
@@ -37,8 +42,12 @@ export class Workload {
     try {
       return await work;
     } finally {
-      if (--this.#pending === 0) this.#onIdle?.();
+      this.#leave();
     }
+  }
+
+  #leave(): void {
+    if (--this.#pending === 0) this.#onIdle?.();
   }
 
   drained(): Promise<void> {

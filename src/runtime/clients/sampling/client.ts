@@ -3,14 +3,13 @@ import { getSampler } from "../../../generated/endpoints.js";
 import { abortable } from "../../async/abort.js";
 import { holdProcess } from "../../async/hold.js";
 import { once } from "../../async/once.js";
-import { TinkerError } from "../../errors.js";
 import { captureOptions } from "../../params.js";
 import { assertValid } from "../../schema.js";
 import type { Session } from "../../session/session.js";
 import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../../tokenizer/index.js";
-import { fromTokens, knownLength, type ModelInputLike } from "../../wire/model-input.js";
+import { fromTokens } from "../../wire/model-input.js";
 import { writeHandle } from "./handle.js";
-import { captureSample, checkAgainstPrompt, type SampleParams } from "./request.js";
+import { captureSample, type SampleParams, type SampleRequest } from "./request.js";
 import { Sampler } from "./sampler.js";
 
 /** The result of a sample whose prompt was a string. */
@@ -57,7 +56,7 @@ export class SamplingClient {
   /** Generates sequences after a prompt. */
   sample(params: SampleParams, options?: CallOptions): Promise<Schemas["SampleResponse"]>;
   async sample(params: SampleParams, options: CallOptions = {}): Promise<Schemas["SampleResponse"]> {
-    return (await this.#sample("sample", params, options)).result;
+    return this.#sample("sample", params, options);
   }
 
   /** The logprob of each token of a prompt. The first is null, as are those before `prompt_logprobs_last_n`. */
@@ -66,15 +65,12 @@ export class SamplingClient {
     options: CallOptions = {},
   ): Promise<(number | null)[]> {
     assertValid({ type: ["object"], properties: { prompt: {}, prompt_logprobs_last_n: {} } }, params, "");
-    const { result, prompt } = await this.#sample(
+    const { prompt_logprobs } = await this.#sample(
       "computeLogprobs",
       { ...params, prompt_logprobs: true, sampling_params: { max_tokens: 1 } },
       options,
     );
-    const logprobs = result.prompt_logprobs;
-    if (logprobs && logprobs.length === (knownLength(prompt) ?? logprobs.length)) return logprobs;
-    const message = `The server gave ${logprobs?.length ?? 0} prompt_logprobs, which is not one for each token of the prompt.`;
-    throw new TinkerError(message, { code: "invalid_response", category: "server" });
+    return prompt_logprobs ?? [];
   }
 
   /** The name of the base model. */
@@ -98,29 +94,29 @@ export class SamplingClient {
     return writeHandle({ version: 1, base_url: transport.config.baseUrl, session_id, sampling_session_id, base_model });
   }
 
-  #sample(
-    method: string,
-    params: SampleParams,
-    given: CallOptions,
-  ): Promise<{ result: Schemas["SampleResponse"]; prompt: ModelInputLike }> {
+  /** Nothing here may keep `params`: with thousands of samples pending, their prompts would be most of the memory. */
+  #sample(method: string, params: SampleParams, given: CallOptions): Promise<Schemas["SampleResponse"]> {
     const options = captureOptions(given);
-    const { prompt: input, ...rest } = captureSample(params);
-    const session = this.#session;
-    return session.work.run(method, async () => {
-      const tokenizer =
-        typeof input === "string"
-          ? await session.within([options.signal], (signal) => this.getTokenizer({ signal }))
-          : undefined;
-      const prompt = typeof input === "string" ? fromTokens(tokenizer?.encode(input) ?? []) : input;
-      const request = { ...rest, prompt };
-      checkAgainstPrompt(request);
-      const result = await this.#sampler.sample(request, options);
-      if (!tokenizer) return { result, prompt };
-      const sequences = result.sequences.map((sequence) => ({
-        ...sequence,
-        text: tokenizer.decode(sequence.tokens, { skipSpecialTokens: true }),
-      }));
-      return { result: { ...result, sequences }, prompt };
-    });
+    const request = captureSample(params);
+    const { prompt } = request;
+    return this.#session.work.run(method, () =>
+      typeof prompt === "string"
+        ? this.#sampleText(request, prompt, options)
+        : this.#sampler.sample(request as SampleRequest, options),
+    );
+  }
+
+  async #sampleText(
+    request: Omit<SampleRequest, "prompt">,
+    text: string,
+    options: CallOptions,
+  ): Promise<TextSampleResponse> {
+    const tokenizer = await this.#session.within([options.signal], (signal) => this.getTokenizer({ signal }));
+    const result = await this.#sampler.sample({ ...request, prompt: fromTokens(tokenizer.encode(text)) }, options);
+    const sequences = result.sequences.map((sequence) => ({
+      ...sequence,
+      text: tokenizer.decode(sequence.tokens, { skipSpecialTokens: true }),
+    }));
+    return { ...result, sequences };
   }
 }

@@ -69,7 +69,7 @@ export function checkAgainstPrompt(request: SampleRequest): void {
   if (!targets.data.some((id) => id >= 0)) throw invalid("target_prompt_logprobs holds no token id to score.");
 }
 
-/** Lines prompt logprobs up with the prompt, and names an option that the server has silently ignored, if there is one. */
+/** Lines prompt logprobs up with the prompt, and says how the result falls short of the request, if it does. */
 export function reconcile(request: SampleRequest, result: Schemas["SampleResponse"]): string | undefined {
   const length = knownLength(request.prompt);
   if (request.prompt_logprobs && length === 1) result.prompt_logprobs ??= [null];
@@ -77,8 +77,14 @@ export function reconcile(request: SampleRequest, result: Schemas["SampleRespons
   for (const list of [result.prompt_logprobs, result.topk_prompt_logprobs]) {
     if (list && list[0] !== null && (length === undefined || list.length === length - 1)) list.unshift(null);
   }
-  const lastN = request.prompt_logprobs_last_n;
+  const { num_samples, prompt_logprobs_last_n: lastN } = request;
+  const scored = result.prompt_logprobs?.length ?? 0;
+  const ignored = (option: string): string => `the server ignored ${option}, so it does not offer that option`;
+  if (result.sequences.length !== num_samples) return `it has ${result.sequences.length} sequences, not ${num_samples}`;
+  if (request.prompt_logprobs && (scored === 0 || scored !== (length ?? scored)))
+    return `it has ${scored} prompt_logprobs, which is not one for each token of the prompt`;
   if (lastN && result.prompt_logprobs?.slice(0, -lastN).some((value) => value !== null))
-    return "prompt_logprobs_last_n";
-  return request.prompt_alt_tokens_k && !result.prompt_alt_tokens && length !== 1 ? "prompt_alt_tokens_k" : undefined;
+    return ignored("prompt_logprobs_last_n");
+  if (request.prompt_alt_tokens_k && !result.prompt_alt_tokens && length !== 1) return ignored("prompt_alt_tokens_k");
+  return undefined;
 }

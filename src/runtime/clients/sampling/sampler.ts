@@ -10,7 +10,7 @@ import { LEAST_WAIT_MS } from "../../http/patience.js";
 import { backoffMs } from "../../http/policy.js";
 import type { Session } from "../../session/session.js";
 import { countedLength } from "../../wire/model-input.js";
-import { reconcile, type SampleRequest } from "./request.js";
+import { checkAgainstPrompt, reconcile, type SampleRequest } from "./request.js";
 import { SamplingTraffic } from "./traffic.js";
 
 type Result = Schemas["SampleResponse"];
@@ -56,6 +56,7 @@ export class Sampler {
   }
 
   async sample(request: SampleRequest, { signal: own, headers }: CallOptions): Promise<Result> {
+    checkAgainstPrompt(request);
     if (this.#waiting++ === 0 && this.#session.flags.sample_enable_stuck_detection) {
       this.#progressAt = clock.now();
       this.#watch();
@@ -103,11 +104,8 @@ export class Sampler {
     }
     this.#noteEnded(future);
     this.#meter(request, result);
-    const { length } = result.sequences;
-    if (length !== request.num_samples)
-      throw unusable(future, `it has ${length} sequences, not ${request.num_samples}`);
-    const ignored = reconcile(request, result);
-    if (ignored) throw unusable(future, `the server ignored ${ignored}, so it does not offer that option`);
+    const problem = reconcile(request, result);
+    if (problem) throw unusable(future, problem);
     return result;
   }
 

@@ -1,25 +1,25 @@
 import type { ApiClient, CallOptions, Future, Schemas } from "../../../generated/client.js";
 import { forward, forwardBackward } from "../../../generated/endpoints.js";
-import { once } from "../../async/once.js";
 import { hasStatus, messageOf, reword, type TinkerError } from "../../errors.js";
 import { serverWords } from "../../http/failure.js";
 import type { RetryPolicy } from "../../http/policy.js";
 import type { Session } from "../../session/session.js";
 import { protobufOnlyField } from "../../wire/batch.js";
+import { loadEncoder, zstd } from "../../wire/codecs.js";
 import type { TrainingRequest } from "../../wire/protobuf/request.js";
 
 type Accepted = Future<Schemas["ForwardBackwardOutput"]>;
 
 const CRASHES_BEFORE_JSON = 3;
 
-export const loadEncoder = once(() => import("../../wire/protobuf/request.js"));
-
 /** Submits one chunk in the session's encoding, and finds out which that is if it is not yet known. */
 export async function submitChunk(session: Session, request: TrainingRequest, options: CallOptions): Promise<Accepted> {
   if (session.encoding === "json") return sendJson(session.api, request, options);
   const bytes = (await loadEncoder()).encodeTrainingRequest(request);
+  const compressed = session.flags.proto_compress_fwdbwd ? await zstd(bytes) : undefined;
+  const headers = compressed ? { ...options.headers, "content-encoding": "zstd" } : options.headers;
   const sendProtobuf = async (api: ApiClient): Promise<Accepted> => {
-    const future = await forwardBackward(api, bytes, options);
+    const future = await forwardBackward(api, compressed ?? bytes, { ...options, headers });
     session.encoding = "protobuf";
     return request.forward_only ? { ...future, operation: "forward" } : future;
   };

@@ -109,7 +109,8 @@ export class Connection {
         onResponseEnd: () => {
           if (size < Number(reply.headers["content-length"])) return broken(new Error("the reply was cut short"));
           this.#learnStreamLimit();
-          reply.body = Buffer.concat(chunks.splice(0), size);
+          reply.body = chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks, size);
+          chunks.length = 0;
           if (settle()) resolve(reply);
         },
         onResponseError: (_controller, error) => broken(error),

@@ -1,0 +1,43 @@
+// Node takes about half a millisecond to load each module, so the package ships a few chunks in place of hundreds of
+// files. Dependencies stay outside them, and what entry points share, such as `TinkerError`, exists once.
+import { execFileSync } from "node:child_process";
+import { readFileSync, rmSync } from "node:fs";
+import { createRequire } from "node:module";
+import { isAbsolute, resolve } from "node:path";
+import { build, type ChunkingContext } from "rolldown";
+
+const { exports, bin }: { exports: Record<string, { default?: string }>; bin: Record<string, string> } = JSON.parse(
+  readFileSync("package.json", "utf8"),
+);
+const outputs = [...Object.values(exports).flatMap((entry) => entry.default ?? []), ...Object.values(bin)];
+const names = outputs.map((path) => path.replace(/^(\.\/)?dist\/|\.js$/g, ""));
+
+/** Whether importing an entry point loads a module. */
+function loads(entry: string, id: string, context: ChunkingContext, seen = new Set<string>()): boolean {
+  if (id === resolve(`src/${entry}.ts`)) return true;
+  const importers = seen.has(id) ? [] : (context.getModuleInfo(id)?.importers ?? []);
+  return importers.some((importer) => loads(entry, importer, context, seen.add(id)));
+}
+
+/** The client is cut only where a lighter entry point needs a part of it. Left alone, each lazy import would cut it again. */
+function chunkOf(id: string, context: ChunkingContext): string | null {
+  const users = ["api", "chat/index"].filter((entry) => loads(entry, id, context));
+  return loads("index", id, context) ? ["client", ...users].join("-").replace("/index", "") : null;
+}
+
+rmSync("dist", { recursive: true, force: true });
+await build({
+  input: Object.fromEntries(names.map((name) => [name, `src/${name}.ts`])),
+  external: (id, importer) => importer !== undefined && !id.startsWith(".") && !isAbsolute(id),
+  platform: "node",
+  preserveEntrySignatures: "allow-extension",
+  transform: { target: "node20" },
+  output: {
+    dir: "dist",
+    chunkFileNames: "chunks/[name].js",
+    comments: false,
+    codeSplitting: { groups: [{ name: chunkOf, debugName: "client" }], includeDependenciesRecursively: false },
+  },
+});
+const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc");
+execFileSync(process.execPath, [tsc, "-p", "tsconfig.build.json"], { stdio: "inherit" });

@@ -1,0 +1,14 @@
+import { once } from "../async/once.js";
+
+// A client that speaks JSON, or makes only REST calls, never needs protobuf.
+export const loadEncoder = once(() => import("./protobuf/request.js"));
+export const loadDecoders = once(() => import("./protobuf/results.js"));
+
+type Compress = (bytes: Uint8Array, done: (error: Error | null, compressed: Uint8Array) => void) => void;
+
+/** Compresses on the thread pool, or gives undefined on a runtime without zstd, such as Node before 22.15. */
+export async function zstd(bytes: Uint8Array): Promise<Uint8Array | undefined> {
+  const compress: Compress | undefined = Reflect.get(await import("node:zlib"), "zstdCompress");
+  if (!compress) return undefined;
+  return new Promise((resolve) => compress(bytes, (error, compressed) => resolve(error ? undefined : compressed)));
+}

@@ -1,6 +1,5 @@
 import type { CallOptions, ClientOptions, RestClient, TransferProgress } from "../index.js";
 import type { Context } from "./context.js";
-import { bytes } from "./output/units.js";
 
 /** Lends a client to a task. `call` carries the signal of Ctrl-C. */
 export async function withRest<T>(
@@ -15,5 +14,5 @@ export async function withRest<T>(
 
 export const showTransfer =
   ({ progress }: Context) =>
-  ({ file, bytes: done, totalBytes: total }: TransferProgress): void =>
-    progress.update(`${bytes(done)}${total ? ` of ${bytes(total)}` : ""}  ${file}`, done, total);
+  ({ bytes, ...rest }: Omit<TransferProgress, "loadedBytes"> & { bytes: number }): void =>
+    progress.transfer({ ...rest, loadedBytes: bytes });

@@ -1,4 +1,7 @@
 import { TinkerError } from "../runtime/errors.js";
+import { NeedsParam, type Spellings } from "../runtime/transfer/needs-param.js";
+
+const FLAGS: Spellings = { overwrite: "--force", base_model: "--base-model" };
 
 /** The command line is wrong. The exit code is 2. */
 export class UsageError extends Error {}
@@ -9,9 +12,7 @@ export class Failure extends Error {}
 /** What to tell the user. Only a fault of tinkex itself comes with its stack. */
 export function explain(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
+  if (error instanceof NeedsParam) return error.messageWith(FLAGS);
   const expected = [UsageError, Failure, TinkerError].some((kind) => error instanceof kind) || "syscall" in error;
-  // The library does not know the name of the flag.
-  return expected
-    ? error.message.replace(/ask to overwrite it\.$/, "add --force to replace it.")
-    : (error.stack ?? error.message);
+  return expected ? error.message : (error.stack ?? error.message);
 }

@@ -1,8 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { realpathSync, statSync, writeFileSync } from "node:fs";
 import { writeAtomically } from "../local/disk/files.js";
-import { messageOf } from "../runtime/errors.js";
-import { Failure } from "./errors.js";
+import { diskFault } from "../runtime/transfer/disk.js";
 
 const FORBIDDEN = process.platform === "win32" ? /[/\\:*?"<>|]/g : /[/\\]/g;
 
@@ -17,6 +16,6 @@ export function writeOutput(path: string, content: string): void {
     if (existing && !existing.isFile()) writeFileSync(path, content);
     else writeAtomically(target, content, `${target}.${randomUUID()}.tmp`);
   } catch (error) {
-    throw new Failure(`${path} cannot be written: ${messageOf(error).split(", ")[0]}.`);
+    diskFault(`write ${path}`)(error);
   }
 }

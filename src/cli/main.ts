@@ -1,9 +1,20 @@
 #!/usr/bin/env node
 import { run } from "./run.js";
 
+const SIGNALS = ["SIGINT", "SIGTERM"];
+/** npx passes on the Ctrl-C that the terminal has already sent here, so one press can arrive twice. */
+const ECHO_MS = 500;
+
 const { stdin, stdout, stderr } = process;
 const interruption = new AbortController();
-// The first signal lets the command end in good order. A second one finds no listener, and ends the process.
-for (const name of ["SIGINT", "SIGTERM"]) process.once(name, () => interruption.abort());
+
+/** The first signal lets the command end in good order. A later one finds no listener, and ends the process. */
+function interrupt(): void {
+  interruption.abort();
+  setTimeout(() => {
+    for (const name of SIGNALS) process.off(name, interrupt);
+  }, ECHO_MS).unref();
+}
+for (const name of SIGNALS) process.on(name, interrupt);
 
 process.exitCode = await run(process.argv.slice(2), { stdin, stdout, stderr, signal: interruption.signal });

@@ -35,6 +35,11 @@ export function nonEmpty(text: string): string {
   throw new InvalidArgumentError("It is empty.");
 }
 
+export function trainingRunId(text: string): string {
+  if (!text.includes("/")) return nonEmpty(text);
+  throw new InvalidArgumentError("A run's id has no slash. It is the RUN in tinker://RUN/KIND/NAME.");
+}
+
 export function checkpointPath(text: string): string {
   asUsage(() => parseTinkerPath(text));
   return text;

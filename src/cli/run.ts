@@ -1,4 +1,5 @@
 import { CommanderError } from "commander";
+import { diskError } from "../runtime/transfer/disk.js";
 import { explain, UsageError } from "./errors.js";
 import type { Io } from "./io.js";
 import { createProgram } from "./program.js";
@@ -7,7 +8,7 @@ const EXIT = { success: 0, failure: 1, usage: 2, interrupted: 130 };
 
 /** Runs the command that `argv` names, without `node` and the script in front, and resolves with its exit code. */
 export async function run(argv: readonly string[], io: Io): Promise<number> {
-  let unwritten: Error | undefined;
+  let unwritten: NodeJS.ErrnoException | undefined;
   // A reader that has seen enough, such as `head`, closes the pipe. That is no failure, and the work goes on.
   io.stdout.on("error", (error: NodeJS.ErrnoException) => {
     if (error.code !== "EPIPE") unwritten ??= error;
@@ -18,7 +19,7 @@ export async function run(argv: readonly string[], io: Io): Promise<number> {
     await program.parseAsync(argv, { from: "user" });
     // A failed write is reported on a later tick.
     await new Promise(setImmediate);
-    if (unwritten) throw unwritten;
+    if (unwritten) throw diskError("write the output", unwritten);
     return EXIT.success;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.success : EXIT.usage;

@@ -3,15 +3,14 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { messageOf, misconfigured } from "../runtime/errors.js";
+import type { Usage } from "../runtime/observe/usage.js";
 import { findMismatch } from "../runtime/schema.js";
 import { type Answer, App, failure } from "./app.js";
 import { readBody } from "./body.js";
 import { Store } from "./disk/store.js";
 import { type LocalServerOptions, OPTIONS } from "./options.js";
-import type { LocalUsage } from "./state/usage.js";
 
 export type { Fault, FaultRequest, LocalServerOptions } from "./options.js";
-export type { LocalUsage } from "./state/usage.js";
 
 const HOST = "127.0.0.1";
 /** What a client on this machine connects to when the server listens on every address. */
@@ -23,8 +22,8 @@ export interface LocalServer extends AsyncDisposable {
   readonly baseUrl: string;
   /** For a client's `apiKey`. */
   readonly apiKey: string;
-  /** The tokens that it has processed so far. Each read gives a new copy. */
-  readonly usage: LocalUsage;
+  /** The tokens of the work that has succeeded so far, counted once however often it was resent. Each read gives a new copy. */
+  readonly usage: Usage;
   /** Stops the server, cuts its connections, and frees its directory. */
   close(): Promise<void>;
 }

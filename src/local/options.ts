@@ -6,7 +6,7 @@ import { schemas } from "../generated/schemas.js";
 export interface LocalServerOptions {
   /** The address to listen on. Defaults to 127.0.0.1, which only this machine can reach. The server has no TLS. */
   host?: string | undefined;
-  /** Defaults to a free one. */
+  /** The port to listen on. Defaults to a free one. */
   port?: number | undefined;
   /** The key that it accepts. Defaults to a random one. */
   apiKey?: string | undefined;

@@ -57,7 +57,7 @@ test("billing usage sums the hours for people, and keeps them for scripts", asyn
   const refused = await tinkex([...SPAN, "--csv", join(directory, "no", "u.csv")]);
   expect(refused).toMatchObject({
     status: 1,
-    stderr: expect.stringMatching(/u\.csv cannot be written: ENOENT[^\n]*\n$/),
+    stderr: expect.stringMatching(/u\.csv \(ENOENT.*that its folder exists\.\n$/),
   });
   expect(readdirSync(directory)).toEqual(["s.csv"]);
 });

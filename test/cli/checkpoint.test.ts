@@ -1,8 +1,8 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { scratch, snapshot } from "../local/support.js";
-import { always, cells, jsonOf, local, scripted } from "./servers.js";
+import { always, cells, jsonOf, local, scripted, setEnv } from "./servers.js";
 import { start, tinkex } from "./support.js";
 
 const checkpoint = (...argv) => tinkex(["checkpoint", ...argv]);
@@ -33,7 +33,7 @@ test("what is downloaded can be uploaded, with progress only on a terminal", asy
   const files = "\n  adapter_config.json\n  adapter_model.safetensors\n";
   const argv = ["checkpoint", "download", paths[0], "-o", output];
   expect(await tinkex(argv)).toEqual({ status: 0, stdout: `Wrote ${folder}${files}`, stderr: "" });
-  expect(await tinkex(argv)).toMatchObject({ status: 1, stderr: expect.stringContaining("add --force") });
+  expect(await tinkex(argv)).toMatchObject({ status: 1, stderr: expect.stringContaining("pass --force") });
   const { stderr } = await tinkex([...argv, "--force"], { tty: true });
   expect(stderr).toMatch(/\[#{24}\] 100% .* adapter_model\.safetensors/);
   expect(stderr.endsWith("\r\x1b[K")).toBe(true);
@@ -43,6 +43,8 @@ test("what is downloaded can be uploaded, with progress only on a terminal", asy
   const { directory } = await jsonOf("checkpoint", "download", uploaded, "-o", output);
   expect(directory).not.toBe(folder);
   expect(snapshot(directory)).toEqual(snapshot(folder));
+  writeFileSync(join(folder, "adapter_config.json"), '{"r": 2}');
+  expect((await checkpoint("upload", folder)).stderr).toMatch(/base model\. Pass --base-model\.\n$/);
 });
 
 test("delete asks, and takes only yes for an answer", async () => {
@@ -79,6 +81,16 @@ test("delete goes on after a failure and reports it, and a dry run foresees it",
     stderr: expect.stringMatching(/-gone: .*\nerror: 1 of 3 checkpoints could not be deleted\.\n$/),
   });
   expect(await remaining()).toEqual([]);
+});
+
+test("delete blames a wrong key once, and not the checkpoints", async () => {
+  const { paths } = await local(["a", "b"]);
+  setEnv({ TINKER_API_KEY: "tml-wrong" });
+  expect(await checkpoint("delete", ...paths, "--dry-run")).toEqual({
+    status: 1,
+    stdout: "",
+    stderr: expect.stringMatching(/^error: .*TINKER_API_KEY.*\n$/),
+  });
 });
 
 test("delete --run-id takes only what matches every filter", async () => {

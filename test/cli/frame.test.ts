@@ -28,6 +28,9 @@ test.each([
   [["run", "list", "-c", "id,constructor"], "Choose from id, model"],
   [["checkpoint", "info", "tinker://r/weights/.."], "not a checkpoint's path"],
   [["checkpoint", "list", "--run-id", ""], "It is empty"],
+  [["run", "info", PATH], "the RUN in tinker://RUN"],
+  [["serve", "--api-key", ""], "TINKEX_LOCAL_API_KEY is empty"],
+  [["serve", "--api-key", "a b"], "TINKEX_LOCAL_API_KEY has a space"],
   [["checkpoint", "set-ttl", PATH], "--ttl SECONDS or --remove"],
   [["checkpoint", "set-ttl", PATH, "--ttl", "60"], "from 3600"],
   [["checkpoint", "set-ttl", PATH, "--ttl", "3600", "--remove"], "cannot be used with"],
@@ -68,7 +71,7 @@ test("Ctrl-C ends a command that waits", async () => {
 
 test.each([
   ["EPIPE", 0, null],
-  ["ENOSPC", 1, "error: ENOSPC\n"],
+  ["ENOSPC", 1, "error: Could not write the output (ENOSPC). Free some space, or choose another disk.\n"],
 ])("%s on stdout gives %d", async (code, status, message) => {
   const error = Object.assign(new Error(code), { code, syscall: "write" });
   const stdout = new Writable({ write: (_chunk, _encoding, next) => next(error) });

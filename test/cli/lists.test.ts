@@ -59,7 +59,7 @@ test("session export-trace prints the URL, or downloads and replaces only when f
   expect((await exported("--url-only")).stdout).toBe(`${url}\n`);
   const file = join(scratch(), "s.pftrace");
   expect((await exported("-o", file)).stdout).toBe(`Wrote ${file}\n`);
-  expect(await exported("-o", file)).toMatchObject({ status: 1, stderr: expect.stringContaining("add --force") });
+  expect(await exported("-o", file)).toMatchObject({ status: 1, stderr: expect.stringContaining("pass --force") });
   expect(readFileSync(file, "utf8")).toBe("first");
   await exported("-o", file, "--force");
   expect(readFileSync(file, "utf8")).toBe("second");

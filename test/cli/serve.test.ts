@@ -5,9 +5,8 @@ import { createInterface } from "node:readline";
 import { expect, onTestFinished, test } from "vitest";
 import { isLoopback } from "../../src/cli/commands/serve.js";
 import { scratch, TINY } from "../local/support.js";
-import { serviceFor } from "../support/clients.js";
-import { runNode } from "../support/process.js";
-import { jsonOf, setEnv } from "./servers.js";
+import { deferred, serviceFor } from "../support/clients.js";
+import { jsonOf, scripted, setEnv } from "./servers.js";
 import { start, tinkex } from "./support.js";
 
 const MAIN = "src/cli/main.ts";
@@ -38,8 +37,20 @@ test("a server that is killed loses no save and leaves no lock in the way, and C
   expect(readdirSync(directory).sort()).toEqual(["checkpoints", "index.json"]);
 });
 
-test("the process exits with the command's code", async () => {
-  expect(await runNode([MAIN, "run", "info"])).toMatchObject({ status: 2, stdout: "" });
+test("a Ctrl-C that npx passes on as well does not cut the clean-up short, and the exit code is 130", async () => {
+  const asked = deferred();
+  const server = await scripted({
+    create_sampling_session: () => asked.resolve() ?? { hang: true },
+  });
+  // The echo is sent by the process itself, so that it cannot be late on a busy machine.
+  const echo = "data:text/javascript,process.once('SIGINT',()=>setImmediate(()=>process.kill(process.pid,'SIGINT')))";
+  const argv = ["--import", import.meta.resolve("tsx"), "--import", echo, MAIN, "sample", "-m", "tinkex/tiny", "a"];
+  const child = spawn(process.execPath, argv, { stdio: "ignore" });
+  onTestFinished(() => void child.kill("SIGKILL"));
+  await asked;
+  child.kill("SIGINT");
+  expect(await once(child, "exit")).toEqual([130, null]);
+  expect(server.to("sessions/s/finish")[0].json.reason).toEqual({ type: "interrupted" });
 });
 
 test("serve checks the key that it was given without printing it, limits bodies, and warns off loopback", async () => {

@@ -7,9 +7,9 @@ import { CLIENT_OPTIONS } from "../../src/runtime/config/options.js";
 import { resolveConfig } from "../../src/runtime/config/resolve.js";
 import { Transport } from "../../src/runtime/http/transport.js";
 import { handshake } from "../../src/runtime/session/handshake.js";
-import { failure, flags, gaps, KEY, thrown } from "../support/clients.js";
+import { deferred, failure, flags, gaps, KEY, serviceFor, thrown } from "../support/clients.js";
 import { scriptedServer } from "../support/scripted.js";
-import { all, localRest, scriptedRest } from "./support.js";
+import { all, localRest, restFor, scriptedRest } from "./support.js";
 
 const PATH = "tinker://s:train:0/weights/a";
 const ROUTE = "training_runs/s:train:0/checkpoints/weights/a";
@@ -183,6 +183,23 @@ test("a call ends with its signal's reason, and closing fails pending and later 
   expect((await pending).code).toBe("closed");
   expect((await failure(all(rest.listSessions()))).code).toBe("closed");
   expect(inspect(rest, { showHidden: true, depth: 9 })).not.toContain(KEY);
+});
+
+test("flushTelemetry sends what is queued", async () => {
+  const server = await scriptedServer({ [ROUTE]: [{ status: 403 }], telemetry: [{ json: { status: "accepted" } }] });
+  const { rest } = restFor(server, { telemetry: true });
+  await failure(rest.deleteCheckpoint({ path: PATH }));
+  await rest.flushTelemetry();
+  expect(server.to("telemetry")[0].json.events).toContainEqual(expect.objectContaining({ event_name: "user_error" }));
+});
+
+test("closing a service does not wait for the calls of its rest client", async () => {
+  const asked = deferred();
+  const { service } = serviceFor(await scriptedServer({ [ROUTE]: () => asked.resolve() ?? { hang: true } }));
+  const pending = failure(service.rest.deleteCheckpoint({ path: PATH }));
+  await asked;
+  await service.close();
+  expect((await pending).code).toBe("closed");
 });
 
 test("a client on a borrowed transport shares its handshake, and leaves it open", async () => {

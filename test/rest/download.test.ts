@@ -141,7 +141,9 @@ test("SkyRL's sampler weights are not taken for the training checkpoint of the s
 test("TuFT's link to its own disk is refused", async () => {
   const { download, server } = await skyRl(ARCHIVE);
   server.script[at("sampler_weights/a/archive")] = [{ status: 302, headers: { location: "file:///checkpoints/m/a" } }];
-  expect((await failure(download({ path: SAMPLER }))).message).toContain("not an HTTP URL");
+  expect((await failure(download({ path: SAMPLER }))).message).toMatch(
+    /"file:\/\/\/checkpoints\/m\/a", a link to its own disk.*Copy/,
+  );
 });
 
 test("an archive with folders and long names is unpacked", async () => {

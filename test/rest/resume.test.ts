@@ -27,9 +27,9 @@ describe.each([
     await download();
     expect(saved().equals(file)).toBe(true);
     expect(store.ranges()).toEqual([undefined, "bytes=5000-", "bytes=6000-", "bytes=7000-", "bytes=8000-"]);
-    const counts = store.progress.map(({ bytes }) => bytes);
+    const counts = store.progress.map(({ loadedBytes }) => loadedBytes);
     expect(counts).toEqual(counts.toSorted((a, b) => a - b));
-    expect(store.progress.at(-1)).toEqual({ file: WEIGHTS, bytes: 30_000, totalBytes: 30_000 });
+    expect(store.progress.at(-1)).toEqual({ file: WEIGHTS, loadedBytes: 30_000, totalBytes: 30_000 });
     expect(events.filter(({ name }) => name === "retry")).toHaveLength(4);
   });
 
@@ -57,7 +57,7 @@ describe.each([
     await download();
     expect(saved().equals(file)).toBe(true);
     expect(store.ranges()).toEqual([undefined, undefined]);
-    expect(store.progress.at(-1)).toMatchObject({ bytes: 30_000, totalBytes: undefined });
+    expect(store.progress.at(-1)).toMatchObject({ loadedBytes: 30_000, totalBytes: undefined });
   });
 
   test("times out on silence, before the reply or within it", async () => {
@@ -75,7 +75,7 @@ describe.each([
   test("stops at an abort, and leaves nothing", async () => {
     const { download, parent } = await scriptedDownload(tagged, [{ stallAt: 100 }], options);
     const controller = new AbortController();
-    const onProgress = ({ bytes }) => bytes > 0 && controller.abort("mine");
+    const onProgress = ({ loadedBytes }) => loadedBytes > 0 && controller.abort("mine");
     await expect(download({ onProgress }, { signal: controller.signal })).rejects.toBe("mine");
     expect(readdirSync(parent)).toEqual([]);
   });

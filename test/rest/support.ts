@@ -141,7 +141,7 @@ export async function fileStore(usual, steps = [], listen = createServer) {
   const progress = [];
   const onProgress = (event) => {
     progress.push(event);
-    if (event.bytes !== waiting?.stop) return;
+    if (event.loadedBytes !== waiting?.stop) return;
     waiting.act();
     waiting = undefined;
   };

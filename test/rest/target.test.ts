@@ -38,7 +38,7 @@ test("an empty folder is used, and a full one is kept unless asked, and until th
   await download();
   fill(directory, OLD);
   const asked = server.requests.length;
-  expect((await failure(download())).message).toMatch(/exists and is not empty/);
+  expect((await failure(download())).message).toMatch(/exists and is not empty.*pass overwrite: true/);
   expect(server.requests).toHaveLength(asked);
   expect((await failure(download({ overwrite: true }))).status).toBe(404);
   expect(contents(directory)).toEqual(OLD);
@@ -59,7 +59,8 @@ test.each([
   });
   rename.mockImplementationOnce(rename.getMockImplementation());
   for (let i = 0; i < count; i++) rename.mockRejectedValueOnce(full);
-  expect((await failure(download({ overwrite: true }))).message).toMatch(message);
+  const error = await failure(download({ overwrite: true }));
+  expect(error).toMatchObject({ code: "file", category: "user", message: expect.stringMatching(message) });
   expect(readdirSync(parent)).toEqual([expect.stringContaining(place)]);
   expect(contents(join(parent, readdirSync(parent)[0]))).toEqual(OLD);
 });
@@ -78,7 +79,7 @@ test("a link to a folder stays a link", async () => {
   expect([readlinkSync(directory), contents(join(parent, "real"))]).toEqual(["real", { [WEIGHTS]: "new" }]);
 });
 
-test("overwrite replaces only a checkpoint's folder", async () => {
+test("overwrite replaces only a checkpoint's folder, and is not suggested for any other", async () => {
   const { download, parent, server } = await scriptedDownload({ file });
   for (const folder of ["work", "work/here", "repo"]) fill(join(parent, folder), OLD);
   fill(parent, { "repo/.git/HEAD": "", "notes/thesis.txt": "mine" });
@@ -95,7 +96,10 @@ test("overwrite replaces only a checkpoint's folder", async () => {
     "../../notes/thesis.txt": "is a file",
     "../../notes/thesis.txt/a": "A part of that path is a file",
   })) {
-    expect((await failure(download({ directory, overwrite: true }))).message).toContain(why);
+    for (const overwrite of [true, false]) {
+      const error = await failure(download({ directory, overwrite }));
+      expect(error).toMatchObject({ code: "file", message: expect.stringContaining(why) });
+    }
   }
   expect([contents(parent), server.requests]).toEqual([before, []]);
 });
@@ -139,5 +143,5 @@ test("a trace is written whole, and replaces a file only when asked", async () =
   expect(readFileSync(target, "utf8")).toBe("old");
   expect(await save({ overwrite: true, onProgress: store.onProgress })).toEqual({ file: target });
   expect(contents(parent)).toEqual({ "s.pftrace": "new" });
-  expect(store.progress.at(-1)).toEqual({ file: "s.pftrace", bytes: 3, totalBytes: 3 });
+  expect(store.progress.at(-1)).toEqual({ file: "s.pftrace", loadedBytes: 3, totalBytes: 3 });
 });

@@ -1,4 +1,4 @@
-import { appendFileSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { batch, failure } from "../support/clients.js";
@@ -45,7 +45,7 @@ test.each([{}, { fetch }])(
     const { body, headers } = store.requests.at(-1);
     expect([body.equals(weights), headers["content-length"]]).toEqual([true, "200000"]);
     expect(Object.keys(headers).filter((name) => name !== TAG && name.startsWith("x-"))).toEqual(["x-signed"]);
-    expect(store.progress.at(-1)).toEqual({ file: WEIGHTS, bytes: 200_000, totalBytes: 200_000 });
+    expect(store.progress.at(-1)).toEqual({ file: WEIGHTS, loadedBytes: 200_000, totalBytes: 200_000 });
   },
 );
 
@@ -85,6 +85,13 @@ test.each([
   expect(server.to(START)[0].json).toEqual({ base_model: "b", lora_config, supports_urls_v2: true });
 });
 
+test("a configuration that cannot be read is a fault of the disk, and a file that is too large is called that", async () => {
+  const { upload, directory } = await uploading({ steps: [{}, { status: 413 }] });
+  mkdirSync(join(directory, "odd", CONFIG), { recursive: true });
+  expect((await failure(upload({ directory: join(directory, "odd") }))).code).toBe("file");
+  expect((await failure(upload())).message).toMatch(/safetensors.*413.*larger than the server takes/);
+});
+
 test("a configuration that Windows saved is sent as plain UTF-8, and stays as it is", async () => {
   const config = Buffer.from(`\ufeff${PLAIN.replace("\n", "\r\n")}`, "utf16le");
   const { upload, store, directory } = await uploading({ config });
@@ -93,17 +100,17 @@ test("a configuration that Windows saved is sent as plain UTF-8, and stays as it
 });
 
 test.each([
-  [{ config: null }, /There is no .*adapter_config.json/],
+  [{ config: null }, /There is no .*adapter_config.json/, "file"],
   [{ config: "{" }, /adapter_config.json is not usable/],
   [{ config: '{"r": "8"}' }, /r is not a whole number/],
   [{ config: '{"r": 8}' }, /Pass base_model/],
-  [{ config: '{"base_model_name_or_path": "b"}' }, /Pass lora_config/],
-  [{ names: [CONFIG, "other.bin"] }, /has no file "other.bin"/],
-  [{ names: [CONFIG, "../x"] }, /outside the folder/],
-  [{ names: [CONFIG, ".env"] }, /hidden file/],
-  [{ names: [] }, /no URLs/],
-])("%j is refused before a byte is sent", async (given, message) => {
+  [{ config: '{"base_model_name_or_path": "b"}' }, /Add it there as "r"/],
+  [{ names: [CONFIG, "other.bin"] }, /has no file "other.bin"/, "file"],
+  [{ names: [CONFIG, "../x"] }, /outside the folder/, "invalid_response"],
+  [{ names: [CONFIG, ".env"] }, /hidden file/, "invalid_response"],
+  [{ names: [] }, /no URLs/, "invalid_response"],
+])("%j is refused before a byte is sent", async (given, message, code = "validation") => {
   const { upload, store } = await uploading(given);
-  expect((await failure(upload())).message).toMatch(message);
+  expect(await failure(upload())).toMatchObject({ code, message: expect.stringMatching(message) });
   expect(store.requests).toEqual([]);
 });

@@ -6,7 +6,7 @@ import { UsageError } from "../errors.js";
 import { limitOption, printList } from "../listing.js";
 import { type Columns, fields, labels } from "../output/table.js";
 import { bytes, counted, time } from "../output/units.js";
-import { checkpointPath, integer, nonEmpty } from "../parse.js";
+import { checkpointPath, integer, trainingRunId } from "../parse.js";
 import { addDeleteCommand } from "./delete.js";
 import { addTransferCommands } from "./transfer.js";
 
@@ -39,7 +39,7 @@ export function addCheckpointCommands(program: Command, context: Context): void 
   group
     .command("list")
     .description("list your checkpoints")
-    .option("--run-id <id>", "only those of this run", nonEmpty)
+    .option("--run-id <id>", "only those of this run", trainingRunId)
     .addOption(limitOption())
     .action(({ runId, limit }: { runId?: string; limit: number }) =>
       printList(context, {

@@ -1,15 +1,15 @@
 import { type Command, Option } from "commander";
 import type { CallOptions, RestClient } from "../../index.js";
-import { parseTinkerPath } from "../../runtime/clients/rest/path.js";
+import { KINDS, parseTinkerPath } from "../../runtime/clients/rest/path.js";
 import { parseTime } from "../../runtime/clients/rest/times.js";
-import { messageOf } from "../../runtime/errors.js";
+import { hasStatus, messageOf } from "../../runtime/errors.js";
 import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
 import { Failure, UsageError } from "../errors.js";
 import { confirm } from "../input.js";
 import { safeLine } from "../output/safe.js";
 import { counted } from "../output/units.js";
-import { checkpointPath, instant, nonEmpty, repeated } from "../parse.js";
+import { checkpointPath, instant, repeated, trainingRunId } from "../parse.js";
 
 const AT_ONCE = 32;
 
@@ -27,14 +27,8 @@ export function addDeleteCommand(group: Command, context: Context): void {
     .command("delete")
     .description("delete checkpoints for good, after asking")
     .argument("[paths...]", "tinker:// paths", repeated(checkpointPath))
-    .option("--run-id <id>", "in place of paths, the checkpoints of this run", nonEmpty)
-    .addOption(
-      new Option("--type <type>", "only those of this type").choices([
-        "weights",
-        "sampler_weights",
-        "external_weights",
-      ]),
-    )
+    .option("--run-id <id>", "in place of paths, the checkpoints of this run", trainingRunId)
+    .addOption(new Option("--type <type>", "only those with this kind in their path").choices(KINDS))
     .option("--before <time>", "only those made before this date or time, in UTC", instant)
     .option("--after <time>", "only those made after this date or time, in UTC", instant)
     .option("-y, --yes", "do not ask")
@@ -77,6 +71,7 @@ async function remove(context: Context, rest: RestClient, paths: string[], optio
   }
   const errors = new Map<string, string | undefined>();
   const queue = paths.values();
+  let refusedKey: unknown;
   const work = async (): Promise<void> => {
     for (const path of queue) {
       if (signal.aborted) return;
@@ -85,6 +80,7 @@ async function remove(context: Context, rest: RestClient, paths: string[], optio
         else if (!runId) await rest.getCheckpoint({ path }, { signal });
         errors.set(path, undefined);
       } catch (error) {
+        if (hasStatus(error, 401)) refusedKey = error;
         errors.set(path, signal.aborted ? "Interrupted before the server answered." : messageOf(error));
       }
       context.progress.update(`${errors.size} of ${paths.length}`, errors.size, paths.length);
@@ -94,11 +90,13 @@ async function remove(context: Context, rest: RestClient, paths: string[], optio
 
   const deleted = paths.filter((path) => errors.has(path) && errors.get(path) === undefined);
   const failed = paths.map((path) => ({ path, error: errors.get(path) })).filter(({ error }) => error !== undefined);
+  // Every path would fail in the same way, so that is said once.
+  if (refusedKey && deleted.length === 0) throw refusedKey;
   context.result({ dry_run: dryRun, deleted, failed }, listed(dryRun ? "Would delete" : "Deleted", deleted));
   for (const { path, error } of failed) context.note(safeLine(`${path}: ${error}`));
   signal.throwIfAborted();
   if (failed.length > 0)
     throw new Failure(
-      `${failed.length} of ${counted(paths.length, "checkpoint")} could not be ${dryRun ? "found" : "deleted"}.`,
+      `${failed.length} of ${counted(paths.length, "checkpoint")} could not be ${dryRun ? "looked up" : "deleted"}.`,
     );
 }

@@ -20,7 +20,7 @@ export interface Check {
   fix?: string;
 }
 
-const FIX_URL = "Set TINKER_BASE_URL or --base-url to the server's address, without /api/v1.";
+const FIX_URL = "Set TINKER_BASE_URL or --base-url to the server's address, such as http://127.0.0.1:8000.";
 
 /** Which check a failed request counts against, and what to do about it. */
 function blame({ code, status }: TinkerError, source: string): [Name, string] {

@@ -7,7 +7,6 @@ import {
 } from "../../chat/index.js";
 import { type CallOptions, type SampleResponse, type SamplingClient, ServiceClient } from "../../index.js";
 import { parseTinkerPath } from "../../runtime/clients/rest/path.js";
-import { showTransfer } from "../clients.js";
 import type { Context } from "../context.js";
 import { asUsage } from "../parse.js";
 
@@ -60,7 +59,7 @@ async function draw(
   const call = { signal: context.io.signal };
   const tokenizer = await sampler.getTokenizer({
     ...call,
-    onProgress: ({ loadedBytes, ...rest }) => showTransfer(context)({ ...rest, bytes: loadedBytes }),
+    onProgress: context.progress.transfer,
   });
   context.progress.clear();
   context.progress.update("Sampling");

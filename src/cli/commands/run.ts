@@ -5,7 +5,7 @@ import type { Context } from "../context.js";
 import { limitOption, printList } from "../listing.js";
 import { type Columns, fields, labels } from "../output/table.js";
 import { time } from "../output/units.js";
-import { nonEmpty } from "../parse.js";
+import { trainingRunId } from "../parse.js";
 
 type Run = Schemas["TrainingRun"];
 type ColumnName = keyof typeof COLUMNS;
@@ -66,7 +66,7 @@ export function addRunCommands(program: Command, context: Context): void {
   group
     .command("info")
     .description("describe a training run")
-    .argument("<run-id>", "the run", nonEmpty)
+    .argument("<run-id>", "the run", trainingRunId)
     .action(async (training_run_id: string) => {
       const run = await withRest(context, (rest, call) => rest.getTrainingRun({ training_run_id }, call));
       context.result(run, describe(run));

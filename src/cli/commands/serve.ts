@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { type Command, Option } from "commander";
 import type { Context } from "../context.js";
+import { UsageError } from "../errors.js";
 import { json } from "../output/safe.js";
 import { integer, nonEmpty } from "../parse.js";
 
@@ -24,6 +25,11 @@ export function addServeCommand(program: Command, context: Context): void {
     .option("--dir <directory>", "keep checkpoints here, across restarts", nonEmpty)
     .option("--max-body-bytes <count>", "refuse larger requests (default: 67108864)", integer(1, 2 ** 31))
     .action(async ({ dir: directory, ...options }: Options) => {
+      // Not in a parser, whose refusal would print the key.
+      if (options.apiKey !== undefined && !/^[!-~]+$/.test(options.apiKey)) {
+        const problem = options.apiKey ? "has a space or a character that is not ASCII" : "is empty";
+        throw new UsageError(`The key in --api-key or TINKEX_LOCAL_API_KEY ${problem}. Change it, or leave it out.`);
+      }
       const { startLocalServer } = await import("../../local/index.js");
       const { baseUrl, apiKey, close } = await startLocalServer({ ...options, directory });
       // A key that the user chose may be in use elsewhere, and stays out of logs.

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import type { CallOptions, RestClient, Schemas } from "../../index.js";
 import { hasStatus } from "../../runtime/errors.js";
-import { showTransfer, withRest } from "../clients.js";
+import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
 import { fileName } from "../files.js";
 import { limitOption, printList } from "../listing.js";
@@ -62,7 +62,7 @@ export function addSessionCommands(program: Command, context: Context): void {
           return context.result({ url }, safeLine(url));
         }
         const { output: file = `${fileName(session_id)}.pftrace`, force: overwrite } = options;
-        const params = { session_id, file, overwrite, onProgress: showTransfer(context) };
+        const params = { session_id, file, overwrite, onProgress: context.progress.transfer };
         const saved = await rest.downloadSessionTrace(params, call);
         context.result(saved, `Wrote ${saved.file}`);
       }),

@@ -1,13 +1,13 @@
 import { join } from "node:path";
 import type { Command } from "commander";
-import { showTransfer, withRest } from "../clients.js";
+import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
 import { fileName } from "../files.js";
 import { safeLine } from "../output/safe.js";
 import { checkpointPath, nonEmpty } from "../parse.js";
 
 export function addTransferCommands(group: Command, context: Context): void {
-  const onProgress = showTransfer(context);
+  const onProgress = context.progress.transfer;
 
   group
     .command("download")

@@ -1,5 +1,7 @@
+import type { TransferProgress } from "../../index.js";
 import type { Output } from "../io.js";
 import { safeLine } from "./safe.js";
+import { bytes } from "./units.js";
 
 const ERASE_LINE = "\r\x1b[K";
 const BAR_WIDTH = 24;
@@ -22,6 +24,10 @@ export class Progress {
     // A line that wrapped could not be erased.
     this.stream.write(ERASE_LINE + (bar + safeLine(text)).slice(0, (this.stream.columns || 80) - 1));
   }
+
+  /** For the `onProgress` of a download or an upload. */
+  readonly transfer = ({ file, loadedBytes: done, totalBytes: total }: TransferProgress): void =>
+    this.update(`${bytes(done)}${total ? ` of ${bytes(total)}` : ""}  ${file}`, done, total);
 
   clear(): void {
     if (this.#drawnAt !== undefined) this.stream.write(ERASE_LINE);

@@ -52,7 +52,8 @@ export class Lock {
 
   /** A server in another container cannot see this process, and takes the directory over. This one then has to stop. */
   assertHeld(): void {
-    if (!existsSync(this.#path)) throw new Error("its lock is gone, so another server may be using it");
+    if (!existsSync(this.#path))
+      throw new Error("its lock is gone, so another server may be using it. Start this one again");
   }
 
   release(): void {

@@ -1,7 +1,8 @@
 import { createHash, randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { messageOf, misconfigured, TinkerError } from "../../runtime/errors.js";
+import { messageOf, TinkerError } from "../../runtime/errors.js";
+import { diskError, fileError, isSystemError } from "../../runtime/transfer/disk.js";
 import type { Adapter } from "../model/index.js";
 import { Refusal } from "../refusal.js";
 import { readSafetensors, writeSafetensors } from "../safetensors.js";
@@ -55,8 +56,7 @@ export class Store {
       return contents;
     } catch (error) {
       this.close();
-      if (error instanceof TinkerError) throw error;
-      throw misconfigured(`The local server cannot use ${this.#directory}: ${messageOf(error)}.`);
+      throw error instanceof TinkerError ? error : this.#failure(error);
     }
   }
 
@@ -80,7 +80,7 @@ export class Store {
       writeAtomically(this.#path(INDEX), writeCatalog({ runs, checkpoints: entries }));
       this.#files = next;
     } catch (error) {
-      throw new Refusal(500, `The local server cannot write to ${this.#directory}: ${messageOf(error)}.`);
+      throw new Refusal(500, this.#failure(error).message);
     } finally {
       // A copy shares its files with the original, so they are compared by name.
       const kept = new Set([...this.#files.values()].map(({ file }) => file));
@@ -91,6 +91,11 @@ export class Store {
 
   close(): void {
     this.#lock?.release();
+  }
+
+  #failure(error: unknown): TinkerError {
+    const doing = `keep the local server's checkpoints in ${this.#directory}`;
+    return isSystemError(error) ? diskError(doing, error) : fileError(`Could not ${doing}: ${messageOf(error)}.`);
   }
 
   #path(...names: string[]): string {

@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto";
 import type { Schemas } from "../../generated/client.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import { found, notImplemented, Refusal } from "../refusal.js";
@@ -95,10 +94,8 @@ export function checkpointRoutes(state: State): Handlers {
       return { base_model: TINY_MODEL, is_lora: true, lora_rank: rank, ...parts };
     },
 
-    copyWeights({ source_path, ttl_seconds }) {
-      const source = checkpoints.get(source_path);
-      const run = state.addRun(`${randomUUID()}:train:0`, source.adapter.config.rank);
-      return { tinker_path: checkpoints.put({ ...source, run: run.id }, ttl_seconds) };
-    },
+    copyWeights: ({ source_path, ttl_seconds }) => ({
+      tinker_path: state.adopt(checkpoints.get(source_path), ttl_seconds),
+    }),
   };
 }

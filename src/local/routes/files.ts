@@ -3,6 +3,7 @@ import { clock } from "../../runtime/async/clock.js";
 import { messageOf } from "../../runtime/errors.js";
 import type { Reply } from "../../runtime/http/call.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
+import { CONFIG_FILE } from "../../runtime/transfer/adapter.js";
 import { type Adapter, Trainer } from "../model/index.js";
 import { found, Refusal } from "../refusal.js";
 import { readSafetensors, writeSafetensors } from "../safetensors.js";
@@ -13,7 +14,6 @@ import type { Handlers } from "./handlers.js";
 import { loraConfig } from "./models.js";
 
 export const FILES_PREFIX = "/files/";
-const CONFIG_FILE = "adapter_config.json";
 const WEIGHTS_FILE = "adapter_model.safetensors";
 const LINK_LIFE_MS = 3_600_000;
 
@@ -71,11 +71,9 @@ export class Files {
             `${WEIGHTS_FILE} is not an adapter of ${TINY_MODEL} with that lora_config: ${messageOf(error)}`,
           );
         }
+        const tinker_path = this.state.adopt({ kind: "external_weights", name: "upload", adapter });
         this.#grants.delete(upload_id);
-        const run = this.state.addRun(`${upload_id}:train:0`, config.rank);
-        return {
-          tinker_path: this.state.checkpoints.put({ run: run.id, kind: "external_weights", name: "upload", adapter }),
-        };
+        return { tinker_path };
       }),
   };
 

@@ -20,6 +20,8 @@ export interface Checkpoint {
   public: boolean;
 }
 
+export type Content = Omit<Checkpoint, "savedAt" | "expiresAt" | "public">;
+
 export type Address = Pick<Checkpoint, "run" | "kind" | "name">;
 
 export const pathOf = ({ run, kind, name }: Address): string => `tinker://${run}/${kind}/${name}`;
@@ -59,7 +61,7 @@ export class Checkpoints {
   }
 
   /** Returns its path. */
-  put(content: Omit<Checkpoint, "savedAt" | "expiresAt" | "public">, ttlSeconds?: number): string {
+  put(content: Content, ttlSeconds?: number): string {
     const path = pathOf(content);
     const added = { ...content, savedAt: clock.date(), expiresAt: expiryAfter(ttlSeconds), public: false };
     this.#commit([...this.#without(this.#find(path)), added]);

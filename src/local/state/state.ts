@@ -1,12 +1,13 @@
+import { randomUUID } from "node:crypto";
 import type { Input, Schemas } from "../../generated/client.js";
 import { clock } from "../../runtime/async/clock.js";
+import { noUsage } from "../../runtime/observe/usage.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import type { Store } from "../disk/store.js";
 import { type Adapter, PrefixCache, type Trainer } from "../model/index.js";
 import { found, Refusal } from "../refusal.js";
-import { Checkpoints } from "./checkpoints.js";
+import { Checkpoints, type Content } from "./checkpoints.js";
 import { Futures } from "./futures.js";
-import { noUsage } from "./usage.js";
 
 type Labels = Readonly<Record<string, string>>;
 
@@ -89,6 +90,17 @@ export class State {
     const run = { id, session, rank, metadata, usedAt: clock.date() };
     this.runs.set(id, run);
     return run;
+  }
+
+  /** Puts a copy or an upload into a run of its own, and returns its path. */
+  adopt(content: Omit<Content, "run">, ttlSeconds?: number): string {
+    const run = this.addRun(`${randomUUID()}:train:0`, content.adapter.config.rank).id;
+    try {
+      return this.checkpoints.put({ ...content, run }, ttlSeconds);
+    } catch (error) {
+      this.runs.delete(run);
+      throw error;
+    }
   }
 
   /** Returns its id. */

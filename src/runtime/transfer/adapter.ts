@@ -1,8 +1,9 @@
 import { join } from "node:path";
 import type { Schemas } from "../../generated/client.js";
-import { invalid, reword, TinkerError } from "../errors.js";
+import { reword, TinkerError } from "../errors.js";
 import { isRecord } from "../schema.js";
 import { parseFile } from "../tokenizer/text-file.js";
+import { fileError, isSystemError } from "./disk.js";
 
 export const CONFIG_FILE = "adapter_config.json";
 
@@ -24,9 +25,10 @@ export interface AdapterConfig {
 export async function readAdapterConfig(directory: string): Promise<AdapterConfig> {
   const file = join(directory, CONFIG_FILE);
   const config = await parseFile(file, "Save the adapter again, or repair the file.", parse).catch((error: unknown) => {
-    throw error instanceof TinkerError ? reword(error, error.message, { code: "validation" }) : error;
+    if (!(error instanceof TinkerError)) throw error;
+    throw reword(error, error.message, { code: isSystemError(error.cause) ? "file" : "validation" });
   });
-  if (!config) throw invalid(`There is no ${file}. Name the folder that holds an adapter's files.`);
+  if (!config) throw fileError(`There is no ${file}. Name the folder that holds an adapter's files.`);
   return config;
 }
 

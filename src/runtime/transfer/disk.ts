@@ -3,6 +3,10 @@ import { TinkerError } from "../errors.js";
 const REMEDIES: Record<string, string> = {
   ENOSPC: "Free some space, or choose another disk.",
   EDQUOT: "Free some space, or choose another disk.",
+  EFBIG: "The file is too large for that disk. Choose another.",
+  EROFS: "That disk is read-only. Choose another place.",
+  ENOENT: "Check the path, and that its folder exists.",
+  EISDIR: "That is a folder. Name a file.",
   ENOTDIR: "A part of that path is a file. Choose another place.",
   EEXIST: "A file is in the way. Choose another place.",
 };
@@ -10,16 +14,21 @@ const REMEDIES: Record<string, string> = {
 export const isSystemError = (error: unknown): error is NodeJS.ErrnoException =>
   error instanceof Error && "syscall" in error;
 
+/** A file or folder cannot be used as it is. */
+export const fileError = (message: string, cause?: unknown): TinkerError =>
+  new TinkerError(message, { code: "file", category: "user", cause });
+
+/** A fault of the file system and its remedy. Node's own message may name a temporary file, so that part is cut. */
+export function diskError(doing: string, cause: NodeJS.ErrnoException): TinkerError {
+  const remedy = REMEDIES[cause.code ?? ""] ?? "Check the path and its permissions.";
+  return fileError(`Could not ${doing} (${cause.message.split(",")[0]}). ${remedy}`, cause);
+}
+
 /** For `catch`: turns a fault of the file system into a `TinkerError`, and passes anything else on. */
 export const diskFault =
   (doing: string) =>
   (cause: unknown): never => {
-    if (!isSystemError(cause)) throw cause;
-    const remedy = REMEDIES[cause.code ?? ""] ?? "Check the path and its permissions.";
-    throw new TinkerError(`Could not ${doing} (${cause.message.split(",")[0]}). ${remedy}`, {
-      code: "validation",
-      cause,
-    });
+    throw isSystemError(cause) ? diskError(doing, cause) : cause;
   };
 
 export function unlessAbsent(error: unknown): undefined {

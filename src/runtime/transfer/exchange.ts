@@ -100,6 +100,12 @@ function connectionFault(transfer: Transfer, url: URL, cause: unknown): TinkerEr
   return transferError(transfer, problem, { code: "connection" });
 }
 
+function remedyFor({ method }: Transfer, status: number): string {
+  if (isTransient(status)) return "Try again later.";
+  if (method === "GET") return "Check that the checkpoint or session is still there.";
+  return status === 413 ? "The file is larger than the server takes." : "Try again, or check any proxy.";
+}
+
 /** Stores repeat the signature in their error bodies, so only the name of the error is taken from one. */
 export async function statusFault(transfer: Transfer, { status, headers, body }: Incoming): Promise<TinkerError> {
   let code = "";
@@ -109,7 +115,7 @@ export async function statusFault(transfer: Transfer, { status, headers, body }:
       break;
     }
   } catch {}
-  const remedy = isTransient(status) ? "Try again later." : "Check that the checkpoint or session is still there.";
+  const remedy = remedyFor(transfer, status);
   return transferError(transfer, `failed with status ${status}${code && ` (${code})`} from the file store. ${remedy}`, {
     code: "api_status",
     category: "server",

@@ -3,15 +3,15 @@ export interface TransferProgress {
   /** The file's name within the checkpoint. An archive is one file, `archive.tar`. */
   file: string;
   /** How much of it has travelled. It falls back when the file has to begin again. */
-  bytes: number;
+  loadedBytes: number;
   /** Its size, if the server tells it. */
   totalBytes: number | undefined;
 }
 
-export type Report = (bytes: number, totalBytes: number | undefined) => void;
+export type Report = (loadedBytes: number, totalBytes: number | undefined) => void;
 
 /** A listener's fault, thrown or rejected, must not cost the transfer. */
 export const reporter =
   (file: string, listener: ((progress: TransferProgress) => unknown) | undefined): Report =>
-  (bytes, totalBytes) =>
-    void (async () => listener?.({ file, bytes, totalBytes }))().catch(() => {});
+  (loadedBytes, totalBytes) =>
+    void (async () => listener?.({ file, loadedBytes, totalBytes }))().catch(() => {});

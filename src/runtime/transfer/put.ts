@@ -1,6 +1,5 @@
 import { open, stat } from "node:fs/promises";
-import { invalid } from "../errors.js";
-import { diskFault } from "./disk.js";
+import { diskFault, fileError } from "./disk.js";
 import { exchange, statusFault, type Transfer } from "./exchange.js";
 import type { Report } from "./progress.js";
 import { Retries } from "./retries.js";
@@ -24,7 +23,7 @@ export async function putFile(
     return put(transfer, to, source.length, report, async (at) => source.subarray(at, at + CHUNK_BYTES));
   }
   const fault = diskFault(`read ${source}`);
-  const changed = (): Error => invalid(`${source} changed during the upload. Upload it again once it is complete.`);
+  const changed = (): Error => fileError(`${source} changed during the upload. Upload it again once it is complete.`);
   const handle = await open(source).catch(fault);
   try {
     const before = await handle.stat();

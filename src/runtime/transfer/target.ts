@@ -1,8 +1,9 @@
 import { mkdir, mkdtemp, open, readdir, realpath, rename, rm, stat } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join, resolve, sep } from "node:path";
-import { invalid, messageOf } from "../errors.js";
-import { diskFault, unlessAbsent } from "./disk.js";
+import { messageOf } from "../errors.js";
+import { diskFault, fileError, unlessAbsent } from "./disk.js";
+import { NeedsParam } from "./needs-param.js";
 
 /** What a download leaves at the top of its folder. Encrypted exports add an ending. */
 const CHECKPOINT_FILE = /^(adapter_config\.json|adapter_model[.-]|checkpoint_complete$)/;
@@ -66,13 +67,16 @@ function staged<T>(
   return run().catch(diskFault(`write ${absolute}`));
 }
 
+const inTheWay = (problem: string, noun: string): Error =>
+  new NeedsParam("file", ({ overwrite }) => `${problem}. Name another ${noun}, or pass ${overwrite} to replace it.`);
+
 /** Throws unless a folder may be put at the path, and says whether one is there. */
 async function checkDirectory(path: string, overwrite: boolean): Promise<boolean> {
   const found = await stat(path).catch(unlessAbsent);
   if (!found) return false;
-  if (!found.isDirectory()) throw invalid(`${path} is a file. Name a folder that does not exist yet.`);
+  if (!found.isDirectory()) throw fileError(`${path} is a file. Name a folder that does not exist yet.`);
   const keep = (why: string): Error =>
-    invalid(`${path} ${why}, and is never replaced. Name a new folder, such as ${join(path, "adapter")}.`);
+    fileError(`${path} ${why}, and is never replaced. Name a new folder, such as ${join(path, "adapter")}.`);
   for (const [what, place] of Object.entries({ working: resolve(), home: homedir() })) {
     const real = await realpath(place).catch(() => place);
     if (join(real, sep).startsWith(join(path, sep)))
@@ -81,16 +85,18 @@ async function checkDirectory(path: string, overwrite: boolean): Promise<boolean
   if (found.dev !== (await stat(dirname(path))).dev) throw keep("is a mount point");
   const names = await readdir(path);
   if (names.length === 0) return true;
-  if (!overwrite) throw invalid(`${path} exists and is not empty. Name another folder, or ask to overwrite it.`);
   if (names.includes(".git")) throw keep("is a Git repository");
-  if (!names.some((name) => CHECKPOINT_FILE.test(name))) throw keep("holds no checkpoint (no adapter_config.json)");
+  if (!names.some((name) => CHECKPOINT_FILE.test(name)))
+    throw keep("exists but holds no checkpoint (no adapter_config.json)");
+  // Last, so that overwriting is suggested only where it would work.
+  if (!overwrite) throw inTheWay(`${path} exists and is not empty`, "folder");
   return true;
 }
 
 async function checkFile(path: string, overwrite: boolean): Promise<boolean> {
   const found = await stat(path).catch(unlessAbsent);
-  if (found && !found.isFile()) throw invalid(`${path} is a folder or a device. Name a file.`);
-  if (found && !overwrite) throw invalid(`${path} exists. Name another file, or ask to overwrite it.`);
+  if (found && !found.isFile()) throw fileError(`${path} is a folder or a device. Name a file.`);
+  if (found && !overwrite) throw inTheWay(`${path} exists`, "file");
   return found !== undefined;
 }
 
@@ -102,7 +108,7 @@ async function swap(fresh: string, path: string): Promise<void> {
     await rename(fresh, path);
   } catch (error) {
     await rename(old, path).catch(() => {
-      throw invalid(`Could not replace ${path} (${messageOf(error)}). What it held is now in ${old}.`);
+      throw fileError(`Could not replace ${path} (${messageOf(error)}). What it held is now in ${old}.`, error);
     });
     throw error;
   }

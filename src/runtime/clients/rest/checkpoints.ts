@@ -1,10 +1,10 @@
 import type { Schemas } from "../../../generated/client.js";
-import { copyWeights } from "../../../generated/endpoints.js";
+import { copyWeights, getTrainingRun } from "../../../generated/endpoints.js";
 import { hasStatus, TinkerError } from "../../errors.js";
 import { type RetryPolicy, shortPolicy } from "../../http/policy.js";
 import type { Scope } from "./calls.js";
 import { type Ask, checkpoints, type Endpoint } from "./lists.js";
-import type { CheckpointParams, CopyWeightsParams } from "./params.js";
+import type { CheckpointParams, CopyWeightsParams, GetTrainingRunParams, InPath } from "./params.js";
 import { parseTinkerPath, type TinkerPathParts } from "./path.js";
 
 type Change = Endpoint<TinkerPathParts, void>;
@@ -29,7 +29,10 @@ export async function change(scope: Scope, endpoint: Change, path: string, doneS
 }
 
 /** No route describes one checkpoint, so it is looked up in its run's list. */
-export async function find({ transport, options }: Scope, { path }: CheckpointParams): Promise<Schemas["Checkpoint"]> {
+export async function findCheckpoint(
+  { transport, options }: Scope,
+  { path }: CheckpointParams,
+): Promise<Schemas["Checkpoint"]> {
   const { training_run_id, kind, name } = parseTinkerPath(path);
   const ask: Ask = (endpoint, request) => endpoint(transport, request, options);
   const spellings = [path, `tinker://${training_run_id}/${kind}/${name}`];
@@ -41,6 +44,12 @@ export async function find({ transport, options }: Scope, { path }: CheckpointPa
     category: "user",
     status: 404,
   });
+}
+
+export function findRun({ transport, options }: Scope, params: GetTrainingRunParams): Promise<Schemas["TrainingRun"]> {
+  const either = params as typeof params & CheckpointParams & Partial<InPath<"getTrainingRun">>;
+  const { path, training_run_id = parseTinkerPath(path).training_run_id, ...query } = either;
+  return getTrainingRun(transport, { ...query, training_run_id }, options);
 }
 
 export async function copy({ transport, options }: Scope, params: CopyWeightsParams): Promise<CheckpointParams> {

@@ -8,7 +8,7 @@ import { Transport } from "../../http/transport.js";
 import { captureOptions } from "../../params.js";
 import { type Flags, handshake } from "../../session/handshake.js";
 import { Calls, type Scope } from "./calls.js";
-import { change, copy, find } from "./checkpoints.js";
+import { change, copy, findCheckpoint, findRun } from "./checkpoints.js";
 import { downloadCheckpoint } from "./download.js";
 import { type Identity, whoami } from "./identity.js";
 import * as lists from "./lists.js";
@@ -60,14 +60,7 @@ export class RestClient implements AsyncDisposable {
 
   /** Describes a run. */
   getTrainingRun(params: Params.GetTrainingRunParams, options?: CallOptions): Promise<Schemas["TrainingRun"]> {
-    return this.#request("getTrainingRun", params, options, (client, given, linked) => {
-      const {
-        path,
-        training_run_id = parseTinkerPath(path).training_run_id,
-        ...query
-      } = given as typeof given & CheckpointParams & Partial<InPath<"getTrainingRun">>;
-      return api.getTrainingRun(client, { ...query, training_run_id }, linked);
-    });
+    return this.#online("getTrainingRun", params, options, findRun);
   }
 
   /** The checkpoints of one run, or all of the user's. */
@@ -88,7 +81,7 @@ export class RestClient implements AsyncDisposable {
 
   /** Describes a checkpoint. One that its run does not list fails with status 404. */
   getCheckpoint(params: CheckpointParams, options?: CallOptions): Promise<Schemas["Checkpoint"]> {
-    return this.#online("getCheckpoint", params, options, find);
+    return this.#online("getCheckpoint", params, options, findCheckpoint);
   }
 
   /** The base model and LoRA settings of a checkpoint, which may be another user's public one. */
@@ -202,12 +195,12 @@ export class RestClient implements AsyncDisposable {
   }
 
   /** One UTC day of the organization's audit log. Needs the admin role. */
-  getAuditLog(params: Params.AuditLogParams = {}, options?: CallOptions): Promise<Schemas["AuditLog"]> {
+  getAuditLog(params: Params.GetAuditLogParams = {}, options?: CallOptions): Promise<Schemas["AuditLog"]> {
     return this.#request("getAuditLog", params, options, api.getAuditLog);
   }
 
   /** Usage by the hour. Needs the billing role, and lags by hours. */
-  getBillingUsage(params: Params.BillingUsageParams, options?: CallOptions): Promise<Schemas["BillingUsage"]> {
+  getBillingUsage(params: Params.GetBillingUsageParams, options?: CallOptions): Promise<Schemas["BillingUsage"]> {
     return this.#run("getBillingUsage", params, options, async (scope, given) => {
       const span = billingSpan(given);
       await scope.ready();
@@ -228,11 +221,20 @@ export class RestClient implements AsyncDisposable {
     return this.#calls.transport.events.on(event, listener);
   }
 
-  /** Fails the calls that are pending, lets them remove what they left half done, and closes the connections. */
+  /** Sends the telemetry that is queued, if telemetry is on. It takes five seconds at most, and never fails. */
+  async flushTelemetry(): Promise<void> {
+    await this.#calls.transport.reporter?.flush();
+  }
+
+  /**
+   * Fails the calls that are pending, lets them remove what they left half done, and closes the connections. Those of
+   * `service.rest` are the service's, and stay open.
+   */
   close(): Promise<void> {
     return this.#calls.close();
   }
 
+  /** The same as `close()`, for `await using`. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }

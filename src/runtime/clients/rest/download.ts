@@ -6,9 +6,9 @@ import {
   getExternalWeightsUrls,
 } from "../../../generated/endpoints.js";
 import { sleep } from "../../async/clock.js";
-import { hasStatus, reword } from "../../errors.js";
+import { hasStatus, reword, TinkerError } from "../../errors.js";
 import { unpack } from "../../transfer/archive.js";
-import { FileNames, refused } from "../../transfer/names.js";
+import { FileNames, quoted, refused } from "../../transfer/names.js";
 import { writeDirectory } from "../../transfer/target.js";
 import type { Scope } from "./calls.js";
 import { withExport } from "./export.js";
@@ -99,6 +99,13 @@ async function saveArchive({ scope, directory, scratch, onProgress }: Job, parts
   return unpack(archive, directory, scope.options.signal);
 }
 
+/** TuFT's way. Following the link would let a server choose which files of this machine are read. */
+const onServersDisk = (url: string): TinkerError =>
+  new TinkerError(
+    `The server gave ${quoted(url)}, a link to its own disk and not an HTTP URL. Copy the checkpoint from there.`,
+    { code: "invalid_response", category: "server" },
+  );
+
 async function archiveGrant({ transport, options }: Scope, parts: TinkerPathParts): Promise<Grant> {
   const { kind, ...bare } = parts;
   for (let attempt = 1; ; attempt++) {
@@ -108,6 +115,7 @@ async function archiveGrant({ transport, options }: Scope, parts: TinkerPathPart
         if (kind !== "sampler_weights" || !hasStatus(error, 404, 405)) throw error;
         return getCheckpointArchiveByName(transport, bare, options);
       });
+      if (/^file:/i.test(url)) throw onServersDisk(url);
       return { urls: { [ARCHIVE]: url }, expires };
     } catch (error) {
       // 503 while the archive is being built, and on SkyRL 425 while the checkpoint is being written.

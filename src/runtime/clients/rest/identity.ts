@@ -10,6 +10,7 @@ export interface Identity {
   user_urn: string | null;
   /** The user's organization. */
   org_urn: string | null;
+  /** The user's address. */
   email: string | null;
 }
 

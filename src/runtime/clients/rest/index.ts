@@ -2,13 +2,13 @@ export type { TransferProgress } from "../../transfer/progress.js";
 export { RestClient } from "./client.js";
 export type { Identity } from "./identity.js";
 export type {
-  AuditLogParams,
-  BillingUsageParams,
   CheckpointParams,
   CopyWeightsParams,
   DownloadCheckpointParams,
   DownloadedCheckpoint,
   DownloadSessionTraceParams,
+  GetAuditLogParams,
+  GetBillingUsageParams,
   GetTrainingRunParams,
   ListCheckpointsParams,
   ListSessionsParams,

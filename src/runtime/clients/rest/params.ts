@@ -7,7 +7,9 @@ import { paramsSchema } from "../../params.js";
 import { assertValid } from "../../schema.js";
 import type { TransferProgress } from "../../transfer/progress.js";
 
+/** The query of an endpoint. */
 export type Query<Id extends keyof Spec> = Input<NonNullable<Spec[Id]["parameters"]["query"]>>;
+/** The values in the path of an endpoint. */
 export type InPath<Id extends keyof Spec> = Input<NonNullable<Spec[Id]["parameters"]["path"]>>;
 
 type Listing<Request> = Omit<Request, "limit" | "cursor"> & {
@@ -39,9 +41,9 @@ export type ListSessionsParams = Listing<Query<"listSessions">>;
 /** Filters. Given both an id and a name, either may match. */
 export type SearchSessionsParams = Listing<Input<Schemas["SearchSessionsRequest"]>>;
 /** Which day and kind of events to read. */
-export type AuditLogParams = Query<"getAuditLog">;
+export type GetAuditLogParams = Query<"getAuditLog">;
 /** A span of whole hours, at most 14 days long. A date alone, or a time without a zone, is in UTC. */
-export type BillingUsageParams = { [Bound in keyof Query<"getBillingUsage">]: string | Date };
+export type GetBillingUsageParams = { [Bound in keyof Query<"getBillingUsage">]: string | Date };
 
 const NOT_FOR_COPY = ["source_path", "session_id", "model_seq_id"] as const;
 

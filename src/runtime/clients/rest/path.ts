@@ -5,7 +5,7 @@ import { invalid } from "../../errors.js";
 export type TinkerPathParts = Spec["deleteCheckpoint"]["parameters"]["path"];
 
 const PREFIX = "tinker://";
-const KINDS: readonly TinkerPathParts["kind"][] = ["weights", "sampler_weights", "external_weights"];
+export const KINDS: readonly TinkerPathParts["kind"][] = ["weights", "sampler_weights", "external_weights"];
 
 const kindOf = (text: string | undefined): TinkerPathParts["kind"] | undefined => KINDS.find((kind) => kind === text);
 

@@ -1,5 +1,5 @@
 import { invalid } from "../../errors.js";
-import type { BillingUsageParams, Query } from "./params.js";
+import type { GetBillingUsageParams, Query } from "./params.js";
 
 const HOUR_MS = 3_600_000;
 const MOST_DAYS = 14;
@@ -13,8 +13,8 @@ export function parseTime(text: string): number {
   return Date.parse(`${day}T${time}${zone}`);
 }
 
-export function billingSpan(params: BillingUsageParams): Query<"getBillingUsage"> {
-  const hour = (name: keyof BillingUsageParams): number => {
+export function billingSpan(params: GetBillingUsageParams): Query<"getBillingUsage"> {
+  const hour = (name: keyof GetBillingUsageParams): number => {
     const value = params[name];
     const ms = value instanceof Date ? value.getTime() : parseTime(String(value));
     if (Number.isNaN(ms)) throw invalid(`${name} is not a time. Write it as 2026-11-01 or 2026-11-01T08:00:00Z.`);

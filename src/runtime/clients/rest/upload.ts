@@ -5,9 +5,10 @@ import { finishExternalWeightsUpload, startExternalWeightsUpload } from "../../.
 import { invalid } from "../../errors.js";
 import { lowerCaseHeaders } from "../../http/headers.js";
 import { CONFIG_FILE, readAdapterConfig } from "../../transfer/adapter.js";
-import { diskFault, unlessAbsent } from "../../transfer/disk.js";
+import { diskFault, fileError, unlessAbsent } from "../../transfer/disk.js";
 import { mayHaveExpired, signedUrl } from "../../transfer/exchange.js";
 import { FileNames, quoted, refused } from "../../transfer/names.js";
+import { NeedsParam } from "../../transfer/needs-param.js";
 import { reporter } from "../../transfer/progress.js";
 import { type Destination, putFile } from "../../transfer/put.js";
 import type { Scope } from "./calls.js";
@@ -18,13 +19,12 @@ export async function uploadCheckpoint(scope: Scope, params: UploadCheckpointPar
   const { directory: given, onProgress, lora_config = {}, ...others } = params;
   const directory = resolve(given);
   const config = await readAdapterConfig(directory);
-  const unsaid = (what: string, param: string): Error =>
-    invalid(`${join(directory, CONFIG_FILE)} does not name the ${what}. Pass ${param}.`);
+  const unsaid = `${join(directory, CONFIG_FILE)} does not name the`;
   const { base_model = config.base_model, destination_project_id = transport.config.projectId } = others;
   const stated = Object.fromEntries(Object.entries(lora_config).filter(([, value]) => value !== undefined));
   const { rank, ...parts } = { ...config.lora_config, ...stated };
-  if (!base_model) throw unsaid("base model", "base_model");
-  if (!rank) throw unsaid("rank", "lora_config: { rank }");
+  if (!base_model) throw new NeedsParam("validation", (param) => `${unsaid} base model. Pass ${param.base_model}.`);
+  if (!rank) throw invalid(`${unsaid} rank. Add it there as "r".`);
   const request = {
     ...others,
     base_model,
@@ -79,7 +79,7 @@ async function filesOf(
       .catch(unlessAbsent)
       .catch(diskFault(`read ${file}`));
     if (!found?.isFile())
-      throw invalid(`${directory} has no file ${quoted(name)}, which the server needs. Nothing was uploaded.`);
+      throw fileError(`${directory} has no file ${quoted(name)}, which the server needs. Nothing was uploaded.`);
   }
   return files;
 }

@@ -5,6 +5,7 @@ import { startLocalServer } from "tinkex/local";
 import { expect, test } from "vitest";
 import { apiFor, batch, failure, localService } from "../support/clients.js";
 import { virtualClock } from "../support/clock.js";
+import { sample, train } from "./stored.js";
 import { scratch, snapshot, TINY } from "./support.js";
 
 async function open(directory) {
@@ -50,6 +51,19 @@ test("a run that resumes after a restart ends with the same bits as one that nev
   expect(again).toEqual(straight);
   expect(straight.map(([, , count]) => count)).toEqual([3, 5]);
   expect(straight[1][0]).not.toBe(straight[0][0]);
+});
+
+test("a directory that format version 1 wrote still lists, samples and resumes as it did then", async () => {
+  const directory = scratch();
+  cpSync(join(import.meta.dirname, "../fixtures/serve-v1"), directory, { recursive: true });
+  const recorded = JSON.parse(readFileSync(join(directory, "recorded.json"), "utf8"));
+  const { service, list } = await open(directory);
+  expect(await list()).toMatchObject(recorded.checkpoints);
+  expect(await sample(service, recorded.sampler)).toEqual(recorded.sample);
+  const goOn = async (optimizer) =>
+    train(await service.createTrainingClientFromState({ path: recorded.state, optimizer }), 2);
+  expect(await goOn(true)).toEqual(recorded.logprobsAfterTwoMoreSteps);
+  expect(await goOn(false)).not.toEqual(recorded.logprobsAfterTwoMoreSteps);
 });
 
 test("runs, deletes, overwrites, copies, TTLs and publishing survive restarts", async () => {
@@ -119,19 +133,30 @@ test("damage is named, and nothing in the directory is touched", async () => {
     damage(place);
     const before = snapshot(place);
     const error = await failure(startLocalServer({ directory: place }));
-    expect(error).toMatchObject({ code: "config", message: expect.stringMatching(words) });
+    expect(error).toMatchObject({ code: "file", message: expect.stringMatching(words) });
     expect(snapshot(place)).toEqual(before);
   }
-  expect((await failure(startLocalServer({ directory: join(directory, "index.json") }))).message).toMatch(/cannot use/);
+  expect(await failure(startLocalServer({ directory: join(directory, "index.json") }))).toMatchObject({
+    code: "file",
+    message: expect.stringMatching(/index\.json \(EEXIST.*Choose another place/),
+  });
 });
 
 test("a change that cannot be written fails, and changes nothing", async () => {
-  const { directory, client, training, at, list } = await withCheckpoints("a");
-  const before = [await list(), snapshot(directory)];
+  const { directory, client, training, paths, at, list } = await withCheckpoints("a");
+  const everything = async () => [await list(), (await api.listTrainingRuns(client, {})).cursor, snapshot(directory)];
+  const before = await everything();
   mkdirSync(join(directory, "index.json.tmp"));
-  for (const change of [() => training.saveState({ name: "b" }), () => api.deleteCheckpoint(client, at("a"))])
-    expect(await failure(change)).toMatchObject({ category: "server", message: expect.stringMatching(/cannot write/) });
-  expect([await list(), snapshot(directory)]).toEqual(before);
+  for (const change of [
+    () => training.saveState({ name: "b" }),
+    () => api.deleteCheckpoint(client, at("a")),
+    () => api.copyWeights(client, { source_path: paths[0] }),
+  ])
+    expect(await failure(change)).toMatchObject({
+      category: "server",
+      message: expect.stringMatching(/Could not keep.*EISDIR/),
+    });
+  expect(await everything()).toEqual(before);
 });
 
 test("a directory has one server at a time", async () => {

@@ -218,6 +218,14 @@ describe("replies", () => {
     expect(bytes.decode(using(chatmlTemplate("{{ m.content }}", { end: "" })).stop)).toBe("<|im_start|><|im_end|>");
   });
 
+  test("calls are read where the prompt ends in a marker that begins like theirs", () => {
+    const body =
+      "{{ m.content }}{% for c in m.tool_calls or [] %}<tool_call>{{ c.function | tojson }}</tool_call>{% endfor %}";
+    const renderer = using(chatmlTemplate(body, { opening: "<think></think>" }));
+    const tokens = bytes.encode('<tool_call>{"name": "f", "arguments": {}}</tool_call><|im_end|>');
+    expect(renderer.parse(tokens, { tools: [tool("f", {})] }).message.tool_calls[0].function.name).toBe("f");
+  });
+
   test("calls in an unknown syntax are not passed off as a plain answer", () => {
     const tokens = bytes.encode("f(a=1)<|im_end|>");
     expect(() => using(PLAIN).parse(tokens, { tools: [tool("f", {})] })).toThrow(refusal("tools cannot be used"));

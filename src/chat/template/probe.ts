@@ -72,12 +72,19 @@ export function probe(
 
   const prompt = attempt([], shape, true);
   const call = attempt([CALLING], shape);
-  let common = 0;
-  while (common < prompt.length && prompt[common] === call[common]) common++;
-  const spans = vocabulary.scan(vocabulary.encode({ trusted: call.slice(common) }));
+  const spans = vocabulary.scan(vocabulary.encode({ trusted: after(prompt, call, vocabulary) }));
   const end = spans.findIndex(({ marker }) => markers.includes(marker));
   const read = chooseReader(end < 0 ? spans : spans.slice(0, end), /<think>\s*$/.test(prompt));
   return { shape: shape ?? {}, stop: markers, read };
+}
+
+/** What follows the beginning that a text shares with the prompt. Markers that only begin alike are not shared. */
+function after(prompt: string, text: string, vocabulary: Vocabulary): string {
+  const units = (whole: string): string[] =>
+    vocabulary.split(whole).flatMap((piece, i) => (i % 2 ? piece : [...piece]));
+  const [shared, own] = [units(prompt), units(text)];
+  const parting = own.findIndex((unit, i) => unit !== shared[i]);
+  return parting < 0 ? "" : own.slice(parting).join("");
 }
 
 function chooseReader(call: Span[], opened: boolean): Reader {

@@ -33,8 +33,10 @@ async function start(example: Example, signal: AbortSignal): Promise<void> {
       "--model trains on a real service, which may cost money. Name it in TINKER_BASE_URL, and give --out.";
     throw new TinkerError(message, { code: "config" });
   }
+  // Its checkpoints are kept beside the run, so that the same --out resumes.
+  const kept = { directory: out && join(out, "server") };
   // The URL and the key are both given, so nothing in the environment can make a local run cost money.
-  await using server = model === undefined ? await startLocalServer() : undefined;
+  await using server = model === undefined ? await startLocalServer(kept) : undefined;
   await using service = new ServiceClient(server && { baseUrl: server.baseUrl, apiKey: server.apiKey });
   const base_model = model ?? "tinkex/tiny";
   const directory = out ?? (await mkdtemp(join(tmpdir(), "tinkex-example-")));

@@ -1,7 +1,8 @@
 import { join } from "node:path";
+import { trainSupervised } from "tinkex/train";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { runExample } from "../../examples/setup.js";
-import { metricsOf, scratch } from "../train/support.js";
+import { conversations, metricsOf, scratch } from "../train/support.js";
 
 /** Runs a program in this process, which saves starting another, and returns what it printed. */
 async function run(args, program) {
@@ -46,6 +47,17 @@ test("RL raises the reward", async () => {
 test("distillation brings the student closer to the teacher", async () => {
   const steps = metricsOf(join((await example("distillation")).out, "student"));
   expect(steps.at(-1).kl).toBeLessThan(steps[0].kl / 2);
+});
+
+test("what a local example saves is still there when it is run again with the same --out", async () => {
+  const args = ["--out", scratch()];
+  const found = [];
+  const program = async (common) => {
+    const { statePath } = await trainSupervised({ ...common, data: conversations.slice(0, 1), lora: { rank: 1 } });
+    found.push((await common.service.rest.getCheckpoint({ path: statePath })).tinker_path);
+  };
+  for (const _ of [1, 2]) await run(args, () => runExample(program));
+  expect(found).toEqual([expect.stringContaining("final"), found[0]]);
 });
 
 test("--model needs an explicit URL", async () => {

@@ -8,7 +8,9 @@ import type { Call, Codec, Message, ReplyPart, Result } from "./types.js";
 
 /** One call of the model: exactly what it read, and exactly what it wrote. */
 export interface Turn {
+  /** The ids that were sent. */
   prompt: ModelInput;
+  /** As the server gave it, stop token included. */
   sequence: Schemas["SampledSequence"];
 }
 

@@ -3,7 +3,7 @@ import { assertValid } from "../runtime/schema.js";
 import { COUNT, FLAG, fields, POSITIVE } from "./check.js";
 
 /** How rows are dealt into batches. */
-export interface BatchOrder {
+export interface BatchOrderParams {
   /** The number of rows. */
   length: number;
   /** The rows in a batch. An epoch's last batch has those that are left. */
@@ -24,7 +24,7 @@ export const seededBytes = (key: readonly unknown[], outputLength: number): Buff
  * Returns the function that gives the row indices of a step, counted from 1. Each epoch has every row once, in an order
  * of its own. The answer depends on the step alone, so a resumed run needs no other state.
  */
-export function batchOrder(params: BatchOrder): (step: number) => number[] {
+export function batchOrder(params: BatchOrderParams): (step: number) => number[] {
   assertValid(ORDER, params, "");
   const { length, batchSize, seed = 0, shuffle = true } = params;
   const perEpoch = Math.ceil(length / batchSize);

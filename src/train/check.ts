@@ -1,5 +1,5 @@
 import { invalid } from "../runtime/errors.js";
-import { assertValid } from "../runtime/schema.js";
+import type { assertValid } from "../runtime/schema.js";
 
 export type Schema = Parameters<typeof assertValid>[0];
 
@@ -19,20 +19,6 @@ export const fields = (properties: Record<string, Schema>, required: string[] = 
 
 export function assertFunction(value: unknown, name: string): void {
   if (value !== undefined && typeof value !== "function") throw invalid(`${name} has to be a function.`);
-}
-
-/** The last argument of whatever can be aborted. */
-export interface AbortOptions {
-  /** Makes the call reject with the signal's reason. A loop first finishes the steps that it has sent, and saves. */
-  signal?: AbortSignal | undefined;
-}
-
-export function signalOf(options: AbortOptions): AbortSignal | undefined {
-  assertValid(fields({ signal: {} }), options, "options");
-  const { signal } = options;
-  if (signal !== undefined && !(signal instanceof AbortSignal)) throw invalid("signal has to be an AbortSignal.");
-  signal?.throwIfAborted();
-  return signal;
 }
 
 export const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);

@@ -1,10 +1,18 @@
-export { type BatchOrder, batchOrder } from "./batches.js";
-export * from "./data/index.js";
+export { type BatchOrderParams, batchOrder } from "./batches.js";
+export { loadDataset } from "./data/load.js";
+export type {
+  ConversationRow,
+  Dataset,
+  DatasetRow,
+  DatasetSource,
+  LoadDatasetOptions,
+  PreferenceRow,
+} from "./data/types.js";
 export type { Episode, Turn } from "./datums/episode.js";
 export { type LengthLimit, limitLength } from "./datums/length.js";
 export {
   groupAdvantages,
-  type PolicyDatum,
+  type PolicyGradientDatum,
   type PolicyGradientOptions,
   policyGradientDatums,
 } from "./datums/policy.js";

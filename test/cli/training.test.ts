@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { drawChart } from "../../src/cli/training/chart.js";
 import { paceOf } from "../../src/cli/training/defaults.js";
@@ -34,10 +34,10 @@ describe("data check", () => {
       tokens: 23 + 22,
       trained_tokens: 4 + 3,
     });
-    const limit = ["--max-tokens", "24", "--overlong"];
+    const limit = ["--max-length", "24", "--overlong"];
     expect(await checkJson(file, ...limit, "skip")).toMatchObject({ rows: 1, tokens: 21, overlong_rows: 1 });
     expect(await checkJson(file, ...limit, "truncate")).toMatchObject({ rows: 2, tokens: 45, overlong_rows: 1 });
-    expect((await check(file, [...limit, "error"])).stderr).toMatch(/jsonl:2: .* --max-tokens is 24.* --overlong skip/);
+    expect((await check(file, [...limit, "error"])).stderr).toMatch(/jsonl:2: .* limit is 24.* --overlong to "skip"/);
   });
 
   test("marks trained tokens with or without colour, and no text can forge a mark or reach the terminal", async () => {
@@ -108,7 +108,7 @@ describe("train", () => {
     });
     controller.abort();
     expect((await done).status).toBe(130);
-    const step = Number(/Step (\d+) is saved as tinker:/.exec(output.stderr)[1]);
+    const step = Number(/Step (\d+) is saved for a week as tinker:/.exec(output.stderr)[1]);
     expect(readFileSync(join(broken, "loss.svg"), "utf8")).toContain(`data.jsonl, ${step} step`);
 
     const csv = save("data.csv", "Prompt;Completion\r\n1;a\r\n2;b\r\n3;c");
@@ -170,6 +170,41 @@ describe("train", () => {
       stderr: expect.stringContaining(message),
     });
     expect(existsSync(out)).toBe(false);
+  });
+
+  test.each([
+    ["loss.svg", "loss.svg is in the way"],
+    ["server/app.js", "server is in the way"],
+    ["run.json", "is not the record of a run"],
+    ["", "has to be a directory"],
+  ])("an --out with somebody else's %j is refused and left as it is", async (name, message) => {
+    const root = folder();
+    const file = join(root, "out", name);
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, "mine");
+    const before = readdirSync(root, { recursive: true });
+    expect((await tinkex(sft(jsonl(turn("Q", "A")), join(root, "out")))).stderr).toContain(message);
+    expect([readdirSync(root, { recursive: true }), readFileSync(file, "utf8")]).toEqual([before, "mine"]);
+  });
+
+  test("a start that is refused names the flag, and its remedy works in the same --out", async () => {
+    const run = (...flags) => tinkex(sft(data, out, "--steps", "1", ...flags));
+    const [data, out] = [jsonl(turn("Q", "A")), folder()];
+    expect((await run("--warmup-steps", "2")).stderr).toContain("error: --warmup-steps is 2");
+    expect((await run("--token-budget", "5")).stderr).toContain("error: --token-budget is 5");
+    expect((await run()).status).toBe(0);
+  });
+
+  test("a run directory of version 1 resumes to the losses of an unbroken run", async () => {
+    const [copy, whole] = [folder(), folder()];
+    cpSync(join(import.meta.dirname, "../fixtures/run-v1"), copy, { recursive: true });
+    const flags = ["--data", join(copy, "data.jsonl"), "--local", "--rank", "1", "--steps", "8", "--batch-size", "2"];
+    const run = (out) => tinkex(["train", "sft", ...flags, "--holdout", "1", "--out", out]);
+    expect(await run(copy)).toMatchObject({ status: 0, stderr: expect.stringMatching(/Resuming after step [1-7]\./) });
+    await run(whole);
+    const expected = metricsOf(whole).map(({ loss, ...line }) => ({ ...line, loss: expect.closeTo(loss, 4) }));
+    expect(metricsOf(copy)).toEqual(expected);
+    expect(expected.at(-1)).toMatchObject({ type: "eval", step: 8 });
   });
 
   test("points pairs to the other command", async () => {

@@ -53,6 +53,19 @@ test("other settings are refused with each difference, and nothing is changed", 
   expect(readdirSync(params.directory)).toEqual(["metrics.jsonl", "run.json"]);
 });
 
+test("a run that has neither a checkpoint nor metrics gives way to one with other settings", async () => {
+  const directory = scratch();
+  const open = async (rate, use) => {
+    await using run = await openRunDirectory({ directory, settings: { rate } });
+    await use?.(run);
+    return run.state;
+  };
+  await open(1, (run) => run.update({ a: 1 }));
+  expect(await open(1)).toEqual({ a: 1 });
+  expect(await open(2, (run) => run.log({ step: 1 }))).toEqual({});
+  expect((await failure(open(3))).message).toContain("rate was 2");
+});
+
 test.each([
   ["run.json", '{"version":2}', "Upgrade tinkex"],
   ["run.json", '{"vers', "is not the record of a run"],
@@ -63,7 +76,7 @@ test.each([
   writeFileSync(join(directory, name), text);
   expect((await failure(openRunDirectory({ directory, settings }))).message).toContain(message);
   expect(readFileSync(join(directory, name), "utf8")).toBe(text);
-  expect((await failure(openRunDirectory({ directory: join(directory, name), settings }))).code).toBe("config");
+  expect((await failure(openRunDirectory({ directory: join(directory, name), settings }))).code).toBe("file");
 });
 
 test("a directory has one holder, and one that has lost it writes no more", async () => {

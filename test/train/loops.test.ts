@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { appendFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { TrainingClient } from "tinkex";
 import { trainDpo, trainSupervised } from "tinkex/train";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { deferred, failure } from "../support/clients.js";
@@ -45,7 +46,7 @@ test.each([
   const reached = deferred();
   const last = setup.count("optimStep") + 4;
   setup.fault = ({ operation, count }) => {
-    if (operation !== "optimStep" || count !== last) return;
+    if (operation !== "optimStep" || count < last) return;
     reached.resolve();
     return { status: 429, headers: { "retry-after": "20" } };
   };
@@ -59,6 +60,7 @@ test.each([
   expect((await failure(loop({ ...params, service }))).message).toContain(`in use by process ${child.pid}`);
   child.kill("SIGKILL");
   await once(child, "exit");
+  setup.fault = undefined;
   expect(recordOf(params.directory).checkpoint.step).toBe(2);
   appendFileSync(join(params.directory, "metrics.jsonl"), '{"type":"st');
 
@@ -146,11 +148,45 @@ test.each([
   expect(tokensSpent).toBeLessThanOrEqual(tokenBudget);
 });
 
-test("a run that diverges stops, and its last sound checkpoint stays", async () => {
+test("a step that the server fails is not saved over the checkpoint before it", async () => {
   const { params } = await trainingSetup();
   const wild = { ...params, data: conversations, learning_rate: 1e38, checkpointEvery: 1 };
   expect((await failure(trainSupervised(wild))).message).toContain("recorded up to step 1");
   expect(metricsOf(params.directory)).toHaveLength(1);
+});
+
+test("a loss that is not finite stops the run, with no advice to resume it", async () => {
+  const { params } = await trainingSetup();
+  const pass = vi.spyOn(TrainingClient.prototype, "forwardBackward").mockImplementation(async ({ data }) => ({
+    loss_fn_outputs: data.map((datum) => ({ logprobs: { data: datum.loss_fn_inputs.weights.map(() => Number.NaN) } })),
+  }));
+  onTestFinished(() => pass.mockRestore());
+  const { message } = await failure(trainSupervised({ ...params, data: conversations, checkpointEvery: 1 }));
+  expect(message).toMatch(/step 1 is NaN.* another directory, with a lower learning rate\.$/);
+  expect(recordOf(params.directory).checkpoint).toBeUndefined();
+});
+
+test.each(["saveState", "saveWeightsForSampler"])("no step is lost when the final %s fails", async (name) => {
+  const setup = await trainingSetup();
+  const params = { ...setup.params, data: conversations };
+  let refused = 0;
+  const operations = { saveState: "saveWeights", saveWeightsForSampler: "saveWeightsForSampler" };
+  setup.fault = ({ operation }) => operation === operations[name] && !refused++ && { status: 400, applied: true };
+  expect((await failure(trainSupervised(params))).message).toContain("recorded up to step 3");
+  expect(await trainSupervised(params)).toMatchObject({ status: "finished", step: 3 });
+  expect(setup.count("optimStep")).toBe(3);
+});
+
+test("DPO leaves its reference the room that it needs to score a row", async () => {
+  const { params } = await trainingSetup();
+  const data = [{ prompt: "a", chosen: "b".repeat(4075), rejected: "c" }];
+  expect((await failure(trainDpo({ ...params, data }))).message).toContain("4095 tokens, and the limit is 4094");
+});
+
+test("a signal in place of the options is refused, not ignored", async () => {
+  const { params } = await trainingSetup();
+  const refused = await failure(trainSupervised({ ...params, data: conversations }, new AbortController().signal));
+  expect(refused.message).toContain("{ signal }");
 });
 
 test("a checkpoint that has gone is explained", async () => {
@@ -166,10 +202,11 @@ test("a checkpoint that has gone is explained", async () => {
 });
 
 test.each([
-  [{ data: [...conversations, { prompt: "a", completion: "b".repeat(5000) }] }, /^row 6: .* maxLength is 4096/],
+  [{ data: [...conversations, { prompt: "a", completion: "b".repeat(5000) }] }, /^row 6: .* limit is 4096/],
+  [{ data: [{ prompt: "a", completion: "b".repeat(5000) }], maxLength: 9000 }, /limit is 4096/],
   [{ evalData: conversations, data: conversations.slice(0, 1), maxLength: 24 }, /^row 5: .*25 tokens/],
   [{ data: preferences }, /^row 1: .*for DPO/],
-  [{ maxLength: 2, overlong: "skip" }, /all are over maxLength/],
+  [{ maxLength: 2, overlong: "skip" }, /all are over the length limit/],
   [{ learningRate: 1 }, /did you mean learning_rate/],
   [{ adam: { beta1: 2 } }, /adam.beta1 is 2/],
   [{ epochs: 1, steps: 1 }, /not both/],

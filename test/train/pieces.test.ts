@@ -121,7 +121,7 @@ test("a reference's logprobs line up with targets and with sampled tokens", asyn
 test("an overlong example is refused, left out or cut, and always reported", () => {
   const datums = [example([1, 2, 3, 4], [0, 1, 1, 1]), example([1, 2, 3, 4], [0, 0, 0, 1])].map(supervisedDatum);
   expect(limitLength(datums, { maxLength: 3 })).toEqual({ datums, overlong: false });
-  expect(thrown(() => limitLength(datums, { maxLength: 2 })).message).toContain("3 tokens, and maxLength is 2");
+  expect(thrown(() => limitLength(datums, { maxLength: 2 })).message).toContain("3 tokens, and the limit is 2");
   expect(limitLength(datums, { maxLength: 2, overlong: "skip" })).toEqual({ datums: [], overlong: true });
   expect(limitLength(datums, { maxLength: 2, overlong: "truncate" })).toEqual({
     datums: [supervisedDatum(example([1, 2, 3], [0, 1, 1]))],

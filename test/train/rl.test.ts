@@ -1,8 +1,8 @@
 import { ModelInput, SamplingClient } from "tinkex";
 import { trainRl } from "tinkex/train";
 import { expect, test } from "vitest";
-import { failure } from "../support/clients.js";
-import { abortingAt, metricsOf, metricsText, recordOf, scratch, trainingSetup } from "./support.js";
+import { failure, prompt } from "../support/clients.js";
+import { abortingAt, metricsOf, metricsText, recordOf, scratch, trainingSetup, turn } from "./support.js";
 
 /** Two turns, of which the second extends the first. */
 async function rollout(problem, { sampler, seed }) {
@@ -72,7 +72,7 @@ test("a failed rollout, reward or episode costs that episode alone, and equal re
   expect(setup.count("optimStep")).toBe(0);
 });
 
-test("a run in which everything fails saves and stops with the cause, but one bad problem does not stop it", async () => {
+test("a run in which everything fails saves and stops with the cause", async () => {
   const { params } = await trainingSetup();
   const cause = new Error("No sandbox");
   const failing = (when) => (problem, context) =>
@@ -81,11 +81,45 @@ test("a run in which everything fails saves and stops with the cause, but one ba
   const error = await failure(trainRl({ ...run, rollout: failing((_, { step }) => step > 1) }));
   expect(error).toMatchObject({ cause, message: expect.stringMatching(/step 2 failed.*No sandbox/) });
   expect(recordOf(params.directory).checkpoint.step).toBe(1);
+});
 
-  const small = { ...params, ...task, batchSize: 1 };
-  expect((await failure(trainRl({ ...small, directory: scratch(), rollout: failing(() => true) }))).cause).toBe(cause);
-  const poisoned = await trainRl({ ...small, directory: scratch(), rollout: failing((problem) => problem === 1) });
-  expect(poisoned.status).toBe("finished");
+test("a small batch that fails has other problems stand in, so that no step passes without episodes", async () => {
+  const { params } = await trainingSetup();
+  const small = { ...params, ...task, problems: [1, 2, 3, 4], batchSize: 1, shuffle: false, steps: 3 };
+  const tried = [];
+  const down = (problem, context) => {
+    if (context.step === 1) return rollout(problem, context);
+    tried.push(problem);
+    throw new Error("No sandbox");
+  };
+  for (const _ of [1, 2]) {
+    const { message } = await failure(trainRl({ ...small, rollout: down }));
+    expect(message).toMatch(/step 2 failed.*No sandbox\. .*recorded up to step 1/);
+  }
+  expect(new Set(tried).size).toBe(3);
+
+  await trainRl({ ...small, rollout: (problem, context) => (problem === 2 ? {} : rollout(problem, context)) });
+  const counts = metricsOf(params.directory).map((line) => [line.episodes, line.failed_episodes, line.tokens]);
+  expect(counts.join(" ")).toBe("2,0,10 2,2,10 2,0,10");
+});
+
+test("an overlong episode is lost alone, and a sample with a signal of its own still ends with the run", async () => {
+  const setup = await trainingSetup();
+  const long = async (problem, context) =>
+    problem === 1 ? rollout(problem, context) : { turns: [turn([1], [1, 2, 3, 4, 5, 6])] };
+  await trainRl({ ...setup.params, ...task, steps: 1, maxLength: 5, rollout: long });
+  expect(metricsOf(setup.params.directory)).toMatchObject([{ episodes: 2, failed_episodes: 2, tokens: 10 }]);
+  expect(setup.of("episode_failed")[0].error.message).toContain("6 tokens, and the limit is 5");
+
+  const [run, samples] = [new AbortController(), []];
+  setup.fault = ({ operation }) => void (operation === "sampleAsync" && run.abort(new Error("enough")));
+  const own = (_, { sampler }) => {
+    samples.push(sampler.sample(prompt(), { signal: new AbortController().signal }));
+    return samples.at(-1);
+  };
+  const params = { ...setup.params, ...task, directory: scratch(), rollout: own };
+  await expect(trainRl(params, { signal: run.signal })).rejects.toThrow("enough");
+  await expect(samples[0]).rejects.toThrow("enough");
 });
 
 test("an abort does not wait for rollouts, and the run resumes exactly, with its reference", async () => {

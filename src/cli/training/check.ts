@@ -1,7 +1,7 @@
 import { formatForModel } from "../../chat/index.js";
 import { CONTEXT_LENGTH } from "../../local/model/limits.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
-import type { Row } from "../../train/index.js";
+import type { DatasetRow } from "../../train/index.js";
 import { renderRow, scan } from "../../train/loops/rows.js";
 import type { Context } from "../context.js";
 import { Failure, UsageError } from "../errors.js";
@@ -15,26 +15,26 @@ const number = (value: number): string => value.toLocaleString("en-US");
 
 /** Renders every row with the code that the training loops use, so the counts are those of one epoch. */
 export async function check(context: Context, file: string, options: CheckOptions): Promise<void> {
-  const { model, trainOn, maxTokens: maxLength, overlong, chatFormat = formatForModel(model) } = options;
+  const { model, trainOn, maxLength, overlong, chatFormat = formatForModel(model) } = options;
   const { tokenizer, renderer } = await openRenderer(context, options);
   await using dataset = await loadRows(context, file, options, { renderer });
   let shown = options.example && options.example - 1;
   if (shown && shown >= dataset.length) {
     throw new UsageError(`--example is ${options.example}, and ${file} has ${counted(dataset.length, "row")}.`);
   }
-  const render = (row: Row) => renderRow(row, { renderer, trainOn, maxLength, overlong });
+  const render = (row: DatasetRow) => renderRow(row, { renderer, trainOn, maxLength, overlong });
   const size = await scan(dataset, render, context.io.signal, (index) => {
     shown ??= index;
     context.progress.update(`Counting tokens in ${file}`, index + 1, dataset.length);
   }).catch(inFlagNames);
-  if (size.rows === 0 || shown === undefined) throw new Failure(`Every row of ${file} is over --max-tokens.`);
+  if (size.rows === 0 || shown === undefined) throw new Failure(`Every row of ${file} is over --max-length.`);
   if (model === TINY_MODEL && Math.min(size.longest, maxLength ?? Infinity) > CONTEXT_LENGTH) {
     context.note(
       `warning: ${model} reads ${number(CONTEXT_LENGTH)} tokens at most. To train it, add --overlong skip or truncate.`,
     );
   }
 
-  const [row] = (await dataset.read([shown])) as [Row];
+  const [row] = (await dataset.read([shown])) as [DatasetRow];
   const labels = kindOf(row) === "dpo" ? ["chosen", "rejected"] : ["conversation"];
   const sequences = render(row).sides.flatMap((datums, i) =>
     datums.map((datum) => ({ side: labels[i], stretches: stretchesOf(datum, tokenizer) })),
@@ -66,7 +66,7 @@ export async function check(context: Context, file: string, options: CheckOption
   });
   context.result(report, summary);
   if (context.options.format === "json") return;
-  if (sequences.length === 0) context.print(`\n${location} is left out, because it is over --max-tokens.`);
+  if (sequences.length === 0) context.print(`\n${location} is left out, because it is over --max-length.`);
   for (const [i, { side, stretches }] of sequences.entries()) {
     const part = report.kind === "dpo" ? `, ${side}` : sequences.length > 1 ? `, ${i + 1} of ${sequences.length}` : "";
     context.print(`\n${location}${part}, with trained tokens in ⟦ ⟧:\n`);

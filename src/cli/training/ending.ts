@@ -1,13 +1,10 @@
-import { join } from "node:path";
-import type { Row, TrainingResult } from "../../train/index.js";
+import type { DatasetRow, TrainingResult } from "../../train/index.js";
 import type { Context } from "../context.js";
 import { fields } from "../output/table.js";
 import type { Point } from "./chart.js";
 import { type Monitor, showLoss } from "./monitor.js";
 import type { TrainOptions } from "./options.js";
-
-/** Where `--local` keeps its server's checkpoints. */
-export const serverDirectory = (out: string): string => join(out, "server");
+import { serverDirectory } from "./out.js";
 
 /** Words for a POSIX shell, each of which stays one word whatever it holds. */
 const command = (...words: (string | false | undefined)[]): string =>
@@ -16,7 +13,7 @@ const command = (...words: (string | false | undefined)[]): string =>
     .join(" ");
 
 /** The end of a `sample` command that asks the row's question, if that fits on a line. */
-function question({ messages }: Row): string[] {
+function question({ messages }: DatasetRow): string[] {
   const [system, user] = messages[0]?.role === "system" ? messages : [undefined, ...messages];
   const fits = (text: unknown): text is string =>
     typeof text === "string" && /^[^-\p{C}\p{Zl}\p{Zp}][^\p{C}\p{Zl}\p{Zp}]{0,79}$/u.test(text);
@@ -35,7 +32,7 @@ export function report(
   { local, out, chatFormat }: TrainOptions,
   result: TrainingResult,
   { chart, training, heldOut }: ReturnType<Monitor["draw"]>,
-  example: Row,
+  example: DatasetRow,
 ): void {
   const { status, step, steps, tokensSpent, statePath, samplerPath } = result;
   const { baseUrl } = context.options;

@@ -12,7 +12,7 @@ function withRowOptions(command: Command, trainOn: boolean): Command {
   command
     .optionsGroup("Rows:")
     .option("--chat-format <name>", "in place of the model's usual one", nonEmpty)
-    .option("--max-tokens <count>", "the longest example", integer(1))
+    .option("--max-length <tokens>", "the longest example", integer(1))
     .addOption(choice("--overlong <policy>", "what becomes of a longer one", overlong).default("error"))
     .option("--skip-bad-rows", "leave out and count bad rows, in place of stopping at the first");
   if (!trainOn) return command;
@@ -27,7 +27,7 @@ function withTrainOptions(command: Command, epochs: string): Command {
     .option("-m, --model <name>", "the base model (with --local: tinkex/tiny)", nonEmpty)
     .requiredOption("-o, --out <directory>", "where the run is recorded; a run that is there is resumed", nonEmpty)
     .option("--local", "train on the built-in server, which is free and needs no key")
-    .option("--save-every <steps>", "between checkpoints (default: 20)", integer(1))
+    .option("--checkpoint-every <steps>", "between checkpoints (default: 20)", integer(1))
     .option("--token-budget <count>", "stop before more tokens than this are used", integer(1))
     .optionsGroup("Training:")
     .option("--epochs <count>", `passes over the data (default: 1; tinkex/tiny: ${epochs})`, integer(1))

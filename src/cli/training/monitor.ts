@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { basename } from "node:path";
 import { messageOf } from "../../runtime/errors.js";
 import type { TrainingEvent } from "../../train/index.js";
 import type { Context } from "../context.js";
@@ -7,6 +7,7 @@ import { writeOutput } from "../files.js";
 import { counted } from "../output/units.js";
 import { drawChart, type Point } from "./chart.js";
 import type { Kind, TrainOptions } from "./options.js";
+import { chartFile, metricsFile } from "./out.js";
 
 const REDRAW_CHART_MS = 10_000;
 
@@ -17,7 +18,7 @@ const WORDS = {
 
 export const showLoss = (loss: number): string => (loss < 0.001 && loss > 0 ? loss.toExponential(1) : loss.toFixed(3));
 
-export function duration(ms: number): string {
+function duration(ms: number): string {
   const seconds = Math.ceil(ms / 1000);
   const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];
   if (hours > 0) return `${hours} h ${minutes} min`;
@@ -75,12 +76,12 @@ export class Monitor {
   draw(): { chart?: string; training: Point[]; heldOut: Point[] } {
     const { out, model, data } = this.options;
     this.#drawnAt = performance.now();
-    const losses = readLosses(join(out, "metrics.jsonl"));
+    const losses = readLosses(metricsFile(out));
     const steps = losses.training.at(-1)?.[0];
     if (steps === undefined) return losses;
     const { title, measure } = WORDS[this.kind];
     const subtitle = `${basename(data)}, ${counted(steps, "step")}, ${this.pace}`;
-    const chart = join(out, "loss.svg");
+    const chart = chartFile(out);
     try {
       writeOutput(chart, drawChart({ title: `${title} of ${model}`, subtitle, measure, ...losses }));
       return { chart, ...losses };

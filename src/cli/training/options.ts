@@ -6,7 +6,7 @@ export type Kind = "sft" | "dpo";
 export interface RowOptions {
   model: string;
   chatFormat?: ChatFormat;
-  maxTokens?: number;
+  maxLength?: number;
   overlong: "error" | "skip" | "truncate";
   skipBadRows?: boolean;
   trainOn?: "all" | "last";
@@ -21,7 +21,7 @@ export interface TrainOptions extends Omit<RowOptions, "model"> {
   data: string;
   out: string;
   local?: boolean;
-  saveEvery?: number;
+  checkpointEvery?: number;
   tokenBudget?: number;
   epochs?: number;
   steps?: number;
@@ -38,14 +38,11 @@ export interface TrainOptions extends Omit<RowOptions, "model"> {
   beta?: number;
 }
 
-const FLAGS: Record<string, string> = {
+/** The settings whose flag is not their own name in kebab case. */
+const NAMES: Record<string, string> = {
+  kind: "the kind of training",
   base_model: "--model",
-  learning_rate: "--learning-rate",
-  batchSize: "--batch-size",
-  warmupSteps: "--warmup-steps",
-  maxLength: "--max-tokens",
-  tokenBudget: "--token-budget",
-  trainOn: "--train-on",
+  format: "--chat-format",
   "lora.rank": "--rank",
   "lora.seed": "the adapter's seed",
   "data.rows": "the number of rows",
@@ -54,13 +51,16 @@ const FLAGS: Record<string, string> = {
   "evalData.fingerprint": "the hash of the held-out rows",
 };
 
+const flagOf = (name: string): string => NAMES[name] ?? `--${name.replace(/_|(?=[A-Z])/g, "-").toLowerCase()}`;
+
+/**
+ * Where the library's messages name a setting: as their subject, in the differences that bar a resume, and in the remedy
+ * for a long row. The rest may be a path or a server's words, and is left alone.
+ */
+const SETTING = /^[a-z]+[A-Z]\w+(?= is \d)|(?<=because |; )[\w.]+(?= was ("|\d|not set))|(?<=, or set )overlong/g;
+
 /** Throws the error again, with the library's names for settings replaced by what the user typed. */
 export function inFlagNames(error: unknown): never {
-  if (!(error instanceof TinkerError)) throw error;
-  const message = error.message
-    .replace(/(?<=^| )[a-z][\w.]*\w(?=[ ,]|\.( |$))/g, (word) => (Object.hasOwn(FLAGS, word) && FLAGS[word]) || word)
-    .replace(/(?<=because |; )(epochs|steps|seed|schedule|beta|overlong|from)(?= was )/g, "--$1")
-    .replace(/(?<=because |; )format(?= was )/, "--chat-format")
-    .replace('set overlong to "skip" or "truncate"', "add --overlong skip or --overlong truncate");
-  throw reword(error, message);
+  const isOwn = error instanceof TinkerError && (error.code === "validation" || error.code === "config");
+  throw isOwn ? reword(error, error.message.replace(SETTING, flagOf)) : error;
 }

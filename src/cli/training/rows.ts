@@ -3,7 +3,7 @@ import { createRenderer, formatForModel, type Renderer } from "../../chat/index.
 import { loadTokenizer, type Tokenizer, type TokenizerProgress } from "../../index.js";
 import { invalid, reword, TinkerError } from "../../runtime/errors.js";
 import { tokenizerFor } from "../../runtime/tokenizer/index.js";
-import { batchOrder, type Dataset, loadDataset, type Row } from "../../train/index.js";
+import { batchOrder, type Dataset, type DatasetRow, loadDataset } from "../../train/index.js";
 import { renderRow } from "../../train/loops/rows.js";
 import { showTransfer } from "../clients.js";
 import type { Context } from "../context.js";
@@ -15,11 +15,11 @@ import type { Kind, RowOptions } from "./options.js";
 const SKIPS_SHOWN = 10;
 
 const WRONG_KIND = {
-  sft: "This row has chosen and rejected replies, which are for tinkex train dpo, and cannot be mixed with others.",
-  dpo: "This row has no chosen and rejected replies, so it is for tinkex train sft, and cannot be mixed with pairs.",
+  sft: "This row has chosen and rejected replies, so it is for tinkex train dpo.",
+  dpo: "This row has no chosen and rejected replies, so it is for tinkex train sft.",
 };
 
-export const kindOf = (row: Row): Kind => ("chosen" in row ? "dpo" : "sft");
+export const kindOf = (row: DatasetRow): Kind => ("chosen" in row ? "dpo" : "sft");
 
 export async function openRenderer(
   context: Context,
@@ -51,7 +51,7 @@ export async function loadRows(
     skipBadRows,
     check(row) {
       kind ??= kindOf(row);
-      if (kindOf(row) !== kind) throw invalid(WRONG_KIND[kind]);
+      if (kindOf(row) !== kind) throw invalid(WRONG_KIND[kind] + (rows > 0 ? " Those above it are not." : ""));
       if (skipBadRows && renderer) renderRow(row, { renderer, trainOn });
       if (++rows % 100 === 0) context.progress.update(`Reading ${file}: ${counted(rows, "row")}`);
     },

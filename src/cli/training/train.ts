@@ -2,19 +2,21 @@ import { FORMATS } from "../../chat/formats/index.js";
 import { ServiceClient } from "../../index.js";
 import { suggest } from "../../runtime/schema.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
-import { type Dataset, type Row, type TrainingResult, trainDpo, trainSupervised } from "../../train/index.js";
+import { type Dataset, type DatasetRow, type TrainingResult, trainDpo, trainSupervised } from "../../train/index.js";
 import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
 import { paceOf } from "./defaults.js";
-import { report, serverDirectory } from "./ending.js";
+import { report } from "./ending.js";
 import { Monitor } from "./monitor.js";
 import { inFlagNames, type Kind, type TrainOptions } from "./options.js";
+import { checkOut, serverDirectory } from "./out.js";
 import { holdOut, loadRows, openRenderer } from "./rows.js";
 
 type Options = TrainOptions & { model: string };
 
 export async function train(context: Context, kind: Kind, given: TrainOptions): Promise<void> {
   const options = checked(context, given);
+  await checkOut(options);
   // Rows come first: a bad file costs no session and leaves no directory.
   const renderer = options.skipBadRows ? (await openRenderer(context, options)).renderer : undefined;
   const load = (file: string): Promise<Dataset> => loadRows(context, file, options, { kind, renderer });
@@ -45,14 +47,15 @@ export async function train(context: Context, kind: Kind, given: TrainOptions): 
     const { began, saved } = monitor;
     const chart = began && monitor.draw().chart;
     if (chart) context.note(`The chart so far is ${chart}`);
-    if (saved) context.note(`Step ${saved.step} is saved as ${saved.path}`);
-    if (saved || began?.step) context.note("Run the same command again to go on.");
+    if (saved) context.note(`Step ${saved.step} is saved for a week as ${saved.path}`);
+    // Any other failure gives its own remedy.
+    if (signal.aborted && (saved || began?.step)) context.note("Run the same command again to go on.");
     return inFlagNames(error);
   } finally {
     signal.removeEventListener("abort", warn);
   }
   if (!monitor.began) context.note(`The run in ${options.out} had already ended, so nothing was trained.`);
-  const [example] = (await data.read([0])) as [Row];
+  const [example] = (await data.read([0])) as [DatasetRow];
   report(context, options, result, monitor.draw(), example);
 }
 
@@ -71,15 +74,13 @@ function checked(context: Context, options: TrainOptions): Options {
 }
 
 function paramsOf(options: Options) {
-  const { schedule, warmupSteps, seed, from, overlong, evalEvery, tokenBudget, rank } = options;
+  const { schedule, warmupSteps, seed, from, maxLength, overlong, evalEvery, checkpointEvery, tokenBudget } = options;
   return {
-    ...{ schedule, warmupSteps, seed, from, overlong, evalEvery, tokenBudget },
+    ...{ schedule, warmupSteps, seed, from, maxLength, overlong, evalEvery, checkpointEvery, tokenBudget },
     base_model: options.model,
     directory: options.out,
-    lora: rank === undefined ? undefined : { rank },
+    lora: options.rank === undefined ? undefined : { rank: options.rank },
     chat: options.chatFormat && { format: options.chatFormat },
-    maxLength: options.maxTokens,
-    checkpointEvery: options.saveEvery,
   };
 }
 

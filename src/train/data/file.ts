@@ -24,12 +24,14 @@ export async function* readFile(file: string, signal?: AbortSignal): AsyncGenera
     yield* await pickReader(file, head.join(""), text);
     const after = await handle.stat();
     if (before.isFile() && (after.size !== before.size || after.mtimeMs !== before.mtimeMs)) {
-      throw invalid(`${printable(file)} changed while it was being read. Try again once it is complete.`);
+      const message = `${printable(file)} changed while it was being read. Try again once it is complete.`;
+      throw new TinkerError(message, { code: "file", category: "user" });
     }
   } catch (cause) {
     if (!(cause instanceof Error && "syscall" in cause && "code" in cause)) throw cause;
-    const reason = CAUSES[String(cause.code)] ?? messageOf(cause);
-    throw new TinkerError(printable(`Cannot read ${file}: ${reason}.`), { code: "validation", cause });
+    const reason = CAUSES[String(cause.code)];
+    const message = printable(`Cannot read ${file}: ${reason ?? messageOf(cause)}.`);
+    throw new TinkerError(message, { code: "file", category: reason ? "user" : "unknown", cause });
   } finally {
     await handle?.close();
   }

@@ -2,20 +2,20 @@ import { createHash } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { invalid, messageOf, TinkerError } from "../../runtime/errors.js";
-import { assertValid } from "../../runtime/schema.js";
-import { assertFunction, FLAG, fields, signalOf } from "../check.js";
+import { signalOf } from "../abort.js";
+import { assertFunction, FLAG } from "../check.js";
 import { type Entry, locate, MAX_ROW_LENGTH, printable, TOO_LONG } from "./entry.js";
 import { readFile } from "./file.js";
 import { toRow } from "./rows.js";
 import { Spool } from "./spool.js";
-import type { Dataset, DatasetSource, LoadDatasetOptions, Row } from "./types.js";
+import type { Dataset, DatasetRow, DatasetSource, LoadDatasetOptions } from "./types.js";
 
 /** Rows between two turns of the event loop, without which neither Ctrl-C nor a time-out would be noticed. */
 const ROWS_PER_TURN = 256;
 
 /**
  * Reads and checks every row of a JSON Lines, JSON, CSV or TSV file, or of an iterable. A bad row is a `validation`
- * error that names its file, line and cause.
+ * error that names its file, line and cause, and a file that cannot be read is a `file` error.
  *
  * @example
  * await using dataset = await loadDataset("data.jsonl");
@@ -80,7 +80,7 @@ function access(
     if (Number.isInteger(index) && index >= 0 && index < length) return index;
     throw invalid(`There is no row at index ${index}: the dataset has the indices 0 to ${length - 1}.`);
   };
-  const get = (index: number): Row => {
+  const get = (index: number): DatasetRow => {
     if (closed) throw new TinkerError("The dataset is closed. Load it again.", { code: "closed" });
     return JSON.parse(spool.get(checked(index)));
   };
@@ -104,10 +104,9 @@ function access(
 }
 
 function checkOptions(options: LoadDatasetOptions): void {
-  assertValid(fields({ skipBadRows: FLAG, onSkip: {}, check: {}, signal: {} }), options, "options");
+  signalOf(options, { skipBadRows: FLAG, onSkip: {}, check: {} });
   assertFunction(options.onSkip, "onSkip");
   assertFunction(options.check, "check");
-  signalOf({ signal: options.signal });
 }
 
 function toPath(source: DatasetSource): string | undefined {

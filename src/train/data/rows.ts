@@ -5,7 +5,7 @@ import { brief, Fields, isBlank, itemsOf, plain, toText } from "./fields.js";
 import { type Ignore, isMessage, toMessages } from "./messages.js";
 import { fromTranscript, toPair } from "./pairs.js";
 import { toTools } from "./tools.js";
-import type { Row } from "./types.js";
+import type { DatasetRow } from "./types.js";
 
 const MESSAGES = ["messages", "conversations", "conversation"];
 const QUESTION = ["question", "query"];
@@ -30,13 +30,13 @@ export function hasShape(keys: readonly string[]): boolean {
 }
 
 /** Checks a raw row of any shape, and gives it the one form that everything else deals with. */
-export function toRow(raw: unknown, ignore: Ignore): Row {
+export function toRow(raw: unknown, ignore: Ignore): DatasetRow {
   const fields = new Fields(toRecord(raw));
   const filled = (names: string[]): boolean => names.some((name) => fields.has(name) && !isBlank(fields.take(name)[0]));
   const isPair = filled(CHOSEN) || filled(REJECTED);
   const body = isPair ? readPair(fields, ignore) : { messages: readConversation(fields, ignore) };
   const messages = withSystem([...readHistory(fields, ignore), ...body.messages], toText(...fields.take(...SYSTEM)));
-  const row: Row = { ...body, messages };
+  const row: DatasetRow = { ...body, messages };
   for (const [name, side] of Object.entries(row)) {
     if (name === "messages" && isPair) {
       if (messages.length === 0) throw invalid("The row has chosen and rejected, but no prompt.");
@@ -58,8 +58,8 @@ function toRecord(raw: unknown): Record<string, unknown> {
   const keys = Object.keys(record);
   if (hasShape(keys)) return record;
   if (isMessage(raw)) throw invalid('This is one message. A row holds a whole conversation: { "messages": [ … ] }.');
-  const found = keys.slice(0, 10).map(brief).join(", ") || "no fields";
-  throw invalid(`The row has ${found}. It needs ${SHAPES}.`);
+  const found = keys.slice(0, 10).map((key) => JSON.stringify(brief(key)));
+  throw invalid(`The row has ${found.join(", ") || "no fields"}. It needs ${SHAPES}.`);
 }
 
 function readConversation(fields: Fields, ignore: Ignore): ChatMessage[] {
@@ -74,7 +74,7 @@ function readConversation(fields: Fields, ignore: Ignore): ChatMessage[] {
   return [...prompt, ...toTurns(...fields.take(...(fields.has(usual) ? [usual] : REPLY)), "assistant", ignore)];
 }
 
-function readPair(fields: Fields, ignore: Ignore): Row {
+function readPair(fields: Fields, ignore: Ignore): DatasetRow {
   const messages = toMessages(...fields.take(...MESSAGES), ignore);
   const prompt = messages.length > 0 ? messages : readPrompt(fields, ignore);
   const side = (names: string[]): ChatMessage[] => {

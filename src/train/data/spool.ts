@@ -35,7 +35,7 @@ export class Spool {
       writeFileSync(this.#file, Buffer.concat(this.#recent));
     } catch (cause) {
       const remedy = "Set TMPDIR to a folder with room for a copy of the dataset.";
-      throw new TinkerError(`Cannot write to ${tmpdir()}: ${messageOf(cause)}. ${remedy}`, { code: "config", cause });
+      throw new TinkerError(`Cannot write to ${tmpdir()}: ${messageOf(cause)}. ${remedy}`, { code: "file", cause });
     }
     [this.#recent, this.#writtenBytes] = [[], end];
   }

@@ -6,7 +6,9 @@ import { positions } from "./shift.js";
 
 /** One call of a sampler, as in `{ prompt, sequence: result.sequences[0] }`. */
 export interface Turn {
+  /** Exactly what was sent. */
   prompt: ModelInput;
+  /** As the sampler gave it. Training needs its `logprobs`. */
   sequence: {
     tokens: number[];
     logprobs?: number[] | null | undefined;
@@ -16,6 +18,7 @@ export interface Turn {
 
 /** What a policy read and wrote in one attempt at a problem. It may have fields of your own. */
 export interface Episode {
+  /** In the order that they were sampled. */
   turns: readonly Turn[];
 }
 

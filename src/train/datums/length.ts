@@ -35,7 +35,7 @@ export function limitLength<D extends ListDatum>(
   if (!long) return { datums: [...datums], overlong: false };
   if (overlong === "error") {
     throw invalid(
-      `The example has ${tokenCount([long])} tokens, and maxLength is ${maxLength}. Shorten it, or set overlong to "skip" or "truncate".`,
+      `The example has ${tokenCount([long])} tokens, and the limit is ${maxLength}. Shorten it, or set overlong to "skip" or "truncate".`,
     );
   }
   if (overlong === "skip") return { datums: [], overlong: true };

@@ -6,7 +6,7 @@ import { type Episode, type Thread, threadsOf } from "./episode.js";
 import { type ListDatum, shift, sliceSpans } from "./shift.js";
 
 /** A datum for `importance_sampling`, `ppo`, `cispo` and `dro`. */
-export type PolicyDatum = ListDatum<"logprobs" | "advantages">;
+export type PolicyGradientDatum = ListDatum<"logprobs" | "advantages">;
 
 /** How an episode is to be trained. */
 export interface PolicyGradientOptions {
@@ -28,7 +28,7 @@ const OPTIONS = fields(
  * Datums that train an episode's sampled tokens, exactly as they were sampled. Turns that extend one another share a
  * datum. Every other position has the advantage 0.
  */
-export function policyGradientDatums(episode: Episode, options: PolicyGradientOptions): PolicyDatum[] {
+export function policyGradientDatums(episode: Episode, options: PolicyGradientOptions): PolicyGradientDatum[] {
   assertValid(OPTIONS, options, "");
   const { advantage, provenance = true } = options;
   return threadsOf(episode).map((thread) => {
@@ -48,7 +48,7 @@ export function policyGradientDatums(episode: Episode, options: PolicyGradientOp
   });
 }
 
-function spansOf({ whole, parts }: Thread): Pick<PolicyDatum, "model_input_spans" | "loss_fn_input_spans"> {
+function spansOf({ whole, parts }: Thread): Pick<PolicyGradientDatum, "model_input_spans" | "loss_fn_input_spans"> {
   if (!parts.every(({ id }) => id)) return {};
   let covered = 0;
   const spans = parts.flatMap(({ start, logprobs: { length }, id }) => {

@@ -5,7 +5,9 @@ import { assertAligned, type SupervisedDatum, supervisedDatum, weightedSum } fro
 
 /** A better and a worse continuation of one prompt. A side of several assistant messages may take several datums. */
 export interface PreferencePair {
+  /** The datums of the better one. */
   chosen: SupervisedDatum[];
+  /** Those of the worse one. */
   rejected: SupervisedDatum[];
 }
 
@@ -18,6 +20,7 @@ interface Comparison {
 
 /** What DPO compares. */
 export interface DpoLossParams {
+  /** From `preferencePair`. */
   pairs: readonly PreferencePair[];
   /** From `referenceLogprobs`, for the datums of `pairs` in order, each pair's chosen before its rejected. */
   reference: readonly (readonly number[])[];
@@ -51,7 +54,7 @@ export function preferencePair(renderer: Renderer, row: Comparison): PreferenceP
   return { chosen: side(row.chosen), rejected: side(row.rejected) };
 }
 
-export const datumsOf = (pairs: readonly PreferencePair[]): SupervisedDatum[] =>
+const datumsOf = (pairs: readonly PreferencePair[]): SupervisedDatum[] =>
   pairs.flatMap(({ chosen, rejected }) => [...chosen, ...rejected]);
 
 /**

@@ -1,7 +1,10 @@
 import { ModelInput, type SamplingClient, TinkerError } from "../../index.js";
-import { type AbortOptions, signalOf } from "../check.js";
+import { type AbortOptions, signalOf } from "../abort.js";
 import { type Episode, threadsOf } from "./episode.js";
 import type { ListDatum } from "./shift.js";
+
+/** What scoring a datum takes beyond its length: the reference also reads the last target, and has to sample one token. */
+export const SCORING_TOKENS = 2;
 
 type Scorer = Pick<SamplingClient, "computeLogprobs">;
 

@@ -1,5 +1,6 @@
-import { ModelInput, type SampleParams, type SamplingClient, type TinkerError } from "../../index.js";
+import { type CallOptions, ModelInput, type SampleParams, type SamplingClient, type TinkerError } from "../../index.js";
 import { invalid } from "../../runtime/errors.js";
+import { following } from "../abort.js";
 import { sum } from "../check.js";
 
 /** Counts a run's tokens before they are sent. */
@@ -39,20 +40,28 @@ export function metered(sampler: SamplingClient, budget: Budget, signal: AbortSi
     ModelInput.length(typeof prompt === "string" ? await ModelInput.fromText(prompt, { client: sampler }) : prompt);
 
   /** Sets aside the most that a call can use, and gives back the rest afterwards. */
-  async function charge<T>(most: number, call: () => Promise<T>, used: (result: T) => number): Promise<T> {
-    signal.throwIfAborted();
+  async function charge<T>(
+    most: number,
+    given: CallOptions,
+    call: (options: CallOptions) => Promise<T>,
+    used: (result: T) => number,
+  ): Promise<T> {
+    const signals = [given.signal, signal];
+    for (const each of signals) each?.throwIfAborted();
     budget.take(most);
-    const result = await call().catch((error: TinkerError) => {
-      // After any other failure, the server may have done the work.
-      if (error?.category === "user") budget.spent -= most;
-      throw error;
-    });
+    const result = await following(signals, (either) => call({ ...given, signal: either.signal })).catch(
+      (error: TinkerError) => {
+        // After any other failure, the server may have done the work.
+        if (error?.category === "user") budget.spent -= most;
+        throw error;
+      },
+    );
     budget.spent += used(result) - most;
     return result;
   }
 
   const overrides: Pick<SamplingClient, "computeLogprobs"> & { sample: unknown } = {
-    async sample(params: SampleParams, options?: Parameters<SamplingClient["sample"]>[1]) {
+    async sample(params: SampleParams, options: CallOptions = {}) {
       const longest = params.sampling_params?.max_tokens;
       if (longest === undefined && budget.limit < Infinity) {
         throw invalid("Under a tokenBudget, every sample needs sampling_params.max_tokens.");
@@ -61,14 +70,15 @@ export function metered(sampler: SamplingClient, budget: Budget, signal: AbortSi
       return charge(
         // A count that is no number is left for the sampler to refuse.
         (params.num_samples ?? 1) * (prompt + (longest ?? 0)) || 0,
-        () => sampler.sample(params, { ...options, signal: options?.signal ?? signal }),
+        options,
+        (linked) => sampler.sample(params, linked),
         ({ sequences }) => sum(sequences.map(({ tokens }) => prompt + tokens.length)),
       );
     },
-    async computeLogprobs(params, options) {
+    async computeLogprobs(params, options = {}) {
       const tokens = (await lengthOf(params.prompt)) + 1;
-      const call = () => sampler.computeLogprobs(params, { ...options, signal: options?.signal ?? signal });
-      return charge(tokens, call, () => tokens);
+      const call = (linked: CallOptions) => sampler.computeLogprobs(params, linked);
+      return charge(tokens, options, call, () => tokens);
     },
   };
   return new Proxy(sampler, {

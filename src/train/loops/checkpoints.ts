@@ -35,7 +35,7 @@ export async function openTraining(
     if (!failed && !hasStatus(error, 400, 403, 404, 410)) throw error;
     const fate =
       Date.parse(state.expires ?? "") <= Date.now()
-        ? `expired at ${state.expires}. A higher checkpointTtlSeconds keeps rolling checkpoints longer`
+        ? `expired at ${state.expires}`
         : "cannot be loaded. It may have expired or been deleted, or belong to another server or account";
     throw reword(
       error as TinkerError,
@@ -45,7 +45,7 @@ export async function openTraining(
 }
 
 /** A save that has been made, and what the run's state has to say about it. */
-export interface Save {
+interface Save {
   path: string;
   state: Pick<RunState, "expires" | "ending">;
 }
@@ -57,17 +57,31 @@ export async function saveRolling({ training, params }: Run, step: number, signa
   return { path, state: { expires: new Date(Date.now() + ttl_seconds * 1000).toISOString(), ending: undefined } };
 }
 
-export async function saveLasting(
-  { training, params }: Run,
-  step: number,
-  steps: number,
-  finished: boolean,
-): Promise<Save> {
+/** Saves a run for good, because it has finished or its budget is spent. */
+export async function end(run: Run, step: number, evaluated: boolean, finished: boolean): Promise<void> {
+  const { training, params, directory, steps } = run;
+  const { checkpoint, state } = directory;
+  const record = (path: string, samplerPath?: string): Promise<void> => {
+    const exhaustedBudget = finished ? undefined : params.tokenBudget;
+    const ending = samplerPath === undefined ? undefined : { steps, samplerPath, exhaustedBudget };
+    return commit(run, step, { path, state: { expires: undefined, ending } }, evaluated);
+  };
+  // A higher budget that still bought no step leaves the weights that are already saved.
+  if (!finished && state.ending && checkpoint?.step === step) return record(checkpoint.path, state.ending.samplerPath);
+
   const name = uniqueName(finished ? "final" : `step-${step}`);
-  const [state, sampler] = await Promise.all([training.saveState({ name }), training.saveWeightsForSampler({ name })]);
-  const ending = { steps, samplerPath: sampler.path, exhaustedBudget: finished ? undefined : params.tokenBudget };
-  return { path: state.path, state: { expires: undefined, ending } };
+  const { path } = await training.saveState({ name });
+  const sampler = await training.saveWeightsForSampler({ name }).catch(async (error: unknown) => {
+    await record(path);
+    throw error;
+  });
+  await record(path, sampler.path);
+  if (finished && state.referencePath) await discard(run, state.referencePath);
 }
+
+/** A checkpoint that stays does no harm to the run. */
+const discard = ({ params }: Run, path: string): Promise<unknown> =>
+  params.service.rest.deleteCheckpoint({ path }).catch(() => {});
 
 /** Makes a save the place to resume from. Only then is the rolling checkpoint before it deleted. */
 export async function commit(run: Run, step: number, { path, state }: Save, evaluated: boolean): Promise<void> {
@@ -75,8 +89,7 @@ export async function commit(run: Run, step: number, { path, state }: Save, eval
   const replaced = directory.state.expires && directory.checkpoint?.path;
   await directory.commit({ step, path }, { ...state, evaluated, tokensSpent: run.budget.spent });
   if (replaced !== path) run.emit(step, { type: "checkpoint", path });
-  // Its TTL removes it if this cannot.
-  if (replaced && replaced !== path) await run.params.service.rest.deleteCheckpoint({ path: replaced }).catch(() => {});
+  if (replaced && replaced !== path) await discard(run, replaced);
 }
 
 /** A sampler on `given`, or else on the weights that the run began with. */

@@ -1,6 +1,7 @@
-import { type AbortOptions, fields, signalOf } from "../check.js";
+import { type AbortOptions, signalOf } from "../abort.js";
+import { fields } from "../check.js";
 import { BETA, DEFAULT_BETA, dpoLoss } from "../datums/preference.js";
-import { referenceLogprobs } from "../datums/reference.js";
+import { referenceLogprobs, SCORING_TOKENS } from "../datums/reference.js";
 import { logprobsOf } from "../datums/supervised.js";
 import { openReference, REFERENCE, type ReferenceModel } from "./checkpoints.js";
 import { type Batch, type DatasetLoopParams, trainOnDataset } from "./offline.js";
@@ -31,8 +32,8 @@ export async function trainDpo(params: DpoParams, options: AbortOptions = {}): P
       return dpoLoss({ pairs, beta, reference: await referenceLogprobs(sampler, batch.flat(2)) });
     };
     return {
-      // A custom loss takes two passes. The reference also reads each last target, and has to sample one token.
-      cost: (pass, tokens, datums) => (pass === "step" ? 3 : 2) * tokens + 2 * datums,
+      // A custom loss takes two passes, and the reference one more.
+      cost: (pass, tokens, datums) => (pass === "step" ? 3 : 2) * tokens + SCORING_TOKENS * datums,
       async step(batch) {
         const loss = await lossOf(batch);
         return {

@@ -2,9 +2,12 @@ import type { Renderer } from "../../chat/index.js";
 import { type SamplingClient, TinkerError } from "../../index.js";
 import { messageOf } from "../../runtime/errors.js";
 import { assertValid } from "../../runtime/schema.js";
+import { untilAborted } from "../abort.js";
 import { seededBytes } from "../batches.js";
 import { mean } from "../check.js";
-import { type Episode, threadsOf } from "../datums/episode.js";
+import type { Episode } from "../datums/episode.js";
+import { limitLength } from "../datums/length.js";
+import { policyGradientDatums } from "../datums/policy.js";
 import { episodeKl } from "../datums/reference.js";
 import { metered } from "./budget.js";
 import type { Run } from "./run.js";
@@ -39,21 +42,29 @@ export interface Outcome {
   kl: number[][] | undefined;
 }
 
-export interface Round {
+interface Round {
   /** For each problem, the episodes that did not fail. */
   groups: Outcome[][];
   errors: unknown[];
   metrics: Record<string, number>;
 }
 
-type Play<Problem> = (problems: readonly Problem[], size: number, step: number, evaluating: boolean) => Promise<Round>;
+interface Request<Problem> {
+  problems: readonly Problem[];
+  /** The episodes of each. */
+  size: number;
+  step: number;
+  evaluating: boolean;
+  /** Played one at a time, for as long as every episode has failed. */
+  standIns?: () => readonly Problem[];
+}
 
-/** Returns the function that plays `size` episodes of each problem with the current weights. */
+/** Returns the function that plays a round with the current weights. */
 export async function player<Problem, E extends Episode>(
   run: Run,
   { rollout, reward }: Environment<Problem, E>,
   reference: SamplingClient | undefined,
-): Promise<Play<Problem>> {
+): Promise<(request: Request<Problem>) => Promise<Round>> {
   const { signal, budget } = run;
   const teacher = reference && metered(reference, budget, signal);
   // A rollout that builds its own prompts needs no chat format, so only one that asks hears of the failure.
@@ -68,14 +79,16 @@ export async function player<Problem, E extends Episode>(
       },
     });
     signal.throwIfAborted();
-    // Checked here, a malformed episode is lost alone.
-    threadsOf(episode);
+    // Checked here, an episode that is malformed or too long is lost alone.
+    const { maxLength, overlong } = run.params;
+    const datums = policyGradientDatums(episode, { advantage: 1, provenance: false });
+    if (!given.evaluating) limitLength(datums, { maxLength, overlong });
     const score = reward ? await reward(episode, problem) : 0;
     assertValid({ type: ["number"] }, score, "The reward");
     return { episode, reward: score, kl: teacher && (await episodeKl(teacher, episode)) };
   }
 
-  return async (problems, size, step, evaluating) => {
+  return async ({ problems, size, step, evaluating, standIns = () => [] }) => {
     const sampler = metered(await run.training.saveWeightsAndGetSamplingClient(), budget, signal);
     signal.throwIfAborted();
     const errors: unknown[] = [];
@@ -90,10 +103,14 @@ export async function player<Problem, E extends Episode>(
         return [];
       }
     };
-    const all = problems.map(async (problem, i) =>
-      (await Promise.all(Array.from({ length: size }, (_, member) => play(problem, i, member)))).flat(),
-    );
-    const groups = await untilAborted(Promise.all(all), signal);
+    const group = async (problem: Problem, i: number): Promise<Outcome[]> =>
+      (await Promise.all(Array.from({ length: size }, (_, member) => play(problem, i, member)))).flat();
+    // A rollout that ignores the signal must not hold up the save.
+    const groups = await untilAborted(() => Promise.all(problems.map(group)), signal);
+    const allFailed = (): boolean => groups.every(({ length }) => length === 0) && !budget.refusal;
+    for (const problem of allFailed() ? standIns() : []) {
+      if (allFailed()) groups.push(await untilAborted(() => group(problem, groups.length), signal));
+    }
     // Episodes that the budget cut short must not be trained on as if they were all there is.
     if (budget.refusal) throw budget.refusal;
     await budget.save();
@@ -106,16 +123,6 @@ export async function player<Problem, E extends Episode>(
     };
     return { groups, errors, metrics };
   };
-}
-
-/** A rollout that ignores the signal must not hold up the save. */
-function untilAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason);
-    if (signal.aborted) abort();
-    signal.addEventListener("abort", abort);
-    promise.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
-  });
 }
 
 export const everyEpisodeFailed = (step: number, [cause]: unknown[]): TinkerError =>

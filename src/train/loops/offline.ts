@@ -1,5 +1,6 @@
 import { invalid, misconfigured } from "../../runtime/errors.js";
-import type { Dataset, DatasetSource, Row } from "../data/index.js";
+import type { Dataset, DatasetRow, DatasetSource } from "../data/types.js";
+import { SCORING_TOKENS } from "../datums/reference.js";
 import { tokenCount } from "../datums/shift.js";
 import type { SupervisedDatum } from "../datums/supervised.js";
 import type { Resolved } from "./params.js";
@@ -13,7 +14,7 @@ export interface DatasetLoopParams extends LoopParams {
   data: DatasetSource;
   /** Held-out rows, which are evaluated and never trained on. */
   evalData?: DatasetSource | undefined;
-  /** The most tokens in a datum's input. Defaults to the model's context length, where the server states it. */
+  /** The most tokens in a datum's input. The model's context length limits it too, where the server states that. */
   maxLength?: number | undefined;
 }
 
@@ -38,8 +39,8 @@ interface Rows {
 type Params = Resolved<DatasetLoopParams & Pick<RowRendering, "trainOn">>;
 
 const WRONG_KIND = {
-  supervised: "This row has chosen and rejected replies, which are for DPO and not for supervised training.",
-  dpo: "This row has no chosen and rejected replies, which DPO needs.",
+  supervised: "This row has chosen and rejected replies, which are for DPO. Use trainDpo.",
+  dpo: "This row has no chosen and rejected replies, which DPO needs. Use trainSupervised.",
 };
 
 export function trainOnDataset(
@@ -52,9 +53,9 @@ export function trainOnDataset(
   const start = (data: Dataset, heldOut?: Dataset): Promise<TrainingResult> =>
     runLoop(params, { ...settings, data: identity(data), evalData: identity(heldOut) }, signal, async (run) => {
       const began = run.directory.state.rendered;
-      const maxLength = began ? began.maxLength : (params.maxLength ?? (await contextLength(run)));
+      const maxLength = began ? began.maxLength : await lengthLimit(run, settings.kind === "dpo");
       const rendering = { ...params, maxLength, renderer: await run.renderer() };
-      const render = (row: Row): ReturnType<typeof renderRow> => {
+      const render = (row: DatasetRow): ReturnType<typeof renderRow> => {
         if ("chosen" in row !== (settings.kind === "dpo")) throw invalid(WRONG_KIND[settings.kind]);
         return renderRow(row, rendering);
       };
@@ -63,7 +64,7 @@ export function trainOnDataset(
       const { tokens } = rows.size;
       if (began && began.tokens !== tokens) {
         throw misconfigured(
-          `The run in ${params.directory} cannot be resumed, because its data came to ${began.tokens} tokens and now comes to ${tokens}. The tokenizer or its chat template has changed.`,
+          `The run in ${params.directory} cannot be resumed, because its data came to ${began.tokens} tokens and now comes to ${tokens}. The tokenizer or its chat template has changed. Change that back, or choose another directory.`,
         );
       }
       const objective = await objectiveOf(run);
@@ -76,18 +77,21 @@ export function trainOnDataset(
   );
 }
 
-/** Not every server has the list, or this figure in it. */
-async function contextLength({ params, signal }: Run): Promise<number | undefined> {
+/** A row that the model cannot take would stop the run at the same step on every resume, so it is found beforehand. */
+async function lengthLimit({ params, signal }: Run, scored: boolean): Promise<number | undefined> {
+  // Not every server has the list, or this figure in it.
   const listed = await params.service.rest.getServerCapabilities({}, { signal }).catch(() => undefined);
-  const model = listed?.supported_models.find(({ model_name }) => model_name === params.base_model);
-  return model?.max_context_length || undefined;
+  const context = listed?.supported_models.find(
+    ({ model_name }) => model_name === params.base_model,
+  )?.max_context_length;
+  return context ? Math.min(params.maxLength ?? Infinity, context - (scored ? SCORING_TOKENS : 0)) : params.maxLength;
 }
 
 /** Checks every row. Only their indices are kept, and a batch is rendered again when its turn comes. */
 async function usableRows(
   dataset: Dataset,
   name: string,
-  render: (row: Row) => ReturnType<typeof renderRow>,
+  render: (row: DatasetRow) => ReturnType<typeof renderRow>,
   signal: AbortSignal | undefined,
 ): Promise<Rows> {
   const kept = new Uint32Array(dataset.length);
@@ -96,7 +100,8 @@ async function usableRows(
     kept[count++] = index;
     datums += length;
   });
-  if (count === 0) throw invalid(`${name} has no rows to use${size.overlong ? ": all are over maxLength" : ""}.`);
+  if (count === 0)
+    throw invalid(`${name} has no rows to use${size.overlong ? ": all are over the length limit" : ""}.`);
   const read = async (indices: number[]): Promise<Batch> =>
     (await dataset.read(indices.map((i) => kept[i] as number))).map((row) => render(row).sides);
   return { size, datums, read };

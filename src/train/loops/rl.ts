@@ -2,10 +2,12 @@ import { createHash } from "node:crypto";
 import { type LossConfig, ModelInput, TinkerError } from "../../index.js";
 import { invalid, messageOf } from "../../runtime/errors.js";
 import { assertValid, resolve } from "../../runtime/schema.js";
-import { type AbortOptions, assertFunction, FLAG, fields, POSITIVE, type Schema, signalOf, sum } from "../check.js";
+import { type AbortOptions, signalOf } from "../abort.js";
+import { batchOrder } from "../batches.js";
+import { assertFunction, FLAG, fields, POSITIVE, type Schema, sum } from "../check.js";
 import type { Episode } from "../datums/episode.js";
 import { limitLength, trains } from "../datums/length.js";
-import { groupAdvantages, type PolicyDatum, policyGradientDatums } from "../datums/policy.js";
+import { groupAdvantages, type PolicyGradientDatum, policyGradientDatums } from "../datums/policy.js";
 import { tokenCount } from "../datums/shift.js";
 import { supervisedDatum } from "../datums/supervised.js";
 import { openReference, REFERENCE, type ReferenceModel } from "./checkpoints.js";
@@ -54,8 +56,8 @@ const OWN = fields(
   ["problems", "rollout"],
 );
 
-/** One problem that always fails must not block a run of small batches. This many in a row is no longer one problem. */
-const FAILED_GROUPS_TO_STOP = 3;
+/** One problem that always fails must not block a run of small batches. When this many fail, the fault lies elsewhere. */
+const PROBLEMS_TO_TRY = 3;
 
 /**
  * Trains a model on its own episodes, towards those with the higher reward in their group. Steps also report `reward`,
@@ -81,15 +83,18 @@ export async function trainRl<Problem, E extends Episode>(
   return runLoop(resolved, settings, signalOf(options), async (run) => {
     const play = await player(run, resolved, kl && (await openReference(run, kl.reference)));
     const sendable = sender(run, { loss_fn, loss_fn_config });
-    let failedGroups = 0;
+    const pick = (indices: number[]): Problem[] => indices.map((i) => problems[i] as Problem);
     return {
       length: problems.length,
       async prepare(indices, step) {
-        const batch = indices.map((i) => problems[i] as Problem);
-        const { groups, errors, metrics } = await play(batch, groupSize, step, false);
-        failedGroups = metrics.episodes ? 0 : failedGroups + batch.length;
-        const neverWorked = step === run.steps && failedGroups >= step;
-        if (failedGroups >= FAILED_GROUPS_TO_STOP || neverWorked) throw everyEpisodeFailed(step, errors);
+        const { groups, errors, metrics } = await play({
+          problems: pick(indices),
+          size: groupSize,
+          step,
+          evaluating: false,
+          standIns: () => pick(standInsFor(indices, problems.length, step, resolved.seed)),
+        });
+        if (!metrics.episodes) throw everyEpisodeFailed(step, errors);
         const { data, sampled, ...counts } = datumsOf(groups, metrics.kl ?? 0, resolved);
         const tokens = tokenCount(data);
         const send = data.length > 0 ? await sendable(data) : undefined;
@@ -101,9 +106,16 @@ export async function trainRl<Problem, E extends Episode>(
           metrics: (result) => ({ loss: loss(result?.metrics["loss:sum"]), ...metrics, ...counts }),
         };
       },
-      evaluate: heldOut && (async (step) => (await play(heldOut, 1, step, true)).metrics),
+      evaluate:
+        heldOut && (async (step) => (await play({ problems: heldOut, size: 1, step, evaluating: true })).metrics),
     };
   });
+}
+
+/** Other problems for a small batch that has failed as a whole. Where there are too few, its own get another try. */
+function standInsFor(batch: number[], length: number, step: number, seed: number): number[] {
+  const others = batchOrder({ length, batchSize: length, seed })(step).filter((i) => !batch.includes(i));
+  return [...others, ...batch, ...batch].slice(0, Math.max(0, PROBLEMS_TO_TRY - batch.length));
 }
 
 function identity(problems: readonly unknown[], name: string): { count: number; fingerprint: string } {
@@ -125,7 +137,7 @@ function datumsOf(
   groups: Outcome[][],
   meanKl: number,
   { kl, provenance, maxLength, overlong }: Pick<RlParams<unknown>, "kl" | "provenance" | "maxLength" | "overlong">,
-): { data: PolicyDatum[]; sampled: number; equal_groups: number; overlong: number } {
+): { data: PolicyGradientDatum[]; sampled: number; equal_groups: number; overlong: number } {
   const advantages = groups.map((group) => groupAdvantages(group.map(({ reward }) => reward)));
   const episodes = groups.flatMap((group, g) =>
     group.map((outcome, i) => {
@@ -150,7 +162,7 @@ function datumsOf(
 function sender(
   { training, budget }: Run,
   loss: { loss_fn: Loss; loss_fn_config: LossConfig<Loss> | undefined },
-): (data: PolicyDatum[]) => Promise<Work["send"]> {
+): (data: PolicyGradientDatum[]) => Promise<Work["send"]> {
   let encodingKnown = false;
   return async (data) => {
     if (!encodingKnown && data.some((datum) => datum.model_input_spans)) {

@@ -3,8 +3,10 @@ import type { Renderer } from "../../chat/index.js";
 import { TinkerError } from "../../index.js";
 import { invalid, reword } from "../../runtime/errors.js";
 import { assertValid } from "../../runtime/schema.js";
-import { type AbortOptions, fields, type Schema, signalOf, sum } from "../check.js";
-import { type Dataset, type DatasetSource, loadDataset, type Row } from "../data/index.js";
+import { type AbortOptions, signalOf } from "../abort.js";
+import { fields, type Schema, sum } from "../check.js";
+import { loadDataset } from "../data/load.js";
+import type { Dataset, DatasetRow, DatasetSource } from "../data/types.js";
 import { LENGTH_LIMIT, type LengthLimit, limitLength } from "../datums/length.js";
 import { preferencePair } from "../datums/preference.js";
 import { tokenCount } from "../datums/shift.js";
@@ -26,6 +28,7 @@ export interface DatasetSize {
 
 /** How rows become datums. */
 export interface RowRendering extends LengthLimit {
+  /** From `createRenderer`, for the model that is to be trained. */
   renderer: Renderer;
   /** Which assistant messages of a conversation are trained. Defaults to `all`. */
   trainOn?: "all" | "last" | undefined;
@@ -39,7 +42,7 @@ const MEASURE = fields({ data: {}, renderer: { type: ["object"] }, trainOn: TRAI
 
 /** A conversation has one side and a preference row two. A row that is left out has none. */
 export function renderRow(
-  row: Row,
+  row: DatasetRow,
   { renderer, trainOn = "all", maxLength, overlong }: RowRendering,
 ): { sides: SupervisedDatum[][]; overlong: boolean; longest: number } {
   const whole: SupervisedDatum[][] =
@@ -58,7 +61,7 @@ export function renderRow(
 /** Renders every row once, and tells `onKept` of those that are trained on. An error names its row. */
 export async function scan(
   dataset: Dataset,
-  render: (row: Row) => ReturnType<typeof renderRow>,
+  render: (row: DatasetRow) => ReturnType<typeof renderRow>,
   signal: AbortSignal | undefined,
   onKept?: (index: number, datums: SupervisedDatum[]) => void,
 ): Promise<DatasetSize> {
@@ -96,7 +99,7 @@ export async function withDataset<T>(
   return use(dataset).finally(() => dataset.close());
 }
 
-/** Counts what an epoch would train on, without a server. It throws for a row that a loop would refuse, and names it. */
+/** Counts what an epoch would train on, without a server. It throws for a row that cannot be rendered, and names it. */
 export async function measureDataset(
   params: RowRendering & { data: DatasetSource },
   options: AbortOptions = {},

@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import { type ChatFormat, createRenderer, type Renderer, type RendererOptions } from "../../chat/index.js";
 import type { ForwardBackwardOutput, TrainingClient } from "../../index.js";
 import { messageOf } from "../../runtime/errors.js";
+import { following } from "../abort.js";
 import { openRunDirectory, type RunDirectory } from "../run/directory.js";
 import type { Values } from "../run/record.js";
 import { Budget } from "./budget.js";
@@ -65,41 +66,42 @@ export async function runLoop(
   setUp: (run: Run) => Promise<Recipe>,
 ): Promise<TrainingResult> {
   const directory = await openRunDirectory<RunState>(runIdentity(params, settings));
-  const stopping = new AbortController();
-  const stop = (reason: unknown): void => stopping.abort(reason);
-  const forward = (): void => stop(signal?.reason);
-  // Every rollout of a step may listen.
-  setMaxListeners(0, stopping.signal);
-  signal?.addEventListener("abort", forward);
-  try {
-    signal?.throwIfAborted();
-    const { tokenBudget = Infinity } = params;
-    const { ending, tokensSpent = 0 } = directory.state;
-    if (!ending || tokenBudget > (ending.exhaustedBudget ?? Infinity)) {
-      const training = await openTraining(params, directory, stopping.signal);
-      const budget = new Budget(tokenBudget, tokensSpent, (spent) => directory.update({ tokensSpent: spent }));
-      const tell = guarded(params.onProgress);
-      const { format, date, template, variables } = directory.settings as Values &
-        RendererOptions & { format: ChatFormat };
-      const run: Run = {
-        params,
-        directory,
-        training,
-        budget,
-        signal: stopping.signal,
-        stop,
-        renderer: async () =>
-          createRenderer(format, await training.getTokenizer({ signal }), { date, template, variables }),
-        steps: 0,
-        emit: (step, event) => tell({ ...event, step, steps: run.steps, tokensSpent: budget.spent }),
-      };
-      await runSteps(run, await setUp(run));
-    }
-    return resultOf(directory);
-  } finally {
-    signal?.removeEventListener("abort", forward);
-    await directory.close();
-  }
+  return advance(params, directory, signal, setUp).finally(directory.close);
+}
+
+async function advance(
+  params: Resolved,
+  directory: RunDirectory<RunState>,
+  signal: AbortSignal | undefined,
+  setUp: (run: Run) => Promise<Recipe>,
+): Promise<TrainingResult> {
+  const { tokenBudget = Infinity } = params;
+  const { ending, tokensSpent = 0 } = directory.state;
+  if (ending && tokenBudget <= (ending.exhaustedBudget ?? Infinity)) return resultOf(directory);
+
+  await following([signal], async (stopping) => {
+    // Every rollout of a step may listen.
+    setMaxListeners(0, stopping.signal);
+    const training = await openTraining(params, directory, stopping.signal);
+    const budget = new Budget(tokenBudget, tokensSpent, (spent) => directory.update({ tokensSpent: spent }));
+    const tell = guarded(params.onProgress);
+    const { format, date, template, variables } = directory.settings as Values &
+      RendererOptions & { format: ChatFormat };
+    const run: Run = {
+      params,
+      directory,
+      training,
+      budget,
+      signal: stopping.signal,
+      stop: (reason) => stopping.abort(reason),
+      renderer: async () =>
+        createRenderer(format, await training.getTokenizer({ signal }), { date, template, variables }),
+      steps: 0,
+      emit: (step, event) => tell({ ...event, step, steps: run.steps, tokensSpent: budget.spent }),
+    };
+    await runSteps(run, await setUp(run));
+  });
+  return resultOf(directory);
 }
 
 function resultOf({ checkpoint, state }: RunDirectory<RunState>): TrainingResult {

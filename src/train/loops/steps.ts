@@ -1,17 +1,24 @@
-import { TinkerError } from "../../index.js";
-import { reword } from "../../runtime/errors.js";
+import { invalid, reword, TinkerError } from "../../runtime/errors.js";
 import { batchOrder } from "../batches.js";
 import { learningRateAt } from "../schedule.js";
-import { commit, saveLasting, saveRolling } from "./checkpoints.js";
+import { commit, end, saveRolling } from "./checkpoints.js";
 import type { Recipe, Run, Work } from "./run.js";
 
 /** After a failure the server may be waiting for a lost request, and would never get to the save. */
 const RESCUE_MS = 600_000;
 
+/** Resuming would only take the same steps again. */
+class Diverged extends TinkerError {}
+
 /** Takes a run from its checkpoint to a lasting save, or throws. */
 export async function runSteps(run: Run, recipe: Recipe): Promise<void> {
   const { params, directory, budget, signal } = run;
   const { batchSize, seed, shuffle, epochs = 1, steps = epochs * Math.ceil(recipe.length / batchSize) } = params;
+  if (params.warmupSteps > steps) {
+    throw invalid(
+      `warmupSteps is ${params.warmupSteps}, so a run that ends at step ${steps} would never reach its learning rate. Lower it.`,
+    );
+  }
   const rowsOf = batchOrder({ length: recipe.length, batchSize, seed, shuffle });
   let step = directory.checkpoint?.step ?? 0;
   let evaluated = directory.state.evaluated ?? false;
@@ -49,22 +56,20 @@ export async function runSteps(run: Run, recipe: Recipe): Promise<void> {
   await recorded.catch((error: unknown) => {
     throw withAdvice(run, error);
   });
-  if (!stopped || (stopped.cause === budget.refusal && budget.refusal && step > 0)) {
-    const { ending, referencePath } = directory.state;
-    const same = stopped && ending && directory.checkpoint?.step === step && directory.checkpoint.path;
-    const save = same
-      ? { path: same, state: { expires: undefined, ending: { ...ending, exhaustedBudget: budget.limit } } }
-      : await saveLasting(run, step, steps, !stopped);
-    await commit(run, step, save, evaluated);
-    if (!stopped && referencePath) await params.service.rest.deleteCheckpoint({ path: referencePath }).catch(() => {});
-    return;
+  if (!stopped || (budget.refusal && stopped.cause === budget.refusal && step > 0)) {
+    try {
+      return await end(run, step, evaluated, !stopped);
+    } catch (error) {
+      await rescue(run, step, evaluated);
+      throw withAdvice(run, error);
+    }
   }
   if (signal.aborted) {
     await keep(run, step, evaluated);
     throw signal.reason;
   }
-  await keep(run, step, evaluated, AbortSignal.timeout(RESCUE_MS)).catch(() => {});
-  throw stopped.cause;
+  await rescue(run, step, evaluated);
+  throw step > 0 ? withAdvice(run, stopped.cause) : stopped.cause;
 }
 
 /** Sends a step, and its checkpoint if one is due. Both are recorded only after all that came before has succeeded. */
@@ -79,8 +84,8 @@ function launch(run: Run, work: Work, step: number, earlier: Promise<void>): Pro
   return earlier.then(async () => {
     const metrics = { ...work.metrics((await results)[0] as never), tokens: work.tokens, learning_rate };
     if (!Number.isFinite(metrics.loss)) {
-      const message = `The loss of step ${step} is ${metrics.loss}. The run has diverged, and may need a lower learning_rate.`;
-      throw new TinkerError(message, { code: "request_failed" });
+      const message = `The loss of step ${step} is ${metrics.loss}. The run has diverged. Start again in another directory, with a lower learning rate.`;
+      throw new Diverged(message, { code: "request_failed", category: "user" });
     }
     await directory.log({ type: "step", step, ...metrics });
     run.emit(step, { type: "step", metrics });
@@ -96,10 +101,14 @@ async function keep(run: Run, step: number, evaluated: boolean, signal?: AbortSi
   else if (run.budget.spent > (state.tokensSpent ?? 0)) await run.budget.save();
 }
 
+/** The failure that led here is the one to report, whatever becomes of the save. */
+const rescue = (run: Run, step: number, evaluated: boolean): Promise<void> =>
+  keep(run, step, evaluated, AbortSignal.timeout(RESCUE_MS)).catch(() => {});
+
 function withAdvice({ params, directory }: Run, error: unknown): unknown {
-  if (!(error instanceof TinkerError)) return error;
+  if (!(error instanceof TinkerError) || error instanceof Diverged) return error;
   const standing = `The run in ${params.directory} is recorded up to step ${directory.checkpoint?.step ?? 0}`;
   // The client's own advice is for those who hold it, and may name a checkpoint that has been replaced.
-  const [cause] = error.message.split(" The accumulated gradients are in doubt");
-  return reword(error, `${cause} ${standing}, and goes on from there when it is run again.`);
+  const [cause = ""] = error.message.split(" The accumulated gradients are in doubt");
+  return reword(error, `${cause.replace(/\.?$/, ".")} ${standing}, and goes on from there when it is run again.`);
 }

@@ -1,5 +1,6 @@
 import type { ForwardBackwardOutput } from "../../index.js";
-import { type AbortOptions, fields, signalOf, sum } from "../check.js";
+import { type AbortOptions, signalOf } from "../abort.js";
+import { fields, sum } from "../check.js";
 import { meanNll } from "../datums/supervised.js";
 import { type DatasetLoopParams, trainOnDataset } from "./offline.js";
 import { resolveParams } from "./params.js";

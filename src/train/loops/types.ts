@@ -8,6 +8,7 @@ import type { DatasetSize } from "./rows.js";
 export interface LoopParams extends LengthLimit, Omit<Schedule, "learning_rate"> {
   /** It stays open afterwards. */
   service: ServiceClient;
+  /** The model to train. With `from`, it has to be that checkpoint's. */
   base_model: string;
   /** Where the run is recorded. A run that is already there is resumed. */
   directory: string;
@@ -49,6 +50,7 @@ export interface StepMetrics {
   loss: number;
   /** The length of the step's datums. */
   tokens: number;
+  /** The schedule's rate at this step. */
   learning_rate: number;
   [name: string]: number;
 }
@@ -57,11 +59,13 @@ export interface StepMetrics {
 export type Happening =
   /** The data is checked and the model is ready. `step` is above 0 in a resumed run. RL has no `dataset`. */
   | { type: "start"; dataset?: DatasetSize | undefined }
+  /** A step has succeeded, and is in `metrics.jsonl`. */
   | { type: "step"; metrics: StepMetrics }
   /** The figures of the held-out data: `loss`, in DPO also `margin` and `accuracy`, and in RL `reward` and `kl`. */
   | { type: "eval"; metrics: Record<string, number> }
   /** The run would now resume from `path`. */
   | { type: "checkpoint"; path: string }
+  /** In RL, an episode of `problem` is left out. */
   | { type: "episode_failed"; error: unknown; problem: unknown };
 
 /** What `onProgress` hears. */

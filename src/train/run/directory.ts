@@ -2,10 +2,10 @@ import { mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { messageOf, misconfigured, TinkerError } from "../../runtime/errors.js";
 import { assertValid } from "../../runtime/schema.js";
-import { COUNT, fields, type Schema, TEXT } from "../check.js";
+import { fields, type Schema, TEXT } from "../check.js";
 import { readIfThere, replaceFile, writeThrough } from "./files.js";
 import { type Lock, lockDirectory } from "./lock.js";
-import { differences, type RunRecord, readRecord, type Values, VERSION } from "./record.js";
+import { CHECKPOINT, differences, type RunRecord, readRecord, type Values, VERSION } from "./record.js";
 
 /** Which run to open. */
 export interface RunDirectoryParams {
@@ -37,11 +37,13 @@ export interface RunDirectory<State extends object = Values> extends AsyncDispos
 
 const OBJECT: Schema = { type: ["object"] };
 const PARAMS = fields({ directory: TEXT, settings: OBJECT, defaults: OBJECT }, ["directory", "settings"]);
-const CHECKPOINT = fields({ step: COUNT, path: TEXT }, ["step", "path"]);
 
 const asJson = <T>(value: T): T => JSON.parse(JSON.stringify(value));
 
-/** Opens a new run or one to resume. It refuses a directory that is in use, or whose run has other settings. */
+/**
+ * Opens a new run or one to resume. It refuses a directory that is in use, or whose run has other settings, unless that
+ * run has neither a checkpoint nor metrics: then it is replaced.
+ */
 export async function openRunDirectory<State extends object = Values>(
   params: RunDirectoryParams,
 ): Promise<RunDirectory<State>> {
@@ -50,8 +52,8 @@ export async function openRunDirectory<State extends object = Values>(
   const [recordFile, metricsFile] = [join(directory, "run.json"), join(directory, "metrics.jsonl")];
   const explain = (error: unknown): never => {
     if (error instanceof TinkerError) throw error;
-    const message = `The run in ${directory} cannot be read or written: ${messageOf(error)}.`;
-    throw new TinkerError(message, { code: "config", cause: error });
+    const message = `The run in ${directory} cannot be read or written: ${messageOf(error)}. Mend that, or choose another directory.`;
+    throw new TinkerError(message, { code: "file", cause: error });
   };
   const lock: Lock = await mkdir(directory, { recursive: true })
     .then(() => lockDirectory(directory))
@@ -74,7 +76,7 @@ export async function openRunDirectory<State extends object = Values>(
   }
 
   const merged = (state: object): Values => asJson({ ...record.state, ...state });
-  const close = (): Promise<void> => writes.then(lock.release);
+  const close = (): Promise<void> => writes.then(lock.release).catch(explain);
   return {
     settings: record.settings,
     get checkpoint() {
@@ -111,13 +113,17 @@ async function restore(
 ): Promise<{ record: RunRecord; lines: number; written: boolean }> {
   const record = await readRecord(recordFile);
   const metrics = (await readIfThere(metricsFile)) ?? "";
-  const filled = Object.entries(defaults).map(([key, value]) => [key, given[key] ?? record?.settings[key] ?? value]);
-  const settings = asJson({ ...given, ...Object.fromEntries(filled) });
-  if (!record) {
+  const settingsAfter = (earlier: Values): Values => {
+    const filled = Object.entries(defaults).map(([key, value]) => [key, given[key] ?? earlier[key] ?? value]);
+    return asJson({ ...given, ...Object.fromEntries(filled) });
+  };
+  const changes = record ? differences(record.settings, settingsAfter(record.settings)) : [];
+  // A run that failed at its first step has nothing to lose, and the remedy is often another setting.
+  if (!record || (changes.length > 0 && !record.checkpoint && !metrics)) {
     if (metrics) throw misconfigured(`${directory} has a metrics.jsonl and no run.json. Choose another directory.`);
+    const settings = settingsAfter({});
     return { record: { version: VERSION, settings, state: {}, metricsLines: 0 }, lines: 0, written: false };
   }
-  const changes = differences(record.settings, settings);
   if (changes.length > 0) {
     throw misconfigured(
       `The run in ${directory} cannot be resumed, because ${changes.join("; ")}. Change that back, or choose another directory.`,

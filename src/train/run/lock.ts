@@ -27,7 +27,9 @@ export async function lockDirectory(directory: string): Promise<Lock> {
   const renew = (): Promise<void> =>
     utimes(path, new Date(), new Date()).catch((error: unknown) => {
       if (codeOf(error) !== "ENOENT") throw error;
-      throw misconfigured(`This run has lost ${directory}: it was removed, or another process took it over.`);
+      throw misconfigured(
+        `This run has lost ${directory}: it was removed, or another process took it over. Run it again once nothing else uses it.`,
+      );
     });
   const timer = setInterval(() => renew().catch(() => {}), RENEW_MS).unref();
   const release = async (): Promise<void> => {

@@ -1,4 +1,4 @@
-import { messageOf, misconfigured, TinkerError } from "../../runtime/errors.js";
+import { invalid, messageOf, TinkerError } from "../../runtime/errors.js";
 import { findMismatch, isRecord } from "../../runtime/schema.js";
 import { COUNT, fields, TEXT } from "../check.js";
 import { readIfThere } from "./files.js";
@@ -17,12 +17,14 @@ export interface RunRecord {
   metricsLines: number;
 }
 
+export const CHECKPOINT = fields({ step: COUNT, path: TEXT }, ["step", "path"]);
+
 const RECORD = fields(
   {
     version: COUNT,
     settings: { type: ["object"] },
     state: { type: ["object"] },
-    checkpoint: fields({ step: COUNT, path: TEXT }, ["step", "path"]),
+    checkpoint: CHECKPOINT,
     metricsLines: COUNT,
   },
   ["version", "settings", "state", "metricsLines"],
@@ -32,7 +34,7 @@ export async function readRecord(file: string): Promise<RunRecord | undefined> {
   const text = await readIfThere(file);
   if (text === undefined) return undefined;
   const damaged = (problem: string): TinkerError =>
-    misconfigured(`${file} is not the record of a run: ${problem}. Restore it, or choose another directory.`);
+    invalid(`${file} is not the record of a run: ${problem}. Restore it, or choose another directory.`);
   let record: unknown;
   try {
     record = JSON.parse(text);
@@ -40,7 +42,7 @@ export async function readRecord(file: string): Promise<RunRecord | undefined> {
     throw damaged(messageOf(error));
   }
   if (isRecord(record) && Number(record.version) > VERSION) {
-    const message = `${file} has version ${record.version}, and this release reads version ${VERSION}. Upgrade tinkex.`;
+    const message = `${file} has version ${record.version}, and this release reads version ${VERSION}. Upgrade tinkex, or choose another directory.`;
     throw new TinkerError(message, { code: "unsupported_version" });
   }
   const found = findMismatch(RECORD, record, "reply");

@@ -1,7 +1,7 @@
 import { appendFileSync, readdirSync, writeFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
+import { loadDataset } from "tinkex/train";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { loadDataset } from "../../../src/train/data/index.js";
 import { folder, refusal, rowsOf, save, turn } from "./support.js";
 
 const [one, two] = [turn("1", "one"), turn("2", "two")];
@@ -35,12 +35,17 @@ test("rows come back in any order from a copy that has no name and does not foll
 test("only a large dataset needs the temporary folder, and says so when it cannot have it", async () => {
   useTemporary(`${folder()}/missing`);
   expect(await rowsOf([one])).toEqual([one]);
-  await expect(loadDataset(large, { skipBadRows: true })).rejects.toThrow("Set TMPDIR");
+  await expect(loadDataset(large, { skipBadRows: true })).rejects.toMatchObject({
+    code: "file",
+    message: expect.stringContaining("Set TMPDIR"),
+  });
 });
 
 test("a file that grows while it is read is refused", async () => {
   const file = save("data.jsonl", `${JSON.stringify(one)}\n`);
-  expect(await refusal(file, { check: () => appendFileSync(file, "\n") })).toContain("changed while it was being read");
+  expect(await refusal(file, { check: () => appendFileSync(file, "\n") }, "file")).toContain(
+    "changed while it was being read",
+  );
 });
 
 test("the fingerprint follows the rows and their order, and stays the same between releases", async () => {

@@ -1,7 +1,7 @@
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
+import { loadDataset } from "tinkex/train";
 import { describe, expect, test } from "vitest";
-import { loadDataset } from "../../../src/train/data/index.js";
 import { readJson } from "../../../src/train/data/json.js";
 import { readText } from "../../../src/train/data/text.js";
 import { folder, refusal, rowsOf, save, short, turn } from "./support.js";
@@ -105,10 +105,10 @@ test.each([
   ['{"prompt": "Q", "completion": NaN}', "data:1: The row is not valid JSON: JSON has no NaN"],
   ['{"prompt": "Q", "completion": "A",}', "A comma cannot come before a closing bracket."],
   [`[${GOOD},${GOOD},7]`, "data:1 (row 3): A row must be an object"],
-  [`[\n${GOOD},\n{"prompt": "Q"}\n]`, "data:3: The row has prompt."],
+  [`[\n${GOOD},\n{"prompt": "Q"}\n]`, 'data:3: The row has "prompt".'],
   [`[\n${GOOD},\n${GOOD}`, "data:3: The file ends before its array does."],
   ['[\n{"prompt": "two\nlines"}]', "data:2: A string is not closed."],
-  [JSON.stringify({ train: ROWS, test: ROWS }), "data:1: The row has train, test."],
+  [JSON.stringify({ train: ROWS, test: ROWS }), 'data:1: The row has "train", "test".'],
   ['Title\nprompt,completion\nQ,"two\r\nlines"\n\nQ,one, two\n', "data:6: The row has 3 cells, and the header has 2."],
   ["prompt,completion,\nQ,one, two\n", "data:2: The row has 3 cells, and the header has 2."],
   ["prompt,completion\nQ\n", "data:2: completion is empty."],
@@ -136,8 +136,8 @@ test.each([
 });
 
 test("a path that is no file is refused", async () => {
-  expect(await refusal(`${folder()}/none.csv`)).toContain("none.csv: there is no such file.");
-  expect(await refusal(folder())).toContain("it is a folder");
+  expect(await refusal(`${folder()}/none.csv`, {}, "file")).toContain("none.csv: there is no such file.");
+  expect(await refusal(folder(), {}, "file")).toContain("it is a folder");
 });
 
 test.each([

@@ -1,7 +1,7 @@
+import { loadDataset } from "tinkex/train";
 import { expect, test } from "vitest";
 import { createRenderer } from "../../../src/chat/index.js";
 import { loadTokenizer } from "../../../src/index.js";
-import { loadDataset } from "../../../src/train/data/index.js";
 import { assistant, refusal, rowsOf, system, turn, user } from "./support.js";
 
 const [q, a, b] = [user("Q"), assistant("A"), assistant("B")];
@@ -113,7 +113,7 @@ const calling = (args) => ({ messages: [q, { ...a, tool_calls: [{ function: { na
 
 test.each([
   ["text", "A row must be an object with messages"],
-  [{ text: "T", id: 1 }, "The row has text, id. It needs messages"],
+  [{ text: "T", id: 1 }, 'The row has "text", "id". It needs messages'],
   [q, "This is one message."],
   [{ messages: [] }, "messages is empty."],
   [{ messages: [q] }, "There is nothing to train on: messages has no assistant message"],

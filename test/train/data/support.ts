@@ -1,8 +1,8 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, sep } from "node:path";
+import { loadDataset } from "tinkex/train";
 import { onTestFinished } from "vitest";
-import { loadDataset } from "../../../src/train/data/index.js";
 
 export const user = (content) => ({ role: "user", content });
 export const assistant = (content) => ({ role: "assistant", content });
@@ -33,8 +33,8 @@ export const short = (text) =>
   text.replaceAll(join(tmpdir(), "tinkex-data-"), "\0").replace(RegExp(`\0.{6}\\${sep}`, "g"), "");
 
 /** The message with which a source is refused. */
-export async function refusal(source, options) {
+export async function refusal(source, options, code = "validation") {
   const error = await loadDataset(source, options).catch((error) => error);
-  if (error.code !== "validation") throw new Error("It was not refused.", { cause: error });
+  if (error.code !== code) throw new Error("It was not refused.", { cause: error });
   return short(error.message);
 }

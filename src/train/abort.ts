@@ -1,0 +1,46 @@
+import { invalid } from "../runtime/errors.js";
+import { assertValid } from "../runtime/schema.js";
+import { fields, type Schema } from "./check.js";
+
+/** The last argument of whatever can be aborted. */
+export interface AbortOptions {
+  /** Makes the call reject with the signal's reason. A loop first finishes the steps that it has sent, and saves. */
+  signal?: AbortSignal | undefined;
+}
+
+/** Checks a last argument, which may have `others` beside the signal. Throws the reason if that has already aborted. */
+export function signalOf(options: AbortOptions, others: Record<string, Schema> = {}): AbortSignal | undefined {
+  if (options instanceof AbortSignal) throw invalid("A signal goes inside the options: { signal }.");
+  assertValid(fields({ ...others, signal: {} }), options, "options");
+  const { signal } = options;
+  if (signal !== undefined && !(signal instanceof AbortSignal)) throw invalid("signal has to be an AbortSignal.");
+  signal?.throwIfAborted();
+  return signal;
+}
+
+/** Runs a task with a controller that also aborts with any of `signals`. `AbortSignal.any` leaks on long-lived ones. */
+export async function following<T>(
+  signals: (AbortSignal | undefined)[],
+  task: (controller: AbortController) => Promise<T>,
+): Promise<T> {
+  const controller = new AbortController();
+  const forward = ({ target }: Event): void => controller.abort((target as AbortSignal).reason);
+  for (const signal of signals) signal?.throwIfAborted();
+  for (const signal of signals) signal?.addEventListener("abort", forward);
+  try {
+    return await task(controller);
+  } finally {
+    for (const signal of signals) signal?.removeEventListener("abort", forward);
+  }
+}
+
+/** Stops waiting when the signal aborts. The work goes on. */
+export const untilAborted = <T>(work: () => Promise<T>, signal: AbortSignal): Promise<T> =>
+  following(
+    [signal],
+    ({ signal: own }) =>
+      new Promise((resolve, reject) => {
+        own.onabort = () => reject(own.reason);
+        work().then(resolve, reject);
+      }),
+  );

@@ -1,5 +1,4 @@
 // Compares encoding with Qwen3's vocabulary against the native `tokenizers` package, from a cold cache.
-// Usage: tsx bench/tokenizer.ts
 import { execFileSync, execSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -7,6 +6,7 @@ import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join, sep } from "node:path";
 import { fileURLToPath } from "node:url";
+import { header, median, row } from "./support.js";
 
 const NATIVE = "tokenizers@0.23.2";
 const MEGABYTES = [1, 10];
@@ -121,8 +121,8 @@ function compare(folder: string, documents: string[]): Record<Side, number> {
     );
   const runs = Array.from({ length: RUNS }, () => ({ tinkex: run("tinkex"), native: run("native") }));
   if (runs.some(({ tinkex, native }) => tinkex.digest !== native.digest)) throw new Error("The ids differ.");
-  const median = (side: Side): number => runs.map((run) => run[side].seconds).sort((a, b) => a - b)[RUNS >> 1] ?? 0;
-  return { tinkex: median("tinkex"), native: median("native") };
+  const seconds = (side: Side): number => median(runs.map((run) => run[side].seconds));
+  return { tinkex: seconds("tinkex"), native: seconds("native") };
 }
 
 function report(): void {
@@ -131,17 +131,11 @@ function report(): void {
     // At 64 MB, it is too large to be a development dependency.
     execSync(`npm install --prefix . --no-save --ignore-scripts --no-audit --no-fund ${NATIVE}`, { cwd: folder });
     const documents = readDocuments();
-    console.log(`| Text | tinkex, CPU | ${NATIVE}, CPU | Throughput against native |\n|---|---|---|---|`);
+    header("Text", "tinkex, CPU", `${NATIVE}, CPU`, "Throughput against native");
     for (const megabytes of MEGABYTES) {
       const { tinkex, native } = compare(folder, sample(documents, megabytes * 1e6));
-      console.log(
-        `| ${megabytes} MB | ${tinkex.toFixed(2)} s | ${native.toFixed(2)} s | ${(native / tinkex).toFixed(1)}x |`,
-      );
+      row(`${megabytes} MB`, `${tinkex.toFixed(2)} s`, `${native.toFixed(2)} s`, `${(native / tinkex).toFixed(1)}×`);
     }
-    console.log(`
-Medians of ${RUNS} alternating runs, each in a fresh process, without loading. Both sides gave the same Qwen3 ids.
-The text is from node_modules, in documents of about 4,000 characters. No line of over 10 characters repeats. It is
-25% Markdown, 65% TypeScript source and declarations, and 10% compiler messages in 13 languages.`);
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }

@@ -1,39 +1,23 @@
-// Peak memory of a client that moves one large file over loopback: npx tsx bench/transfer.ts [MiB, default 2048]
+// Peak memory of a client that moves one large file over loopback. The argument is its size in MiB.
 import { execFile, fork } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { createReadStream } from "node:fs";
-import { mkdtemp, rm, symlink, writeFile } from "node:fs/promises";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import { cpus, tmpdir } from "node:os";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { promisify } from "node:util";
 import { gzipSync } from "node:zlib";
 import { Header } from "tar";
+import { header, plain, row } from "./support.js";
 
 const MIB = 2 ** 20;
 const WEIGHTS = "adapter_model.safetensors";
-const ROOT = join(import.meta.dirname, "..");
 const mebibytes = Number(process.argv[2] ?? 2048);
 if (!Number.isInteger(mebibytes) || mebibytes < 1) throw new Error("The size has to be a whole number of MiB.");
-
-/** Runs in plain Node on a build, as it would for a user: tsx alone adds tens of megabytes. */
-const CLIENT = `
-import { existsSync, readFileSync } from "node:fs";
-import { RestClient } from "./dist/index.js";
-const [baseUrl, method, params, via] = process.argv.slice(2);
-const rest = new RestClient({ baseUrl, apiKey: "tml-bench", fetch: via === "fetch" ? fetch : undefined });
-const start = performance.now();
-await rest[method](JSON.parse(params));
-const seconds = (performance.now() - start) / 1000;
-await rest.close();
-// On Linux, maxRSS starts from that of the parent process.
-const status = existsSync("/proc/self/status") && readFileSync("/proc/self/status", "utf8");
-const kibibytes = status ? Number(/VmHWM:\\s*(\\d+)/.exec(status)[1]) : process.resourceUsage().maxRSS;
-console.log(JSON.stringify({ seconds, megabytes: (kibibytes * 1024) / 1e6 }));
-`;
 
 async function sha256(chunks: AsyncIterable<Buffer> | Iterable<Buffer>): Promise<string> {
   const hash = createHash("sha256");
@@ -77,29 +61,15 @@ async function serve(): Promise<void> {
 }
 
 async function measure(scratch: string): Promise<void> {
-  const node = (...args: string[]) => promisify(execFile)(process.execPath, args, { cwd: ROOT });
-  await node(
-    "node_modules/typescript/bin/tsc",
-    "-p",
-    "tsconfig.build.json",
-    "--noCheck",
-    "--outDir",
-    join(scratch, "dist"),
-  );
-  await symlink(join(ROOT, "node_modules"), join(scratch, "node_modules"), "junction");
-  await writeFile(join(scratch, "package.json"), '{ "type": "module" }');
-  await writeFile(join(scratch, "client.js"), CLIENT);
-
+  const client = await plain("programs/rest-call.ts");
   const server = fork(import.meta.filename, [String(mebibytes), "serve"]);
   try {
     const [{ baseUrl, digest }] = await once(server, "message");
     const directory = join(scratch, "adapter");
     const run = async (label: string, method: string, params: object, via = ""): Promise<void> => {
-      const { stdout } = await node(join(scratch, "client.js"), baseUrl, method, JSON.stringify(params), via);
-      const { megabytes, seconds } = JSON.parse(stdout);
-      console.log(
-        `${label.padEnd(28)}${megabytes.toFixed(0).padStart(5)} MB peak RSS${seconds.toFixed(1).padStart(8)} s`,
-      );
+      const args = [client, baseUrl, method, JSON.stringify(params), via];
+      const { megabytes, seconds } = JSON.parse((await promisify(execFile)(process.execPath, args)).stdout);
+      row(label, `${megabytes.toFixed(0)} MB`, `${seconds.toFixed(1)} s`);
     };
     const download = async (label: string, kind: string, via?: string): Promise<void> => {
       await rm(directory, { recursive: true, force: true });
@@ -108,7 +78,7 @@ async function measure(scratch: string): Promise<void> {
         throw new Error("The file is damaged.");
     };
 
-    console.log(`${mebibytes} MiB, Node ${process.version}, ${cpus().length} x ${cpus()[0]?.model}`);
+    header(`${mebibytes} MiB`, "Peak memory", "Time");
     await run("one small request", "getServerCapabilities", {});
     await download("download", "external_weights");
     await download("download, gzipped archive", "sampler_weights");

@@ -3,13 +3,16 @@ import type { Schemas } from "./generated/client.js";
 export type { CallOptions, Numbers, Schemas } from "./generated/client.js";
 export * from "./runtime/clients/rest/index.js";
 export { SamplingClient, type TextSampleResponse } from "./runtime/clients/sampling/client.js";
-export type { CreateSamplerParams } from "./runtime/clients/sampling/create.js";
+export type { CreateSamplingClientParams } from "./runtime/clients/sampling/create.js";
 export type { SampleParams } from "./runtime/clients/sampling/request.js";
 export { type CloseParams, ServiceClient } from "./runtime/clients/service.js";
 export { type CheckGradientsOptions, checkGradients } from "./runtime/clients/training/check-gradients.js";
-export { type SamplerSnapshotParams, TrainingClient } from "./runtime/clients/training/client.js";
-export type { CreateLoraParams, FromStateParams } from "./runtime/clients/training/create.js";
-export type { CustomLoss, CustomLossParams, CustomLossResult } from "./runtime/clients/training/custom.js";
+export { type SaveWeightsAndGetSamplingClientParams, TrainingClient } from "./runtime/clients/training/client.js";
+export type {
+  CreateLoraTrainingClientParams,
+  CreateTrainingClientFromStateParams,
+} from "./runtime/clients/training/create.js";
+export type { CustomLoss, CustomLossResult, ForwardBackwardCustomParams } from "./runtime/clients/training/custom.js";
 export type {
   SaveStateParams,
   SaveWeightsExternalParams,

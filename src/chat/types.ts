@@ -24,6 +24,7 @@ export interface ChatMessage {
   content?: string | readonly { type: "text"; text: string }[] | null | undefined;
   /** What the assistant thought before it answered. */
   reasoning_content?: string | null | undefined;
+  /** The tools that the assistant asks to run. */
   tool_calls?: readonly ChatToolCall[] | null | undefined;
   /** The call that a tool result answers. Without it, results answer calls in order. */
   tool_call_id?: string | null | undefined;
@@ -35,7 +36,9 @@ export interface ChatMessage {
 
 /** An assistant's request to run a tool. */
 export interface ChatToolCall {
+  /** What a result's `tool_call_id` refers to. */
   id?: string | undefined;
+  /** The only kind there is. */
   type?: "function" | undefined;
   /** `arguments` is an object, or JSON text that holds one. */
   function: { name: string; arguments?: string | object | undefined };
@@ -43,7 +46,9 @@ export interface ChatToolCall {
 
 /** A tool that the model may call. `parameters` is a JSON Schema. */
 export interface ChatTool {
+  /** The only kind there is. */
   type: "function";
+  /** What the model is told of it. */
   function: {
     name: string;
     description?: string | undefined;
@@ -54,7 +59,9 @@ export interface ChatTool {
 
 /** Tokens with one loss weight each, not yet shifted into inputs and targets. */
 export interface TrainingExample {
+  /** The prompt and the reply. */
   model_input: ModelInput;
+  /** 1 for each token that is trained, else 0. */
   weights: number[];
 }
 

@@ -1,4 +1,4 @@
-import type { CallOptions, ClientOptions, RestClient, TransferProgress } from "../index.js";
+import type { CallOptions, ClientOptions, RestClient } from "../index.js";
 import type { Context } from "./context.js";
 
 /** Lends a client to a task. `call` carries the signal of Ctrl-C. */
@@ -11,8 +11,3 @@ export async function withRest<T>(
   const rest = new RestClient({ ...context.clientOptions, ...options });
   return task(rest, { signal: context.io.signal }).finally(() => rest.close());
 }
-
-export const showTransfer =
-  ({ progress }: Context) =>
-  ({ bytes, ...rest }: Omit<TransferProgress, "loadedBytes"> & { bytes: number }): void =>
-    progress.transfer({ ...rest, loadedBytes: bytes });

@@ -34,10 +34,13 @@ const USER_CODES: readonly TinkerErrorCode[] = ["config", "validation", "unsuppo
 
 /** Every failure that tinkex reports. The message says what failed and what to do next. */
 export class TinkerError extends Error {
+  /** What went wrong, for programs to branch on. */
   declare readonly code: TinkerErrorCode;
+  /** Whose fault it is. */
   declare readonly category: TinkerErrorCategory;
   /** The HTTP status, if the server answered. */
   declare readonly status?: number;
+  /** The request's HTTP method. */
   declare readonly method?: string;
   /** The request's path below the base URL. */
   declare readonly path?: string;
@@ -69,6 +72,9 @@ export const misconfigured = (message: string): TinkerError => new TinkerError(m
 
 export const hasStatus = (error: unknown, ...statuses: number[]): error is TinkerError =>
   error instanceof TinkerError && statuses.includes(error.status ?? 0);
+
+/** Where the advice begins in the message of a gradient call that has failed. */
+export const HALTED = "The accumulated gradients are in doubt, so this client has halted.";
 
 /** What may be passed on to a service or a trace. A halt quotes its cause, which may be an error of the user's own. */
 export const shareableMessage = ({ code, message }: TinkerError): string =>

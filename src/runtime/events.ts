@@ -39,6 +39,7 @@ export type WarningCode =
 
 /** The events of a client, by name. Each is also published on the diagnostics channel `tinkex:NAME`. */
 export interface TinkerEvents {
+  /** A call begins. */
   "request:start": RequestEvent;
   /** The call succeeded, or failed with a `TinkerError`. */
   "request:stop": Outcome &

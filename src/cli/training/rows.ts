@@ -5,7 +5,6 @@ import { invalid, reword, TinkerError } from "../../runtime/errors.js";
 import { tokenizerFor } from "../../runtime/tokenizer/index.js";
 import { batchOrder, type Dataset, type DatasetRow, loadDataset } from "../../train/index.js";
 import { renderRow } from "../../train/loops/rows.js";
-import { showTransfer } from "../clients.js";
 import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
 import { counted } from "../output/units.js";
@@ -25,8 +24,7 @@ export async function openRenderer(
   context: Context,
   { model, chatFormat }: RowOptions,
 ): Promise<{ tokenizer: Tokenizer; renderer: Renderer }> {
-  const onProgress = ({ loadedBytes: bytes, ...rest }: TokenizerProgress): void =>
-    showTransfer(context)({ ...rest, bytes });
+  const onProgress = (progress: TokenizerProgress): void => context.progress.transfer(progress);
   const isPath = /^[./\\]/.test(model) || existsSync(model);
   const tokenizer = await (isPath ? loadTokenizer : tokenizerFor)(model, { signal: context.io.signal, onProgress });
   const renderer = chatFormat

@@ -17,14 +17,14 @@ import { Session } from "../session/session.js";
 import { Workload } from "../session/workload.js";
 import { type RestClient, restOn } from "./rest/client.js";
 import { SamplingClient } from "./sampling/client.js";
-import { type CreateSamplerParams, captureSampler, joinSampler, openSampler } from "./sampling/create.js";
+import { type CreateSamplingClientParams, captureSampler, joinSampler, openSampler } from "./sampling/create.js";
 import { TrainingClient } from "./training/client.js";
 import {
-  type CreateLoraParams,
+  type CreateLoraTrainingClientParams,
+  type CreateTrainingClientFromStateParams,
   captureCreate,
   captureFromState,
   create,
-  type FromStateParams,
   load,
 } from "./training/create.js";
 
@@ -71,33 +71,35 @@ export class ServiceClient implements AsyncDisposable {
   }
 
   /** Creates a new LoRA adapter on a base model. */
-  async createLoraTrainingClient(params: CreateLoraParams, options: CallOptions = {}): Promise<TrainingClient> {
+  async createLoraTrainingClient(
+    params: CreateLoraTrainingClientParams,
+    options: CallOptions = {},
+  ): Promise<TrainingClient> {
     const captured = captureCreate(params);
-    return this.#run(
-      "createLoraTrainingClient",
-      options,
-      async (session, linked) => new TrainingClient(session, await create(session, captured, linked)),
+    return this.#run("createLoraTrainingClient", options, async (session, linked) =>
+      TrainingClient.on(session, await create(session, captured, linked)),
     );
   }
 
   /** Goes on training from a checkpoint, as a new run. */
-  async createTrainingClientFromState(params: FromStateParams, options: CallOptions = {}): Promise<TrainingClient> {
+  async createTrainingClientFromState(
+    params: CreateTrainingClientFromStateParams,
+    options: CallOptions = {},
+  ): Promise<TrainingClient> {
     const captured = captureFromState(params);
-    return this.#run(
-      "createTrainingClientFromState",
-      options,
-      async (session, linked) => new TrainingClient(session, await load(session, captured, linked)),
+    return this.#run("createTrainingClientFromState", options, async (session, linked) =>
+      TrainingClient.on(session, await load(session, captured, linked)),
     );
   }
 
   /** Creates a sampler on a base model or on saved sampler weights, or joins one by its handle. */
-  async createSamplingClient(params: CreateSamplerParams, options: CallOptions = {}): Promise<SamplingClient> {
+  async createSamplingClient(params: CreateSamplingClientParams, options: CallOptions = {}): Promise<SamplingClient> {
     const captured = captureSampler(params, this.#transport.config.baseUrl);
     return this.#run(
       "createSamplingClient",
       options,
       async (session, linked) =>
-        new SamplingClient(
+        SamplingClient.on(
           session,
           await ("handle" in captured
             ? joinSampler(session, captured.handle, linked)

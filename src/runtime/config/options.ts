@@ -3,8 +3,11 @@ import type { Middleware } from "../http/call.js";
 
 /** Where messages go. `console` fits. */
 export interface Logger {
+  /** Gets every warning. */
   warn(message: string): void;
+  /** Gets the server's notices. */
   info?(message: string): void;
+  /** Gets each retry. */
   debug?(message: string): void;
 }
 

@@ -6,19 +6,25 @@ import type { RetryPolicy } from "./policy.js";
 export interface Call {
   /** The name of the endpoint function. */
   operation: string;
+  /** In capitals. */
   method: string;
+  /** With the base URL and the query. */
   url: string;
   /** Names are in lower case. Credentials are added further in. */
   headers: Record<string, string>;
+  /** JSON or protobuf, already encoded. */
   body: Uint8Array | undefined;
+  /** Aborts when the caller gives up or the client closes. */
   signal: AbortSignal;
 }
 
 /** A reply that has been read to its end, whatever its status. */
 export interface Reply {
+  /** The HTTP status. */
   status: number;
   /** Names are in lower case. */
   headers: Record<string, string>;
+  /** Decompressed, and not yet parsed. */
   body: Uint8Array;
 }
 

@@ -32,6 +32,7 @@ interface ModelData {
 export interface ResolveTokenizerOptions {
   /** Asks the server about the model: the `model_data` of `getInfo()`. If it fails, so does the call. */
   info?: ((signal: AbortSignal | undefined) => Promise<ModelData | null | undefined>) | undefined;
+  /** Is passed to `info`. */
   signal?: AbortSignal | undefined;
 }
 

@@ -32,6 +32,7 @@ export interface Tokenizer {
 
 /** How far the download of one file has come. */
 export interface TokenizerProgress {
+  /** Its name in the repository. */
   file: string;
   /** Starts again from 0 when the download is retried. */
   loadedBytes: number;

@@ -1,5 +1,10 @@
 import { randomBytes } from "node:crypto";
-import { type CreateLoraParams, type SamplingClient, TinkerError, type TrainingClient } from "../../index.js";
+import {
+  type CreateLoraTrainingClientParams,
+  type SamplingClient,
+  TinkerError,
+  type TrainingClient,
+} from "../../index.js";
 import { hasStatus, reword } from "../../runtime/errors.js";
 import { fields, type Schema, TEXT } from "../check.js";
 import type { RunDirectory } from "../run/directory.js";
@@ -26,7 +31,10 @@ export async function openTraining(
   if (!checkpoint) {
     return from
       ? service.createTrainingClientFromState({ path: from, optimizer: false, base_model }, { signal })
-      : service.createLoraTrainingClient({ ...(settings.lora as Partial<CreateLoraParams>), base_model }, { signal });
+      : service.createLoraTrainingClient(
+          { ...(settings.lora as Partial<CreateLoraTrainingClientParams>), base_model },
+          { signal },
+        );
   }
   try {
     return await service.createTrainingClientFromState({ path: checkpoint.path, optimizer: true }, { signal });

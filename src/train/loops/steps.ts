@@ -1,4 +1,4 @@
-import { invalid, reword, TinkerError } from "../../runtime/errors.js";
+import { HALTED, invalid, reword, TinkerError } from "../../runtime/errors.js";
 import { batchOrder } from "../batches.js";
 import { learningRateAt } from "../schedule.js";
 import { commit, end, saveRolling } from "./checkpoints.js";
@@ -109,6 +109,6 @@ function withAdvice({ params, directory }: Run, error: unknown): unknown {
   if (!(error instanceof TinkerError) || error instanceof Diverged) return error;
   const standing = `The run in ${params.directory} is recorded up to step ${directory.checkpoint?.step ?? 0}`;
   // The client's own advice is for those who hold it, and may name a checkpoint that has been replaced.
-  const [cause = ""] = error.message.split(" The accumulated gradients are in doubt");
+  const [cause = ""] = error.message.split(` ${HALTED}`);
   return reword(error, `${cause.replace(/\.?$/, ".")} ${standing}, and goes on from there when it is run again.`);
 }

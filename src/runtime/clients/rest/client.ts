@@ -12,8 +12,26 @@ import { change, copy, findCheckpoint, findRun } from "./checkpoints.js";
 import { downloadCheckpoint } from "./download.js";
 import { type Identity, whoami } from "./identity.js";
 import * as lists from "./lists.js";
-import type * as Params from "./params.js";
-import { type CheckpointParams, capture, type InPath, type Method, type Query } from "./params.js";
+import {
+  type CheckpointParams,
+  type CopyWeightsParams,
+  capture,
+  type DownloadCheckpointParams,
+  type DownloadedCheckpoint,
+  type DownloadSessionTraceParams,
+  type GetAuditLogParams,
+  type GetBillingUsageParams,
+  type GetTrainingRunParams,
+  type InPath,
+  type ListCheckpointsParams,
+  type ListSessionsParams,
+  type ListTrainingRunsParams,
+  type Method,
+  type Query,
+  type SearchCheckpointsParams,
+  type SearchSessionsParams,
+  type UploadCheckpointParams,
+} from "./params.js";
 import { parseTinkerPath } from "./path.js";
 import { billingSpan } from "./times.js";
 import { downloadTrace, exportTrace } from "./trace.js";
@@ -51,31 +69,22 @@ export class RestClient implements AsyncDisposable {
   }
 
   /** The user's training runs. */
-  listTrainingRuns(
-    params: Params.ListTrainingRunsParams = {},
-    options?: CallOptions,
-  ): AsyncIterable<Schemas["TrainingRun"]> {
+  listTrainingRuns(params: ListTrainingRunsParams = {}, options?: CallOptions): AsyncIterable<Schemas["TrainingRun"]> {
     return this.#list("listTrainingRuns", params, options, lists.trainingRuns);
   }
 
   /** Describes a run. */
-  getTrainingRun(params: Params.GetTrainingRunParams, options?: CallOptions): Promise<Schemas["TrainingRun"]> {
+  getTrainingRun(params: GetTrainingRunParams, options?: CallOptions): Promise<Schemas["TrainingRun"]> {
     return this.#online("getTrainingRun", params, options, findRun);
   }
 
   /** The checkpoints of one run, or all of the user's. */
-  listCheckpoints(
-    params: Params.ListCheckpointsParams = {},
-    options?: CallOptions,
-  ): AsyncIterable<Schemas["Checkpoint"]> {
+  listCheckpoints(params: ListCheckpointsParams = {}, options?: CallOptions): AsyncIterable<Schemas["Checkpoint"]> {
     return this.#list("listCheckpoints", params, options, lists.checkpoints);
   }
 
   /** The checkpoints that match, newest first. The service marks this as experimental. */
-  searchCheckpoints(
-    params: Params.SearchCheckpointsParams = {},
-    options?: CallOptions,
-  ): AsyncIterable<Schemas["Checkpoint"]> {
+  searchCheckpoints(params: SearchCheckpointsParams = {}, options?: CallOptions): AsyncIterable<Schemas["Checkpoint"]> {
     return this.#list("searchCheckpoints", params, options, lists.matchingCheckpoints);
   }
 
@@ -123,7 +132,7 @@ export class RestClient implements AsyncDisposable {
   }
 
   /** Copies a checkpoint into a project, and gives the copy's path. The copy does not inherit the expiry. */
-  copyWeights(params: Params.CopyWeightsParams, options?: CallOptions): Promise<{ path: string }> {
+  copyWeights(params: CopyWeightsParams, options?: CallOptions): Promise<{ path: string }> {
     return this.#online("copyWeights", params, options, copy);
   }
 
@@ -138,28 +147,22 @@ export class RestClient implements AsyncDisposable {
    * Writes a checkpoint's files to a folder, which appears only when it is complete. A `weights` checkpoint is first
    * exported in a temporary session.
    */
-  downloadCheckpoint(
-    params: Params.DownloadCheckpointParams,
-    options?: CallOptions,
-  ): Promise<Params.DownloadedCheckpoint> {
+  downloadCheckpoint(params: DownloadCheckpointParams, options?: CallOptions): Promise<DownloadedCheckpoint> {
     return this.#run("downloadCheckpoint", params, options, downloadCheckpoint);
   }
 
   /** Makes a checkpoint of an adapter's folder, and gives its path. The service marks this as experimental. */
-  uploadCheckpoint(params: Params.UploadCheckpointParams, options?: CallOptions): Promise<{ path: string }> {
+  uploadCheckpoint(params: UploadCheckpointParams, options?: CallOptions): Promise<{ path: string }> {
     return this.#run("uploadCheckpoint", params, options, uploadCheckpoint);
   }
 
   /** The ids of the user's sessions. */
-  listSessions(params: Params.ListSessionsParams = {}, options?: CallOptions): AsyncIterable<string> {
+  listSessions(params: ListSessionsParams = {}, options?: CallOptions): AsyncIterable<string> {
     return this.#list("listSessions", params, options, lists.sessions);
   }
 
   /** The sessions that match, newest first. The service marks this as experimental. */
-  searchSessions(
-    params: Params.SearchSessionsParams = {},
-    options?: CallOptions,
-  ): AsyncIterable<Schemas["SessionSummary"]> {
+  searchSessions(params: SearchSessionsParams = {}, options?: CallOptions): AsyncIterable<Schemas["SessionSummary"]> {
     return this.#list("searchSessions", params, options, lists.matchingSessions);
   }
 
@@ -190,17 +193,17 @@ export class RestClient implements AsyncDisposable {
   }
 
   /** Exports a session's trace to a file, which appears only when it is complete. Gives its absolute path. */
-  downloadSessionTrace(params: Params.DownloadSessionTraceParams, options?: CallOptions): Promise<{ file: string }> {
+  downloadSessionTrace(params: DownloadSessionTraceParams, options?: CallOptions): Promise<{ file: string }> {
     return this.#run("downloadSessionTrace", params, options, downloadTrace);
   }
 
   /** One UTC day of the organization's audit log. Needs the admin role. */
-  getAuditLog(params: Params.GetAuditLogParams = {}, options?: CallOptions): Promise<Schemas["AuditLog"]> {
+  getAuditLog(params: GetAuditLogParams = {}, options?: CallOptions): Promise<Schemas["AuditLog"]> {
     return this.#request("getAuditLog", params, options, api.getAuditLog);
   }
 
   /** Usage by the hour. Needs the billing role, and lags by hours. */
-  getBillingUsage(params: Params.GetBillingUsageParams, options?: CallOptions): Promise<Schemas["BillingUsage"]> {
+  getBillingUsage(params: GetBillingUsageParams, options?: CallOptions): Promise<Schemas["BillingUsage"]> {
     return this.#run("getBillingUsage", params, options, async (scope, given) => {
       const span = billingSpan(given);
       await scope.ready();

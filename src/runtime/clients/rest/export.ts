@@ -54,7 +54,7 @@ async function makeExport(scope: Scope, path: string, leftover: Leftover): Promi
       const model = await load(session, { path, optimizer: false }, linked);
       const name = `download-${randomUUID()}`;
       leftover.parts = { training_run_id: model.id, kind: "external_weights", name };
-      const saved = await new TrainingClient(session, model)
+      const saved = await TrainingClient.on(session, model)
         .saveWeightsExternal({ name, ttl_seconds: TTL_SECONDS }, linked)
         .catch((error: unknown) => {
           if (!hasStatus(error, 404, 405, 501)) throw error;

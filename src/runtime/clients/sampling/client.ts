@@ -39,7 +39,11 @@ export class SamplingClient {
   readonly #baseModel: () => Promise<string>;
 
   /** @internal */
-  constructor(session: Session, source: SamplerSource) {
+  static on(session: Session, source: SamplerSource): SamplingClient {
+    return new SamplingClient(session, source);
+  }
+
+  private constructor(session: Session, source: SamplerSource) {
     const { id, cloneId, baseModel } = source;
     this.samplerId = id;
     this.#session = session;

@@ -19,10 +19,11 @@ const HIGHEST_CLONE_ID = Math.floor(Number.MAX_SAFE_INTEGER / CLONE_BLOCK) - 1;
 type Weights = Omit<Input<Schemas["CreateSamplingSessionRequest"]>, (typeof FILLED_IN)[number]>;
 
 /** A base model, saved sampler weights, or the handle of a sampler in another thread or process. */
-export type CreateSamplerParams = (Weights & ({ base_model: string } | { model_path: string })) | { handle: string };
+export type CreateSamplingClientParams =
+  (Weights & ({ base_model: string } | { model_path: string })) | { handle: string };
 
 export function captureSampler(
-  params: CreateSamplerParams,
+  params: CreateSamplingClientParams,
   baseUrl: string,
 ): { weights: Weights } | { handle: Handle } {
   if (isRecord(params) && "handle" in params) {

@@ -13,7 +13,7 @@ import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../../t
 import { captureBatch, type ForwardParams, type LossName } from "../../wire/batch.js";
 import { SamplingClient } from "../sampling/client.js";
 import type { Model } from "./create.js";
-import { type CustomLossParams, customJob } from "./custom.js";
+import { customJob, type ForwardBackwardCustomParams } from "./custom.js";
 import { passJob } from "./pass.js";
 import { type Job, TrainingQueue } from "./queue.js";
 import {
@@ -40,7 +40,7 @@ const NOT_FOR_UNNAMED = [
 const UNNAMED_SAVE = paramsSchema(schemas.SaveWeightsForSamplerRequest, NOT_FOR_UNNAMED);
 
 /** How a sampler follows the model that it was taken from. */
-export type SamplerSnapshotParams = Omit<
+export type SaveWeightsAndGetSamplingClientParams = Omit<
   Input<Schemas["SaveWeightsForSamplerRequest"]>,
   (typeof NOT_FOR_UNNAMED)[number]
 >;
@@ -62,7 +62,11 @@ export class TrainingClient {
   readonly #info: () => Promise<Schemas["ModelInfo"]>;
 
   /** @internal */
-  constructor(session: Session, model: Model) {
+  static on(session: Session, model: Model): TrainingClient {
+    return new TrainingClient(session, model);
+  }
+
+  private constructor(session: Session, model: Model) {
     this.modelId = model.id;
     this.#session = session;
     this.#model = model;
@@ -92,7 +96,7 @@ export class TrainingClient {
    * of a forward-backward one, and later calls wait until both have been accepted.
    */
   forwardBackwardCustom(
-    params: CustomLossParams,
+    params: ForwardBackwardCustomParams,
     options: CallOptions = {},
   ): Promise<Schemas["ForwardBackwardOutput"]> {
     const { signal, headers } = captureOptions(options);
@@ -136,7 +140,7 @@ export class TrainingClient {
 
   /** Gives a sampler on the weights as they are after the calls made so far. It leaves no checkpoint behind. */
   saveWeightsAndGetSamplingClient(
-    params: SamplerSnapshotParams = {},
+    params: SaveWeightsAndGetSamplingClientParams = {},
     options: CallOptions = {},
   ): Promise<SamplingClient> {
     const { signal, headers } = captureOptions(options);
@@ -151,7 +155,7 @@ export class TrainingClient {
       return async (signal) => {
         const { sampling_session_id: id } = await session.poller.wait(future, { signal, headers });
         if (!id) throw unusable(future, "result.sampling_session_id is missing");
-        return new SamplingClient(session, {
+        return SamplingClient.on(session, {
           id,
           cloneId: 0,
           baseModel: this.#model.baseModel,

@@ -13,11 +13,11 @@ type FilledIn = (typeof FILLED_IN)[number];
 type Options = CallOptions & { signal: AbortSignal };
 
 /** A base model and the fields of `LoraConfig`. `rank` defaults to 32. */
-export type CreateLoraParams = Omit<Input<Schemas["CreateModelRequest"]>, FilledIn> &
+export type CreateLoraTrainingClientParams = Omit<Input<Schemas["CreateModelRequest"]>, FilledIn> &
   Input<Partial<Schemas["LoraConfig"]>>;
 
 /** A checkpoint. `optimizer` says whether its optimizer state is restored too, as resuming a run needs. */
-export type FromStateParams = Omit<Input<Schemas["LoadWeightsRequest"]>, FilledIn>;
+export type CreateTrainingClientFromStateParams = Omit<Input<Schemas["LoadWeightsRequest"]>, FilledIn>;
 
 /** A model that is ready on the server. */
 export interface Model {
@@ -33,7 +33,7 @@ const LORA_FIELDS = schemas.LoraConfig.properties ?? {};
 const CREATE = paramsSchema(schemas.CreateModelRequest, FILLED_IN, LORA_FIELDS);
 const FROM_STATE = paramsSchema(schemas.LoadWeightsRequest, FILLED_IN);
 
-export function captureCreate(params: CreateLoraParams): CreateLoraParams {
+export function captureCreate(params: CreateLoraTrainingClientParams): CreateLoraTrainingClientParams {
   assertValid(CREATE, params, "");
   if ([params.train_attn, params.train_mlp, params.train_unembed].every((flag) => flag === false)) {
     throw invalid("At least one of train_attn, train_mlp and train_unembed has to be true.");
@@ -41,7 +41,7 @@ export function captureCreate(params: CreateLoraParams): CreateLoraParams {
   return copyOf(params);
 }
 
-export function captureFromState(params: FromStateParams): FromStateParams {
+export function captureFromState(params: CreateTrainingClientFromStateParams): CreateTrainingClientFromStateParams {
   if (params?.path && params.optimizer === undefined) {
     throw invalid("optimizer is missing. Pass true to resume a run exactly, or false to start from its weights alone.");
   }
@@ -51,7 +51,11 @@ export function captureFromState(params: FromStateParams): FromStateParams {
   return copyOf(params);
 }
 
-export async function create(session: Session, params: CreateLoraParams, options: Options): Promise<Model> {
+export async function create(
+  session: Session,
+  params: CreateLoraTrainingClientParams,
+  options: Options,
+): Promise<Model> {
   const { base_model, rank = DEFAULT_RANK, optimizer_config } = params;
   const fields = (lora: boolean) =>
     Object.fromEntries(Object.entries(params).filter(([key]) => key in LORA_FIELDS === lora));
@@ -65,7 +69,11 @@ export async function create(session: Session, params: CreateLoraParams, options
   return { id: model_id, nextSeqId: 1, baseModel: base_model, optimizer: optimizer_config?.type ?? "adamw" };
 }
 
-export async function load(session: Session, params: FromStateParams, options: Options): Promise<Model> {
+export async function load(
+  session: Session,
+  params: CreateTrainingClientFromStateParams,
+  options: Options,
+): Promise<Model> {
   const { path, optimizer, base_model: baseModel, optimizer_config } = params;
   const known = { origin: { path, optimizer }, optimizer: optimizer_config?.type };
   const model_seq_id = session.nextModel++;
@@ -85,7 +93,11 @@ export async function load(session: Session, params: FromStateParams, options: O
 }
 
 /** Creates a model like the checkpoint's, and loads into it as its first operation. */
-async function loadTheOlderWay(session: Session, params: FromStateParams, options: Options): Promise<Model> {
+async function loadTheOlderWay(
+  session: Session,
+  params: CreateTrainingClientFromStateParams,
+  options: Options,
+): Promise<Model> {
   const { base_model, user_metadata, optimizer_config, ...checkpoint } = params;
   const info = await getWeightsInfo(session.transport, { tinker_path: params.path }, options);
   const like = {

@@ -11,6 +11,7 @@ type Output = Schemas["ForwardBackwardOutput"];
 
 /** A loss and its derivatives at the given logprobs. */
 export interface CustomLossResult {
+  /** Becomes the result's `loss:sum`. */
   loss: number;
   /** For each datum, the derivative of `loss` by each of its logprobs. */
   gradients: readonly Numbers[];
@@ -22,9 +23,10 @@ export interface CustomLossResult {
 export type CustomLoss = (logprobs: number[][]) => CustomLossResult | Promise<CustomLossResult>;
 
 /** A batch and a loss that is computed in this process. */
-export interface CustomLossParams {
+export interface ForwardBackwardCustomParams {
   /** Only `target_tokens` is needed. Other loss inputs have no effect, and may be there for the loss to read. */
   data: readonly (Omit<Datum, "loss_fn_inputs"> & { loss_fn_inputs: { target_tokens: TensorLike } })[];
+  /** Runs once, between the two passes. */
   loss: CustomLoss;
 }
 
@@ -60,7 +62,7 @@ export async function evaluate(loss: CustomLoss, logprobs: readonly Numbers[]): 
 export function customJob(
   session: Session,
   modelId: string,
-  params: CustomLossParams,
+  params: ForwardBackwardCustomParams,
   headers: CallOptions["headers"],
 ): Job<Output> {
   assertValid(PARAMS, params, "");
@@ -94,7 +96,7 @@ export function customJob(
 }
 
 /** The datum for the first pass. One that is not even in outline right is left for `captureBatch` to name. */
-function withoutWeight(datum: CustomLossParams["data"][number], i: number): Datum<string> {
+function withoutWeight(datum: ForwardBackwardCustomParams["data"][number], i: number): Datum<string> {
   if (!isRecord(datum) || !isRecord(datum.loss_fn_inputs)) return datum;
   const name = `data[${i}].loss_fn_inputs.target_tokens`;
   const target_tokens = captureTensor(datum.loss_fn_inputs.target_tokens, name, TOKENS);

@@ -1,4 +1,4 @@
-import { messageOf, reword, TinkerError } from "../../errors.js";
+import { HALTED, messageOf, reword, TinkerError } from "../../errors.js";
 
 /** What to pass to `createTrainingClientFromState`. */
 export interface ResumePoint {
@@ -70,7 +70,7 @@ export class Ledger {
       ? `Resume with createTrainingClientFromState({ path: ${JSON.stringify(sound.path)}, optimizer: ${sound.optimizer} }).`
       : "There is no checkpoint from before the failure to resume from with createTrainingClientFromState.";
     return [
-      "The accumulated gradients are in doubt, so this client has halted.",
+      HALTED,
       this.#lastStep > seqId &&
         `An optimStep (seq_id ${this.#lastStep}) was already on the server and cannot be recalled.`,
       this.#lastStep === seqId && "The step had been sent and cannot be recalled, so it may have been applied.",

@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import type { CallOptions, Future, Schemas } from "../../../generated/client.js";
 import { withSignals } from "../../async/abort.js";
 import { invalid } from "../../errors.js";
@@ -13,6 +14,16 @@ import type { Job } from "./queue.js";
 
 type Output = Schemas["ForwardBackwardOutput"];
 type Headers = CallOptions["headers"];
+
+const LARGE_CHUNK_BYTES = 2 ** 20;
+
+let lastTurn = Promise.resolve();
+
+/** Lets timers and sockets in before each large chunk is encoded. Immediates that are set together would run together. */
+function ownTurnOfTheLoop(): Promise<void> {
+  lastTurn = lastTurn.then(() => setImmediate());
+  return lastTurn;
+}
 
 /** A forward or forward-backward pass over a batch, in as many requests as the server's limits call for. */
 export function passJob(
@@ -47,6 +58,7 @@ export function passJob(
       const failures: unknown[] = [];
       const send = (chunk: Chunk, i: number): Promise<void> =>
         uploads.spend(chunk.bytes, signal, async () => {
+          if (chunk.bytes > LARGE_CHUNK_BYTES) await ownTurnOfTheLoop();
           // After a refusal the first chunk still goes, or the server would wait for its number and run nothing again.
           if (failures.length > 0 && (i > 0 || !failures.every(isRefusal))) return;
           const request = { ...rest, data: chunk.data, model_id, seq_id: seqId(i), forward_only };

@@ -23,8 +23,11 @@ type SaveParams<Request> = Omit<Input<Request>, (typeof FILLED_IN)[number]> & {
   name: string;
 };
 
+/** A name, and how long the training checkpoint is kept. */
 export type SaveStateParams = SaveParams<Schemas["SaveWeightsRequest"]>;
+/** A name, and how long the sampler weights are kept. */
 export type SaveWeightsForSamplerParams = SaveParams<Schemas["SaveWeightsForSamplerRequest"]>;
+/** A name, and how the export is kept. */
 export type SaveWeightsExternalParams = SaveParams<Schemas["SaveWeightsExternalRequest"]>;
 
 /** The result of a named save, which always has its `tinker://` path. */

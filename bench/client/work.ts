@@ -1,0 +1,32 @@
+import { peakMb } from "../peak.js";
+import { batch, type Side, STEPS, sampleParams } from "./inputs.js";
+
+export interface Measurement {
+  cpuMs: number;
+  peakMb: number;
+  stallMs: number;
+}
+
+/** Does the work that the command line names, and prints what it took. Results are dropped as they come. */
+export async function work(connect: (baseUrl: string, trains: boolean) => Promise<Side>): Promise<void> {
+  const [baseUrl = "", kind, size] = process.argv.slice(2);
+  const side = await connect(baseUrl, kind !== "samples");
+  const ready = kind === "stall" ? batch(0, Number(size)) : undefined;
+  let stallMs = 0;
+  let last = performance.now();
+  const tick = (): void => {
+    stallMs = Math.max(stallMs, performance.now() - last);
+    last = performance.now();
+  };
+  const timer = ready && setInterval(tick, 1);
+  const before = process.cpuUsage();
+
+  if (ready) await side.step(ready);
+  else if (kind === "steps") for (let step = 0; step < STEPS; step++) await side.step(batch(step, Number(size)));
+  else await Promise.all(Array.from({ length: Number(size) }, (_, i) => side.sample(sampleParams(i)).then(() => {})));
+
+  const { user, system } = process.cpuUsage(before);
+  if (timer) tick();
+  const result: Measurement = { cpuMs: (user + system) / 1000, peakMb: peakMb(), stallMs };
+  process.stdout.write(`${JSON.stringify(result)}\n`, () => process.exit());
+}

@@ -1,0 +1,15 @@
+// npm run bench [-- client | tokenizer | transfer | dataset [ARGUMENTS]]. Each prints a table of docs/performance.md.
+import { execFileSync } from "node:child_process";
+import { cpus, totalmem } from "node:os";
+import { join } from "node:path";
+
+const PARTS = ["client", "tokenizer", "transfer", "dataset"];
+const [asked, ...rest] = process.argv.slice(2);
+if (asked && !PARTS.includes(asked)) throw new Error(`The benchmarks are ${PARTS.join(", ")}.`);
+
+console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`);
+for (const part of asked ? [asked] : PARTS) {
+  console.log(`\n${part}\n`);
+  const args = [...process.execArgv, join(import.meta.dirname, `${part}.ts`), ...rest];
+  execFileSync(process.execPath, args, { stdio: "inherit" });
+}

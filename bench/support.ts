@@ -1,0 +1,20 @@
+import { basename, join } from "node:path";
+import { build } from "rolldown";
+
+export const OUT = join(import.meta.dirname, ".build");
+
+/** Makes one plain file of a program below bench/, which then uses the built package without a loader, as users do. */
+export async function plain(path: string): Promise<string> {
+  const file = join(OUT, `${basename(path, ".ts")}.js`);
+  await build({ input: join(import.meta.dirname, path), platform: "node", external: [/^tinkex/], output: { file } });
+  return file;
+}
+
+export const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
+
+export const row = (...cells: (string | number)[]): void => console.log(`| ${cells.join(" | ")} |`);
+
+export function header(...cells: string[]): void {
+  row(...cells);
+  console.log(`|${"---|".repeat(cells.length)}`);
+}

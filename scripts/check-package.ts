@@ -11,6 +11,9 @@ const { version, exports, devDependencies } = JSON.parse(readFileSync("package.j
 const EXAMPLE = /```ts\n(.*?)```/s.exec(readFileSync("README.md", "utf8"))?.[1] ?? "";
 const scratch = mkdtempSync(join(tmpdir(), "tinkex-package-"));
 
+// Neither runtime is to look for updates or report on itself.
+Object.assign(process.env, { DENO_NO_UPDATE_CHECK: "1", DO_NOT_TRACK: "1" });
+
 function run(cwd: string, command: string, ...args: string[]): string {
   console.log(`> ${command} ${args.join(" ")}`.slice(0, 160));
   try {

@@ -11,9 +11,9 @@ function tokens(seed: number, length: number): number[] {
 }
 
 export const sampleParams = (i: number) => ({
+  prompt: { chunks: [{ type: "encoded_text" as const, tokens: tokens(i, PROMPT_TOKENS) }] },
   num_samples: SEQUENCES,
   sampling_params: { max_tokens: SEQUENCE_TOKENS, temperature: 1, top_k: -1, top_p: 1 },
-  prompt: { chunks: [{ type: "encoded_text" as const, tokens: tokens(i, PROMPT_TOKENS) }] },
 });
 
 export const batch = (step: number, datums: number) =>

@@ -8,7 +8,8 @@ import type { ServerOptions, ServerStats } from "./client/server.js";
 import type { Measurement } from "./client/work.js";
 import { header, median, OUT, plain, row } from "./support.js";
 
-type Side = "sdk" | "bare";
+const SIDES = ["sdk", "lean", "bare"] as const;
+type Side = (typeof SIDES)[number];
 type Run = Measurement & { wallMs: number };
 
 const AUTHORITY = join(OUT, "certificate.pem");
@@ -25,11 +26,17 @@ async function withServer<T>(options: ServerOptions, task: (baseUrl: string) => 
   }
 }
 
-async function run(side: Side, baseUrl: string, kind: string, size: number): Promise<Run> {
+async function run(
+  side: Side,
+  baseUrl: string,
+  kind: string,
+  size: number,
+  flags: readonly string[] = [],
+): Promise<Run> {
   // Reading more certificates adds to the start-up time.
   const env = baseUrl.startsWith("https") ? { NODE_EXTRA_CA_CERTS: AUTHORITY } : {};
   const start = performance.now();
-  const args = [join(OUT, `${side}.js`), baseUrl, kind, String(size)];
+  const args = [...flags, join(OUT, `${side}.js`), baseUrl, kind, String(size)];
   const child = spawn(process.execPath, args, { env, stdio: ["ignore", "pipe", "inherit"] });
   const closed = once(child, "close");
   const [line] = await Promise.race([once(child.stdout, "data"), closed]);
@@ -38,17 +45,15 @@ async function run(side: Side, baseUrl: string, kind: string, size: number): Pro
   return { ...JSON.parse(`${line}`), wallMs };
 }
 
-/** Alternates the two sides, and gives the function that reads their medians. */
-async function compare(
-  kind: string,
-  size: number,
-  rounds = ROUNDS,
-): Promise<(side: Side, figure: keyof Run) => number> {
-  const runs: Record<Side, Run[]> = { sdk: [], bare: [] };
+type Read = (side: Side, figure: keyof Run) => number;
+
+/** Alternates the sides, and gives the function that reads their medians. */
+async function compare(kind: string, size: number, rounds = ROUNDS): Promise<Read> {
+  const runs: Record<Side, Run[]> = { sdk: [], lean: [], bare: [] };
   await withServer({}, async (baseUrl) => {
     await run("bare", baseUrl, kind, size);
     for (let round = 0; round < rounds; round++) {
-      for (const side of ["sdk", "bare"] as const) runs[side].push(await run(side, baseUrl, kind, size));
+      for (const side of SIDES) runs[side].push(await run(side, baseUrl, kind, size));
     }
   });
   return (side, figure) => median(runs[side].map((one) => one[figure]));
@@ -56,26 +61,47 @@ async function compare(
 
 const times = (ratio: number): string => `${ratio.toFixed(2)}×`;
 
-function ratioRow(name: string, read: Awaited<ReturnType<typeof compare>>, figure: keyof Run, goal: string): void {
-  const [sdk, bare, unit] = [read("sdk", figure), read("bare", figure), figure === "peakMb" ? "MB" : "ms"];
-  row(name, `${sdk.toFixed(0)} ${unit}`, `${bare.toFixed(0)} ${unit}`, times(sdk / bare), goal);
+function ratioRow(name: string, read: Read, figure: keyof Run, goal: string): void {
+  const amount = (side: Side): string => `${read(side, figure).toFixed(0)} ${figure === "peakMb" ? "MB" : "ms"}`;
+  const cells = SIDES.map((side) =>
+    side === "bare" ? amount(side) : `${amount(side)}, ${times(read(side, figure) / read("bare", figure))}`,
+  );
+  row(name, goal, ...cells);
 }
 
 async function throughput(name: string, kind: string, size: number, goal: string): Promise<void> {
-  const digests = [];
-  for (const side of ["sdk", "bare"] as const) {
-    digests.push((await withServer({ digest: true }, (baseUrl) => run(side, baseUrl, kind, size)))[1].digest);
+  const digests = new Set<number>();
+  for (const side of SIDES) {
+    digests.add((await withServer({ digest: true }, (baseUrl) => run(side, baseUrl, kind, size)))[1].digest);
   }
-  if (digests[0] !== digests[1]) throw new Error(`The two sides do not send the same bytes for ${kind}.`);
+  if (digests.size > 1) throw new Error(`The sides do not send the same bytes for ${kind}.`);
   const small = await compare(kind, size);
   ratioRow(`${name}: CPU`, small, "cpuMs", goal);
   ratioRow(`${name}: peak memory`, small, "peakMb", "1.3×");
   const large = await compare(kind, 10 * size, Math.min(3, ROUNDS));
-  ratioRow(`${name}, ten times as many: CPU`, large, "cpuMs", "");
-  const [sdk = 0, bare = 0] = (["sdk", "bare"] as const).map(
-    (side) => large(side, "cpuMs") / 10 / small(side, "cpuMs"),
-  );
-  row(`${name}, ten times as many: CPU for each, against the small run`, times(sdk), times(bare), "", "1.2×");
+  ratioRow("Ten times as many: CPU", large, "cpuMs", "");
+  const growth = SIDES.map((side) => times(large(side, "cpuMs") / 10 / small(side, "cpuMs")));
+  row("Ten times as many: CPU for each, against the small run", "1.2×", ...growth);
+}
+
+async function pending(): Promise<void> {
+  const extensions = [{ name: "subjectAltName" as const, altNames: [{ type: 7 as const, ip: "127.0.0.1" }] }];
+  const { private: key, cert } = await generate(undefined, { algorithm: "sha256", extensions });
+  writeFileSync(AUTHORITY, cert);
+  // By default a server takes 2,000 unfinished samples of a sampler, and the rest wait in the client.
+  for (const [name, samples, ...flags] of [
+    ["10,000 pending samples over HTTP/2, 2,000 on the server", 2000],
+    ["The same with `--max-old-space-size=128`", 2000, "--max-old-space-size=128"],
+    ["The same with all 10,000 on the server, and no flag", 10_000],
+  ] as const) {
+    const runs: [Run, ServerStats][] = [];
+    for (let round = 0; round < Math.min(3, ROUNDS); round++) {
+      runs.push(await withServer({ hold: { samples, key, cert } }, (url) => run("sdk", url, "samples", 10_000, flags)));
+    }
+    const sockets = median(runs.map(([, { mostSockets }]) => mostSockets));
+    const peakMb = median(runs.map(([{ peakMb }]) => peakMb));
+    row(name, "120 sockets, 300 MB", `${sockets} sockets, ${peakMb.toFixed(0)} MB`, "", "");
+  }
 }
 
 const PARTS: Record<string, () => Promise<void>> = {
@@ -84,27 +110,16 @@ const PARTS: Record<string, () => Promise<void>> = {
   start: async () => ratioRow("Process start to first result", await compare("samples", 1, 3 * ROUNDS), "wallMs", "3×"),
   async stall() {
     const read = await compare("stall", 512);
-    const [sdk = "", bare = ""] = (["sdk", "bare"] as const).map((side) => `${read(side, "stallMs").toFixed(0)} ms`);
-    row("A step of a million tokens: longest stall", sdk, bare, "", "100 ms");
+    row(
+      "A step of a million tokens: longest stall",
+      "100 ms",
+      ...SIDES.map((side) => `${read(side, "stallMs").toFixed(0)} ms`),
+    );
   },
-  async pending() {
-    const extensions = [{ name: "subjectAltName" as const, altNames: [{ type: 7 as const, ip: "127.0.0.1" }] }];
-    const { private: key, cert } = await generate(undefined, { algorithm: "sha256", extensions });
-    writeFileSync(AUTHORITY, cert);
-    // By default a server takes 2,000 unfinished samples of a sampler, and the rest wait in the client.
-    for (const samples of [2000, 10_000]) {
-      const runs: [Run, ServerStats][] = [];
-      for (let round = 0; round < Math.min(3, ROUNDS); round++) {
-        runs.push(await withServer({ hold: { samples, key, cert } }, (url) => run("sdk", url, "samples", 10_000)));
-      }
-      const name = `10,000 pending samples over HTTP/2, ${samples.toLocaleString("en")} of them on the server`;
-      row(`${name}: sockets`, `${median(runs.map(([, { mostSockets }]) => mostSockets))}`, "", "", "120");
-      row(`${name}: peak memory`, `${median(runs.map(([{ peakMb }]) => peakMb)).toFixed(0)} MB`, "", "", "300 MB");
-    }
-  },
+  pending,
 };
 
-for (const name of ["sdk", "bare", "server"]) await plain(`client/${name}.ts`);
-header("Work", "tinkex", "Bare", "Ratio", "Goal");
+for (const name of [...SIDES, "server"]) await plain(`client/${name}.ts`);
+header("Work", "Goal", "tinkex", "Lean", "Bare");
 const asked = process.argv.slice(2);
 for (const [name, part] of Object.entries(PARTS)) if (asked.length === 0 || asked.includes(name)) await part();

@@ -6,7 +6,12 @@ export const OUT = join(import.meta.dirname, ".build");
 /** Makes one plain file of a program below bench/, which then uses the built package without a loader, as users do. */
 export async function plain(path: string): Promise<string> {
   const file = join(OUT, `${basename(path, ".ts")}.js`);
-  await build({ input: join(import.meta.dirname, path), platform: "node", external: [/^tinkex/], output: { file } });
+  await build({
+    input: join(import.meta.dirname, path),
+    platform: "node",
+    external: [/^(tinkex|undici|openapi-fetch)/],
+    output: { file },
+  });
   return file;
 }
 

@@ -1,85 +1,21 @@
 // The least that a client can do: node:http with keep-alive, and no checks, retries or decoding of results.
 import { Agent, request } from "node:http";
-import { type batch, DATUM_TOKENS } from "./inputs.js";
-import { bytesField, join, numberField } from "./protobuf.js";
+import { byHand, headersFor, type Post, poolSizes } from "./by-hand.js";
 import { work } from "./work.js";
 
-const PROTOBUF = "application/x-protobuf";
-/** As many as fit the server's 5,000,000 bytes a request. */
-const CHUNK = Math.floor(5e6 / (16 * DATUM_TOKENS));
-
-const view = ({ buffer }: Int32Array | Float32Array): Uint8Array[] => [new Uint8Array(buffer)];
-const text = (value: string): Uint8Array[] => [Buffer.from(value)];
-
-function int64s(values: number[]): Int32Array {
-  const halves = new Int32Array(2 * values.length);
-  for (let i = 0; i < values.length; i++) halves[2 * i] = values[i] as number;
-  return halves;
-}
-
-const tensor = (name: string, values: Int32Array | Float32Array, dtype: number): Uint8Array[] =>
-  bytesField(2, [
-    ...bytesField(1, text(name)),
-    ...bytesField(2, [
-      ...bytesField(1, view(values)),
-      ...numberField(3, dtype),
-      ...bytesField(
-        4,
-        numberField(0, DATUM_TOKENS).map((bytes) => bytes.subarray(1)),
-      ),
-    ]),
-  ]);
-
-const encode = (data: ReturnType<typeof batch>, seqId: number): Buffer =>
-  join([
-    ...bytesField(1, text("m")),
-    ...numberField(2, seqId),
-    ...data.flatMap(({ model_input, loss_fn_inputs }) =>
-      bytesField(3, [
-        ...bytesField(1, bytesField(1, bytesField(1, view(new Int32Array(model_input.chunks[0].tokens))))),
-        ...tensor("target_tokens", int64s(loss_fn_inputs.target_tokens), 2),
-        ...tensor("weights", new Float32Array(loss_fn_inputs.weights), 1),
-      ]),
-    ),
-    ...bytesField(4, text("cross_entropy")),
-  ]);
-
-await work(async (baseUrl, trains) => {
+await work((baseUrl, trains) => {
   const { hostname, port } = new URL(baseUrl);
-  const submissions = new Agent({ keepAlive: true, maxSockets: trains ? 5 : 100 });
-  const polls = new Agent({ keepAlive: true, maxSockets: trains ? 5 : 50 });
-  const post = (route: string, body: object, agent = submissions): Promise<Buffer> =>
+  const [submissions, polls] = poolSizes(trains).map((maxSockets) => new Agent({ keepAlive: true, maxSockets }));
+  const post: Post = (route, body) =>
     new Promise((resolve, reject) => {
-      const binary = body instanceof Uint8Array;
-      const headers = {
-        "x-api-key": "tml-bench",
-        accept: PROTOBUF,
-        "content-type": binary ? PROTOBUF : "application/json",
-      };
-      request({ hostname, port, path: `/api/v1/${route}`, method: "POST", headers, agent }, (response) => {
+      const agent = route === "retrieve_future" ? polls : submissions;
+      const options = { hostname, port, path: `/api/v1/${route}`, method: "POST", headers: headersFor(body), agent };
+      request(options, (response) => {
         const chunks: Buffer[] = [];
         response.on("data", (chunk: Buffer) => chunks.push(chunk)).on("end", () => resolve(Buffer.concat(chunks)));
       })
         .on("error", reject)
-        .end(binary ? body : JSON.stringify(body));
+        .end(body instanceof Uint8Array ? body : JSON.stringify(body));
     });
-  const run = (route: string, body: object): Promise<Buffer> =>
-    post(route, body).then((reply) =>
-      post("retrieve_future", { request_id: JSON.parse(`${reply}`).request_id }, polls),
-    );
-
-  for (const route of ["client/config", "client/dynamic_config", "create_session"]) await post(route, {});
-  await (trains ? run("create_model", {}) : post("create_sampling_session", {}));
-  let samples = 0;
-  let seqId = 1;
-  return {
-    sample: (params) => run("asample", { ...params, sampling_session_id: "p", seq_id: samples++, type: "sample" }),
-    step(data) {
-      const results: Promise<Buffer>[] = [];
-      for (let i = 0; i < data.length; i += CHUNK) {
-        results.push(run("forward_backward", encode(data.slice(i, i + CHUNK), seqId++)));
-      }
-      return Promise.all([...results, run("optim_step", { model_id: "m", seq_id: seqId++ })]);
-    },
-  };
+  return byHand(post, trains);
 });

@@ -10,11 +10,9 @@ import { SourceError } from "./spec.js";
 // protoc-gen-es would give descriptors for a reflective codec, which takes longer to load than the rest of the package
 // and copies a tensor once for each message around it. So buf compiles the file, and a plain table is written from that.
 
-const PRELUDE = `/** Each is also the name of the method that reads or writes it. */
-export type Scalar = ${Object.values(ScalarType)
-  .filter((name) => typeof name === "string")
-  .map((name) => JSON.stringify(name.toLowerCase()))
-  .join(" | ")};
+const SCALARS = ["bool", "bytes", "double", "float", "int32", "int64", "string", "uint32", "uint64"];
+
+const PRELUDE = `export type Scalar = ${SCALARS.map((name) => JSON.stringify(name)).join(" | ")};
 
 /** How a field is written. A map's \`type\` is that of its values, and its keys are text. */
 export interface Field {
@@ -49,7 +47,9 @@ function describe(field: DescField): { name: string; no: number; type: string; f
   if (fieldKind === "map" && field.mapKey !== ScalarType.STRING) throw refuse("a map's keys have to be strings");
   const single = message || proto.proto3Optional || field.oneof ? "optional" : "plain";
   const form = fieldKind === "list" || fieldKind === "map" ? fieldKind : single;
-  return { name, no, type: message?.name ?? ScalarType[scalar].toLowerCase(), form };
+  const type = message?.name ?? ScalarType[scalar].toLowerCase();
+  if (!message && !SCALARS.includes(type)) throw refuse(`${type} is not supported, only ${SCALARS.join(", ")}`);
+  return { name, no, type, form };
 }
 
 function typeOf({ name, type, form }: ReturnType<typeof describe>, isMessage: boolean): string {

@@ -1,7 +1,6 @@
 // Written by `npm run codegen` from openapi.yaml and tinker.proto. Do not edit.
 
-/** Each is also the name of the method that reads or writes it. */
-export type Scalar = "double" | "float" | "int64" | "uint64" | "int32" | "fixed64" | "fixed32" | "bool" | "string" | "bytes" | "uint32" | "sfixed32" | "sfixed64" | "sint32" | "sint64";
+export type Scalar = "bool" | "bytes" | "double" | "float" | "int32" | "int64" | "string" | "uint32" | "uint64";
 
 /** How a field is written. A map's `type` is that of its values, and its keys are text. */
 export interface Field {

@@ -155,6 +155,10 @@ test("a syntax error is named with its line", async () => {
   await expect(generate(specWith(), `${PROTO}message Other { strin a = 1; }`)).rejects.toThrow(/tinker\.proto:3:/);
 });
 
+test("a protobuf type that the codec lacks is named with its field", async () => {
+  await expect(generate(specWith(), `${PROTO}message Other { sint32 a = 1; }`)).rejects.toThrow("at Other.a: sint32");
+});
+
 test("--check passes on what is committed however the spec was saved, and fails on drift without writing", async () => {
   const cwd = mkdtempSync(join(tmpdir(), "tinkex-codegen-test-"));
   onTestFinished(() => rmSync(cwd, { recursive: true }));

@@ -2,11 +2,8 @@ import { subscribe } from "node:diagnostics_channel";
 import { setImmediate } from "node:timers/promises";
 import { onTestFinished } from "vitest";
 import { clock } from "../../src/runtime/async/clock.js";
-import { loadDecoders, loadEncoder } from "../../src/runtime/wire/codecs.js";
+// Loading it later would take real time, during which virtual time would run away.
 import "../../src/runtime/http/pools/router.js";
-
-// Loading takes real time, during which virtual time would run away.
-await Promise.all([loadEncoder(), loadDecoders()]);
 
 // Virtual time stands still while a request is really on its way. One that a scripted server sits on is not.
 const travelling = new Map();

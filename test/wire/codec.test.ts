@@ -1,11 +1,13 @@
 import { readFileSync } from "node:fs";
 import { fromBinary, fromJson, toBinary, toJson } from "@bufbuild/protobuf";
+import { BinaryWriter } from "@bufbuild/protobuf/wire";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { compileProtobuf } from "../../scripts/codegen/protobuf.js";
 import { messages } from "../../src/generated/messages.js";
 import { decode } from "../../src/runtime/wire/protobuf/decode.js";
 import { encode } from "../../src/runtime/wire/protobuf/encode.js";
+import { Reader, writeNumber } from "../../src/runtime/wire/protobuf/scalars.js";
 import { thrown } from "../support/clients.js";
 
 const SCALARS = {
@@ -52,6 +54,26 @@ test("every message is written and read as protobuf-es does it", () => {
     });
     fc.assert(property, { seed: 7, numRuns: 40 });
   }
+});
+
+test.each([
+  ["float", fc.float({ noNaN: true })],
+  ["double", fc.double({ noNaN: true })],
+  ["int32", SCALARS.int32],
+  ["uint32", SCALARS.uint32],
+  ["int64", SCALARS.int64],
+  ["uint64", fc.maxSafeNat()],
+])("so is every %s", (type, numbers) => {
+  const property = fc.property(numbers, (value) => {
+    const theirs = new BinaryWriter()[type](value).finish();
+    expect([writeNumber(type, value), new Reader(theirs).read(type)]).toEqual([theirs, value]);
+  });
+  fc.assert(property, { seed: 7 });
+});
+
+test("a number that does not fit its field is refused", () => {
+  for (const seq_id of [2 ** 31, 0.5])
+    expect(thrown(() => encode("ForwardBackwardRequest", { seq_id })).message).toContain("does not fit");
 });
 
 test("unknown fields are skipped, unpacked lists are read, and no key is special", () => {

@@ -90,7 +90,7 @@ const sample = record(
 );
 
 const parse = (bytes) => JSON.parse(Buffer.from(bytes));
-const read = (operation, body) => readResult(body, { request_id: "r", operation }, operations[operation].future);
+const read = async (operation, body) => readResult(body, { request_id: "r", operation }, operations[operation].future);
 
 test("a batch arrives the same in either encoding", () => {
   fc.assert(

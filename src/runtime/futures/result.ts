@@ -2,23 +2,20 @@ import type { Future, Operation, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
 import { messageOf, TinkerError } from "../errors.js";
 import { findMismatch, isRecord } from "../schema.js";
-import { loadDecoders } from "../wire/codecs.js";
+import { decodeSampleResult, decodeTrainingResult } from "../wire/protobuf/results.js";
 
 type Expected = Operation["future"];
 
-const DECODERS = new Map([
-  ["ForwardBackwardOutput", "decodeTrainingResult"],
-  ["SampleResponse", "decodeSampleResult"],
-] as const);
+const DECODERS = new Map<string | undefined, (bytes: Uint8Array) => object>([
+  ["ForwardBackwardOutput", decodeTrainingResult],
+  ["SampleResponse", decodeSampleResult],
+]);
 
-const decoderName = (expected: Expected) => DECODERS.get(expected?.protobuf as never);
-
-export const readsProtobuf = (expected: Expected): boolean => decoderName(expected) !== undefined;
+export const readsProtobuf = (expected: Expected): boolean => DECODERS.has(expected?.protobuf);
 
 /** Turns the body of a final poll into a checked result, which is the same whichever encoding carried it. */
-export async function readResult(body: object, future: Future, expected: Expected): Promise<unknown> {
-  const result =
-    body instanceof Uint8Array ? await fromProtobuf(body, future, expected) : fromJson(body, future, expected);
+export function readResult(body: object, future: Future, expected: Expected): unknown {
+  const result = body instanceof Uint8Array ? fromProtobuf(body, future, expected) : fromJson(body, future, expected);
   if (expected?.result !== "SampleResponse") return result;
   const { sequences } = result as Schemas["SampleResponse"];
   const ids = future.sample_sequence_ids;
@@ -39,13 +36,12 @@ export const unusable = (future: Future, problem: string, cause?: unknown): Tink
     cause,
   });
 
-async function fromProtobuf(bytes: Uint8Array, future: Future, expected: Expected): Promise<object> {
-  const name = decoderName(expected);
-  if (!name) throw unusable(future, "it is protobuf, where JSON was asked for");
+function fromProtobuf(bytes: Uint8Array, future: Future, expected: Expected): object {
+  const decode = DECODERS.get(expected?.protobuf);
+  if (!decode) throw unusable(future, "it is protobuf, where JSON was asked for");
   if (bytes.length === 0) throw unusable(future, "it is empty");
-  const decoders = await loadDecoders();
   try {
-    return decoders[name](bytes);
+    return decode(bytes);
   } catch (error) {
     throw unusable(future, `its protobuf is malformed (${messageOf(error)})`, error);
   }

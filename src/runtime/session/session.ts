@@ -9,7 +9,6 @@ import { serverWords } from "../http/failure.js";
 import { BillingPause, Patience, type PatienceOptions } from "../http/patience.js";
 import type { RetryPolicy } from "../http/policy.js";
 import type { Transport } from "../http/transport.js";
-import { loadDecoders, loadEncoder } from "../wire/codecs.js";
 import { type DynamicFlags, type Flags, fetchDynamicFlags } from "./handshake.js";
 import { Heartbeat } from "./heartbeat.js";
 import type { Workload } from "./workload.js";
@@ -44,10 +43,7 @@ export class Session {
   /** Opens a new session, or takes part in the one with the given id. */
   static async open(host: SessionHost, flags: Flags, id?: string): Promise<Session> {
     const { transport, signal } = host;
-    const { sdkVersion, encoding } = transport.config;
-    // The codecs load while the server answers, and not in the way of the first step.
-    const codecs = encoding === "json" ? [] : [loadEncoder(), loadDecoders()];
-    const [dynamicFlags] = await Promise.all([fetchDynamicFlags(transport, sdkVersion, signal), ...codecs]);
+    const dynamicFlags = await fetchDynamicFlags(transport, transport.config.sdkVersion, signal);
     return new Session(host, id ?? (await create(host)), flags, dynamicFlags);
   }
 

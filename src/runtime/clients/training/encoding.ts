@@ -5,8 +5,8 @@ import { serverWords } from "../../http/failure.js";
 import type { RetryPolicy } from "../../http/policy.js";
 import type { Session } from "../../session/session.js";
 import { protobufOnlyField } from "../../wire/batch.js";
-import { loadEncoder, zstd } from "../../wire/codecs.js";
-import type { TrainingRequest } from "../../wire/protobuf/request.js";
+import { encodeTrainingRequest, type TrainingRequest } from "../../wire/protobuf/request.js";
+import { zstd } from "../../wire/zstd.js";
 
 type Accepted = Future<Schemas["ForwardBackwardOutput"]>;
 
@@ -15,7 +15,7 @@ const CRASHES_BEFORE_JSON = 3;
 /** Submits one chunk in the session's encoding, and finds out which that is if it is not yet known. */
 export async function submitChunk(session: Session, request: TrainingRequest, options: CallOptions): Promise<Accepted> {
   if (session.encoding === "json") return sendJson(session.api, request, options);
-  const bytes = (await loadEncoder()).encodeTrainingRequest(request);
+  const bytes = encodeTrainingRequest(request);
   const compressed = session.flags.proto_compress_fwdbwd ? await zstd(bytes) : undefined;
   const headers = compressed ? { ...options.headers, "content-encoding": "zstd" } : options.headers;
   const sendProtobuf = async (api: ApiClient): Promise<Accepted> => {

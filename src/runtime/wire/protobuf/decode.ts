@@ -1,6 +1,6 @@
-import { BinaryReader } from "@bufbuild/protobuf/wire";
 import { type Field, type Messages, messages } from "../../../generated/messages.js";
 import { isMessage, LENGTH_DELIMITED, wireTypeOf } from "./fields.js";
+import { Reader } from "./scalars.js";
 
 const NOTHING = new Uint8Array();
 
@@ -13,16 +13,18 @@ function readMessage(fields: readonly Field[], bytes: Uint8Array): Record<string
   for (const { name, type, form } of fields) {
     if (form !== "optional") message[name] = form === "list" ? [] : form === "map" ? {} : zeroOf(type);
   }
-  for (const reader = new BinaryReader(bytes); reader.pos < reader.len; ) {
-    const [no, wireType] = reader.tag();
+  for (const reader = new Reader(bytes); !reader.done; ) {
+    const tag = reader.varint();
+    const no = Math.floor(tag / 8);
+    if (no === 0) throw new Error("a field has the number 0");
     const field = fields.find((candidate) => candidate.no === no);
-    if (field) readField(reader, field, wireType, message);
-    else reader.skip(wireType, no);
+    if (field) readField(reader, field, tag % 8, message);
+    else reader.skip(tag % 8);
   }
   return message;
 }
 
-function readField(reader: BinaryReader, field: Field, wireType: number, message: Record<string, unknown>): void {
+function readField(reader: Reader, field: Field, wireType: number, message: Record<string, unknown>): void {
   const { name, type, form } = field;
   const expected = form === "map" ? LENGTH_DELIMITED : wireTypeOf(type);
   const packed = form === "list" && wireType === LENGTH_DELIMITED && expected !== wireType;
@@ -33,11 +35,11 @@ function readField(reader: BinaryReader, field: Field, wireType: number, message
       { name: "key", no: 1, type: "string", form: "plain" },
       { name: "value", no: 2, type, form: "plain" },
     ];
-    const { key, value } = readMessage(entry, reader.bytes());
+    const { key, value } = readMessage(entry, reader.delimited());
     // An assignment would take the key __proto__ for the prototype.
     Object.defineProperty(message[name], `${key}`, { value, enumerable: true, writable: true, configurable: true });
   } else if (packed) {
-    for (const items = new BinaryReader(reader.bytes()); items.pos < items.len; ) list.push(readValue(items, type));
+    for (const items = new Reader(reader.delimited()); !items.done; ) list.push(readValue(items, type));
   } else if (form === "list") {
     list.push(readValue(reader, type));
   } else {
@@ -45,10 +47,8 @@ function readField(reader: BinaryReader, field: Field, wireType: number, message
   }
 }
 
-function readValue(reader: BinaryReader, type: Field["type"]): unknown {
-  if (isMessage(type)) return readMessage(messages[type], reader.bytes());
-  const value = reader[type]();
-  return type.endsWith("64") ? Number(value) : value;
+function readValue(reader: Reader, type: Field["type"]): unknown {
+  return isMessage(type) ? readMessage(messages[type], reader.delimited()) : reader.read(type);
 }
 
 function zeroOf(type: Field["type"]): unknown {

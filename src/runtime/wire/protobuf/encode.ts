@@ -1,7 +1,7 @@
-import { BinaryWriter } from "@bufbuild/protobuf/wire";
 import { type Field, type Messages, messages, type Scalar } from "../../../generated/messages.js";
 import { invalid } from "../../errors.js";
 import { isMessage, LENGTH_DELIMITED, wireTypeOf } from "./fields.js";
+import { writeNumber } from "./scalars.js";
 
 /** A message in which any field may be left out. */
 export type Draft<T> = T extends Uint8Array | string | number | boolean
@@ -83,8 +83,9 @@ class Writer {
   }
 
   #number(type: Scalar, value: unknown): void {
-    const small = (type === "int32" || type === "int64") && value === ((value as number) & 0x7fffffff);
-    this.#add(small ? (value as number) : new BinaryWriter()[type](value as never).finish());
+    const number = Number(value);
+    const small = wireTypeOf(type) === 0 && number === (number & 0x7fffffff);
+    this.#add(small ? number : writeNumber(type, number));
   }
 
   /** Its length goes in front, and is known only afterwards. */

@@ -1,9 +1,3 @@
-import { once } from "../async/once.js";
-
-// A client that speaks JSON, or makes only REST calls, never needs protobuf.
-export const loadEncoder = once(() => import("./protobuf/request.js"));
-export const loadDecoders = once(() => import("./protobuf/results.js"));
-
 type Compress = (bytes: Uint8Array, done: (error: Error | null, compressed: Uint8Array) => void) => void;
 
 /** Compresses on the thread pool, or gives undefined on a runtime without zstd, such as Node before 22.15. */

@@ -55,7 +55,7 @@ export async function byHand(post: Post, trains: boolean, read: (bytes: Buffer) 
   let samples = 0;
   let seqId = 1;
   return {
-    sample: (params) => run("asample", { ...params, sampling_session_id: "p", seq_id: samples++, type: "sample" }),
+    sample: (params) => run("asample", { sampling_session_id: "p", seq_id: samples++, ...params, type: "sample" }),
     step(data) {
       const results: Promise<unknown>[] = [];
       for (let i = 0; i < data.length; i += CHUNK) {

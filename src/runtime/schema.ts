@@ -206,9 +206,11 @@ export function suggest(name: string, known: readonly string[]): string {
 
 /** A copy in which every missing or null field has the default that the schema gives it. */
 export function withDefaults<T extends object>(schema: Schema, value: T): T {
-  const filled = { ...value };
-  for (const [key, field] of Object.entries(schema.properties ?? {})) {
-    if ("default" in field) Reflect.set(filled, key, Reflect.get(value, key) ?? field.default);
+  const filled = Object.assign({}, value);
+  const { properties = {} } = schema;
+  for (const key of Object.keys(properties)) {
+    const field = properties[key];
+    if (field && "default" in field) Reflect.set(filled, key, Reflect.get(value, key) ?? field.default);
   }
   return filled;
 }

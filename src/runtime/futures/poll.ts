@@ -42,7 +42,7 @@ export class Poller {
     });
     const binary = readsProtobuf(expected) && this.#transport.config.encoding !== "json";
     const request = binary
-      ? { ...options, headers: { accept: `${PROTOBUF}, application/json`, ...options.headers } }
+      ? Object.assign({}, options, { headers: { accept: `${PROTOBUF}, application/json`, ...options.headers } })
       : options;
     let polls = 0;
 

@@ -1,5 +1,5 @@
 import { abortable } from "../async/abort.js";
-import type { Layer } from "./call.js";
+import type { Call, Context, Layer, Reply } from "./call.js";
 import type { Credentials } from "./credentials.js";
 
 /** A bound for a server that revokes tokens faster than a queued request can use them. */
@@ -10,13 +10,15 @@ export const auth =
   (credentials: Credentials, clientHeaders: Readonly<Record<string, string>>): Layer =>
   (next) => {
     let lastAccepted: string | undefined;
-    return async (call, context) => {
-      const raw = context.operation.rawCredential === true;
-      let pending = raw ? credentials.raw() : credentials.current();
+    const headersWith = (key: string, call: Call): Call["headers"] =>
+      Object.assign({ "x-api-key": key }, clientHeaders, call.headers);
+
+    async function send(first: string | Promise<string>, call: Call, context: Context): Promise<Reply> {
+      let pending = first;
       for (let resends = 0; ; resends++) {
         let key = typeof pending === "string" ? pending : await abortable(pending, call.signal);
-        const headers = { "x-api-key": key, ...clientHeaders, ...call.headers };
-        if (raw || !credentials.renewable || headers["x-api-key"] !== key) return next({ ...call, headers }, context);
+        const headers = headersWith(key, call);
+        if (context.operation.rawCredential || headers["x-api-key"] !== key) return next({ ...call, headers }, context);
         context.restamp = (waiting) => {
           // After a redirect to another origin there is no credential to replace.
           if (waiting.headers["x-api-key"] !== key || !credentials.newest || credentials.newest === key) return waiting;
@@ -33,5 +35,12 @@ export const auth =
         pending = credentials.replace(key);
         context.attempts++;
       }
+    }
+
+    return (call, context) => {
+      const key = context.operation.rawCredential ? credentials.raw() : credentials.current();
+      return typeof key === "string" && !credentials.renewable
+        ? next({ ...call, headers: headersWith(key, call) }, context)
+        : send(key, call, context);
     };
   };

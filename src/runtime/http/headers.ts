@@ -4,7 +4,8 @@ import { isRecord } from "../schema.js";
 export function lowerCaseHeaders(headers: unknown, refuse: (message: string) => Error): Record<string, string> {
   if (!isRecord(headers) || Symbol.iterator in headers) throw refuse("headers has to be a plain object.");
   const checked: Record<string, string> = {};
-  for (const [name, value] of Object.entries(headers)) {
+  for (const name of Object.keys(headers)) {
+    const value = headers[name];
     if (value === undefined) continue;
     if (!/^[\w!#$%&'*+.^`|~-]+$/.test(name)) throw refuse(`${JSON.stringify(name)} is not a valid header name.`);
     if (/^(connection|content-length|expect|keep-alive|transfer-encoding|upgrade)$/i.test(name)) {

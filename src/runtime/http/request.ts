@@ -33,7 +33,7 @@ export function request(
   baseUrl: string,
   operation: Operation,
   params: object,
-  given: Record<string, string>,
+  given: Record<string, string> | undefined,
   send: (built: Built) => Promise<unknown>,
 ): Promise<unknown> {
   const { path, query, header, body } = sortParams(operation, params);
@@ -45,6 +45,7 @@ export function request(
   let sent: Promise<unknown> | undefined;
   const init = {
     baseUrl,
+    method: operation.method,
     params: { path, query },
     body,
     // It does not wait for the reply, or all that it has built would stay in memory for the length of a poll.
@@ -64,7 +65,9 @@ function sortParams({ id, parameters, constants, body }: Operation, params: obje
   const sorted: Sorted = { path: {}, query: {}, header: {}, body: body && fields };
   if (params instanceof Uint8Array && body) return { ...sorted, body: params };
   if (!isRecord(params)) throw invalid(`The params of ${id} have to be an object.`);
-  for (const [name, value] of Object.entries(params).concat(Object.entries(constants))) {
+  const given = Object.assign({}, params, constants);
+  for (const name of Object.keys(given)) {
+    const value = given[name];
     if (value === undefined) continue;
     const place = Object.hasOwn(parameters, name) ? parameters[name] : undefined;
     if (place) sorted[place][name] = checkParameter(name, value, place);
@@ -81,11 +84,12 @@ function sortParams({ id, parameters, constants, body }: Operation, params: obje
 function checkParameter(name: string, value: unknown, place: string): unknown {
   if (value instanceof Date) return value.toISOString();
   if (typeof value === "number" && !Number.isFinite(value)) throw invalid(`${name} is ${value}.`);
+  if (place === "header") return String(value);
   if (/\p{Surrogate}/u.test(String(value))) throw invalid(`${name} holds half of a Unicode character.`);
   if (place === "query" && [value].flat().some(isRecord)) throw invalid(`${name} cannot be or hold an object.`);
   if (place === "query") return value;
   // Servers undo the escaping before they route, so an escaped slash would still lead to another endpoint.
-  if (place === "path" && (typeof value === "object" || /^\.{0,2}$|[/\\]/.test(String(value)))) {
+  if (typeof value === "object" || /^\.{0,2}$|[/\\]/.test(String(value))) {
     throw invalid(`${name} has to be one part of a path: not empty, "." or "..", and without slashes.`);
   }
   return String(value);

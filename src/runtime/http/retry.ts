@@ -7,8 +7,8 @@ import { isTransient, statusError } from "./failure.js";
 import type { Fault } from "./policy.js";
 
 interface Outcome {
-  reply?: Reply;
-  fault?: Fault;
+  reply?: Reply | undefined;
+  fault?: Fault | undefined;
 }
 
 export const retry =
@@ -18,9 +18,9 @@ export const retry =
     const { policy } = context;
     // Every attempt carries the same bytes and idempotency key: anything else would read as a second training step.
     const decide = async (): Promise<Outcome & { delayMs: number | undefined }> => {
-      const outcome = await attempt(next, call, context);
-      if (!outcome.fault) policy.onSuccess?.();
-      return { ...outcome, delayMs: outcome.fault && policy.delayAfter(outcome.fault) };
+      const { reply, fault } = await attempt(next, call, context);
+      if (!fault) policy.onSuccess?.();
+      return { reply, fault, delayMs: fault && policy.delayAfter(fault) };
     };
     for (;;) {
       const { reply, fault, delayMs } = await (policy.admit?.(decide, call.signal) ?? decide());

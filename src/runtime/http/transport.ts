@@ -99,10 +99,11 @@ export class Transport implements ApiClient {
   ): Promise<Reply> {
     const { baseUrl, userMetadata, attemptTimeoutMs, maxRetries } = this.#config;
     const { id, method, pool, timeoutMs = Infinity } = operation;
-    const { signal = this.signal, headers = {} } = options;
+    const { signal = this.signal, headers } = options;
     let context: Context | undefined;
-    await request(baseUrl, operation, params, lowerCaseHeaders(headers, invalid), (built) => {
-      const [path = ""] = built.url.slice(baseUrl.length).split("?");
+    await request(baseUrl, operation, params, headers && lowerCaseHeaders(headers, invalid), (built) => {
+      const query = built.url.indexOf("?");
+      const path = built.url.slice(baseUrl.length, query < 0 ? undefined : query);
       const secrets = operation.secrets.flatMap(
         (name) => Reflect.get(params, name) ?? built.headers[name.toLowerCase()] ?? [],
       );
@@ -118,10 +119,13 @@ export class Transport implements ApiClient {
         redact: (text) => this.redact(text, [...secrets, ...secretsIn(built.headers)]),
         attempts: 0,
       };
-      return this.#send({ operation: id, method, ...built, signal }, context);
+      return this.#send(
+        { operation: id, method, url: built.url, headers: built.headers, body: built.body, signal },
+        context,
+      );
     });
     const value = context?.parsed?.value;
-    return (operation.future ? { ...(value as object), operation: id } : value) as Reply;
+    return (operation.future ? Object.assign(value as object, { operation: id }) : value) as Reply;
   }
 
   redact(text: string, more: readonly string[] = []): string {

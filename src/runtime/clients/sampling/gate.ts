@@ -28,7 +28,7 @@ export class Gate {
   /** Adapts the patient policy for a submission of the given size. */
   pace(patient: RetryPolicy, bytes: number): RetryPolicy {
     return {
-      ...patient,
+      onSuccess: () => patient.onSuccess?.(),
       admit: (attempt, signal) => this.#admit(bytes, signal, attempt),
       delayAfter: (fault) => {
         const ownMs = patient.delayAfter(fault);

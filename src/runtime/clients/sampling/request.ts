@@ -39,15 +39,15 @@ export function captureSample(
   // Strict older servers refuse options that they do not know, even at their defaults.
   const chosen = Object.entries(others).filter(([key, value]) => value !== PARAMS.properties?.[key]?.default);
   return {
-    ...Object.fromEntries(chosen),
     prompt: typeof prompt === "string" ? prompt : captureModelInput(prompt, "prompt"),
     num_samples,
-    sampling_params: withDefaults(schemas.SamplingParams, {
-      ...sampling_params,
-      stop: typeof stop === "string" ? [stop] : stop,
-    }),
+    sampling_params: withDefaults(
+      schemas.SamplingParams,
+      typeof stop === "string" ? { ...sampling_params, stop: [stop] } : sampling_params,
+    ),
     target_prompt_logprobs:
       targets === undefined ? undefined : captureTensor(targets, "target_prompt_logprobs", TARGETS),
+    ...Object.fromEntries(chosen),
   };
 }
 

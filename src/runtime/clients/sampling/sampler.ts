@@ -90,13 +90,13 @@ export class Sampler {
     const traffic = this.#traffic;
     const completions = this.#completions;
     const submit = (): Promise<Future<Result>> =>
-      traffic.submit({ ...request, sampling_session_id: this.#id, seq_id: this.#nextSeqId++ }, options);
-    const { future, ended } = await traffic.inTurn(signal, async () =>
-      completions ? completions.expect(submit, signal) : { future: await submit(), ended: undefined },
-    );
+      traffic.submit({ sampling_session_id: this.#id, seq_id: this.#nextSeqId++, ...request }, options);
+    const { future, ended } = completions
+      ? await traffic.inTurn(signal, () => completions.expect(submit, signal))
+      : { future: await traffic.inTurn(signal, submit), ended: undefined };
     let result: Result;
     try {
-      result = await traffic.poller.wait(future, options, await ended);
+      result = await traffic.poller.wait(future, options, ended && (await ended));
     } catch (error) {
       if (signal.aborted) traffic.cancel(future.request_id);
       else if (error instanceof TinkerError && error.code === "request_failed") this.#noteEnded(future);

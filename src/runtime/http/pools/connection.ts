@@ -129,7 +129,7 @@ export class Connection {
     return {
       method,
       path: (proxy ? url.origin : "") + url.pathname + url.search,
-      headers: { "accept-encoding": "gzip", ...headers, ...(proxy && proxyHeaders(proxy)) },
+      headers: Object.assign({ "accept-encoding": "gzip" }, headers, proxy && proxyHeaders(proxy)),
       body: body ? Buffer.from(body.buffer, body.byteOffset, body.length) : null,
       // Without both, undici lets only one POST at a time onto an HTTP/2 connection.
       idempotent: true,

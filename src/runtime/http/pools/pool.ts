@@ -6,6 +6,7 @@ import { Connection, LARGEST_SHARED_BODY, type Origin } from "./connection.js";
 export class Pool {
   readonly #connections = new Set<Connection>();
   readonly #waitlist = new Waitlist();
+  #inFlight = 0;
 
   constructor(
     private readonly origin: Origin,
@@ -19,6 +20,7 @@ export class Pool {
     try {
       return await connection.send(context.restamp?.(call) ?? call, url, context, this.maxReplyBytes);
     } finally {
+      this.#inFlight--;
       if (--connection.inFlight === 0 && connection.retired) this.#drop(connection);
       this.#waitlist.advance();
     }
@@ -29,8 +31,12 @@ export class Pool {
   }
 
   #take(shared: boolean): Connection | undefined {
+    // With thousands waiting, this is the usual case.
+    if (this.#inFlight >= this.size * (this.origin.streams ?? 1)) return undefined;
     const connection = this.#find(shared) ?? this.#open(shared);
-    if (connection) connection.inFlight++;
+    if (!connection) return undefined;
+    connection.inFlight++;
+    this.#inFlight++;
     return connection;
   }
 

@@ -19,10 +19,16 @@ export class Router {
     this.#config = config;
   }
 
-  async send(call: Call, context: Context): Promise<Reply> {
+  send(call: Call, context: Context): Promise<Reply> {
     const url = new URL(call.url);
-    const reply = await this.#poolFor(url, context).send(call, url, context);
-    if (reply.headers["content-encoding"]?.toLowerCase() !== "gzip" || reply.body.length === 0) return reply;
+    const isZipped = ({ headers, body }: Reply): boolean =>
+      headers["content-encoding"]?.toLowerCase() === "gzip" && body.length > 0;
+    return this.#poolFor(url, context)
+      .send(call, url, context)
+      .then((reply) => (isZipped(reply) ? this.#unzip(reply, call, context) : reply));
+  }
+
+  async #unzip(reply: Reply, call: Call, context: Context): Promise<Reply> {
     const { "content-encoding": _, ...headers } = reply.headers;
     const { maxReplyBytes } = this.#config;
     try {

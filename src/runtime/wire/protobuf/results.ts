@@ -61,21 +61,20 @@ export function decodeSampleResult(bytes: Uint8Array): Schemas["SampleResponse"]
     prompt_alt_tokens: alternatives,
     ...message
   } = decode("SampleResponse", bytes);
-  return {
-    ...message,
+  const scores = floatsOrNull(message.prompt_logprobs, "prompt_logprobs");
+  const result: Schemas["SampleResponse"] = Object.assign(message, {
     sequences: message.sequences.map(unpackSequence),
-    prompt_logprobs:
-      floatsOrNull(message.prompt_logprobs, "prompt_logprobs")?.map((value) => (Number.isNaN(value) ? null : value)) ??
-      null,
+    prompt_logprobs: scores?.map((value) => (Number.isNaN(value) ? null : value)) ?? null,
     topk_prompt_logprobs: unpackTopk(message.topk_prompt_logprobs, "topk_prompt_logprobs"),
-    ...(targets && { target_prompt_logprobs: unpackTensor(targets, "target_prompt_logprobs") }),
-    ...(alternatives && {
-      prompt_alt_tokens: {
-        tokens: unpackTensor(alternatives.tokens, "prompt_alt_tokens.tokens"),
-        logprobs: unpackTensor(alternatives.logprobs, "prompt_alt_tokens.logprobs"),
-      },
-    }),
-  };
+  });
+  if (targets) result.target_prompt_logprobs = unpackTensor(targets, "target_prompt_logprobs");
+  if (alternatives) {
+    result.prompt_alt_tokens = {
+      tokens: unpackTensor(alternatives.tokens, "prompt_alt_tokens.tokens"),
+      logprobs: unpackTensor(alternatives.logprobs, "prompt_alt_tokens.logprobs"),
+    };
+  }
+  return result;
 }
 
 const floatsOrNull = (bytes: Uint8Array | undefined, name: string): number[] | null =>
@@ -91,7 +90,7 @@ function unpackSequence(given: Messages["SampledSequence"], i: number): Schemas[
   if (logprobs && logprobs.length !== tokens.length)
     throw new Error(`${name} has ${logprobs.length} logprobs for ${tokens.length} tokens`);
   const topk = unpackTopk(topk_sampled_logprobs, `${name}.topk_sampled_logprobs`);
-  return { ...sequence, stop_reason, tokens, logprobs, ...(topk && { topk_sampled_logprobs: topk }) };
+  return Object.assign(sequence, { stop_reason, tokens, logprobs }, topk && { topk_sampled_logprobs: topk });
 }
 
 function unpackTopk(topk: Messages["TopkLogprobs"] | undefined, name: string): Schemas["TopkLogprobs"] {

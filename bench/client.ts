@@ -45,9 +45,9 @@ async function run(
   return { ...JSON.parse(`${line}`), wallMs };
 }
 
-type Read = (side: Side, figure: keyof Run) => number;
+type Read = (side: Side, figure: keyof Run) => number[];
 
-/** Alternates the sides, and gives the function that reads their medians. */
+/** Alternates the sides, and gives the function that reads a figure of each of their runs. */
 async function compare(kind: string, size: number, rounds = ROUNDS): Promise<Read> {
   const runs: Record<Side, Run[]> = { sdk: [], lean: [], bare: [] };
   await withServer({}, async (baseUrl) => {
@@ -56,16 +56,17 @@ async function compare(kind: string, size: number, rounds = ROUNDS): Promise<Rea
       for (const side of SIDES) runs[side].push(await run(side, baseUrl, kind, size));
     }
   });
-  return (side, figure) => median(runs[side].map((one) => one[figure]));
+  return (side, figure) => runs[side].map((one) => one[figure]);
 }
 
 const times = (ratio: number): string => `${ratio.toFixed(2)}×`;
 
 function ratioRow(name: string, read: Read, figure: keyof Run, goal: string): void {
-  const amount = (side: Side): string => `${read(side, figure).toFixed(0)} ${figure === "peakMb" ? "MB" : "ms"}`;
-  const cells = SIDES.map((side) =>
-    side === "bare" ? amount(side) : `${amount(side)}, ${times(read(side, figure) / read("bare", figure))}`,
-  );
+  const cells = SIDES.map((side) => {
+    const values = read(side, figure).map(Math.round);
+    const amount = `${median(values)} ${figure === "peakMb" ? "MB" : "ms"} (${Math.min(...values)}–${Math.max(...values)})`;
+    return side === "bare" ? amount : `${times(median(values) / median(read("bare", figure)))}, ${amount}`;
+  });
   row(name, goal, ...cells);
 }
 
@@ -80,7 +81,7 @@ async function throughput(name: string, kind: string, size: number, goal: string
   ratioRow(`${name}: peak memory`, small, "peakMb", "1.3×");
   const large = await compare(kind, 10 * size, Math.min(3, ROUNDS));
   ratioRow("Ten times as many: CPU", large, "cpuMs", "");
-  const growth = SIDES.map((side) => times(large(side, "cpuMs") / 10 / small(side, "cpuMs")));
+  const growth = SIDES.map((side) => times(median(large(side, "cpuMs")) / 10 / median(small(side, "cpuMs"))));
   row("Ten times as many: CPU for each, against the small run", "1.2×", ...growth);
 }
 
@@ -108,14 +109,8 @@ const PARTS: Record<string, () => Promise<void>> = {
   samples: () => throughput("2,000 samples at once", "samples", 2000, "1.5×"),
   steps: () => throughput("10 steps of 512 datums", "steps", 512, "1.2×"),
   start: async () => ratioRow("Process start to first result", await compare("samples", 1, 3 * ROUNDS), "wallMs", "3×"),
-  async stall() {
-    const read = await compare("stall", 512);
-    row(
-      "A step of a million tokens: longest stall",
-      "100 ms",
-      ...SIDES.map((side) => `${read(side, "stallMs").toFixed(0)} ms`),
-    );
-  },
+  stall: async () =>
+    ratioRow("A step of a million tokens: longest stall", await compare("stall", 512), "stallMs", "100 ms"),
   pending,
 };
 

@@ -3,12 +3,15 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
-import { isAbsolute, resolve } from "node:path";
+import { resolve } from "node:path";
 import { build, type ChunkingContext } from "rolldown";
 
-const { exports, bin }: { exports: Record<string, { default?: string }>; bin: Record<string, string> } = JSON.parse(
-  readFileSync("package.json", "utf8"),
-);
+type Manifest = Record<"bin" | "dependencies" | "peerDependencies", Record<string, string>> & {
+  exports: Record<string, { default?: string }>;
+};
+
+const { exports, bin, dependencies, peerDependencies }: Manifest = JSON.parse(readFileSync("package.json", "utf8"));
+const installed = Object.keys({ ...dependencies, ...peerDependencies });
 const outputs = [...Object.values(exports).flatMap((entry) => entry.default ?? []), ...Object.values(bin)];
 const names = outputs.map((path) => path.replace(/^(\.\/)?dist\/|\.js$/g, ""));
 
@@ -28,7 +31,9 @@ function chunkOf(id: string, context: ChunkingContext): string | null {
 rmSync("dist", { recursive: true, force: true });
 await build({
   input: Object.fromEntries(names.map((name) => [name, `src/${name}.ts`])),
-  external: (id, importer) => importer !== undefined && !id.startsWith(".") && !isAbsolute(id),
+  // Anything else, such as the helper that stands in for `await using`, would be missing where the package is installed.
+  external: (id) => id.startsWith("node:") || installed.some((name) => `${id}/`.startsWith(`${name}/`)),
+  onLog: (level, log, handle) => handle(level === "warn" ? "error" : level, log),
   platform: "node",
   preserveEntrySignatures: "allow-extension",
   transform: { target: "node20" },

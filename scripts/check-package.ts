@@ -1,13 +1,24 @@
 // Installs the package as users get it, in empty projects outside the checkout, and uses it there. It needs the registry.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { copyFileSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import {
+  copyFileSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 
 const OTHER_RUNTIMES = { "bun@1.5.0": ["bun"], "deno@2.9.6": ["deno", "run", "-A"] };
-const { version, exports, devDependencies } = JSON.parse(readFileSync("package.json", "utf8"));
+const { version, exports, bin, devDependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 const EXAMPLE = /```ts\n(.*?)```/s.exec(readFileSync("README.md", "utf8"))?.[1] ?? "";
 const scratch = mkdtempSync(join(tmpdir(), "tinkex-package-"));
 
@@ -47,6 +58,44 @@ function useFrom(name: string, source: string): string {
   assert.equal(run(project, "node", "readme.js"), "Oslo.");
   assert.match(npx(project, "tinkex", "--version"), new RegExp(version));
   return project;
+}
+
+/** The suite runs the source. Here each part that is loaded on demand runs from the build. */
+async function checkCommands(project: string): Promise<void> {
+  const tinkex = (line: string): string => npx(project, "tinkex", ...line.split(" "));
+  writeFileSync(join(project, "sft.csv"), "prompt,completion\nHi,Hello\n");
+  writeFileSync(join(project, "dpo.csv"), "prompt,chosen,rejected\nHi,Hello,Go away\n");
+  assert.equal(JSON.parse(tinkex("data check sft.csv -m tinkex/tiny -f json")).rows, 1);
+  for (const kind of ["sft", "dpo"]) {
+    tinkex(`train ${kind} --data ${kind}.csv --local --steps 2 --out ${kind}`);
+    assert(existsSync(join(project, kind, "loss.svg")));
+  }
+
+  await using server = await startServer(project);
+  const served = (line: string): string => tinkex(`${line} --base-url ${server.baseUrl}`);
+  const { sampler_path: path } = JSON.parse(
+    served("train sft --data sft.csv -m tinkex/tiny --steps 2 --out served -f json"),
+  );
+  assert.match(served("auth status"), /accepted/);
+  assert(served("checkpoint list").includes(path));
+  served(`sample -m ${path} --max-tokens 2 Hi`);
+  served(`checkpoint download ${path} -o weights`);
+  assert.notDeepEqual(readdirSync(join(project, "weights")), []);
+}
+
+async function startServer(project: string): Promise<{ baseUrl: string } & AsyncDisposable> {
+  const args = [join(project, "node_modules/tinkex", bin.tinkex), "serve", "--port", "0", "-f", "json"];
+  const child = spawn(process.execPath, args, { stdio: ["ignore", "pipe", "inherit"] });
+  const [line] = await Promise.race([once(child.stdout, "data"), once(child, "close")]);
+  const { base_url: baseUrl, api_key } = JSON.parse(line);
+  process.env.TINKER_API_KEY = api_key;
+  return { baseUrl, [Symbol.asyncDispose]: async () => void child.kill() };
+}
+
+/** They stand for the loops and the AI SDK model. */
+function checkExamples(project: string): void {
+  cpSync("examples", join(project, "examples"), { recursive: true });
+  for (const name of ["rl", "agent"]) run(project, resolve("node_modules/.bin/tsx"), `examples/${name}.ts`);
 }
 
 function checkLoading(project: string): void {
@@ -90,7 +139,9 @@ function checkRuntimes(project: string): void {
 try {
   const project = useFrom("tarball", pack());
   checkLoading(project);
+  await checkCommands(project);
   checkTypes(project);
+  checkExamples(project);
   checkRuntimes(project);
   // This installs the last commit, not the working tree.
   useFrom("git", `git+${pathToFileURL(resolve("."))}`);

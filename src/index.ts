@@ -19,9 +19,9 @@ export type {
   SaveWeightsForSamplerParams,
 } from "./runtime/clients/training/saves.js";
 export type { OptimStepParams } from "./runtime/clients/training/step.js";
-export type { ClientOptions, Logger, ServiceOptions } from "./runtime/config/options.js";
+export type { ClientOptions, Logger, ServiceClientOptions } from "./runtime/config/options.js";
 export { TinkerError, type TinkerErrorCategory, type TinkerErrorCode } from "./runtime/errors.js";
-export type { TinkerEvents } from "./runtime/events.js";
+export type { TinkerEvents, WarningCode } from "./runtime/events.js";
 export type { Call, Middleware, Reply } from "./runtime/http/call.js";
 export { ModelInput } from "./runtime/model-input.js";
 export type { Usage } from "./runtime/observe/usage.js";
@@ -33,9 +33,9 @@ export {
   type ResolveTokenizerOptions,
   resolveTokenizerId,
   type Tokenizer,
-  type TokenizerProgress,
 } from "./runtime/tokenizer/index.js";
 export type { Datum, ForwardParams, LossConfig, LossInputs, LossName } from "./runtime/wire/batch.js";
+export type { ModelInputLike } from "./runtime/wire/model-input.js";
 export type { TensorData, TensorLike } from "./runtime/wire/tensor.js";
 
 /** The result of `forward` and `forwardBackward`. */

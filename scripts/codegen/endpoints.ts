@@ -4,6 +4,12 @@ import type { Node } from "./spec.js";
 
 const quote = (value: unknown): string => JSON.stringify(value);
 
+const CALL = `const $call = <Reply>(client: ApiClient, operation: Operation, params: object, options?: RequestOptions): Promise<Reply> =>
+  typeof client?.call === "function"
+    ? client.call(operation, params, options)
+    : Promise.reject(new TypeError(operation.id + " takes a client from createClient first."));
+`;
+
 export function emitOperations(spec: Node, endpoints: Endpoint[]): string {
   return [
     'import type { Operation } from "./client.js";\n',
@@ -19,9 +25,10 @@ export function emitOperations(spec: Node, endpoints: Endpoint[]): string {
 
 export function emitEndpoints(endpoints: Endpoint[]): string {
   return [
-    'import type { ApiClient, Future, Input, Optional, RequestOptions, Schemas } from "./client.js";',
+    'import type { ApiClient, Future, Input, Operation, Optional, RequestOptions, Schemas } from "./client.js";',
     'import { operations } from "./operations.js";',
     'import type { operations as Spec } from "./types.js";\n',
+    CALL,
     ...endpoints.map(emitFunction),
   ].join("\n");
 }
@@ -38,7 +45,7 @@ export const ${id} = (
   client: ApiClient,
   ${emitParams(endpoint)},
   options?: RequestOptions,
-): Promise<${emitReply(endpoint)}> => client.call(operations.${id}, params, options);
+): Promise<${emitReply(endpoint)}> => $call(client, operations.${id}, params, options);
 `;
 }
 

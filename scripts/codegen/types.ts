@@ -7,6 +7,7 @@ export async function emitTypes(spec: Node): Promise<string> {
     // Left on, defaultNonNullable would make every request field that has a default required.
     const options = { defaultNonNullable: false, silent: true, transform };
     const document: OpenAPI3 = JSON.parse(JSON.stringify(spec.value, withoutFieldChoices));
+    describeReferences(document.components?.schemas ?? {});
     return astToString(await openapiTS(document, options));
   } catch (error) {
     throw new SourceError(`openapi.yaml: ${error instanceof Error ? error.message : error}`);
@@ -17,6 +18,17 @@ export async function emitTypes(spec: Node): Promise<string> {
 function withoutFieldChoices(key: string, value: unknown): unknown {
   const isChoice = (key === "anyOf" || key === "oneOf") && Array.isArray(value);
   return isChoice && value.every((branch: object) => Object.keys(branch).join() === "required") ? undefined : value;
+}
+
+/** An editor shows the comment of a field, and not that of its type. */
+function describeReferences(schemas: Record<string, SchemaObject>): void {
+  type Field = { $ref?: string; description?: string | undefined; anyOf?: Field[]; oneOf?: Field[] };
+  for (const schema of Object.values(schemas)) {
+    for (const field of Object.values<Field>(Reflect.get(schema, "properties") ?? {})) {
+      const { $ref } = (field.anyOf ?? field.oneOf)?.[0] ?? field;
+      if ($ref) field.description ??= schemas[$ref.replace(/.*\//, "")]?.description;
+    }
+  }
 }
 
 function transform(schema: SchemaObject): ts.TypeNode | undefined {

@@ -7,7 +7,7 @@ import { toCallOptions, toSamplingParams, warningsFor } from "./settings.js";
 import type { Call, Codec, Message, ReplyPart, Result } from "./types.js";
 
 /** One call of the model: exactly what it read, and exactly what it wrote. */
-export interface Turn {
+export interface RecordedTurn {
   /** The ids that were sent. */
   prompt: ModelInput;
   /** As the server gave it, stop token included. */
@@ -19,7 +19,7 @@ export interface Setup extends Codec {
   sampler: SamplingClient;
   modelId: string;
   maxOutputTokens: number;
-  episode?: { turns: Turn[]; history: History };
+  episode?: { turns: RecordedTurn[]; history: History };
 }
 
 /**

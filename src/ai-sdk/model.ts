@@ -2,7 +2,7 @@ import { type ChatFormat, createRenderer, formatForModel, type RendererOptions }
 import type { SamplingClient, Tokenizer } from "../index.js";
 import { invalid } from "../runtime/errors.js";
 import { assertValid } from "../runtime/schema.js";
-import { generate, type Setup, type Turn } from "./generate.js";
+import { generate, type RecordedTurn, type Setup } from "./generate.js";
 import { History } from "./history.js";
 import { toStream } from "./stream.js";
 import type { Model } from "./types.js";
@@ -24,7 +24,7 @@ export interface Recording {
   /** The model to give to the agent, for this episode alone. */
   model: Model;
   /** A prompt and its sampled sequence for each call of `model` that has succeeded, in the order that they ended. */
-  turns: readonly Turn[];
+  turns: readonly RecordedTurn[];
 }
 
 const OPTIONS = {
@@ -57,7 +57,7 @@ export async function createLanguageModel(sampler: SamplingClient, options: Lang
  */
 export async function recordEpisode(sampler: SamplingClient, options: LanguageModelOptions = {}): Promise<Recording> {
   const setup = await setUp(sampler, options);
-  const turns: Turn[] = [];
+  const turns: RecordedTurn[] = [];
   return { model: toModel({ ...setup, episode: { turns, history: new History(setup) } }), turns };
 }
 

@@ -49,7 +49,12 @@ export function createRenderer(format: ChatFormat, tokenizer: Tokenizer, options
 
 function createCodec(format: ChatFormat, tokenizer: Tokenizer, options: RendererOptions): Codec {
   const formats = [...Object.keys(FORMATS), "template"];
-  if (!formats.includes(format)) throw invalid(`${format} is not a chat format; ${suggest(String(format), formats)}.`);
+  if (typeof format !== "string")
+    throw invalid("createRenderer takes the format's name first, and then the tokenizer.");
+  if (!formats.includes(format)) {
+    const forModel = format.includes("/") ? " formatForModel gives the format of a model." : "";
+    throw invalid(`${format} is not a chat format; ${suggest(format, formats)}.${forModel}`);
+  }
   if (!tokenizer?.addedTokens) throw invalid("createRenderer takes a loaded tokenizer. Is an await missing?");
   checkOptions(options, format === "template" ? ["date", "template", "variables"] : ["date"]);
   const date = checkDate(options.date);

@@ -91,6 +91,7 @@ export interface RendererOptions {
 }
 
 interface WithTools {
+  /** The functions that the model may call. */
   tools?: readonly ChatTool[] | undefined;
 }
 
@@ -106,7 +107,10 @@ export interface Renderer {
    */
   examples(
     messages: readonly ChatMessage[],
-    options?: WithTools & { trainOn?: "last" | "all" | undefined },
+    options?: WithTools & {
+      /** Defaults to `last`. The training loops pass `all` unless they are told otherwise. */
+      trainOn?: "last" | "all" | undefined;
+    },
   ): TrainingExample[];
   /** Reads sampled tokens, stop token included. Formats that write arguments as bare text get their types from `tools`. */
   parse(tokens: Numbers, options?: WithTools): ParsedReply;

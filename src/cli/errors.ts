@@ -2,6 +2,12 @@ import { TinkerError } from "../runtime/errors.js";
 import { NeedsParam, type Spellings } from "../runtime/transfer/needs-param.js";
 
 const FLAGS: Spellings = { overwrite: "--force", base_model: "--base-model" };
+/** Remedies that name an option of the client, and what takes their place on the command line. */
+const OPTIONS = [
+  [", or pass apiKey.", ". Without one, try tinkex serve or tinkex train sft --local."],
+  ["(apiKey or TINKER_API_KEY)", "(TINKER_API_KEY)"],
+  ["(baseUrl or TINKER_BASE_URL)", "(--base-url or TINKER_BASE_URL)"],
+] as const;
 
 /** The command line is wrong. The exit code is 2. */
 export class UsageError extends Error {}
@@ -13,6 +19,7 @@ export class Failure extends Error {}
 export function explain(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
   if (error instanceof NeedsParam) return error.messageWith(FLAGS);
-  const expected = [UsageError, Failure, TinkerError].some((kind) => error instanceof kind) || "syscall" in error;
+  if (error instanceof TinkerError) return OPTIONS.reduce((text, [from, to]) => text.replace(from, to), error.message);
+  const expected = [UsageError, Failure].some((kind) => error instanceof kind) || "syscall" in error;
   return expected ? error.message : (error.stack ?? error.message);
 }

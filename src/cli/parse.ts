@@ -41,6 +41,7 @@ export function trainingRunId(text: string): string {
 }
 
 export function checkpointPath(text: string): string {
+  // Commander would repeat the value, which may be a key in the wrong place.
   asUsage(() => parseTinkerPath(text));
   return text;
 }

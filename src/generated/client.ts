@@ -61,7 +61,7 @@ export interface RequestOptions extends CallOptions {
 
 /** What endpoint functions send their requests through. */
 export interface ApiClient {
-  /** Sends one request. Use the endpoint functions, which type it. */
+  /** For the endpoint functions alone. It and its types may change in any release. */
   call<Reply>(operation: Operation, params: object, options?: RequestOptions): Promise<Reply>;
 }
 

@@ -1,8 +1,13 @@
 // Written by `npm run codegen` from openapi.yaml and tinker.proto. Do not edit.
 
-import type { ApiClient, Future, Input, Optional, RequestOptions, Schemas } from "./client.js";
+import type { ApiClient, Future, Input, Operation, Optional, RequestOptions, Schemas } from "./client.js";
 import { operations } from "./operations.js";
 import type { operations as Spec } from "./types.js";
+
+const $call = <Reply>(client: ApiClient, operation: Operation, params: object, options?: RequestOptions): Promise<Reply> =>
+  typeof client?.call === "function"
+    ? client.call(operation, params, options)
+    : Promise.reject(new TypeError(operation.id + " takes a client from createClient first."));
 
 /**
  * Fetch the flags that the server sets for this caller and protocol level.
@@ -15,7 +20,7 @@ export const getClientConfig = (
   client: ApiClient,
   params: Input<Schemas["ConfigRequest"]>,
   options?: RequestOptions,
-): Promise<Schemas["ClientConfig"]> => client.call(operations.getClientConfig, params, options);
+): Promise<Schemas["ClientConfig"]> => $call(client, operations.getClientConfig, params, options);
 
 /**
  * Fetch the flags that may change while a session runs.
@@ -28,7 +33,7 @@ export const getDynamicConfig = (
   client: ApiClient,
   params: Input<Schemas["ConfigRequest"]>,
   options?: RequestOptions,
-): Promise<Schemas["DynamicConfig"]> => client.call(operations.getDynamicConfig, params, options);
+): Promise<Schemas["DynamicConfig"]> => $call(client, operations.getDynamicConfig, params, options);
 
 /**
  * Trade the long-lived credential for a short-lived JWT.
@@ -41,7 +46,7 @@ export const createAuthToken = (
   client: ApiClient,
   params: Input<Schemas["AuthTokenRequest"]> = {},
   options?: RequestOptions,
-): Promise<Schemas["AuthToken"]> => client.call(operations.createAuthToken, params, options);
+): Promise<Schemas["AuthToken"]> => $call(client, operations.createAuthToken, params, options);
 
 /**
  * Describe the API key that is presented.
@@ -52,7 +57,7 @@ export const getApiKeyInfo = (
   client: ApiClient,
   params: Record<string, never> = {},
   options?: RequestOptions,
-): Promise<Schemas["ApiKeyInfo"]> => client.call(operations.getApiKeyInfo, params, options);
+): Promise<Schemas["ApiKeyInfo"]> => $call(client, operations.getApiKeyInfo, params, options);
 
 /**
  * Revoke the very API key that is presented.
@@ -65,7 +70,7 @@ export const revokeApiKey = (
   client: ApiClient,
   params: Record<string, never> = {},
   options?: RequestOptions,
-): Promise<void> => client.call(operations.revokeApiKey, params, options);
+): Promise<void> => $call(client, operations.revokeApiKey, params, options);
 
 /**
  * Open a session, which owns models and samplers.
@@ -78,7 +83,7 @@ export const createSession = (
   client: ApiClient,
   params: Input<Optional<Schemas["CreateSessionRequest"], "type">>,
   options?: RequestOptions,
-): Promise<Schemas["CreateSessionResponse"]> => client.call(operations.createSession, params, options);
+): Promise<Schemas["CreateSessionResponse"]> => $call(client, operations.createSession, params, options);
 
 /**
  * Tell the server that a session is still in use.
@@ -91,7 +96,7 @@ export const sessionHeartbeat = (
   client: ApiClient,
   params: Input<Optional<Schemas["SessionHeartbeatRequest"], "type">>,
   options?: RequestOptions,
-): Promise<Schemas["SessionHeartbeatResponse"]> => client.call(operations.sessionHeartbeat, params, options);
+): Promise<Schemas["SessionHeartbeatResponse"]> => $call(client, operations.sessionHeartbeat, params, options);
 
 /**
  * End a session and record why.
@@ -104,7 +109,7 @@ export const finishSession = (
   client: ApiClient,
   params: Input<NonNullable<Spec["finishSession"]["parameters"]["path"]> & Schemas["FinishSessionRequest"]>,
   options?: RequestOptions,
-): Promise<void> => client.call(operations.finishSession, params, options);
+): Promise<void> => $call(client, operations.finishSession, params, options);
 
 /**
  * List the base models on offer.
@@ -117,7 +122,7 @@ export const getServerCapabilities = (
   client: ApiClient,
   params: Record<string, never> = {},
   options?: RequestOptions,
-): Promise<Schemas["ServerCapabilities"]> => client.call(operations.getServerCapabilities, params, options);
+): Promise<Schemas["ServerCapabilities"]> => $call(client, operations.getServerCapabilities, params, options);
 
 /**
  * Check that the server is up.
@@ -128,7 +133,7 @@ export const checkHealth = (
   client: ApiClient,
   params: Record<string, never> = {},
   options?: RequestOptions,
-): Promise<Schemas["Health"]> => client.call(operations.checkHealth, params, options);
+): Promise<Schemas["Health"]> => $call(client, operations.checkHealth, params, options);
 
 /**
  * Report client events to the service.
@@ -141,7 +146,7 @@ export const sendTelemetry = (
   client: ApiClient,
   params: Input<Schemas["TelemetryRequest"]>,
   options?: RequestOptions,
-): Promise<Schemas["TelemetryResponse"]> => client.call(operations.sendTelemetry, params, options);
+): Promise<Schemas["TelemetryResponse"]> => $call(client, operations.sendTelemetry, params, options);
 
 /**
  * Create a LoRA adapter on a base model.
@@ -154,7 +159,7 @@ export const createModel = (
   client: ApiClient,
   params: Input<Optional<Schemas["CreateModelRequest"], "type">>,
   options?: RequestOptions,
-): Promise<Future<Schemas["CreateModelResult"]>> => client.call(operations.createModel, params, options);
+): Promise<Future<Schemas["CreateModelResult"]>> => $call(client, operations.createModel, params, options);
 
 /**
  * Start a model from a checkpoint.
@@ -167,7 +172,7 @@ export const loadWeights = (
   client: ApiClient,
   params: Input<Optional<Schemas["LoadWeightsRequest"], "type">>,
   options?: RequestOptions,
-): Promise<Future<Schemas["LoadWeightsResult"]>> => client.call(operations.loadWeights, params, options);
+): Promise<Future<Schemas["LoadWeightsResult"]>> => $call(client, operations.loadWeights, params, options);
 
 /**
  * Compute a loss and add its gradients to those accumulated.
@@ -180,7 +185,7 @@ export const forwardBackward = (
   client: ApiClient,
   params: Input<Schemas["ForwardBackwardRequest"]> | Uint8Array,
   options?: RequestOptions,
-): Promise<Future<Schemas["ForwardBackwardOutput"]>> => client.call(operations.forwardBackward, params, options);
+): Promise<Future<Schemas["ForwardBackwardOutput"]>> => $call(client, operations.forwardBackward, params, options);
 
 /**
  * Compute a loss without gradients.
@@ -193,7 +198,7 @@ export const forward = (
   client: ApiClient,
   params: Input<Schemas["ForwardRequest"]>,
   options?: RequestOptions,
-): Promise<Future<Schemas["ForwardBackwardOutput"]>> => client.call(operations.forward, params, options);
+): Promise<Future<Schemas["ForwardBackwardOutput"]>> => $call(client, operations.forward, params, options);
 
 /**
  * Apply the accumulated gradients to the adapter.
@@ -206,7 +211,7 @@ export const optimStep = (
   client: ApiClient,
   params: Input<Optional<Schemas["OptimStepRequest"], "type">>,
   options?: RequestOptions,
-): Promise<Future<Schemas["OptimStepResult"]>> => client.call(operations.optimStep, params, options);
+): Promise<Future<Schemas["OptimStepResult"]>> => $call(client, operations.optimStep, params, options);
 
 /**
  * Save the weights and the optimizer state, to resume training from.
@@ -219,7 +224,7 @@ export const saveWeights = (
   client: ApiClient,
   params: Input<Optional<Schemas["SaveWeightsRequest"], "type">>,
   options?: RequestOptions,
-): Promise<Future<Schemas["SaveWeightsResult"]>> => client.call(operations.saveWeights, params, options);
+): Promise<Future<Schemas["SaveWeightsResult"]>> => $call(client, operations.saveWeights, params, options);
 
 /**
  * Save the weights to sample from.
@@ -232,7 +237,7 @@ export const saveWeightsForSampler = (
   client: ApiClient,
   params: Input<Optional<Schemas["SaveWeightsForSamplerRequest"], "type">>,
   options?: RequestOptions,
-): Promise<Future<Schemas["SaveWeightsForSamplerResult"]>> => client.call(operations.saveWeightsForSampler, params, options);
+): Promise<Future<Schemas["SaveWeightsForSamplerResult"]>> => $call(client, operations.saveWeightsForSampler, params, options);
 
 /**
  * Export the adapter as files that can be downloaded.
@@ -245,7 +250,7 @@ export const saveWeightsExternal = (
   client: ApiClient,
   params: Input<Optional<Schemas["SaveWeightsExternalRequest"], "type">>,
   options?: RequestOptions,
-): Promise<Future<Schemas["SaveWeightsExternalResult"]>> => client.call(operations.saveWeightsExternal, params, options);
+): Promise<Future<Schemas["SaveWeightsExternalResult"]>> => $call(client, operations.saveWeightsExternal, params, options);
 
 /**
  * Describe a model.
@@ -258,7 +263,7 @@ export const getInfo = (
   client: ApiClient,
   params: Input<Optional<Schemas["GetInfoRequest"], "type">>,
   options?: RequestOptions,
-): Promise<Schemas["ModelInfo"]> => client.call(operations.getInfo, params, options);
+): Promise<Schemas["ModelInfo"]> => $call(client, operations.getInfo, params, options);
 
 /**
  * Register a traced loss function that the server evaluates.
@@ -271,7 +276,7 @@ export const createCustomLoss = (
   client: ApiClient,
   params: Input<Optional<Schemas["CreateCustomLossRequest"], "type">>,
   options?: RequestOptions,
-): Promise<Future<Schemas["CreateCustomLossResult"]>> => client.call(operations.createCustomLoss, params, options);
+): Promise<Future<Schemas["CreateCustomLossResult"]>> => $call(client, operations.createCustomLoss, params, options);
 
 /**
  * Free a model's memory on an open-source server.
@@ -284,7 +289,7 @@ export const unloadModel = (
   client: ApiClient,
   params: Input<Optional<Schemas["UnloadModelRequest"], "type">>,
   options?: RequestOptions,
-): Promise<Future<Schemas["UnloadModelResult"]>> => client.call(operations.unloadModel, params, options);
+): Promise<Future<Schemas["UnloadModelResult"]>> => $call(client, operations.unloadModel, params, options);
 
 /**
  * Create a sampler on a base model or on saved sampler weights.
@@ -295,7 +300,7 @@ export const createSamplingSession = (
   client: ApiClient,
   params: Input<Optional<Schemas["CreateSamplingSessionRequest"], "type">>,
   options?: RequestOptions,
-): Promise<Schemas["CreateSamplingSessionResponse"]> => client.call(operations.createSamplingSession, params, options);
+): Promise<Schemas["CreateSamplingSessionResponse"]> => $call(client, operations.createSamplingSession, params, options);
 
 /**
  * Obtain a clone id, to share a sampler with another process.
@@ -308,7 +313,7 @@ export const joinSamplingSession = (
   client: ApiClient,
   params: Input<Optional<Schemas["JoinSamplingSessionRequest"], "type">>,
   options?: RequestOptions,
-): Promise<Schemas["JoinSamplingSessionResponse"]> => client.call(operations.joinSamplingSession, params, options);
+): Promise<Schemas["JoinSamplingSessionResponse"]> => $call(client, operations.joinSamplingSession, params, options);
 
 /**
  * Generate tokens after a prompt.
@@ -321,7 +326,7 @@ export const sampleAsync = (
   client: ApiClient,
   params: Input<Optional<NonNullable<Spec["sampleAsync"]["parameters"]["header"]> & Schemas["SampleRequest"], "X-Tinker-Sampling-Backpressure" | "type">>,
   options?: RequestOptions,
-): Promise<Future<Schemas["SampleResponse"]>> => client.call(operations.sampleAsync, params, options);
+): Promise<Future<Schemas["SampleResponse"]>> => $call(client, operations.sampleAsync, params, options);
 
 /**
  * Describe a sampler.
@@ -332,7 +337,7 @@ export const getSampler = (
   client: ApiClient,
   params: Input<NonNullable<Spec["getSampler"]["parameters"]["path"]>>,
   options?: RequestOptions,
-): Promise<Schemas["Sampler"]> => client.call(operations.getSampler, params, options);
+): Promise<Schemas["Sampler"]> => $call(client, operations.getSampler, params, options);
 
 /**
  * Ask once for the result of accepted work.
@@ -345,7 +350,7 @@ export const retrieveFuture = (
   client: ApiClient,
   params: Input<NonNullable<Spec["retrieveFuture"]["parameters"]["header"]> & Schemas["RetrieveFutureRequest"]>,
   options?: RequestOptions,
-): Promise<Schemas["FutureReply"] | Uint8Array> => client.call(operations.retrieveFuture, params, options);
+): Promise<Schemas["FutureReply"] | Uint8Array> => $call(client, operations.retrieveFuture, params, options);
 
 /**
  * Learn which samples of a sampler have ended.
@@ -358,7 +363,7 @@ export const retrieveFutures = (
   client: ApiClient,
   params: Input<Schemas["RetrieveFuturesRequest"]>,
   options?: RequestOptions,
-): Promise<Schemas["RetrieveFuturesResponse"]> => client.call(operations.retrieveFutures, params, options);
+): Promise<Schemas["RetrieveFuturesResponse"]> => $call(client, operations.retrieveFutures, params, options);
 
 /**
  * Stop a sample that nobody waits for.
@@ -371,7 +376,7 @@ export const cancelFuture = (
   client: ApiClient,
   params: Input<Schemas["CancelFutureRequest"]>,
   options?: RequestOptions,
-): Promise<void> => client.call(operations.cancelFuture, params, options);
+): Promise<void> => $call(client, operations.cancelFuture, params, options);
 
 /**
  * List one page of training runs.
@@ -382,7 +387,7 @@ export const listTrainingRuns = (
   client: ApiClient,
   params: Input<NonNullable<Spec["listTrainingRuns"]["parameters"]["query"]>> = {},
   options?: RequestOptions,
-): Promise<Schemas["TrainingRunPage"]> => client.call(operations.listTrainingRuns, params, options);
+): Promise<Schemas["TrainingRunPage"]> => $call(client, operations.listTrainingRuns, params, options);
 
 /**
  * Describe a training run.
@@ -393,7 +398,7 @@ export const getTrainingRun = (
   client: ApiClient,
   params: Input<NonNullable<Spec["getTrainingRun"]["parameters"]["path"]> & NonNullable<Spec["getTrainingRun"]["parameters"]["query"]>>,
   options?: RequestOptions,
-): Promise<Schemas["TrainingRun"]> => client.call(operations.getTrainingRun, params, options);
+): Promise<Schemas["TrainingRun"]> => $call(client, operations.getTrainingRun, params, options);
 
 /**
  * List the checkpoints of a run.
@@ -406,7 +411,7 @@ export const listCheckpoints = (
   client: ApiClient,
   params: Input<NonNullable<Spec["listCheckpoints"]["parameters"]["path"]> & NonNullable<Spec["listCheckpoints"]["parameters"]["query"]>>,
   options?: RequestOptions,
-): Promise<Schemas["CheckpointPage"]> => client.call(operations.listCheckpoints, params, options);
+): Promise<Schemas["CheckpointPage"]> => $call(client, operations.listCheckpoints, params, options);
 
 /**
  * List one page of the caller's checkpoints, newest first.
@@ -417,7 +422,7 @@ export const listUserCheckpoints = (
   client: ApiClient,
   params: Input<NonNullable<Spec["listUserCheckpoints"]["parameters"]["query"]>> = {},
   options?: RequestOptions,
-): Promise<Schemas["CheckpointPage"]> => client.call(operations.listUserCheckpoints, params, options);
+): Promise<Schemas["CheckpointPage"]> => $call(client, operations.listUserCheckpoints, params, options);
 
 /**
  * Search checkpoints, newest first.
@@ -430,7 +435,7 @@ export const searchCheckpoints = (
   client: ApiClient,
   params: Input<Schemas["SearchCheckpointsRequest"]> = {},
   options?: RequestOptions,
-): Promise<Schemas["SearchCheckpointsResponse"]> => client.call(operations.searchCheckpoints, params, options);
+): Promise<Schemas["SearchCheckpointsResponse"]> => $call(client, operations.searchCheckpoints, params, options);
 
 /**
  * Delete a checkpoint.
@@ -441,7 +446,7 @@ export const deleteCheckpoint = (
   client: ApiClient,
   params: Input<NonNullable<Spec["deleteCheckpoint"]["parameters"]["path"]>>,
   options?: RequestOptions,
-): Promise<void> => client.call(operations.deleteCheckpoint, params, options);
+): Promise<void> => $call(client, operations.deleteCheckpoint, params, options);
 
 /**
  * Let every Tinker user read a checkpoint.
@@ -454,7 +459,7 @@ export const publishCheckpoint = (
   client: ApiClient,
   params: Input<NonNullable<Spec["publishCheckpoint"]["parameters"]["path"]>>,
   options?: RequestOptions,
-): Promise<void> => client.call(operations.publishCheckpoint, params, options);
+): Promise<void> => $call(client, operations.publishCheckpoint, params, options);
 
 /**
  * Make a checkpoint private again.
@@ -467,7 +472,7 @@ export const unpublishCheckpoint = (
   client: ApiClient,
   params: Input<NonNullable<Spec["unpublishCheckpoint"]["parameters"]["path"]>>,
   options?: RequestOptions,
-): Promise<void> => client.call(operations.unpublishCheckpoint, params, options);
+): Promise<void> => $call(client, operations.unpublishCheckpoint, params, options);
 
 /**
  * Set or remove a checkpoint's expiry.
@@ -478,7 +483,7 @@ export const setCheckpointTtl = (
   client: ApiClient,
   params: Input<NonNullable<Spec["setCheckpointTtl"]["parameters"]["path"]> & Schemas["SetCheckpointTtlRequest"]>,
   options?: RequestOptions,
-): Promise<void> => client.call(operations.setCheckpointTtl, params, options);
+): Promise<void> => $call(client, operations.setCheckpointTtl, params, options);
 
 /**
  * Get signed URLs for the files of an export.
@@ -491,7 +496,7 @@ export const getExternalWeightsUrls = (
   client: ApiClient,
   params: Input<NonNullable<Spec["getExternalWeightsUrls"]["parameters"]["path"]>>,
   options?: RequestOptions,
-): Promise<Schemas["ExternalWeightsUrls"]> => client.call(operations.getExternalWeightsUrls, params, options);
+): Promise<Schemas["ExternalWeightsUrls"]> => $call(client, operations.getExternalWeightsUrls, params, options);
 
 /**
  * Get a signed URL for a checkpoint as a tar archive.
@@ -504,7 +509,7 @@ export const getCheckpointArchive = (
   client: ApiClient,
   params: Input<NonNullable<Spec["getCheckpointArchive"]["parameters"]["path"]>>,
   options?: RequestOptions,
-): Promise<Schemas["ArchiveLink"]> => client.call(operations.getCheckpointArchive, params, options);
+): Promise<Schemas["ArchiveLink"]> => $call(client, operations.getCheckpointArchive, params, options);
 
 /**
  * Get a signed URL for a sampler checkpoint that is addressed by its name alone.
@@ -517,7 +522,7 @@ export const getCheckpointArchiveByName = (
   client: ApiClient,
   params: Input<NonNullable<Spec["getCheckpointArchiveByName"]["parameters"]["path"]>>,
   options?: RequestOptions,
-): Promise<Schemas["ArchiveLink"]> => client.call(operations.getCheckpointArchiveByName, params, options);
+): Promise<Schemas["ArchiveLink"]> => $call(client, operations.getCheckpointArchiveByName, params, options);
 
 /**
  * Describe the model that a checkpoint belongs to.
@@ -530,7 +535,7 @@ export const getWeightsInfo = (
   client: ApiClient,
   params: Input<Schemas["WeightsInfoRequest"]>,
   options?: RequestOptions,
-): Promise<Schemas["WeightsInfo"]> => client.call(operations.getWeightsInfo, params, options);
+): Promise<Schemas["WeightsInfo"]> => $call(client, operations.getWeightsInfo, params, options);
 
 /**
  * Copy a checkpoint into a project.
@@ -543,7 +548,7 @@ export const copyWeights = (
   client: ApiClient,
   params: Input<NonNullable<Spec["copyWeights"]["parameters"]["header"]> & Schemas["CopyWeightsRequest"]>,
   options?: RequestOptions,
-): Promise<Schemas["TinkerPathResponse"]> => client.call(operations.copyWeights, params, options);
+): Promise<Schemas["TinkerPathResponse"]> => $call(client, operations.copyWeights, params, options);
 
 /**
  * Get signed URLs to upload an adapter to.
@@ -556,7 +561,7 @@ export const startExternalWeightsUpload = (
   client: ApiClient,
   params: Input<Schemas["StartUploadRequest"]>,
   options?: RequestOptions,
-): Promise<Schemas["StartUploadResponse"]> => client.call(operations.startExternalWeightsUpload, params, options);
+): Promise<Schemas["StartUploadResponse"]> => $call(client, operations.startExternalWeightsUpload, params, options);
 
 /**
  * Turn uploaded files into a checkpoint.
@@ -569,7 +574,7 @@ export const finishExternalWeightsUpload = (
   client: ApiClient,
   params: Input<Schemas["FinishUploadRequest"]>,
   options?: RequestOptions,
-): Promise<Schemas["TinkerPathResponse"]> => client.call(operations.finishExternalWeightsUpload, params, options);
+): Promise<Schemas["TinkerPathResponse"]> => $call(client, operations.finishExternalWeightsUpload, params, options);
 
 /**
  * List one page of session ids.
@@ -582,7 +587,7 @@ export const listSessions = (
   client: ApiClient,
   params: Input<NonNullable<Spec["listSessions"]["parameters"]["query"]>> = {},
   options?: RequestOptions,
-): Promise<Schemas["SessionPage"]> => client.call(operations.listSessions, params, options);
+): Promise<Schemas["SessionPage"]> => $call(client, operations.listSessions, params, options);
 
 /**
  * Search sessions, newest first.
@@ -595,7 +600,7 @@ export const searchSessions = (
   client: ApiClient,
   params: Input<Schemas["SearchSessionsRequest"]> = {},
   options?: RequestOptions,
-): Promise<Schemas["SearchSessionsResponse"]> => client.call(operations.searchSessions, params, options);
+): Promise<Schemas["SearchSessionsResponse"]> => $call(client, operations.searchSessions, params, options);
 
 /**
  * List the runs and samplers of a session.
@@ -606,7 +611,7 @@ export const getSession = (
   client: ApiClient,
   params: Input<NonNullable<Spec["getSession"]["parameters"]["path"]> & NonNullable<Spec["getSession"]["parameters"]["query"]>>,
   options?: RequestOptions,
-): Promise<Schemas["SessionDetail"]> => client.call(operations.getSession, params, options);
+): Promise<Schemas["SessionDetail"]> => $call(client, operations.getSession, params, options);
 
 /**
  * Move a session into a project.
@@ -619,7 +624,7 @@ export const assignSessionProject = (
   client: ApiClient,
   params: Input<NonNullable<Spec["assignSessionProject"]["parameters"]["path"]> & Schemas["AssignProjectRequest"]>,
   options?: RequestOptions,
-): Promise<void> => client.call(operations.assignSessionProject, params, options);
+): Promise<void> => $call(client, operations.assignSessionProject, params, options);
 
 /**
  * Start or check the export of a session's trace.
@@ -632,7 +637,7 @@ export const exportSessionTrace = (
   client: ApiClient,
   params: Input<NonNullable<Spec["exportSessionTrace"]["parameters"]["path"]>>,
   options?: RequestOptions,
-): Promise<Schemas["TraceExport"]> => client.call(operations.exportSessionTrace, params, options);
+): Promise<Schemas["TraceExport"]> => $call(client, operations.exportSessionTrace, params, options);
 
 /**
  * Read one day of the audit log.
@@ -645,7 +650,7 @@ export const getAuditLog = (
   client: ApiClient,
   params: Input<NonNullable<Spec["getAuditLog"]["parameters"]["query"]>> = {},
   options?: RequestOptions,
-): Promise<Schemas["AuditLog"]> => client.call(operations.getAuditLog, params, options);
+): Promise<Schemas["AuditLog"]> => $call(client, operations.getAuditLog, params, options);
 
 /**
  * Read usage by the hour.
@@ -658,7 +663,7 @@ export const getBillingUsage = (
   client: ApiClient,
   params: Input<NonNullable<Spec["getBillingUsage"]["parameters"]["query"]>>,
   options?: RequestOptions,
-): Promise<Schemas["BillingUsage"]> => client.call(operations.getBillingUsage, params, options);
+): Promise<Schemas["BillingUsage"]> => $call(client, operations.getBillingUsage, params, options);
 
 /**
  * Read how much storage checkpoints take now.
@@ -671,4 +676,4 @@ export const getCheckpointStorageUsage = (
   client: ApiClient,
   params: Input<NonNullable<Spec["getCheckpointStorageUsage"]["parameters"]["query"]>> = {},
   options?: RequestOptions,
-): Promise<Schemas["StorageUsage"]> => client.call(operations.getCheckpointStorageUsage, params, options);
+): Promise<Schemas["StorageUsage"]> => $call(client, operations.getCheckpointStorageUsage, params, options);

@@ -1018,6 +1018,7 @@ export interface components {
             message?: string;
             /** @description The reason, as open-rl gives it. */
             error_message?: string;
+            /** @description Whose fault a failure is. */
             category?: components["schemas"]["ErrorCategory"];
             /** @description Further facts. */
             details?: {
@@ -1170,6 +1171,7 @@ export interface components {
         };
         /** @description One training example, already shifted: every loss input has one row per input position, and `target_tokens` holds the token that follows each position. */
         Datum: {
+            /** @description What the model reads. Its length in tokens is the sum over its chunks. */
             model_input: components["schemas"]["ModelInput"];
             /** @description The tensors that the loss reads. Whether the service refuses others is **unconfirmed**. */
             loss_fn_inputs: {
@@ -1476,6 +1478,7 @@ export interface components {
             warning_message?: string | null;
             /** @description An error that does not stop the session. */
             error_message?: string | null;
+            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
@@ -1500,6 +1503,7 @@ export interface components {
          *     }
          */
         SessionHeartbeatResponse: {
+            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -1685,8 +1689,11 @@ export interface components {
             model_seq_id: number;
             /** @description A `model_name` from the server's capabilities. */
             base_model: string;
+            /** @description The adapter's size and where it applies. At least one of the three parts has to be trained. */
             lora_config?: components["schemas"]["LoraConfig"];
+            /** @description Labels of the caller's own. */
             user_metadata?: components["schemas"]["Metadata"];
+            /** @description A model's optimizer, which is fixed for its life. Other types bring keys of their own. */
             optimizer_config?: components["schemas"]["OptimizerConfig"];
             /** @constant */
             type: "create_model";
@@ -1701,6 +1708,7 @@ export interface components {
         CreateModelResult: {
             /** @description The model, and the id of its training run. */
             model_id: string;
+            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -1714,6 +1722,7 @@ export interface components {
          *     }
          */
         LoadWeightsRequest: {
+            /** @description A checkpoint, as `tinker://RUN/KIND/NAME`. The run holds colons, so this is not a URL. */
             path: components["schemas"]["TinkerPath"];
             /** @description Restore the optimizer's state too. Only `weights` checkpoints have one. */
             optimizer: boolean;
@@ -1723,10 +1732,13 @@ export interface components {
             model_seq_id?: number;
             /** @description A compatible replacement, such as one with a longer context. */
             base_model?: string;
+            /** @description Labels of the caller's own. */
             user_metadata?: components["schemas"]["Metadata"];
+            /** @description A model's optimizer, which is fixed for its life. Other types bring keys of their own. */
             optimizer_config?: components["schemas"]["OptimizerConfig"];
             /** @description In the older form, a model that has just been created. */
             model_id?: string;
+            /** @description The operation's place in the model's order: one counter per model, from 1, without gaps. The server waits for a missing number. Resending the same number with the same body is safe; with another body it is **unconfirmed**. */
             seq_id?: components["schemas"]["SeqId"];
             /**
              * Format: password
@@ -1748,6 +1760,7 @@ export interface components {
             path?: string | null;
             /** @description Where missing, it is `SESSION_ID:train:MODEL_SEQ_ID`. */
             model_id?: string | null;
+            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -1810,7 +1823,9 @@ export interface components {
              * @example s1:train:0
              */
             model_id: string;
+            /** @description The operation's place in the model's order: one counter per model, from 1, without gaps. The server waits for a missing number. Resending the same number with the same body is safe; with another body it is **unconfirmed**. */
             seq_id: components["schemas"]["SeqId"];
+            /** @description A batch and its loss. */
             forward_backward_input: components["schemas"]["ForwardBackwardInput"];
         };
         /** @description The JSON form of a forward pass. */
@@ -1820,7 +1835,9 @@ export interface components {
              * @example s1:train:0
              */
             model_id: string;
+            /** @description The operation's place in the model's order: one counter per model, from 1, without gaps. The server waits for a missing number. Resending the same number with the same body is safe; with another body it is **unconfirmed**. */
             seq_id: components["schemas"]["SeqId"];
+            /** @description A batch and its loss. */
             forward_input: components["schemas"]["ForwardBackwardInput"];
         };
         /**
@@ -1853,6 +1870,7 @@ export interface components {
             loss_fn_outputs: {
                 [key: string]: components["schemas"]["TensorData"];
             }[];
+            /** @description Figures by name. A name such as `loss:sum` ends in the rule for merging it over chunks. */
             metrics: components["schemas"]["Metrics"];
         };
         /** @description One AdamW step. Clients send every field, because servers' defaults differ. */
@@ -1915,8 +1933,11 @@ export interface components {
         OptimStepRequest: {
             /** @description The model. */
             model_id: string;
+            /** @description The operation's place in the model's order: one counter per model, from 1, without gaps. The server waits for a missing number. Resending the same number with the same body is safe; with another body it is **unconfirmed**. */
             seq_id: components["schemas"]["SeqId"];
+            /** @description One AdamW step. Clients send every field, because servers' defaults differ. */
             adam_params?: components["schemas"]["AdamParams"];
+            /** @description One step of another optimizer. Types besides `dimuon` bring keys of their own. */
             optimizer_params?: components["schemas"]["OptimizerParams"];
             /** @constant */
             type: "optim_step";
@@ -1930,6 +1951,7 @@ export interface components {
          *     }
          */
         OptimStepResult: {
+            /** @description Figures by name. A name such as `loss:sum` ends in the rule for merging it over chunks. */
             metrics?: components["schemas"]["Metrics"] | null;
         };
         /**
@@ -1944,14 +1966,18 @@ export interface components {
         SaveWeightsRequest: {
             /** @description The model. */
             model_id: string;
+            /** @description The operation's place in the model's order: one counter per model, from 1, without gaps. The server waits for a missing number. Resending the same number with the same body is safe; with another body it is **unconfirmed**. */
             seq_id: components["schemas"]["SeqId"];
+            /** @description The checkpoint's bare name. Letters, digits, `-` and `_` are known to work; other characters are **unconfirmed**. */
             path: components["schemas"]["SaveName"];
+            /** @description Seconds until the checkpoint is deleted, from one hour to ten years. Without it, it is kept. */
             ttl_seconds?: components["schemas"]["TtlSeconds"];
             /**
              * @description Replace one of that name, and all of its metadata.
              * @default false
              */
             overwrite?: boolean;
+            /** @description Labels of the caller's own. */
             user_metadata?: components["schemas"]["Metadata"];
             /** @constant */
             type: "save_weights";
@@ -1964,7 +1990,9 @@ export interface components {
          *     }
          */
         SaveWeightsResult: {
+            /** @description A checkpoint, as `tinker://RUN/KIND/NAME`. The run holds colons, so this is not a URL. */
             path: components["schemas"]["TinkerPath"];
+            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -1979,9 +2007,13 @@ export interface components {
         SaveWeightsForSamplerRequest: {
             /** @description The model. */
             model_id: string;
+            /** @description The operation's place in the model's order: one counter per model, from 1, without gaps. The server waits for a missing number. Resending the same number with the same body is safe; with another body it is **unconfirmed**. */
             seq_id: components["schemas"]["SeqId"];
+            /** @description The checkpoint's bare name. Letters, digits, `-` and `_` are known to work; other characters are **unconfirmed**. */
             path?: components["schemas"]["SaveName"];
+            /** @description Seconds until the checkpoint is deleted, from one hour to ten years. Without it, it is kept. */
             ttl_seconds?: components["schemas"]["TtlSeconds"];
+            /** @description Labels of the caller's own. */
             user_metadata?: components["schemas"]["Metadata"];
             /** @description The counter of `createSamplingSession`. */
             sampling_session_seq_id?: number;
@@ -2006,6 +2038,7 @@ export interface components {
             path?: string | null;
             /** @description The sampler of an unnamed save. */
             sampling_session_id?: string | null;
+            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -2020,8 +2053,11 @@ export interface components {
         SaveWeightsExternalRequest: {
             /** @description The model. */
             model_id: string;
+            /** @description The operation's place in the model's order: one counter per model, from 1, without gaps. The server waits for a missing number. Resending the same number with the same body is safe; with another body it is **unconfirmed**. */
             seq_id: components["schemas"]["SeqId"];
+            /** @description The checkpoint's bare name. Letters, digits, `-` and `_` are known to work; other characters are **unconfirmed**. */
             path: components["schemas"]["SaveName"];
+            /** @description Seconds until the checkpoint is deleted, from one hour to ten years. Without it, it is kept. */
             ttl_seconds?: components["schemas"]["TtlSeconds"];
             /** @description Public age or SSH keys. Every file is encrypted to them and gains the ending `.age`. */
             age_encryption_recipients?: string[];
@@ -2040,6 +2076,7 @@ export interface components {
             path?: string | null;
             /** @description The size of its files. */
             size_bytes?: number | null;
+            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -2086,6 +2123,7 @@ export interface components {
             model_name?: string | null;
             /** @description Its optimizer. This field's name is **unconfirmed**. */
             optimizer_config?: components["schemas"]["OptimizerConfig"] | null;
+            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -2194,6 +2232,7 @@ export interface components {
         CreateCustomLossResult: {
             /** @description Pass it as the option `loss_id` of the loss `custom`. */
             loss_id: string;
+            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -2219,6 +2258,7 @@ export interface components {
         UnloadModelResult: {
             /** @description The model. */
             model_id: string;
+            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -2252,6 +2292,7 @@ export interface components {
         CreateSamplingSessionResponse: {
             /** @description The sampler. */
             sampling_session_id: string;
+            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -2277,6 +2318,7 @@ export interface components {
         JoinSamplingSessionResponse: {
             /** @description Unique within the sampler. Its creator is 0. */
             client_counter: number;
+            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -2353,12 +2395,14 @@ export interface components {
             base_model?: string;
             /** @description In place of a sampler. Hosted support is **unconfirmed**. */
             model_path?: string;
+            /** @description What the model reads. Its length in tokens is the sum over its chunks. */
             prompt: components["schemas"]["ModelInput"];
             /**
              * @description How many sequences to generate.
              * @default 1
              */
             num_samples?: number;
+            /** @description How to generate. Clients always send the fields that have a default, because servers' defaults differ. */
             sampling_params: components["schemas"]["SamplingParams"];
             /**
              * @description Score the prompt's own tokens.
@@ -2402,6 +2446,7 @@ export interface components {
             tokens: number[];
             /** @description The logprob of each. */
             logprobs?: number[] | null;
+            /** @description For each position, pairs of a token id and its logprob, likeliest first; null where not computed. */
             topk_sampled_logprobs?: components["schemas"]["TopkLogprobs"];
             /** @description Names it in a provenance span. The client copies it from the future's `sample_sequence_ids`. */
             sequence_id?: string | null;
@@ -2429,6 +2474,7 @@ export interface components {
             sequences: components["schemas"]["SampledSequence"][];
             /** @description The logprob of each prompt token; null for the first, and where it was not asked for. */
             prompt_logprobs?: (number | null)[] | null;
+            /** @description For each position, pairs of a token id and its logprob, likeliest first; null where not computed. */
             topk_prompt_logprobs?: components["schemas"]["TopkLogprobs"];
             /**
              * @description How many prompt tokens were billed as cached, counted once for all sequences.
@@ -2442,6 +2488,7 @@ export interface components {
                 tokens: components["schemas"]["TensorData"];
                 logprobs: components["schemas"]["TensorData"];
             } | null;
+            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -2480,6 +2527,7 @@ export interface components {
          *     }
          */
         QueueStatus: {
+            /** @description Whether the work's queue moves, or waits for capacity or for a rate limit. */
             queue_state?: components["schemas"]["QueueState"];
             /** @description The same in words. */
             queue_state_reason?: string | null;
@@ -2490,6 +2538,7 @@ export interface components {
             type: "try_again";
             /** @description The work. */
             request_id?: string;
+            /** @description Whether the work's queue moves, or waits for capacity or for a rate limit. */
             queue_state?: components["schemas"]["QueueState"];
             /** @description The same in words. */
             queue_state_reason?: string | null;
@@ -2505,6 +2554,7 @@ export interface components {
         FutureFailure: {
             /** @description The reason. */
             error: string;
+            /** @description Whose fault a failure is. */
             category?: components["schemas"]["ErrorCategory"] | null;
         };
         /**
@@ -2596,9 +2646,11 @@ export interface components {
         Checkpoint: {
             /** @description Servers differ on whether it holds the kind. Use `tinker_path`. */
             checkpoint_id: string;
+            /** @description `training` is the kind `weights`, `sampler` is `sampler_weights`, `external` is `external_weights`. */
             checkpoint_type: components["schemas"]["CheckpointType"];
             /** @description When it was saved. */
             time: string;
+            /** @description A checkpoint, as `tinker://RUN/KIND/NAME`. The run holds colons, so this is not a URL. */
             tinker_path: components["schemas"]["TinkerPath"];
             /** @description Its size. */
             size_bytes?: number | null;
@@ -2609,6 +2661,7 @@ export interface components {
             public?: boolean | null;
             /** @description When it will be deleted. */
             expires_at?: string | null;
+            /** @description Labels of the caller's own. */
             user_metadata?: components["schemas"]["Metadata"] | null;
             /** @description Its base model. */
             base_model?: string | null;
@@ -2617,6 +2670,7 @@ export interface components {
         CheckpointPage: {
             /** @description The items. */
             checkpoints: components["schemas"]["Checkpoint"][];
+            /** @description Where a page lies in its list. */
             cursor?: components["schemas"]["Cursor"] | null;
         };
         /**
@@ -2648,14 +2702,18 @@ export interface components {
             lora_rank?: number | null;
             /** @description When it was last used. */
             last_request_time: string;
+            /** @description Saved weights. */
             last_checkpoint?: components["schemas"]["Checkpoint"] | null;
+            /** @description Saved weights. */
             last_sampler_checkpoint?: components["schemas"]["Checkpoint"] | null;
+            /** @description Labels of the caller's own. */
             user_metadata?: components["schemas"]["Metadata"] | null;
         };
         /** @description One page of runs. */
         TrainingRunPage: {
             /** @description The items. */
             training_runs: components["schemas"]["TrainingRun"][];
+            /** @description Where a page lies in its list. */
             cursor: components["schemas"]["Cursor"];
         };
         /** @description Whose items to search. The default is the caller's own. */
@@ -2687,8 +2745,11 @@ export interface components {
         SearchCheckpointsRequest: {
             /** @description One that the caller cannot list is an error. */
             project_ids?: string[];
+            /** @description Labels of the caller's own. */
             user_metadata?: components["schemas"]["Metadata"];
+            /** @description `training` is the kind `weights`, `sampler` is `sampler_weights`, `external` is `external_weights`. */
             checkpoint_type?: components["schemas"]["CheckpointType"];
+            /** @description Whose items to search. The default is the caller's own. */
             owner?: components["schemas"]["Owner"];
             /** @description An empty list matches nothing. */
             base_models?: string[];
@@ -2697,12 +2758,14 @@ export interface components {
              * @default 50
              */
             limit?: number;
+            /** @description Where a search goes on. Send it back untouched, since a `Date` would lose its microseconds. */
             cursor?: components["schemas"]["CheckpointCursor"];
         };
         /** @description One page of matches. Without `next_cursor` it is the last. */
         SearchCheckpointsResponse: {
             /** @description The matches. */
             checkpoints: components["schemas"]["Checkpoint"][];
+            /** @description Where a search goes on. Send it back untouched, since a `Date` would lose its microseconds. */
             next_cursor?: components["schemas"]["CheckpointCursor"] | null;
         };
         /**
@@ -2712,10 +2775,12 @@ export interface components {
          *     }
          */
         SetCheckpointTtlRequest: {
+            /** @description Seconds until the checkpoint is deleted, from one hour to ten years. Without it, it is kept. */
             ttl_seconds: components["schemas"]["TtlSeconds"] | null;
         };
         /** @description Names a checkpoint. */
         WeightsInfoRequest: {
+            /** @description A checkpoint, as `tinker://RUN/KIND/NAME`. The run holds colons, so this is not a URL. */
             tinker_path: components["schemas"]["TinkerPath"];
         };
         /**
@@ -2750,9 +2815,11 @@ export interface components {
          *     }
          */
         CopyWeightsRequest: {
+            /** @description A checkpoint, as `tinker://RUN/KIND/NAME`. The run holds colons, so this is not a URL. */
             source_path: components["schemas"]["TinkerPath"];
             /** @description The project. The official SDK always names one. */
             destination_project_id?: string;
+            /** @description Seconds until the checkpoint is deleted, from one hour to ten years. Without it, it is kept. */
             ttl_seconds?: components["schemas"]["TtlSeconds"];
             /** @description In the older form, the session in place of a project. */
             session_id?: string;
@@ -2766,6 +2833,7 @@ export interface components {
         };
         /** @description A new checkpoint. */
         TinkerPathResponse: {
+            /** @description A checkpoint, as `tinker://RUN/KIND/NAME`. The run holds colons, so this is not a URL. */
             tinker_path: components["schemas"]["TinkerPath"];
         };
         /**
@@ -2810,6 +2878,7 @@ export interface components {
         StartUploadRequest: {
             /** @description Its base model. */
             base_model: string;
+            /** @description The adapter's size and where it applies. At least one of the three parts has to be trained. */
             lora_config: components["schemas"]["LoraConfig"];
             /** @description The project to put it in. */
             destination_project_id?: string;
@@ -2887,6 +2956,7 @@ export interface components {
             training_run_ids: string[];
             /** @description Its samplers. */
             sampler_ids: string[];
+            /** @description Labels of the caller's own. */
             user_metadata?: components["schemas"]["Metadata"] | null;
             /** @description Its name in the console. */
             display_name?: string | null;
@@ -2915,7 +2985,9 @@ export interface components {
             display_name?: string;
             /** @description The projects to search. */
             project_ids?: string[];
+            /** @description Labels of the caller's own. */
             user_metadata?: components["schemas"]["Metadata"];
+            /** @description Whose items to search. The default is the caller's own. */
             owner?: components["schemas"]["Owner"];
             /** @description The states to accept. */
             statuses?: {
@@ -2929,12 +3001,14 @@ export interface components {
              * @default 50
              */
             limit?: number;
+            /** @description Where a search goes on. Send it back untouched, since a `Date` would lose its microseconds. */
             cursor?: components["schemas"]["SessionCursor"];
         };
         /** @description One page of matches. Without `next_cursor` it is the last. */
         SearchSessionsResponse: {
             /** @description The matches. */
             sessions: components["schemas"]["SessionSummary"][];
+            /** @description Where a search goes on. Send it back untouched, since a `Date` would lose its microseconds. */
             next_cursor?: components["schemas"]["SessionCursor"] | null;
         };
         /**
@@ -2964,9 +3038,11 @@ export interface components {
             project_id: string;
             /** @description How many checkpoints it has. */
             checkpoints_count: number;
+            /** @description Whether a session runs, or how it ended. */
             status?: components["schemas"]["SessionStatus"] | null;
             /** @description Its name in the console. */
             display_name?: string | null;
+            /** @description Labels of the caller's own. */
             user_metadata?: components["schemas"]["Metadata"] | null;
             /** @description The size of its checkpoints. */
             checkpoint_storage_bytes?: number | null;
@@ -3098,6 +3174,7 @@ export interface components {
             bucket_start: string;
             /** @description The hour's end. */
             bucket_end: string;
+            /** @description What was used, and how much. */
             event_info: components["schemas"]["UsageInfo"];
             /** @description The model used. */
             base_model?: string | null;

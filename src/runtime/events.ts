@@ -9,17 +9,22 @@ import { suggest } from "./schema.js";
 export interface RequestEvent {
   /** The name of the endpoint function. */
   operation: string;
+  /** The HTTP method. */
   method: string;
   /** The path below the base URL, without the query. */
   path: string;
+  /** The kind of traffic. */
   pool: PoolName;
+  /** The client's server. */
   baseUrl: string;
+  /** The client's option of that name. */
   userMetadata: Readonly<Record<string, string>>;
 }
 
 interface Outcome extends RequestEvent {
   /** From the start of the call to its final outcome, retries included. */
   durationMs: number;
+  /** How many times it was sent. */
   attempts: number;
 }
 

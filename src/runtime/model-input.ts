@@ -13,8 +13,16 @@ import {
 
 /** Whose tokenizer to use: that of a model by name, or that of a training or sampling client. */
 export type TokenizerSource =
-  | { model: string; client?: undefined }
-  | { client: { getTokenizer(options?: LoadTokenizerOptions): Promise<Tokenizer> }; model?: undefined };
+  | {
+      /** A base model's name. */
+      model: string;
+      client?: undefined;
+    }
+  | {
+      /** A training or sampling client. */
+      client: { getTokenizer(options?: LoadTokenizerOptions): Promise<Tokenizer> };
+      model?: undefined;
+    };
 
 async function fromText(text: string, options: TokenizerSource & EncodeOptions & LoadTokenizerOptions): Promise<Data> {
   assertValid({ type: ["string"] }, text, "text");

@@ -22,10 +22,14 @@ export const isList = (value: unknown): value is readonly unknown[] | Numbers =>
 
 export const resolve = (schema: Schema): Schema => (schema.$ref ? resolve(schemas[schema.$ref]) : schema);
 
-/** Throws a `validation` error that names the field at fault, below `name`. */
-export function assertValid(schema: Schema, value: unknown, name: string): void {
+/** Throws a `validation` error that names the field at fault, below `name`. `remedies` has advice by `Mismatch.at`. */
+export function assertValid(schema: Schema, value: unknown, name: string, remedies?: Record<string, string>): void {
   const found = findMismatch(schema, value, "request");
-  if (found) throw invalid(`${(name + found.at).replace(/^\./, "") || "params"} ${found.problem}.`);
+  if (!found) return;
+  const field = (name + found.at).replace(/^\./, "") || "params";
+  const isOption = /^(signal|headers)$/.test(field) && !schema.properties?.[field];
+  const remedy = isOption ? `Pass it after the params, as in ({ … }, { ${field} }).` : remedies?.[found.at];
+  throw invalid(`${field} ${found.problem}.${remedy ? ` ${remedy}` : ""}`);
 }
 
 export function findMismatch(schema: Schema, value: unknown, mode: Mode, partial = false): Mismatch | undefined {

@@ -25,6 +25,6 @@ export type { RolloutContext } from "./loops/episodes.js";
 export { type RlParams, trainRl } from "./loops/rl.js";
 export { type DatasetSize, measureDataset } from "./loops/rows.js";
 export { type SupervisedParams, trainSupervised } from "./loops/supervised.js";
-export type { StepMetrics, TrainingEvent, TrainingResult } from "./loops/types.js";
+export type { LoopParams, StepMetrics, TrainingEvent, TrainingResult } from "./loops/types.js";
 export { openRunDirectory, type RunDirectory, type RunDirectoryParams } from "./run/directory.js";
 export { learningRateAt, type Schedule } from "./schedule.js";

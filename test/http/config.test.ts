@@ -148,12 +148,12 @@ test("another account's access token shows nowhere either", async () => {
 
 test("sdk_version is the protocol level, and User-Agent names the package", async () => {
   const { version } = JSON.parse(readFileSync("package.json", "utf8"));
-  for (const [sdkVersion, expected] of [
+  for (const [protocolVersion, expected] of [
     [undefined, "0.39.0"],
     ["0.45.1", "0.45.1"],
   ]) {
     const server = await scriptedServer();
-    await serviceFor(server, { sdkVersion }).service.createSamplingClient({ base_model: "b" });
+    await serviceFor(server, { protocolVersion }).service.createSamplingClient({ base_model: "b" });
     expect(server.requests.flatMap(({ json }) => json.sdk_version ?? [])).toEqual([expected, expected, expected]);
     expect(new Set(server.requests.map(({ headers }) => headers["user-agent"]))).toEqual(
       new Set([`tinkex/${version}`]),

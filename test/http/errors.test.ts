@@ -73,7 +73,7 @@ test("a refused protocol level is an error of its own", async () => {
   const error = await errorFor({ status: 400, json: { detail: "SDK 0.39.0 is no longer supported" } });
   expect(error).toMatchObject({
     code: "unsupported_version",
-    message: expect.stringMatching(/no longer supported. Upgrade tinkex.*sdkVersion/),
+    message: expect.stringMatching(/no longer supported. Upgrade tinkex.*protocolVersion/),
   });
 });
 

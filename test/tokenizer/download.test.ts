@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { inspect } from "node:util";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { clock } from "../../src/runtime/async/clock.js";
-import { loadTokenizer, type TokenizerProgress, tokenizerFor } from "../../src/runtime/tokenizer/index.js";
+import { loadTokenizer, type TransferProgress, tokenizerFor } from "../../src/runtime/tokenizer/index.js";
 import { directoryWith, failureOf, tiktokenModel, tokenizerJson } from "./files.js";
 import { CONFIG, FIRST, gitHash, type Hub, ID, SECOND, serve, sha256, startHub } from "./hub.js";
 
@@ -142,7 +142,7 @@ describe("the disk cache", () => {
 describe("a download", () => {
   test("reports progress up to the whole size, whatever the listener throws", async () => {
     await startHub();
-    const seen: TokenizerProgress[] = [];
+    const seen: TransferProgress[] = [];
     await loadTokenizer(ID, {
       onProgress(progress) {
         seen.push(progress);

@@ -225,7 +225,7 @@ test("skipped rows are counted, and a listener that throws stops nothing", async
   const data = conversations.toReversed();
   const result = await trainSupervised({ ...params, data, maxLength: 22, overlong: "skip", onProgress });
   expect(result).toMatchObject({ status: "finished", steps: 1, tokensSpent: 21 + 22 });
-  expect(onProgress.mock.calls[0][0].dataset).toMatchObject({ rows: 2, overlong: 3 });
+  expect(onProgress.mock.calls[0][0].dataset).toMatchObject({ rows: 2, overlongRows: 3 });
   expect(warn.mock.calls).toEqual([[expect.stringContaining("oops"), "TinkerWarning"]]);
 });
 

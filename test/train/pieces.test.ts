@@ -120,12 +120,12 @@ test("a reference's logprobs line up with targets and with sampled tokens", asyn
 
 test("an overlong example is refused, left out or cut, and always reported", () => {
   const datums = [example([1, 2, 3, 4], [0, 1, 1, 1]), example([1, 2, 3, 4], [0, 0, 0, 1])].map(supervisedDatum);
-  expect(limitLength(datums, { maxLength: 3 })).toEqual({ datums, overlong: false });
+  expect(limitLength(datums, { maxLength: 3 })).toEqual({ datums, wasOverlong: false });
   expect(thrown(() => limitLength(datums, { maxLength: 2 })).message).toContain("3 tokens, and the limit is 2");
-  expect(limitLength(datums, { maxLength: 2, overlong: "skip" })).toEqual({ datums: [], overlong: true });
+  expect(limitLength(datums, { maxLength: 2, overlong: "skip" })).toEqual({ datums: [], wasOverlong: true });
   expect(limitLength(datums, { maxLength: 2, overlong: "truncate" })).toEqual({
     datums: [supervisedDatum(example([1, 2, 3], [0, 1, 1]))],
-    overlong: true,
+    wasOverlong: true,
   });
 });
 
@@ -182,8 +182,12 @@ test("a dataset is measured without a server", async () => {
   // ChatML adds 19 tokens to a prompt and 1 to its reply, and the last token is only a target.
   const data = ["b", "b".repeat(10)].map((completion) => ({ prompt: "a", completion }));
   const measure = (more) => measureDataset({ data, renderer, ...more });
-  expect(await measure()).toEqual({ rows: 2, tokens: 51, trainedTokens: 13, overlong: 0, longest: 30 });
-  expect(await measure({ maxLength: 25, overlong: "skip" })).toMatchObject({ rows: 1, tokens: 21, overlong: 1 });
-  expect(await measure({ maxLength: 25, overlong: "truncate" })).toMatchObject({ rows: 2, tokens: 46, overlong: 1 });
+  expect(await measure()).toEqual({ rows: 2, tokens: 51, trainedTokens: 13, overlongRows: 0, longest: 30 });
+  expect(await measure({ maxLength: 25, overlong: "skip" })).toMatchObject({ rows: 1, tokens: 21, overlongRows: 1 });
+  expect(await measure({ maxLength: 25, overlong: "truncate" })).toMatchObject({
+    rows: 2,
+    tokens: 46,
+    overlongRows: 1,
+  });
   expect((await failure(measure({ maxLength: 25 }))).message).toMatch(/^row 2: The example has 30 tokens/);
 });

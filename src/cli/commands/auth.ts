@@ -4,9 +4,8 @@ import { Failure } from "../errors.js";
 import { table } from "../output/table.js";
 
 export function addAuthCommands(program: Command, context: Context): void {
-  program
-    .command("auth")
-    .description("check the way to the server")
+  const auth = program.command("auth").description("check the way to the server");
+  auth
     .command("status")
     .description("check the URL, the credential and the protocol level, and say what to fix")
     .action(async () => {
@@ -19,4 +18,5 @@ export function addAuthCommands(program: Command, context: Context): void {
       );
       if (failed) throw new Failure(failed.fix);
     });
+  auth.showHelpAfterError("There is only auth status. In place of logging in, set TINKER_API_KEY.");
 }

@@ -45,7 +45,7 @@ export async function check(context: Context, file: string, options: CheckOption
     tokens: size.tokens,
     trained_tokens: size.trainedTokens,
     longest: size.longest,
-    overlong_rows: size.overlong,
+    overlong_rows: size.overlongRows,
     skipped_rows: dataset.skipped,
     kind: kindOf(row),
     chat_format: chatFormat,
@@ -56,8 +56,8 @@ export async function check(context: Context, file: string, options: CheckOption
   const summary = fields({
     Rows: `${number(size.rows)}, for tinkex train ${report.kind}`,
     "Bad rows": dataset.skipped ? `${number(dataset.skipped)}, left out` : undefined,
-    "Overlong rows": size.overlong
-      ? `${number(size.overlong)}, ${overlong === "skip" ? "left out" : "cut"}`
+    "Overlong rows": size.overlongRows
+      ? `${number(size.overlongRows)}, ${overlong === "skip" ? "left out" : "cut"}`
       : undefined,
     Tokens: number(size.tokens),
     "Trained tokens": `${number(size.trainedTokens)} (${Math.round((100 * size.trainedTokens) / size.tokens)}%)`,

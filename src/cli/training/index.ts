@@ -56,6 +56,8 @@ export function addTrainingCommands(program: Command, context: Context): void {
   withTrainOptions(dpo, "enough for 40 steps");
   dpo.option("--beta <number>", "the higher, the closer it stays to its first weights (default: 0.1)", decimal(1e-6));
   withRowOptions(dpo, false).action(action("dpo"));
+  // Set last, so that the two do not inherit it.
+  train.showHelpAfterError("The kind of training comes first: tinkex train sft, or tinkex train dpo.");
 
   const check = program
     .command("data")

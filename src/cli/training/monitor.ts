@@ -47,9 +47,9 @@ export class Monitor {
     const { step, steps } = event;
     if (event.type === "start" && event.dataset) {
       this.began = { step, time: performance.now() };
-      const { rows, tokens, overlong } = event.dataset;
+      const { rows, tokens, overlongRows } = event.dataset;
       const fate = options.overlong === "skip" ? "Left out" : "Cut";
-      if (overlong > 0) context.note(`${fate} ${counted(overlong, "overlong row")}.`);
+      if (overlongRows > 0) context.note(`${fate} ${counted(overlongRows, "overlong row")}.`);
       context.note(`Training ${options.model} on ${counted(rows, "row")} (${counted(tokens, "token")})`);
       context.note(`${counted(steps, "step")}, ${this.pace}`);
       if (step > 0) context.note(`Resuming after step ${step}.`);

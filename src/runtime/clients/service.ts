@@ -3,7 +3,7 @@ import { schemas } from "../../generated/schemas.js";
 import { abortable, onAbort, withSignals } from "../async/abort.js";
 import { holdProcess } from "../async/hold.js";
 import { once } from "../async/once.js";
-import { SERVICE_OPTIONS, type ServiceOptions } from "../config/options.js";
+import { SERVICE_OPTIONS, type ServiceClientOptions } from "../config/options.js";
 import { resolveConfig } from "../config/resolve.js";
 import { TinkerError } from "../errors.js";
 import type { Listener, TinkerEvents } from "../events.js";
@@ -27,6 +27,7 @@ import {
   create,
   load,
 } from "./training/create.js";
+import { aboutModel } from "./unknown-model.js";
 
 /** How to close a client. */
 export interface CloseParams {
@@ -58,7 +59,7 @@ export class ServiceClient implements AsyncDisposable {
   #closed: Promise<void> | undefined;
 
   /** Checks the options and reads the environment. It sends nothing. */
-  constructor(options: ServiceOptions = {}) {
+  constructor(options: ServiceClientOptions = {}) {
     this.#transport = new Transport(resolveConfig(options, SERVICE_OPTIONS));
     this.#work = new Workload(this.#transport.reporter);
     this.#flags = once(() => handshake(this.#transport));
@@ -78,7 +79,7 @@ export class ServiceClient implements AsyncDisposable {
     const captured = captureCreate(params);
     return this.#run("createLoraTrainingClient", options, async (session, linked) =>
       TrainingClient.on(session, await create(session, captured, linked)),
-    );
+    ).catch(aboutModel(captured.base_model));
   }
 
   /** Goes on training from a checkpoint, as a new run. */
@@ -103,7 +104,7 @@ export class ServiceClient implements AsyncDisposable {
           session,
           await ("handle" in captured
             ? joinSampler(session, captured.handle, linked)
-            : openSampler(session, captured.weights, linked)),
+            : openSampler(session, captured.weights, linked).catch(aboutModel(captured.weights.base_model))),
         ),
       "handle" in captured ? captured.handle.session_id : undefined,
     );

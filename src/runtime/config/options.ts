@@ -42,11 +42,11 @@ export interface ClientOptions {
   /** Send errors and retries to the service. Defaults to off, unless `TINKER_TELEMETRY` is 1, true, yes or on. */
   telemetry?: boolean | undefined;
   /** The protocol level to claim. Defaults to the one that tinkex implements. */
-  sdkVersion?: string | undefined;
+  protocolVersion?: string | undefined;
 }
 
 /** The settings of a client that opens a session. */
-export interface ServiceOptions extends ClientOptions {
+export interface ServiceClientOptions extends ClientOptions {
   /** The session's project. Defaults to `TINKER_PROJECT_ID`. */
   projectId?: string | undefined;
   /** The session's name in the console. */
@@ -87,10 +87,10 @@ export const CLIENT_OPTIONS: Record<keyof ClientOptions, Schema> = {
   logger: {},
   userMetadata: labels,
   telemetry: { type: ["boolean"] },
-  sdkVersion: { ...text, minLength: 1 },
+  protocolVersion: { ...text, minLength: 1 },
 };
 
-export const SERVICE_OPTIONS: Record<keyof ServiceOptions, Schema> = {
+export const SERVICE_OPTIONS: Record<keyof ServiceClientOptions, Schema> = {
   ...CLIENT_OPTIONS,
   projectId: text,
   displayName: text,

@@ -5,7 +5,7 @@ import type { Middleware } from "../http/call.js";
 import { lowerCaseHeaders } from "../http/headers.js";
 import { findMismatch } from "../schema.js";
 import { type CredentialSource, findCredential } from "./credential.js";
-import { type Logger, POOL_SIZES, type ServiceOptions } from "./options.js";
+import { type Logger, POOL_SIZES, type ServiceClientOptions } from "./options.js";
 import { type ProxyRule, readProxyRule } from "./proxy.js";
 
 /** Settings with every default filled in. It holds credentials, so clients keep it in private fields. */
@@ -20,18 +20,18 @@ export type Config = Readonly<{
   pools: Readonly<Record<PoolName, number>>;
   proxyFor: ProxyRule;
   middleware: readonly Middleware[];
-  fetch: ServiceOptions["fetch"];
+  fetch: ServiceClientOptions["fetch"];
   logger: Logger;
   userMetadata: Readonly<Record<string, string>>;
   telemetry: boolean;
-  sdkVersion: string;
+  protocolVersion: string;
   projectId: string | undefined;
   displayName: string | undefined;
   tags: readonly string[];
   encoding: "auto" | "protobuf" | "json";
 }>;
 
-export function resolveConfig(options: ServiceOptions, allowed: Record<string, Schema>): Config {
+export function resolveConfig(options: ServiceClientOptions, allowed: Record<string, Schema>): Config {
   checkOptions(options, allowed);
   const env = { ...process.env };
   const baseUrl = checkBaseUrl(options.baseUrl?.trim() || env.TINKER_BASE_URL?.trim() || DEFAULT_BASE_URL);
@@ -59,7 +59,7 @@ export function resolveConfig(options: ServiceOptions, allowed: Record<string, S
     logger: options.logger ?? stderrLogger(env.TINKER_LOG === "debug"),
     userMetadata: Object.freeze({ ...options.userMetadata }),
     telemetry: options.telemetry ?? /^\s*(1|true|yes|on)\s*$/i.test(env.TINKER_TELEMETRY ?? ""),
-    sdkVersion: options.sdkVersion ?? PROTOCOL_VERSION,
+    protocolVersion: options.protocolVersion ?? PROTOCOL_VERSION,
     projectId: options.projectId || env.TINKER_PROJECT_ID || undefined,
     displayName: options.displayName,
     tags: [...new Set(options.tags ?? env.TINKER_TAGS?.split(",").filter(Boolean))],
@@ -67,7 +67,7 @@ export function resolveConfig(options: ServiceOptions, allowed: Record<string, S
   });
 }
 
-function checkOptions(options: ServiceOptions, properties: Record<string, Schema>): void {
+function checkOptions(options: ServiceClientOptions, properties: Record<string, Schema>): void {
   const found = findMismatch({ type: ["object"], properties }, options, "request");
   if (found) throw misconfigured(`options${found.at} ${found.problem}.`);
   const { fetch, logger, middleware = [] } = options;

@@ -38,7 +38,8 @@ export function statusError(reply: Reply, context: Context): TinkerError {
     return callError(context, problem, { ...details, code: "connection" });
   }
   if (status === 400 && /no longer supported/i.test(words)) {
-    const remedy = "Upgrade tinkex. Until then, the sdkVersion option claims a newer protocol level at your own risk.";
+    const remedy =
+      "Upgrade tinkex. Until then, the protocolVersion option claims a newer protocol level at your own risk.";
     return callError(context, `was refused for its protocol level: ${words} ${remedy}`, {
       ...details,
       code: "unsupported_version",

@@ -60,7 +60,7 @@ export class Transport implements ApiClient {
     this.#config = config;
     this.events = new Events(config.logger);
     this.credentials = new Credentials(config.credential, this.events);
-    this.reporter = config.telemetry ? new Reporter(this.background, this.events, config.sdkVersion) : undefined;
+    this.reporter = config.telemetry ? new Reporter(this.background, this.events, config.protocolVersion) : undefined;
     const layers: Layer[] = [
       // Outermost, so that a call makes one pair of events, for its final outcome.
       telemetry(this.events),

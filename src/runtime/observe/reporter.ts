@@ -30,7 +30,7 @@ export class Reporter {
   constructor(
     private readonly api: ApiClient,
     private readonly events: Events,
-    private readonly sdkVersion: string,
+    private readonly protocolVersion: string,
   ) {
     const noteRequest = (name: string, { operation, pool }: { operation: string; pool: string }, error: TinkerError) =>
       pool === "telemetry" || this.#note(name, { operation, ...factsOf(error) });
@@ -95,7 +95,11 @@ export class Reporter {
 
   async #drain(): Promise<void> {
     processId ??= randomUUID();
-    const sender = { platform: systemName().replace("_NT", ""), sdk_version: this.sdkVersion, process_uuid: processId };
+    const sender = {
+      platform: systemName().replace("_NT", ""),
+      sdk_version: this.protocolVersion,
+      process_uuid: processId,
+    };
     while (this.#queue.length > 0) {
       try {
         await sendTelemetry(this.api, {

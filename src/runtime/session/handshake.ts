@@ -21,7 +21,7 @@ export function unlessMissing(error: unknown): Record<string, never> {
 /** First contact with a server: learns its flags, and obtains a JWT if it wants one. */
 export async function handshake(transport: Transport): Promise<Flags> {
   const flags = flagsFrom(
-    await getClientConfig(transport, { sdk_version: transport.config.sdkVersion }).catch(unlessMissing),
+    await getClientConfig(transport, { sdk_version: transport.config.protocolVersion }).catch(unlessMissing),
   );
   if (flags.pjwt_auth_enabled) {
     const exchange = async (): Promise<string> => (await createAuthToken(transport)).jwt;

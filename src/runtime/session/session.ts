@@ -43,7 +43,7 @@ export class Session {
   /** Opens a new session, or takes part in the one with the given id. */
   static async open(host: SessionHost, flags: Flags, id?: string): Promise<Session> {
     const { transport, signal } = host;
-    const dynamicFlags = await fetchDynamicFlags(transport, transport.config.sdkVersion, signal);
+    const dynamicFlags = await fetchDynamicFlags(transport, transport.config.protocolVersion, signal);
     return new Session(host, id ?? (await create(host)), flags, dynamicFlags);
   }
 
@@ -122,7 +122,7 @@ export class Session {
     const { transport, signal } = this;
     for (;;) {
       await sleep(Math.max(this.dynamicFlags.refresh_interval_sec * 1000, LEAST_REFRESH_MS), signal);
-      this.dynamicFlags = await fetchDynamicFlags(transport.background, transport.config.sdkVersion, signal).catch(
+      this.dynamicFlags = await fetchDynamicFlags(transport.background, transport.config.protocolVersion, signal).catch(
         () => this.dynamicFlags,
       );
     }
@@ -134,7 +134,7 @@ async function create({ transport, signal }: SessionHost): Promise<string> {
   const params = {
     tags: config.tags,
     user_metadata: config.userMetadata,
-    sdk_version: config.sdkVersion,
+    sdk_version: config.protocolVersion,
     project_id: config.projectId,
     display_name: config.displayName,
   };

@@ -6,7 +6,7 @@ import { NAME, type ResolveTokenizerOptions, resolveTokenizerId } from "./resolv
 import type { LoadTokenizerOptions, Tokenizer } from "./types.js";
 
 export { type ResolveTokenizerOptions, resolveTokenizerId, TINY_MODEL } from "./resolve.js";
-export type { DecodeOptions, EncodeOptions, LoadTokenizerOptions, Tokenizer, TokenizerProgress } from "./types.js";
+export type { DecodeOptions, EncodeOptions, LoadTokenizerOptions, Tokenizer } from "./types.js";
 
 /**
  * Loads a tokenizer from a directory or, if there is none of that name, from the Hugging Face Hub through the cache

@@ -1,11 +1,12 @@
 import { abortable } from "../async/abort.js";
-import type { LoadTokenizerOptions, Tokenizer, TokenizerProgress } from "./types.js";
+import type { TransferProgress } from "../transfer/progress.js";
+import type { LoadTokenizerOptions, Tokenizer } from "./types.js";
 
 /** What a load gets in place of any one caller's options. */
 export interface LoadContext {
   /** Aborts when the last caller has stopped waiting. */
   signal: AbortSignal;
-  report: (progress: TokenizerProgress) => void;
+  report: (progress: TransferProgress) => void;
 }
 
 interface Load {
@@ -47,7 +48,7 @@ export async function shared(
 function start(task: (context: LoadContext) => Promise<Tokenizer>): Load {
   const callers = new Set<LoadTokenizerOptions>();
   const controller = new AbortController();
-  const report = (progress: TokenizerProgress): void => {
+  const report = (progress: TransferProgress): void => {
     // A listener that throws or rejects must not fail a download that others share.
     for (const { onProgress } of callers) (async () => onProgress?.(progress))().catch(() => {});
   };

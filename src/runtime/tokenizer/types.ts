@@ -1,4 +1,5 @@
 import type { Numbers } from "../../generated/client.js";
+import type { TransferProgress } from "../transfer/progress.js";
 
 /** How `encode` treats markers, the added tokens such as `<|im_end|>` that stand outside the ordinary vocabulary. */
 export interface EncodeOptions {
@@ -30,16 +31,6 @@ export interface Tokenizer {
   readonly specialTokens: Readonly<Record<string, string>>;
 }
 
-/** How far the download of one file has come. */
-export interface TokenizerProgress {
-  /** Its name in the repository. */
-  file: string;
-  /** Starts again from 0 when the download is retried. */
-  loadedBytes: number;
-  /** Undefined if the server does not say. */
-  totalBytes: number | undefined;
-}
-
 /** The options of `loadTokenizer`. */
 export interface LoadTokenizerOptions {
   /** Stops the wait, and the download too unless another caller is waiting for it. */
@@ -47,5 +38,5 @@ export interface LoadTokenizerOptions {
   /** A branch, tag or full commit hash of the Hub repository. Defaults to `main`. */
   revision?: string | undefined;
   /** Called as files download, and never for cached ones. */
-  onProgress?: ((progress: TokenizerProgress) => void) | undefined;
+  onProgress?: ((progress: TransferProgress) => void) | undefined;
 }

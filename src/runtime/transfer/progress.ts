@@ -1,6 +1,6 @@
 /** How far one file of a transfer is. */
 export interface TransferProgress {
-  /** The file's name within the checkpoint. An archive is one file, `archive.tar`. */
+  /** The file's name within the checkpoint or the tokenizer's repository. An archive is one file, `archive.tar`. */
   file: string;
   /** How much of it has travelled. It falls back when the file has to begin again. */
   loadedBytes: number;

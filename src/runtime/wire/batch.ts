@@ -25,13 +25,17 @@ export type LossConfig<Loss extends LossName> = Loss extends keyof Losses
 
 /** One training example for a loss, already shifted: each loss input has one row for each position of the input. */
 export type Datum<Loss extends LossName = "cross_entropy"> = Omit<Input<Schemas["Datum"]>, "loss_fn_inputs"> & {
+  /** The tensors that the loss reads, such as `target_tokens` and `weights`. */
   loss_fn_inputs: LossInputs<Loss>;
 };
 
 /** A batch and its loss. */
 export type ForwardParams<Loss extends LossName = LossName> = Omit<Batch, "data" | "loss_fn" | "loss_fn_config"> & {
+  /** The examples. A batch over the server's limits is sent in chunks. */
   data: readonly Datum<NoInfer<Loss>>[];
+  /** The loss, which decides the inputs of each datum. */
   loss_fn: Loss;
+  /** The loss's options. */
   loss_fn_config?: LossConfig<NoInfer<Loss>> | undefined;
 };
 
@@ -47,6 +51,7 @@ const loosened = (schema: Schema, fields: Record<string, Schema>): Schema => ({
 
 const PARAMS = loosened(schemas.ForwardBackwardInput, { data: { type: ["array"] } });
 const DATUM = loosened(schemas.Datum, { model_input: {}, loss_fn_inputs: { type: ["object"] } });
+const REMEDIES = { ".weights": "supervisedDatum of tinkex/train makes a datum of a renderer's example." };
 
 /** The inputs of each built-in loss. */
 const INPUTS = new Map(
@@ -84,7 +89,7 @@ function checkConfig(loss: string, config: Readonly<Record<string, unknown>>): v
 }
 
 function captureDatum(datum: Datum<string>, name: string, loss: string): BatchDatum {
-  assertValid(DATUM, datum, name);
+  assertValid(DATUM, datum, name, REMEDIES);
   const { model_input, loss_fn_inputs, ...rest } = datum;
   const input = captureModelInput(model_input, `${name}.model_input`);
   const positions = knownLength(input);

@@ -12,6 +12,9 @@ export type ModelInputLike = Input<ModelInput>;
 
 type ChunkLike = ModelInputLike["chunks"][number];
 
+export const HOW_TO_MAKE = "ModelInput.fromTokens takes token ids, and a renderer of tinkex/chat takes messages.";
+const REMEDIES = { "": HOW_TO_MAKE };
+
 function toBase64(data: Uint8Array | string, usage: string): string {
   if (data instanceof Uint8Array) return Buffer.from(data).toString("base64");
   if (typeof data === "string") return data;
@@ -88,7 +91,7 @@ function audioLength(dmel: string): number | undefined {
 
 /** Checks an input and copies it, so that the caller may go on to change the original. */
 export function captureModelInput(input: ModelInputLike, name: string): ModelInputLike {
-  assertValid(schemas.ModelInput, input, name);
+  assertValid(schemas.ModelInput, input, name, REMEDIES);
   const chunks = input.chunks.map((chunk, i): ChunkLike => {
     if (chunk.type === "encoded_text") return { ...chunk, tokens: toInt32(chunk.tokens) };
     const [field, data] = chunk.type === "image" ? ["data", chunk.data] : ["dmel", chunk.dmel];

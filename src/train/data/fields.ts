@@ -13,6 +13,12 @@ export const isBlank = (value: unknown): boolean =>
 /** A name as users should see it, cut so that a stray paragraph cannot flood a message. */
 export const brief = (name: string): string => (name.length > 40 ? `${name.slice(0, 40)}…` : name);
 
+export const quoteNames = (names: string[]): string =>
+  names
+    .slice(0, 10)
+    .map((name) => JSON.stringify(brief(name)))
+    .join(", ");
+
 const MEDIA = /^(image|audio|video)(s|url)?$/;
 
 /** The members of an object by their plain names. It remembers which ones were used. */
@@ -31,6 +37,11 @@ export class Fields {
       const name = plain(key);
       this.#keys.set(name, [...(this.#keys.get(name) ?? []), key]);
     }
+  }
+
+  /** The first few, as they are written. */
+  names(): string {
+    return quoteNames(Object.keys(this.#record));
   }
 
   has(name: string): boolean {

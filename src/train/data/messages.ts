@@ -50,10 +50,13 @@ function toMessage(fields: Fields, at: string): ChatMessage {
   const reasoning = toText(...fields.take("reasoningcontent", "reasoning", "thinking"));
   const isData = role === "tool" && typeof body === "object" && !isParts(body);
   const content = isCall ? "" : isData ? toJson(body, bodyAt) : toContent(body, bodyAt);
+  // A mistyped name for the text is the likeliest reason for there being none.
+  const empty = (): string =>
+    body === undefined ? `${bodyAt} is missing or null (the message has ${fields.names()})` : `${bodyAt} is empty`;
 
   if (role === "assistant") {
     if (isBlank(content) && isBlank(reasoning) && calls.length === 0 && trained !== false) {
-      throw invalid(`${bodyAt} is empty, so the model would learn to say nothing.`);
+      throw invalid(`${empty()}, so the model would learn to say nothing.`);
     }
     return {
       role,
@@ -66,8 +69,7 @@ function toMessage(fields: Fields, at: string): ChatMessage {
   if (calls.length > 0 || reasoning || trained) {
     throw invalid(`${at} is a ${role} message. Only the assistant's can have tool calls, reasoning or a weight of 1.`);
   }
-  if (role === "user" ? isBlank(content) : role === "system" && body === undefined)
-    throw invalid(`${bodyAt} is empty.`);
+  if (role === "user" ? isBlank(content) : role === "system" && body === undefined) throw invalid(`${empty()}.`);
   if (role !== "tool") return { role, content };
   const [id, name] = [toText(...fields.take("toolcallid")), toText(...fields.take("name"))];
   return { role, content, ...(id && { tool_call_id: id }), ...(name && { name }) };

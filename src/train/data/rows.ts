@@ -1,7 +1,7 @@
 import type { ChatMessage } from "../../chat/index.js";
 import { invalid } from "../../runtime/errors.js";
 import { isRecord } from "../../runtime/schema.js";
-import { brief, Fields, isBlank, itemsOf, plain, toText } from "./fields.js";
+import { Fields, isBlank, itemsOf, plain, quoteNames, toText } from "./fields.js";
 import { type Ignore, isMessage, toMessages } from "./messages.js";
 import { fromTranscript, toPair } from "./pairs.js";
 import { toTools } from "./tools.js";
@@ -58,8 +58,7 @@ function toRecord(raw: unknown): Record<string, unknown> {
   const keys = Object.keys(record);
   if (hasShape(keys)) return record;
   if (isMessage(raw)) throw invalid('This is one message. A row holds a whole conversation: { "messages": [ … ] }.');
-  const found = keys.slice(0, 10).map((key) => JSON.stringify(brief(key)));
-  throw invalid(`The row has ${found.join(", ") || "no fields"}. It needs ${SHAPES}.`);
+  throw invalid(`The row has ${quoteNames(keys) || "no fields"}. It needs ${SHAPES}.`);
 }
 
 function readConversation(fields: Fields, ignore: Ignore): ChatMessage[] {

@@ -27,20 +27,20 @@ export function trains({ loss_fn_inputs }: ListDatum): boolean {
 export function limitLength<D extends ListDatum>(
   datums: readonly D[],
   limit: LengthLimit,
-): { datums: D[]; overlong: boolean } {
+): { datums: D[]; wasOverlong: boolean } {
   assertValid(fields(LENGTH_LIMIT), limit, "");
   const { maxLength = Infinity, overlong = "error" } = limit;
   const isLong = (datum: D): boolean => tokenCount([datum]) > maxLength;
   const long = datums.find(isLong);
-  if (!long) return { datums: [...datums], overlong: false };
+  if (!long) return { datums: [...datums], wasOverlong: false };
   if (overlong === "error") {
     throw invalid(
       `The example has ${tokenCount([long])} tokens, and the limit is ${maxLength}. Shorten it, or set overlong to "skip" or "truncate".`,
     );
   }
-  if (overlong === "skip") return { datums: [], overlong: true };
+  if (overlong === "skip") return { datums: [], wasOverlong: true };
   const cut = datums.flatMap((datum) => (isLong(datum) ? [truncate(datum, maxLength)].filter(trains) : [datum]));
-  return { datums: cut, overlong: true };
+  return { datums: cut, wasOverlong: true };
 }
 
 function truncate<D extends ListDatum>(datum: D, maxLength: number): D {

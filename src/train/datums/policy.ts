@@ -29,7 +29,7 @@ const OPTIONS = fields(
  * datum. Every other position has the advantage 0.
  */
 export function policyGradientDatums(episode: Episode, options: PolicyGradientOptions): PolicyGradientDatum[] {
-  assertValid(OPTIONS, options, "");
+  assertValid(OPTIONS, options, "options", { "": "Pass { advantage }." });
   const { advantage, provenance = true } = options;
   return threadsOf(episode).map((thread) => {
     const { model_input, target_tokens } = shift(thread.whole);

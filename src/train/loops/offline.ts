@@ -101,7 +101,7 @@ async function usableRows(
     datums += length;
   });
   if (count === 0)
-    throw invalid(`${name} has no rows to use${size.overlong ? ": all are over the length limit" : ""}.`);
+    throw invalid(`${name} has no rows to use${size.overlongRows ? ": all are over the length limit" : ""}.`);
   const read = async (indices: number[]): Promise<Batch> =>
     (await dataset.read(indices.map((i) => kept[i] as number))).map((row) => render(row).sides);
   return { size, datums, read };

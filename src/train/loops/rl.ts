@@ -31,7 +31,14 @@ export interface RlParams<Problem, E extends Episode = Episode> extends LoopPara
    * Takes `coefficient` times each token's KL estimate, less the step's mean, off its advantage. `reference` defaults to
    * the weights that the run began with. With a teacher there and no `reward`, this is on-policy distillation.
    */
-  kl?: { coefficient: number; reference?: ReferenceModel | undefined } | undefined;
+  kl?:
+    | {
+        /** The weight of the penalty, above 0. */
+        coefficient: number;
+        /** The model that the KL is measured against. */
+        reference?: ReferenceModel | undefined;
+      }
+    | undefined;
   /** Defaults to `importance_sampling`. */
   loss_fn?: Loss | undefined;
   /** The options of that loss, such as `clip_high_threshold`. */
@@ -154,7 +161,7 @@ function datumsOf(
     data,
     sampled: sum(data.map((datum) => datum.loss_fn_inputs.advantages.filter(Boolean).length)),
     equal_groups: advantages.filter((group) => group.length > 0 && !group.some(Boolean)).length,
-    overlong: episodes.filter((episode) => episode.overlong).length,
+    overlong: episodes.filter((episode) => episode.wasOverlong).length,
   };
 }
 

@@ -16,12 +16,12 @@ import { type SupervisedDatum, supervisedDatum } from "../datums/supervised.js";
 export interface DatasetSize {
   /** The rows that are trained on. */
   rows: number;
-  /** The length of their datums: each example less its last token, which is only a target. */
+  /** The length of their datums: each example less its last token, which is only a target. An epoch costs this many. */
   tokens: number;
-  /** The targets that have a weight. */
+  /** The targets that have a weight. The usage meter's `trainedTokens` is another count: it grows by `tokens`. */
   trainedTokens: number;
   /** The rows over `maxLength`, which were left out or cut. */
-  overlong: number;
+  overlongRows: number;
   /** The length of the longest datum, before any cut. */
   longest: number;
 }
@@ -44,7 +44,7 @@ const MEASURE = fields({ data: {}, renderer: { type: ["object"] }, trainOn: TRAI
 export function renderRow(
   row: DatasetRow,
   { renderer, trainOn = "all", maxLength, overlong }: RowRendering,
-): { sides: SupervisedDatum[][]; overlong: boolean; longest: number } {
+): { sides: SupervisedDatum[][]; wasOverlong: boolean; longest: number } {
   const whole: SupervisedDatum[][] =
     "chosen" in row
       ? Object.values(preferencePair(renderer, row))
@@ -53,7 +53,7 @@ export function renderRow(
   const sides = limited.map(({ datums }) => datums);
   return {
     sides: sides.every((side) => side.length > 0) ? sides : [],
-    overlong: limited.some((side) => side.overlong),
+    wasOverlong: limited.some((side) => side.wasOverlong),
     longest: Math.max(...whole.flat().map((datum) => tokenCount([datum]))),
   };
 }
@@ -65,19 +65,19 @@ export async function scan(
   signal: AbortSignal | undefined,
   onKept?: (index: number, datums: SupervisedDatum[]) => void,
 ): Promise<DatasetSize> {
-  const size = { rows: 0, tokens: 0, trainedTokens: 0, overlong: 0, longest: 0 };
+  const size = { rows: 0, tokens: 0, trainedTokens: 0, overlongRows: 0, longest: 0 };
   let index = 0;
   for await (const row of dataset) {
     // Signals and the session's heartbeats need the event loop.
     if (index % 64 === 0) await setImmediate();
     signal?.throwIfAborted();
     try {
-      const { sides, overlong, longest } = render(row);
+      const { sides, wasOverlong, longest } = render(row);
       const datums = sides.flat();
       size.rows += Number(datums.length > 0);
       size.tokens += tokenCount(datums);
       size.trainedTokens += sum(datums.map((datum) => datum.loss_fn_inputs.weights.filter(Boolean).length));
-      size.overlong += Number(overlong);
+      size.overlongRows += Number(wasOverlong);
       size.longest = Math.max(size.longest, longest);
       if (datums.length > 0) onKept?.(index, datums);
     } catch (error) {

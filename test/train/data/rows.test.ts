@@ -121,7 +121,10 @@ test.each([
   [{ messages: [q, { ...a, weight: 0.5 }] }, "messages[1].weight must be 0 or 1."],
   [{ messages: [{ ...q, weight: 1 }, a] }, "messages[0] is a user message. Only the assistant's"],
   [{ messages: [{ role: "narrator\x9b", content: "" }, a] }, 'messages[0].role is "narrator\\x9b"; expected system'],
-  [{ messages: [{ role: "user", contnet: "Q" }, a] }, "messages[0].content is empty."],
+  [
+    { messages: [{ role: "user", contnet: "Q" }, a] },
+    'content is missing or null (the message has "role", "contnet").',
+  ],
   [{ messages: [q, assistant(" ")] }, "messages[1].content is empty, so the model would learn to say nothing."],
   [{ messages: [user([{ type: "image_url" }]), a] }, "datasets hold text only"],
   [{ messages: [q, a], images: ["cat.png"] }, "images cannot be trained on"],

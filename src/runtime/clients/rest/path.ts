@@ -16,7 +16,9 @@ const kindOf = (text: string | undefined): TinkerPathParts["kind"] | undefined =
 export function parseTinkerPath(path: string): TinkerPathParts {
   // What is not shaped like a path is not repeated: it may be a key in the wrong place.
   if (typeof path !== "string" || !path.startsWith(PREFIX)) {
-    throw invalid(`path has to be a checkpoint's path, of the form ${PREFIX}RUN/KIND/NAME.`);
+    throw invalid(
+      `path has to be a checkpoint's path, of the form ${PREFIX}RUN/KIND/NAME. A file or folder will not do.`,
+    );
   }
   const refuse = (why: string): Error =>
     invalid(`${JSON.stringify(path.slice(0, 300))} is not a checkpoint's path: ${why}.`);

@@ -20,7 +20,11 @@ type Weights = Omit<Input<Schemas["CreateSamplingSessionRequest"]>, (typeof FILL
 
 /** A base model, saved sampler weights, or the handle of a sampler in another thread or process. */
 export type CreateSamplingClientParams =
-  (Weights & ({ base_model: string } | { model_path: string })) | { handle: string };
+  | (Weights & ({ base_model: string } | { model_path: string }))
+  | {
+      /** The `handle` of that sampler. */
+      handle: string;
+    };
 
 export function captureSampler(
   params: CreateSamplingClientParams,

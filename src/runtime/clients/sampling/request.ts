@@ -4,7 +4,7 @@ import { invalid } from "../../errors.js";
 import { copyOf } from "../../http/json.js";
 import { paramsSchema } from "../../params.js";
 import { assertValid, withDefaults } from "../../schema.js";
-import { captureModelInput, knownLength, type ModelInputLike } from "../../wire/model-input.js";
+import { captureModelInput, HOW_TO_MAKE, knownLength, type ModelInputLike } from "../../wire/model-input.js";
 import { captureTensor, type TensorLike, TOKENS, type Values } from "../../wire/tensor.js";
 
 const FILLED_IN = ["sampling_session_id", "seq_id", "base_model", "model_path", "type"] as const;
@@ -17,6 +17,7 @@ export type SampleParams<Prompt = ModelInputLike | string> = Omit<
   SampleRequest,
   "prompt" | "target_prompt_logprobs"
 > & {
+  /** What the model goes on from. */
   prompt: Prompt;
   /** Token ids to score, shaped `[P - 1, K]` for a prompt of P tokens. -1 skips a cell. */
   target_prompt_logprobs?: TensorLike | undefined;
@@ -26,13 +27,14 @@ const PARAMS = paramsSchema(schemas.SampleRequest, FILLED_IN, {
   prompt: { type: ["object", "string"] },
   target_prompt_logprobs: {},
 });
+const REMEDIES = { ".prompt": HOW_TO_MAKE };
 const TARGETS: Values = { ...TOKENS, items: { ...TOKENS.items, minimum: -1 } };
 
 /** Checks and copies what can be without a tokenizer. */
 export function captureSample(
   params: SampleParams,
 ): Omit<SampleRequest, "prompt"> & { prompt: ModelInputLike | string } {
-  assertValid(PARAMS, params, "");
+  assertValid(PARAMS, params, "", REMEDIES);
   const { prompt, target_prompt_logprobs: targets, ...rest } = params;
   const { sampling_params, num_samples = 1, ...others } = copyOf(rest);
   const { stop } = sampling_params;

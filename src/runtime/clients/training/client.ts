@@ -144,7 +144,7 @@ export class TrainingClient {
     options: CallOptions = {},
   ): Promise<SamplingClient> {
     const { signal, headers } = captureOptions(options);
-    assertValid(UNNAMED_SAVE, params, "");
+    assertValid(UNNAMED_SAVE, params, "", { ".name": "saveWeightsForSampler saves under a name." });
     const { kind, ...fields } = copyOf(params);
     const session = this.#session;
     const submit: Job<SamplingClient>["submit"] = async (seqId) => {

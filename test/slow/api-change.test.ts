@@ -27,6 +27,9 @@ const prompt = ModelInput.fromTokens([1]);
 const region: string | undefined = (await sampler.sample({ prompt, sampling_params: { min_p: 0.25 } })).served_from;
 // @ts-expect-error: the new field is typed, and checked as well.
 const refusal = await sampler.sample({ prompt, sampling_params: { min_p: "high" } }).catch((error) => error.message);
+const training = await service.createLoraTrainingClient({ base_model: "b" });
+const data = [{ model_input: prompt, loss_fn_inputs: { target_tokens: [2], weights: [1] } }];
+await training.forward({ data, loss_fn: "cross_entropy", label: "ab" });
 // @ts-expect-error: so are the new endpoint's params.
 await getQuota(client, {}).catch(() => {});
 console.log(JSON.stringify({ left, region, refusal, pools, seen: seen.filter((name) => /quota|sampleAsync/i.test(name)) }));
@@ -51,12 +54,15 @@ test("an endpoint, a request field and a reply field are usable after an edit of
     },
   };
   spec.components.schemas.SamplingParams.properties.min_p = { type: "number" };
+  spec.components.schemas.ForwardBackwardInput.properties.label = { type: "string" };
   spec.components.schemas.SampleResponse.properties.served_from = { type: "string" };
   writeFileSync(join(cwd, "openapi.yaml"), stringify(spec));
   const proto = readFileSync("tinker.proto", "utf8");
   writeFileSync(
     join(cwd, "tinker.proto"),
-    proto.replace("message SampleResponse {", "$&\n  optional string served_from = 15;"),
+    proto
+      .replace("message SampleResponse {", "$&\n  optional string served_from = 15;")
+      .replace("message ForwardBackwardRequest {", "$&\n  optional string label = 15;"),
   );
   writeFileSync(join(cwd, "src/program.ts"), PROGRAM);
 
@@ -80,4 +86,5 @@ test("an endpoint, a request field and a reply field are usable after an edit of
   });
   expect(server.to("quotas/a%20b").map(({ headers }) => headers["x-api-key"])).toEqual([KEY, KEY]);
   expect(server.to("asample")[0].json.sampling_params.min_p).toBe(0.25);
+  expect([...server.to("forward_backward")[0].body.subarray(-4)]).toEqual([0x7a, 2, ...Buffer.from("ab")]);
 });

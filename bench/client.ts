@@ -26,17 +26,11 @@ async function withServer<T>(options: ServerOptions, task: (baseUrl: string) => 
   }
 }
 
-async function run(
-  side: Side,
-  baseUrl: string,
-  kind: string,
-  size: number,
-  flags: readonly string[] = [],
-): Promise<Run> {
+async function run(side: Side, baseUrl: string, kind: string, size: number): Promise<Run> {
   // Reading more certificates adds to the start-up time.
   const env = baseUrl.startsWith("https") ? { NODE_EXTRA_CA_CERTS: AUTHORITY } : {};
   const start = performance.now();
-  const args = [...flags, join(OUT, `${side}.js`), baseUrl, kind, String(size)];
+  const args = [join(OUT, `${side}.js`), baseUrl, kind, String(size)];
   const child = spawn(process.execPath, args, { env, stdio: ["ignore", "pipe", "inherit"] });
   const closed = once(child, "close");
   const [line] = await Promise.race([once(child.stdout, "data"), closed]);
@@ -90,18 +84,23 @@ async function pending(): Promise<void> {
   const { private: key, cert } = await generate(undefined, { algorithm: "sha256", extensions });
   writeFileSync(AUTHORITY, cert);
   // By default a server takes 2,000 unfinished samples of a sampler, and the rest wait in the client.
-  for (const [name, samples, ...flags] of [
+  for (const [name, samples] of [
     ["10,000 pending samples over HTTP/2, 2,000 on the server", 2000],
-    ["The same with `--max-old-space-size=128`", 2000, "--max-old-space-size=128"],
-    ["The same with all 10,000 on the server, and no flag", 10_000],
+    ["The same with all 10,000 on the server", 10_000],
   ] as const) {
     const runs: [Run, ServerStats][] = [];
     for (let round = 0; round < Math.min(3, ROUNDS); round++) {
-      runs.push(await withServer({ hold: { samples, key, cert } }, (url) => run("sdk", url, "samples", 10_000, flags)));
+      runs.push(await withServer({ hold: { samples, key, cert } }, (url) => run("sdk", url, "samples", 10_000)));
     }
     const sockets = median(runs.map(([, { mostSockets }]) => mostSockets));
-    const peakMb = median(runs.map(([{ peakMb }]) => peakMb));
-    row(name, "120 sockets, 300 MB", `${sockets} sockets, ${peakMb.toFixed(0)} MB`, "", "");
+    const mb = (figure: keyof Run): string => `${median(runs.map(([one]) => one[figure])).toFixed(0)} MB`;
+    row(
+      name,
+      "120 sockets, 300 MB",
+      `${sockets} sockets, ${mb("waitingMb")}; ${mb("peakMb")} once all results come at once`,
+      "",
+      "",
+    );
   }
 }
 

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { type batch, DATUM_TOKENS, type Side } from "./inputs.js";
 import { bytesField, join, numberField } from "./protobuf.js";
 
@@ -41,13 +42,44 @@ const encode = (data: ReturnType<typeof batch>, seqId: number): Buffer =>
     ...bytesField(4, text("cross_entropy")),
   ]);
 
-export type Post = (route: string, body: object) => Promise<Buffer>;
+const ADAM = { learning_rate: 1e-4, beta1: 0.9, beta2: 0.95, eps: 1e-12, weight_decay: 0, grad_clip_norm: 0 };
+const POLLED: Record<string, string> = {
+  asample: "Sample",
+  forward_backward: "ForwardBackward",
+  optim_step: "OptimStep",
+  create_model: "CreateModel",
+};
+
+export type Post = (route: string, body: object, headers: Record<string, string>) => Promise<Buffer>;
+
+/** The same as tinkex's. `polled` is the route whose result a poll asks for. */
+function headersFor(route: string, body: object, polled?: string): Record<string, string> {
+  const binary = polled === "asample" || polled === "forward_backward";
+  const headers: Record<string, string> = {
+    "accept-encoding": "gzip",
+    "x-api-key": "tml-bench",
+    accept: binary ? `${PROTOBUF}, application/json` : "application/json",
+    "user-agent": "bare/0.0.0.0",
+    "content-type": body instanceof Uint8Array ? PROTOBUF : "application/json",
+    "x-idempotency-key": randomUUID(),
+  };
+  if (route === "asample") headers["x-tinker-sampling-backpressure"] = "1";
+  if (polled) {
+    headers["x-tinker-request-type"] = POLLED[polled] as string;
+    headers["x-tinker-request-iteration"] = "0";
+  }
+  return headers;
+}
 
 /** The flow of requests without an SDK. Results come back as bytes, and are given to `read`. */
-export async function byHand(post: Post, trains: boolean, read: (bytes: Buffer) => unknown = () => {}): Promise<Side> {
+export async function byHand(send: Post, trains: boolean, read: (bytes: Buffer) => unknown = () => {}): Promise<Side> {
+  const post = (route: string, body: object, polled?: string): Promise<Buffer> =>
+    send(route, body, headersFor(route, body, polled));
   const run = (route: string, body: object): Promise<unknown> =>
     post(route, body).then((reply) =>
-      post("retrieve_future", { request_id: JSON.parse(`${reply}`).request_id }).then(read),
+      post("retrieve_future", { request_id: JSON.parse(`${reply}`).request_id, allow_metadata_only: true }, route).then(
+        read,
+      ),
     );
 
   for (const route of ["client/config", "client/dynamic_config", "create_session"]) await post(route, {});
@@ -61,16 +93,13 @@ export async function byHand(post: Post, trains: boolean, read: (bytes: Buffer) 
       for (let i = 0; i < data.length; i += CHUNK) {
         results.push(run("forward_backward", encode(data.slice(i, i + CHUNK), seqId++)));
       }
-      return Promise.all([...results, run("optim_step", { model_id: "m", seq_id: seqId++ })]);
+      return Promise.all([
+        ...results,
+        run("optim_step", { adam_params: ADAM, model_id: "m", seq_id: seqId++, type: "optim_step" }),
+      ]);
     },
   };
 }
-
-export const headersFor = (body: object): Record<string, string> => ({
-  "x-api-key": "tml-bench",
-  accept: PROTOBUF,
-  "content-type": body instanceof Uint8Array ? PROTOBUF : "application/json",
-});
 
 /** The sizes of tinkex's pools for submissions and for polls. */
 export const poolSizes = (trains: boolean): [number, number] => (trains ? [5, 5] : [100, 50]);

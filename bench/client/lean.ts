@@ -2,7 +2,7 @@
 // is sent, and results turned into arrays.
 import createClient from "openapi-fetch";
 import { Pool } from "undici";
-import { byHand, headersFor, type Post, poolSizes } from "./by-hand.js";
+import { byHand, type Post, poolSizes } from "./by-hand.js";
 import { DATUM_TOKENS, SEQUENCE_TOKENS } from "./inputs.js";
 import { work } from "./work.js";
 
@@ -33,13 +33,13 @@ await work(async (baseUrl, trains) => {
     Request: PlainRequest as never,
     bodySerializer: (body: unknown) => (body instanceof Uint8Array ? body : JSON.stringify(body)),
   });
-  const post: Post = (route, body) =>
+  const post: Post = (route, body, headers) =>
     new Promise((resolve, reject) => {
       const pool = route === "retrieve_future" ? polls : submissions;
       const fetch = ({ url: path, init }: PlainRequest): object => {
         const chunks: Buffer[] = [];
         pool?.dispatch(
-          { path, method: "POST", headers: headersFor(body), body: init.body },
+          { path, method: "POST", headers, body: init.body },
           {
             onRequestStart: () => {},
             onResponseData: (_, chunk) => chunks.push(chunk),

@@ -9,7 +9,7 @@ import { DATUM_TOKENS, SEQUENCE_TOKENS, SEQUENCES } from "./inputs.js";
 import { bytesField, join, numberField } from "./protobuf.js";
 
 export interface ServerOptions {
-  /** Sum up the submitted bodies, in a way that does not depend on their order. */
+  /** Sum up the requests, in a way that does not depend on their order. */
   digest?: boolean;
   hold?: { samples: number; key: string; cert: string };
 }
@@ -50,9 +50,6 @@ let release = (): void => {};
 const released = hold && new Promise<void>((resolve) => (release = resolve)).then(() => setTimeout(1000));
 
 async function answer(route: string, body: Buffer): Promise<object> {
-  if (digest && (route === "asample" || route === "forward_backward")) {
-    stats.digest += createHash("sha1").update(body).digest().readUInt32BE();
-  }
   switch (route) {
     case "client/config":
       return hold ? { sample_max_concurrent_requests: hold.samples } : {};
@@ -76,11 +73,24 @@ async function answer(route: string, body: Buffer): Promise<object> {
   }
 }
 
+const MEASURED = ["asample", "forward_backward", "optim_step", "retrieve_future"];
+/** These differ by their nature. */
+const UNCOMPARED = ["host", "user-agent", "x-idempotency-key"];
+
+function digestOf(headers: object, body: Buffer): number {
+  const lines = Object.entries(headers).map(([name, value]) =>
+    UNCOMPARED.includes(name) ? name : `${name}: ${value}`,
+  );
+  return createHash("sha1").update(lines.sort().join()).update(body).digest().readUInt32BE();
+}
+
 function listener(request: IncomingMessage | Http2ServerRequest, response: ServerResponse | Http2ServerResponse): void {
   const chunks: Buffer[] = [];
   request.on("data", (chunk: Buffer) => chunks.push(chunk));
   request.on("end", async () => {
-    const value = await answer(`${request.url}`.replace("/api/v1/", ""), Buffer.concat(chunks));
+    const [route, body] = [`${request.url}`.replace("/api/v1/", ""), Buffer.concat(chunks)];
+    if (digest && MEASURED.includes(route)) stats.digest += digestOf(request.headers, body);
+    const value = await answer(route, body);
     const binary = value instanceof Uint8Array;
     response.setHeader("content-type", binary ? "application/x-protobuf" : "application/json");
     response.end(binary ? value : Buffer.from(JSON.stringify(value)));

@@ -4,6 +4,8 @@ import { batch, type Side, STEPS, sampleParams } from "./inputs.js";
 export interface Measurement {
   cpuMs: number;
   peakMb: number;
+  /** The peak so far when the first sample has its result. */
+  waitingMb: number;
   stallMs: number;
 }
 
@@ -19,14 +21,18 @@ export async function work(connect: (baseUrl: string, trains: boolean) => Promis
     last = performance.now();
   };
   const timer = ready && setInterval(tick, 1);
+  let waitingMb = 0;
+  const drop = (): void => {
+    waitingMb ||= peakMb();
+  };
   const before = process.cpuUsage();
 
   if (ready) await side.step(ready);
   else if (kind === "steps") for (let step = 0; step < STEPS; step++) await side.step(batch(step, Number(size)));
-  else await Promise.all(Array.from({ length: Number(size) }, (_, i) => side.sample(sampleParams(i)).then(() => {})));
+  else await Promise.all(Array.from({ length: Number(size) }, (_, i) => side.sample(sampleParams(i)).then(drop)));
 
   const { user, system } = process.cpuUsage(before);
   if (timer) tick();
-  const result: Measurement = { cpuMs: (user + system) / 1000, peakMb: peakMb(), stallMs };
+  const result: Measurement = { cpuMs: (user + system) / 1000, peakMb: peakMb(), waitingMb, stallMs };
   process.stdout.write(`${JSON.stringify(result)}\n`, () => process.exit());
 }

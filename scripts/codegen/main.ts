@@ -1,5 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { decodeText } from "../../src/runtime/files/text.js";
 import { generate } from "./generate.js";
 import { SourceError } from "./spec.js";
 
@@ -8,9 +9,9 @@ const OUT = "src/generated";
 /** An editor's byte-order mark or line ends must not show up as drift. */
 function read(path: string): string {
   if (!existsSync(path)) throw new SourceError(`${path} is missing. Run this from the project's root.`);
-  const bytes = readFileSync(path);
-  const encoding = { 255: "utf-16le", 254: "utf-16be" }[bytes[0] ?? 0] ?? "utf-8";
-  return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, "\n");
+  const text = decodeText(readFileSync(path));
+  if (text === undefined) throw new SourceError(`${path} is not text. Save it as UTF-8.`);
+  return text;
 }
 
 async function main([flag, ...rest]: string[]): Promise<void> {

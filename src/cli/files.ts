@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { realpathSync, statSync, writeFileSync } from "node:fs";
-import { writeAtomically } from "../local/disk/files.js";
-import { diskFault } from "../runtime/transfer/disk.js";
+import { writeAtomically } from "../runtime/files/atomic.js";
+import { diskFault } from "../runtime/files/errors.js";
 
 const FORBIDDEN = process.platform === "win32" ? /[/\\:*?"<>|]/g : /[/\\]/g;
 

@@ -1,4 +1,5 @@
 import { addAbortSignal } from "node:stream";
+import { decodeText } from "../runtime/files/text.js";
 import { Failure } from "./errors.js";
 import type { Io } from "./io.js";
 
@@ -13,12 +14,8 @@ export async function readInput({ stdin, signal }: Io): Promise<string> {
     if (size > LARGEST_INPUT) throw new Failure(`Standard input has more than ${LARGEST_INPUT} bytes.`);
     chunks.push(chunk);
   }
-  const bytes = Buffer.concat(chunks);
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
-  try {
-    const text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
-    if (!text.includes("\0")) return text.replace(/\r\n?/g, "\n").replace(/\n$/, "");
-  } catch {}
+  const text = decodeText(Buffer.concat(chunks));
+  if (text !== undefined) return text.replace(/\n$/, "");
   throw new Failure("Standard input is not text in UTF-8, or in UTF-16 with a byte order mark. Save it as UTF-8.");
 }
 

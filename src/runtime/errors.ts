@@ -70,6 +70,9 @@ export const invalid = (message: string): TinkerError => new TinkerError(message
 
 export const misconfigured = (message: string): TinkerError => new TinkerError(message, { code: "config" });
 
+export const closedError = (): TinkerError =>
+  new TinkerError("The client is closed. Create a new one to go on.", { code: "closed" });
+
 export const hasStatus = (error: unknown, ...statuses: number[]): error is TinkerError =>
   error instanceof TinkerError && statuses.includes(error.status ?? 0);
 

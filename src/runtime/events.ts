@@ -1,6 +1,7 @@
 import { channel } from "node:diagnostics_channel";
 import type { PoolName } from "../generated/client.js";
 import { clock } from "./async/clock.js";
+import { harmlessly } from "./async/harmlessly.js";
 import type { Logger } from "./config/options.js";
 import { invalid, type TinkerError } from "./errors.js";
 import { suggest } from "./schema.js";
@@ -121,12 +122,4 @@ export class Events {
     this.#saidAt.set(key, now);
     return true;
   }
-}
-
-/** An observer's fault, thrown or rejected, must not reach the call that it observes. */
-function harmlessly(observe: () => unknown): void {
-  try {
-    const result = observe();
-    if (result instanceof Promise) result.catch(() => {});
-  } catch {}
 }

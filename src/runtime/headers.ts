@@ -1,4 +1,4 @@
-import { isRecord } from "../schema.js";
+import { isRecord } from "./schema.js";
 
 /** Checks headers and writes their names in lower case. A value is never repeated in an error: it may be a secret. */
 export function lowerCaseHeaders(headers: unknown, refuse: (message: string) => Error): Record<string, string> {
@@ -27,3 +27,11 @@ export function retryAfterMs(headers: Record<string, string>, now: number): numb
   const untilDate = /\d\d:\d\d/.test(after) ? Math.max(0, Date.parse(after) - now) : Number.NaN;
   return [amount(headers["retry-after-ms"]), amount(after) * 1000, untilDate].find(Number.isFinite);
 }
+
+export const MOST_REDIRECTS = 5;
+
+/** Where a reply points, if it is a redirect. */
+export const redirectOf = (reply: {
+  status: number;
+  headers: Record<string, string | undefined>;
+}): string | undefined => ([301, 302, 303, 307, 308].includes(reply.status) ? reply.headers.location : undefined);

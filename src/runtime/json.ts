@@ -1,5 +1,5 @@
-import { invalid } from "../errors.js";
-import { isList, isRecord } from "../schema.js";
+import { invalid } from "./errors.js";
+import { isList, isRecord } from "./schema.js";
 
 const utf8 = new TextDecoder();
 

@@ -1,7 +1,7 @@
 import type { CallOptions, RequestOptions, Schema } from "../generated/client.js";
 import { CLIENT_OPTIONS } from "./config/options.js";
 import { invalid } from "./errors.js";
-import { lowerCaseHeaders } from "./http/headers.js";
+import { lowerCaseHeaders } from "./headers.js";
 import { assertValid } from "./schema.js";
 
 /** A request's schema as a method's params: without the fields that the client fills in, and with some of its own. */

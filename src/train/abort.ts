@@ -17,30 +17,3 @@ export function signalOf(options: AbortOptions, others: Record<string, Schema> =
   signal?.throwIfAborted();
   return signal;
 }
-
-/** Runs a task with a controller that also aborts with any of `signals`. `AbortSignal.any` leaks on long-lived ones. */
-export async function following<T>(
-  signals: (AbortSignal | undefined)[],
-  task: (controller: AbortController) => Promise<T>,
-): Promise<T> {
-  const controller = new AbortController();
-  const forward = ({ target }: Event): void => controller.abort((target as AbortSignal).reason);
-  for (const signal of signals) signal?.throwIfAborted();
-  for (const signal of signals) signal?.addEventListener("abort", forward);
-  try {
-    return await task(controller);
-  } finally {
-    for (const signal of signals) signal?.removeEventListener("abort", forward);
-  }
-}
-
-/** Stops waiting when the signal aborts. The work goes on. */
-export const untilAborted = <T>(work: () => Promise<T>, signal: AbortSignal): Promise<T> =>
-  following(
-    [signal],
-    ({ signal: own }) =>
-      new Promise((resolve, reject) => {
-        own.onabort = () => reject(own.reason);
-        work().then(resolve, reject);
-      }),
-  );

@@ -1,7 +1,7 @@
+import type { Schema } from "../generated/client.js";
 import { invalid } from "../runtime/errors.js";
-import type { assertValid } from "../runtime/schema.js";
 
-export type Schema = Parameters<typeof assertValid>[0];
+export type { Schema };
 
 export const COUNT: Schema = { type: ["integer"], minimum: 0 };
 export const POSITIVE: Schema = { type: ["integer"], minimum: 1 };
@@ -20,7 +20,3 @@ export const fields = (properties: Record<string, Schema>, required: string[] = 
 export function assertFunction(value: unknown, name: string): void {
   if (value !== undefined && typeof value !== "function") throw invalid(`${name} has to be a function.`);
 }
-
-export const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
-
-export const mean = (values: readonly number[]): number => sum(values) / (values.length || 1);

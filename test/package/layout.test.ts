@@ -7,7 +7,7 @@ const ALLOWED = {
   generated: [],
   runtime: ["generated"],
   chat: ["generated", "runtime"],
-  train: ["index.ts", "chat", "runtime"],
+  train: ["index.ts", "chat", "generated", "runtime"],
   "ai-sdk": ["index.ts", "chat", "runtime"],
   local: ["generated", "runtime"],
   cli: ["index.ts", "api.ts", "generated", "runtime", "chat", "train", "local"],
@@ -31,8 +31,17 @@ test("imports point one way", () => {
   expect(crossings).toEqual([]);
 });
 
-test("train and ai-sdk use the clients as any user would, and share only the checking of arguments", () => {
-  const shared = ["index.ts", join("chat", "index.ts"), join("runtime", "errors.ts"), join("runtime", "schema.ts")];
+test("train and ai-sdk use the clients as any user would, and share only helpers that know nothing of them", () => {
+  const shared = [
+    "index",
+    "chat/index",
+    "generated/client",
+    "runtime/errors",
+    "runtime/schema",
+    "runtime/async/abort",
+    "runtime/files/atomic",
+    "runtime/files/text",
+  ].map((name) => join(`${name}.ts`));
   const reaches = files
     .filter((file) => ["train", "ai-sdk"].includes(top(file)))
     .flatMap((file) =>

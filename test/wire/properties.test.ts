@@ -4,7 +4,7 @@ import { operations } from "../../src/generated/operations.js";
 import { schemas } from "../../src/generated/schemas.js";
 import { decodeTrainingRequest, encodeSampleResult, encodeTrainingResult } from "../../src/local/protobuf.js";
 import { readResult } from "../../src/runtime/futures/result.js";
-import { encodeJson } from "../../src/runtime/http/json.js";
+import { encodeJson } from "../../src/runtime/json.js";
 import { findMismatch } from "../../src/runtime/schema.js";
 import { captureBatch } from "../../src/runtime/wire/batch.js";
 import { splitBatch } from "../../src/runtime/wire/chunking.js";

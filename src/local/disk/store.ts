@@ -2,14 +2,14 @@ import { createHash, randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { messageOf, TinkerError } from "../../runtime/errors.js";
-import { diskError, fileError, isSystemError } from "../../runtime/transfer/disk.js";
+import { discard, UNFINISHED, writeAtomically } from "../../runtime/files/atomic.js";
+import { diskError, fileError, isSystemError } from "../../runtime/files/errors.js";
 import type { Adapter } from "../model/index.js";
 import { Refusal } from "../refusal.js";
 import { readSafetensors, writeSafetensors } from "../safetensors.js";
 import { type Checkpoint, pathOf } from "../state/checkpoints.js";
 import type { Run } from "../state/state.js";
 import { type Catalog, type Entry, readCatalog, type StoredFile, TENSOR_FILE, writeCatalog } from "./catalog.js";
-import { discard, UNFINISHED, writeAtomically } from "./files.js";
 import { Lock } from "./lock.js";
 
 type Tensors = Adapter["tensors"];

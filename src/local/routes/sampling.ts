@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type { Schemas } from "../../generated/client.js";
 import { captureSample, checkAgainstPrompt, type SampleRequest } from "../../runtime/clients/sampling/request.js";
 import { CLONE_BLOCK } from "../../runtime/clients/sampling/sampler.js";
-import { copyOf } from "../../runtime/http/json.js";
+import { copyOf } from "../../runtime/json.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import type { TensorData } from "../../runtime/wire/tensor.js";
 import { type Adapter, MAX_SAMPLES, type SampleOptions, sample } from "../model/index.js";

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { messageOf, misconfigured } from "../errors.js";
+import { encodingOf } from "../files/text.js";
 import { isRecord } from "../schema.js";
 import type { ClientOptions } from "./options.js";
 
@@ -43,11 +44,9 @@ function readDefaultKey(path: string): string | undefined {
     if (isRecord(error) && (error.code === "ENOENT" || error.code === "ENOTDIR")) return undefined;
     throw unusable(`cannot be read (${messageOf(error)})`);
   }
-  const encoding =
-    bytes[0] === 0xfe || bytes[0] === 0 ? "utf-16be" : bytes[0] === 0xff || bytes[1] === 0 ? "utf-16le" : "utf-8";
   let file: unknown;
   try {
-    file = JSON.parse(new TextDecoder(encoding).decode(bytes));
+    file = JSON.parse(new TextDecoder(encodingOf(bytes)).decode(bytes));
   } catch {
     // The parser's own message quotes the text, keys included.
     throw unusable("is not valid JSON");

@@ -1,8 +1,8 @@
 import type { PoolName, Schema } from "../../generated/client.js";
 import { DEFAULT_BASE_URL, PROTOCOL_VERSION } from "../../generated/operations.js";
 import { misconfigured } from "../errors.js";
+import { lowerCaseHeaders } from "../headers.js";
 import type { Middleware } from "../http/call.js";
-import { lowerCaseHeaders } from "../http/headers.js";
 import { findMismatch } from "../schema.js";
 import { type CredentialSource, findCredential } from "./credential.js";
 import { type Logger, POOL_SIZES, type ServiceClientOptions } from "./options.js";

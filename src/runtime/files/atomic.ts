@@ -1,4 +1,5 @@
 import { closeSync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { open, rename } from "node:fs/promises";
 import { dirname } from "node:path";
 
 export const UNFINISHED = ".tmp";
@@ -27,6 +28,24 @@ export function writeAtomically(path: string, content: Uint8Array | string, temp
   } catch {
     // Windows and some network file systems cannot flush a directory.
   }
+}
+
+/** Resolves once the text, or without one the folder's list of names, is on the disk. */
+export async function writeThrough(path: string, flags: "w" | "a" | "r", text?: string): Promise<void> {
+  const file = await open(path, flags);
+  try {
+    if (text !== undefined) await file.writeFile(text);
+    await file.sync();
+  } finally {
+    await file.close();
+  }
+}
+
+/** `writeAtomically` for a thread that has other work, and is the only one to write the path. */
+export async function replaceFile(path: string, text: string): Promise<void> {
+  await writeThrough(path + UNFINISHED, "w", text);
+  await rename(path + UNFINISHED, path);
+  await writeThrough(dirname(path), "r").catch(() => {});
 }
 
 /** Removes a file that nothing refers to. One that stays does no harm, so this never fails. */

@@ -1,9 +1,9 @@
 import { clock } from "../async/clock.js";
 import { reword, TinkerError } from "../errors.js";
+import { decodeJson } from "../json.js";
 import { findMismatch, isRecord } from "../schema.js";
 import type { Context, Layer, Reply } from "./call.js";
 import { callError, errorData, serverWords, statusError } from "./failure.js";
-import { decodeJson } from "./json.js";
 
 export const PROTOBUF = "application/x-protobuf";
 

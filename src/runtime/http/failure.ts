@@ -1,8 +1,8 @@
 import { clock } from "../async/clock.js";
 import { messageOf, TinkerError, type TinkerErrorCategory, type TinkerErrorDetails } from "../errors.js";
+import { retryAfterMs } from "../headers.js";
 import { isRecord } from "../schema.js";
 import type { Context, Reply } from "./call.js";
-import { retryAfterMs } from "./headers.js";
 
 const LONGEST_QUOTE = 2000;
 

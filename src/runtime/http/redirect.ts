@@ -1,7 +1,7 @@
+import { MOST_REDIRECTS, redirectOf } from "../headers.js";
 import type { Call, Layer } from "./call.js";
 import { callError } from "./failure.js";
 
-const MOST_REDIRECTS = 5;
 /** Any other header may be a credential. */
 const PUBLIC_HEADERS = ["accept", "content-encoding", "content-type", "user-agent"];
 
@@ -11,8 +11,8 @@ export const redirect: Layer = (next) => async (first, context) => {
   for (let hops = 0; ; hops++) {
     const reply = await next(call, context);
     const { status } = reply;
-    const { location } = reply.headers;
-    if (location === undefined || ![301, 302, 303, 307, 308].includes(status)) return reply;
+    const location = redirectOf(reply);
+    if (location === undefined) return reply;
 
     const refuse = (why: string): Error => callError(context, `was redirected ${why}.`, { code: "api_status", status });
     const target = URL.canParse(location, call.url) ? new URL(location, call.url) : undefined;

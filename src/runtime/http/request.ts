@@ -2,11 +2,11 @@ import { randomUUID } from "node:crypto";
 import createFetchClient, { defaultPathSerializer } from "openapi-fetch";
 import type { Operation } from "../../generated/client.js";
 import { invalid } from "../errors.js";
+import { lowerCaseHeaders } from "../headers.js";
+import { encodeJson } from "../json.js";
 import { isRecord, suggest } from "../schema.js";
 import type { Call } from "./call.js";
 import { PROTOBUF } from "./decode.js";
-import { lowerCaseHeaders } from "./headers.js";
-import { encodeJson } from "./json.js";
 
 type Built = Pick<Call, "url" | "headers" | "body">;
 

@@ -1,8 +1,9 @@
 import type { ApiClient, Operation, RequestOptions } from "../../generated/client.js";
 import { once } from "../async/once.js";
 import type { Config } from "../config/resolve.js";
-import { invalid, TinkerError } from "../errors.js";
+import { closedError, invalid } from "../errors.js";
 import { Events } from "../events.js";
+import { lowerCaseHeaders } from "../headers.js";
 import { Reporter } from "../observe/reporter.js";
 import { tracing } from "../observe/tracing.js";
 import { VERSION } from "../version.js";
@@ -11,7 +12,6 @@ import type { Context, Handler, Layer } from "./call.js";
 import { Credentials } from "./credentials.js";
 import { decode } from "./decode.js";
 import { sendByFetch } from "./fetch.js";
-import { lowerCaseHeaders } from "./headers.js";
 import { type RetryPolicy, shortPolicy } from "./policy.js";
 import type { Router } from "./pools/router.js";
 import { redirect } from "./redirect.js";
@@ -39,9 +39,6 @@ const secretsIn = (headers: Readonly<Record<string, string>>): string[] =>
   Object.keys(headers)
     .filter((name) => /authorization|cookie|key|secret|token/.test(name) && name !== "x-idempotency-key")
     .map((name) => headers[name]?.split(" ").at(-1) ?? "");
-
-export const closedError = (): TinkerError =>
-  new TinkerError("The client is closed. Create a new one to go on.", { code: "closed" });
 
 /** One client's way to one server. It does not keep the process alive; the calls that users make see to that. */
 export class Transport implements ApiClient {

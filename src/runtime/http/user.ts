@@ -1,8 +1,8 @@
 import { abortable, onAbort } from "../async/abort.js";
 import { misconfigured } from "../errors.js";
+import { lowerCaseHeaders } from "../headers.js";
 import { isRecord } from "../schema.js";
 import type { Call, Context, Layer, Middleware, Send } from "./call.js";
-import { lowerCaseHeaders } from "./headers.js";
 
 const CONTEXT = Symbol("context");
 

@@ -1,5 +1,5 @@
 import { hold, release } from "../async/hold.js";
-import { closedError } from "../http/transport.js";
+import { closedError } from "../errors.js";
 import type { Reporter } from "../observe/reporter.js";
 import { inSpan } from "../observe/tracing.js";
 import { noUsage } from "../observe/usage.js";

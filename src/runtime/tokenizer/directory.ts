@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { parseConfig } from "./config.js";
 import { failure } from "./failure.js";
+import { parseFile } from "./parse-file.js";
 import { createTokenizer } from "./pipeline.js";
-import { parseFile } from "./text-file.js";
 import { parseTiktoken } from "./tiktoken.js";
 import { parseTokenizerJson } from "./tokenizer-json.js";
 import type { Tokenizer } from "./types.js";

@@ -1,4 +1,5 @@
 import { abortable } from "../async/abort.js";
+import { harmlessly } from "../async/harmlessly.js";
 import type { TransferProgress } from "../transfer/progress.js";
 import type { LoadTokenizerOptions, Tokenizer } from "./types.js";
 
@@ -49,8 +50,7 @@ function start(task: (context: LoadContext) => Promise<Tokenizer>): Load {
   const callers = new Set<LoadTokenizerOptions>();
   const controller = new AbortController();
   const report = (progress: TransferProgress): void => {
-    // A listener that throws or rejects must not fail a download that others share.
-    for (const { onProgress } of callers) (async () => onProgress?.(progress))().catch(() => {});
+    for (const { onProgress } of callers) harmlessly(() => onProgress?.(progress));
   };
   return { callers, controller, result: task({ signal: controller.signal, report }) };
 }

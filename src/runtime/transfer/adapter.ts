@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import type { Schemas } from "../../generated/client.js";
-import { reword, TinkerError } from "../errors.js";
+import { fileError } from "../files/errors.js";
+import { fileParser } from "../files/parse.js";
 import { isRecord } from "../schema.js";
-import { parseFile } from "../tokenizer/text-file.js";
-import { fileError, isSystemError } from "./disk.js";
 
 export const CONFIG_FILE = "adapter_config.json";
+const parseFile = fileParser({ unreadable: "file", damaged: "validation" });
 
 /** The words by which PEFT's `target_modules` name each part of a model. */
 const PARTS = {
@@ -24,10 +24,7 @@ export interface AdapterConfig {
 
 export async function readAdapterConfig(directory: string): Promise<AdapterConfig> {
   const file = join(directory, CONFIG_FILE);
-  const config = await parseFile(file, "Save the adapter again, or repair the file.", parse).catch((error: unknown) => {
-    if (!(error instanceof TinkerError)) throw error;
-    throw reword(error, error.message, { code: isSystemError(error.cause) ? "file" : "validation" });
-  });
+  const config = await parseFile(file, "Save the adapter again, or repair the file.", parse);
   if (!config) throw fileError(`There is no ${file}. Name the folder that holds an adapter's files.`);
   return config;
 }

@@ -5,7 +5,7 @@ import { buffer } from "node:stream/consumers";
 import { createGunzip } from "node:zlib";
 import type { ReadEntry } from "tar";
 import { messageOf, TinkerError } from "../errors.js";
-import { isSystemError } from "./disk.js";
+import { isSystemError } from "../files/errors.js";
 import { FileNames, quoted, refused, safePath } from "./names.js";
 
 const FILE_TYPES = ["File", "OldFile", "ContiguousFile"];

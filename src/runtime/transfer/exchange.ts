@@ -1,13 +1,11 @@
 import { abortable, withSignals } from "../async/abort.js";
 import { clock } from "../async/clock.js";
 import { hasStatus, messageOf, TinkerError, type TinkerErrorDetails } from "../errors.js";
+import { MOST_REDIRECTS, redirectOf, retryAfterMs } from "../headers.js";
 import { isTransient, serverWords } from "../http/failure.js";
-import { retryAfterMs } from "../http/headers.js";
 import type { Transport } from "../http/transport.js";
 import { quoted, refused } from "./names.js";
 import { type Incoming, type Outgoing, send } from "./send.js";
-
-const MOST_REDIRECTS = 5;
 
 /** One file's journey. */
 export interface Transfer {
@@ -76,8 +74,8 @@ export async function exchange<T>(
       const body = request.body && watched(request.body);
       for (let hops = 0; ; hops++) {
         const reply = await abortable(send(config, { ...request, method, url, body, signal }), signal).catch(broken);
-        const { location } = reply.headers;
-        if (body || location === undefined || ![301, 302, 303, 307, 308].includes(reply.status)) {
+        const location = redirectOf(reply);
+        if (body || location === undefined) {
           return await read({ ...reply, body: watched(reply.body) });
         }
         if (hops === MOST_REDIRECTS) throw refused(`The URL for ${quoted(transfer.name)} redirects without end.`);

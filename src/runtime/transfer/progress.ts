@@ -1,3 +1,5 @@
+import { harmlessly } from "../async/harmlessly.js";
+
 /** How far one file of a transfer is. */
 export interface TransferProgress {
   /** The file's name within the checkpoint or the tokenizer's repository. An archive is one file, `archive.tar`. */
@@ -10,8 +12,7 @@ export interface TransferProgress {
 
 export type Report = (loadedBytes: number, totalBytes: number | undefined) => void;
 
-/** A listener's fault, thrown or rejected, must not cost the transfer. */
 export const reporter =
   (file: string, listener: ((progress: TransferProgress) => unknown) | undefined): Report =>
   (loadedBytes, totalBytes) =>
-    void (async () => listener?.({ file, loadedBytes, totalBytes }))().catch(() => {});
+    harmlessly(() => listener?.({ file, loadedBytes, totalBytes }));

@@ -1,5 +1,5 @@
 import { open, stat } from "node:fs/promises";
-import { diskFault, fileError } from "./disk.js";
+import { diskFault, fileError } from "../files/errors.js";
 import { exchange, statusFault, type Transfer } from "./exchange.js";
 import type { Report } from "./progress.js";
 import { Retries } from "./retries.js";

@@ -2,7 +2,7 @@ import { mkdir, mkdtemp, open, readdir, realpath, rename, rm, stat } from "node:
 import { homedir } from "node:os";
 import { dirname, join, resolve, sep } from "node:path";
 import { messageOf } from "../errors.js";
-import { diskFault, fileError, unlessAbsent } from "./disk.js";
+import { diskFault, fileError, unlessAbsent } from "../files/errors.js";
 import { NeedsParam } from "./needs-param.js";
 
 /** What a download leaves at the top of its folder. Encrypted exports add an ending. */

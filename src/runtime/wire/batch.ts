@@ -1,7 +1,7 @@
 import type { Input, Schema, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
 import { invalid } from "../errors.js";
-import { copyOf } from "../http/json.js";
+import { copyOf } from "../json.js";
 import { assertValid, closest, isList, resolve, suggest } from "../schema.js";
 import { captureModelInput, knownLength } from "./model-input.js";
 import { captureTensor, FLOATS, type TensorLike, TOKENS, type Values } from "./tensor.js";

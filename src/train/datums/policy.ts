@@ -1,7 +1,8 @@
 import { ModelInput } from "../../index.js";
 import { invalid } from "../../runtime/errors.js";
 import { assertValid } from "../../runtime/schema.js";
-import { FLAG, fields, mean, NUMBERS } from "../check.js";
+import { FLAG, fields, NUMBERS } from "../check.js";
+import { mean } from "../sums.js";
 import { type Episode, type Thread, threadsOf } from "./episode.js";
 import { type ListDatum, shift, sliceSpans } from "./shift.js";
 

@@ -1,6 +1,7 @@
 import type { ChatMessage, ChatTool, Renderer } from "../../chat/index.js";
 import { assertValid } from "../../runtime/schema.js";
-import { fields, mean, NUMBERS, type Schema } from "../check.js";
+import { fields, NUMBERS, type Schema } from "../check.js";
+import { mean } from "../sums.js";
 import { assertAligned, type SupervisedDatum, supervisedDatum, weightedSum } from "./supervised.js";
 
 /** A better and a worse continuation of one prompt. A side of several assistant messages may take several datums. */

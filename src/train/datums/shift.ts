@@ -1,6 +1,6 @@
 import { type Datum, ModelInput } from "../../index.js";
 import { invalid } from "../../runtime/errors.js";
-import { sum } from "../check.js";
+import { sum } from "../sums.js";
 
 /** A datum whose loss inputs are plain lists, with one number for each position. */
 export type ListDatum<Key extends string = never> = Omit<Datum, "model_input" | "loss_fn_inputs"> & {

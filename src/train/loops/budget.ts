@@ -1,7 +1,7 @@
 import { type CallOptions, ModelInput, type SampleParams, type SamplingClient, type TinkerError } from "../../index.js";
+import { withSignals } from "../../runtime/async/abort.js";
 import { invalid } from "../../runtime/errors.js";
-import { following } from "../abort.js";
-import { sum } from "../check.js";
+import { sum } from "../sums.js";
 
 /** Counts a run's tokens before they are sent. */
 export class Budget {
@@ -49,7 +49,7 @@ export function metered(sampler: SamplingClient, budget: Budget, signal: AbortSi
     const signals = [given.signal, signal];
     for (const each of signals) each?.throwIfAborted();
     budget.take(most);
-    const result = await following(signals, (either) => call({ ...given, signal: either.signal })).catch(
+    const result = await withSignals(signals, (either) => call({ ...given, signal: either })).catch(
       (error: TinkerError) => {
         // After any other failure, the server may have done the work.
         if (error?.category === "user") budget.spent -= most;

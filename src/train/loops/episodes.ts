@@ -1,14 +1,14 @@
 import type { Renderer } from "../../chat/index.js";
 import { type SamplingClient, TinkerError } from "../../index.js";
+import { abortable } from "../../runtime/async/abort.js";
 import { messageOf } from "../../runtime/errors.js";
 import { assertValid } from "../../runtime/schema.js";
-import { untilAborted } from "../abort.js";
 import { seededBytes } from "../batches.js";
-import { mean } from "../check.js";
 import type { Episode } from "../datums/episode.js";
 import { limitLength } from "../datums/length.js";
 import { policyGradientDatums } from "../datums/policy.js";
 import { episodeKl } from "../datums/reference.js";
+import { mean } from "../sums.js";
 import { metered } from "./budget.js";
 import type { Run } from "./run.js";
 
@@ -103,13 +103,15 @@ export async function player<Problem, E extends Episode>(
         return [];
       }
     };
-    const group = async (problem: Problem, i: number): Promise<Outcome[]> =>
-      (await Promise.all(Array.from({ length: size }, (_, member) => play(problem, i, member)))).flat();
+    const group = async (problem: Problem, i: number): Promise<Outcome[]> => {
+      signal.throwIfAborted();
+      return (await Promise.all(Array.from({ length: size }, (_, member) => play(problem, i, member)))).flat();
+    };
     // A rollout that ignores the signal must not hold up the save.
-    const groups = await untilAborted(() => Promise.all(problems.map(group)), signal);
+    const groups = await abortable(Promise.all(problems.map(group)), signal);
     const allFailed = (): boolean => groups.every(({ length }) => length === 0) && !budget.refusal;
     for (const problem of allFailed() ? standIns() : []) {
-      if (allFailed()) groups.push(await untilAborted(() => group(problem, groups.length), signal));
+      if (allFailed()) groups.push(await abortable(group(problem, groups.length), signal));
     }
     // Episodes that the budget cut short must not be trained on as if they were all there is.
     if (budget.refusal) throw budget.refusal;

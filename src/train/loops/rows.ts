@@ -4,13 +4,14 @@ import { TinkerError } from "../../index.js";
 import { invalid, reword } from "../../runtime/errors.js";
 import { assertValid } from "../../runtime/schema.js";
 import { type AbortOptions, signalOf } from "../abort.js";
-import { fields, type Schema, sum } from "../check.js";
+import { fields, type Schema } from "../check.js";
 import { loadDataset } from "../data/load.js";
 import type { Dataset, DatasetRow, DatasetSource } from "../data/types.js";
 import { LENGTH_LIMIT, type LengthLimit, limitLength } from "../datums/length.js";
 import { preferencePair } from "../datums/preference.js";
 import { tokenCount } from "../datums/shift.js";
 import { type SupervisedDatum, supervisedDatum } from "../datums/supervised.js";
+import { sum } from "../sums.js";
 
 /** What one epoch over a dataset comes to. */
 export interface DatasetSize {

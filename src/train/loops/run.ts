@@ -1,8 +1,8 @@
 import { setMaxListeners } from "node:events";
 import { type ChatFormat, createRenderer, type Renderer, type RendererOptions } from "../../chat/index.js";
 import type { ForwardBackwardOutput, TrainingClient } from "../../index.js";
+import { withSignals } from "../../runtime/async/abort.js";
 import { messageOf } from "../../runtime/errors.js";
-import { following } from "../abort.js";
 import { openRunDirectory, type RunDirectory } from "../run/directory.js";
 import type { Values } from "../run/record.js";
 import { Budget } from "./budget.js";
@@ -79,10 +79,11 @@ async function advance(
   const { ending, tokensSpent = 0 } = directory.state;
   if (ending && tokenBudget <= (ending.exhaustedBudget ?? Infinity)) return resultOf(directory);
 
-  await following([signal], async (stopping) => {
+  const stopping = new AbortController();
+  await withSignals([signal, stopping.signal], async (stopped) => {
     // Every rollout of a step may listen.
-    setMaxListeners(0, stopping.signal);
-    const training = await openTraining(params, directory, stopping.signal);
+    setMaxListeners(0, stopped);
+    const training = await openTraining(params, directory, stopped);
     const budget = new Budget(tokenBudget, tokensSpent, (spent) => directory.update({ tokensSpent: spent }));
     const tell = guarded(params.onProgress);
     const { format, date, template, variables } = directory.settings as Values &
@@ -92,7 +93,7 @@ async function advance(
       directory,
       training,
       budget,
-      signal: stopping.signal,
+      signal: stopped,
       stop: (reason) => stopping.abort(reason),
       renderer: async () =>
         createRenderer(format, await training.getTokenizer({ signal }), { date, template, variables }),

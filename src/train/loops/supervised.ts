@@ -1,7 +1,8 @@
 import type { ForwardBackwardOutput } from "../../index.js";
 import { type AbortOptions, signalOf } from "../abort.js";
-import { fields, sum } from "../check.js";
+import { fields } from "../check.js";
 import { meanNll } from "../datums/supervised.js";
+import { sum } from "../sums.js";
 import { type DatasetLoopParams, trainOnDataset } from "./offline.js";
 import { resolveParams } from "./params.js";
 import { type RowRendering, TRAIN_ON } from "./rows.js";

@@ -1,9 +1,10 @@
 import { mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { messageOf, misconfigured, TinkerError } from "../../runtime/errors.js";
+import { replaceFile, writeThrough } from "../../runtime/files/atomic.js";
 import { assertValid } from "../../runtime/schema.js";
 import { fields, type Schema, TEXT } from "../check.js";
-import { readIfThere, replaceFile, writeThrough } from "./files.js";
+import { readIfThere } from "./files.js";
 import { type Lock, lockDirectory } from "./lock.js";
 import { CHECKPOINT, differences, type RunRecord, readRecord, type Values, VERSION } from "./record.js";
 
@@ -90,7 +91,7 @@ export async function openRunDirectory<State extends object = Values>(
       const line = `${JSON.stringify(metrics)}\n`;
       await inTurn(async () => {
         if (!written) await store(record);
-        await writeThrough(metricsFile, line, "a");
+        await writeThrough(metricsFile, "a", line);
         lines++;
       });
     },

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { CONTEXT_LENGTH, sample, Trainer, VOCAB_SIZE } from "../../../src/local/model/index.js";
+import { CONTEXT_LENGTH, sample, Trainer } from "../../../src/local/model/index.js";
+import { VOCAB_SIZE } from "../../../src/local/model/limits.js";
 import { bytes, config, example, logprobsOf, pair, sampling, sum, train, warmAdapter } from "./support.js";
 
 const prompt = bytes("warm");

@@ -1,7 +1,8 @@
 import type { CallOptions } from "../../../generated/client.js";
 import { abortable, withSignals } from "../../async/abort.js";
 import { once } from "../../async/once.js";
-import { closedError, type Transport } from "../../http/transport.js";
+import { closedError } from "../../errors.js";
+import type { Transport } from "../../http/transport.js";
 import type { Flags } from "../../session/handshake.js";
 import { Workload } from "../../session/workload.js";
 

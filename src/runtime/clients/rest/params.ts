@@ -2,7 +2,7 @@ import type { Input, Schema, Schemas } from "../../../generated/client.js";
 import { schemas } from "../../../generated/schemas.js";
 import type { operations as Spec } from "../../../generated/types.js";
 import { invalid } from "../../errors.js";
-import { copyOf } from "../../http/json.js";
+import { copyOf } from "../../json.js";
 import { paramsSchema } from "../../params.js";
 import { assertValid } from "../../schema.js";
 import type { TransferProgress } from "../../transfer/progress.js";

@@ -3,7 +3,7 @@ import type { CallOptions, Input, Schemas } from "../../../generated/client.js";
 import { createSamplingSession, joinSamplingSession } from "../../../generated/endpoints.js";
 import { schemas } from "../../../generated/schemas.js";
 import { invalid } from "../../errors.js";
-import { copyOf } from "../../http/json.js";
+import { copyOf } from "../../json.js";
 import { paramsSchema } from "../../params.js";
 import { assertValid, isRecord } from "../../schema.js";
 import type { Session } from "../../session/session.js";

@@ -1,7 +1,7 @@
 import type { Input, Schemas } from "../../../generated/client.js";
 import { schemas } from "../../../generated/schemas.js";
 import { invalid } from "../../errors.js";
-import { copyOf } from "../../http/json.js";
+import { copyOf } from "../../json.js";
 import { paramsSchema } from "../../params.js";
 import { assertValid, withDefaults } from "../../schema.js";
 import { captureModelInput, HOW_TO_MAKE, knownLength, type ModelInputLike } from "../../wire/model-input.js";

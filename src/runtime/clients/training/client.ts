@@ -5,7 +5,7 @@ import { abortable } from "../../async/abort.js";
 import { holdProcess } from "../../async/hold.js";
 import { once } from "../../async/once.js";
 import { unusable } from "../../futures/result.js";
-import { copyOf } from "../../http/json.js";
+import { copyOf } from "../../json.js";
 import { captureOptions, paramsSchema } from "../../params.js";
 import { assertValid } from "../../schema.js";
 import type { Session } from "../../session/session.js";

@@ -2,7 +2,7 @@ import type { CallOptions, Input, Schemas } from "../../../generated/client.js";
 import { createModel, getWeightsInfo, loadWeights } from "../../../generated/endpoints.js";
 import { schemas } from "../../../generated/schemas.js";
 import { hasStatus, invalid } from "../../errors.js";
-import { copyOf } from "../../http/json.js";
+import { copyOf } from "../../json.js";
 import { paramsSchema } from "../../params.js";
 import { assertValid } from "../../schema.js";
 import type { Session } from "../../session/session.js";

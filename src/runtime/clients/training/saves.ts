@@ -9,7 +9,7 @@ import { schemas } from "../../../generated/schemas.js";
 import { clock, sleep } from "../../async/clock.js";
 import { hasStatus, invalid, reword, type TinkerError } from "../../errors.js";
 import { unusable } from "../../futures/result.js";
-import { copyOf } from "../../http/json.js";
+import { copyOf } from "../../json.js";
 import { paramsSchema } from "../../params.js";
 import { assertValid } from "../../schema.js";
 import type { Session } from "../../session/session.js";

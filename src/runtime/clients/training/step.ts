@@ -1,7 +1,7 @@
 import type { Input, Schemas } from "../../../generated/client.js";
 import { schemas } from "../../../generated/schemas.js";
 import { invalid } from "../../errors.js";
-import { copyOf } from "../../http/json.js";
+import { copyOf } from "../../json.js";
 import { assertValid, isRecord, withDefaults } from "../../schema.js";
 
 /** Adam's fields, or those of another optimizer with its `type`. */

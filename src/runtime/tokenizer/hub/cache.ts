@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { copyFile, mkdir, rename, rm, stat, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { failure } from "../failure.js";
-import { parseFile } from "../text-file.js";
+import { parseFile } from "../parse-file.js";
 import { isCommit } from "./names.js";
 
 /** What to do about a damaged file in the cache. */

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import { clock, sleep } from "../../async/clock.js";
 import { TinkerError } from "../../errors.js";
+import { retryAfterMs } from "../../headers.js";
 import { isTransient, serverWords } from "../../http/failure.js";
-import { retryAfterMs } from "../../http/headers.js";
 import { type RetryPolicy, shortPolicy } from "../../http/policy.js";
 import { failure } from "../failure.js";
 import { isBlobName, isCommit } from "./names.js";

@@ -1,12 +1,11 @@
 import { Agent, ProxyAgent, request } from "undici";
 import { abortable } from "../../async/abort.js";
 import { messageOf, TinkerError } from "../../errors.js";
+import { MOST_REDIRECTS, redirectOf } from "../../headers.js";
 import { VERSION } from "../../version.js";
 import { failure } from "../failure.js";
 import type { LoadContext } from "../shared.js";
 import type { Settings } from "./settings.js";
-
-const MOST_REDIRECTS = 5;
 
 /** What every request for one repository's files needs. */
 export interface Remote extends LoadContext {
@@ -24,8 +23,7 @@ export interface HubReply {
 }
 
 /** A reply that points elsewhere. */
-export const isRedirect = ({ status, headers }: HubReply): boolean =>
-  [301, 302, 303, 307, 308].includes(status) && headers.location !== undefined;
+export const isRedirect = (reply: HubReply): boolean => redirectOf(reply) !== undefined;
 
 /** A fault that another attempt may not meet. */
 export const transient = (message: string, cause?: unknown): TinkerError =>

@@ -2,7 +2,7 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { type ProxyRule, readProxyRule } from "../../config/proxy.js";
 import { failure } from "../failure.js";
-import { parseFile } from "../text-file.js";
+import { parseFile } from "../parse-file.js";
 
 /** The Hub settings of Python's `huggingface_hub`. */
 export interface Settings {

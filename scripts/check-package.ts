@@ -73,13 +73,13 @@ async function checkCommands(project: string): Promise<void> {
 
   await using server = await startServer(project);
   const served = (line: string): string => tinkex(`${line} --base-url ${server.baseUrl}`);
-  const { sampler_path: path } = JSON.parse(
+  const { sampler_path: path, state_path } = JSON.parse(
     served("train sft --data sft.csv -m tinkex/tiny --steps 2 --out served -f json"),
   );
   assert.match(served("auth status"), /accepted/);
   assert(served("checkpoint list").includes(path));
   served(`sample -m ${path} --max-tokens 2 Hi`);
-  served(`checkpoint download ${path} -o weights`);
+  served(`checkpoint download ${state_path} -o weights`);
   assert.notDeepEqual(readdirSync(join(project, "weights")), []);
 }
 

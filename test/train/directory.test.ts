@@ -1,7 +1,8 @@
 import { appendFileSync, readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from "node:fs";
+import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { openRunDirectory } from "tinkex/train";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { failure } from "../support/clients.js";
 import { metricsText, scratch } from "./support.js";
 
@@ -14,6 +15,19 @@ async function begun() {
   await run.update({ b: 2 });
   return { directory, settings, defaults: { date: "Tuesday" } };
 }
+
+test.skipIf(process.platform === "win32")("a commit is on the disk, with its rename, before it resolves", async () => {
+  await using run = await openRunDirectory(await begun());
+  const file = await open(import.meta.filename);
+  await file.close();
+  const flushed = [];
+  const spy = vi.spyOn(Object.getPrototypeOf(file), "sync").mockImplementation(async function () {
+    flushed.push((await this.stat()).isDirectory() ? "folder" : "file");
+  });
+  onTestFinished(() => spy.mockRestore());
+  await run.commit({ step: 2, path: "q" });
+  expect(flushed).toEqual(["file", "folder"]);
+});
 
 test("a run opens at its last commit, with the defaults that it began with", async () => {
   const params = await begun();

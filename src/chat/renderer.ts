@@ -4,7 +4,7 @@ import type { Tokenizer } from "../runtime/tokenizer/index.js";
 import { fromTokens } from "../runtime/wire/model-input.js";
 import { toNumbers } from "../runtime/wire/numbers.js";
 import type { Codec } from "./codec.js";
-import { builtInCodec, FORMATS } from "./formats/index.js";
+import { builtInCodec, FORMAT_NAMES } from "./formats/index.js";
 import { type Chat, checkMessages, type Message } from "./messages.js";
 import { parseReply } from "./reading/reply.js";
 import { templateCodec } from "./template/index.js";
@@ -48,12 +48,11 @@ export function createRenderer(format: ChatFormat, tokenizer: Tokenizer, options
 }
 
 function createCodec(format: ChatFormat, tokenizer: Tokenizer, options: RendererOptions): Codec {
-  const formats = [...Object.keys(FORMATS), "template"];
   if (typeof format !== "string")
     throw invalid("createRenderer takes the format's name first, and then the tokenizer.");
-  if (!formats.includes(format)) {
+  if (!FORMAT_NAMES.includes(format)) {
     const forModel = format.includes("/") ? " formatForModel gives the format of a model." : "";
-    throw invalid(`${format} is not a chat format; ${suggest(format, formats)}.${forModel}`);
+    throw invalid(`${format} is not a chat format; ${suggest(format, FORMAT_NAMES)}.${forModel}`);
   }
   if (!tokenizer?.addedTokens) throw invalid("createRenderer takes a loaded tokenizer. Is an await missing?");
   checkOptions(options, format === "template" ? ["date", "template", "variables"] : ["date"]);

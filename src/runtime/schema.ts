@@ -20,6 +20,13 @@ export const isRecord = (value: unknown): value is Record<string, unknown> =>
 export const isList = (value: unknown): value is readonly unknown[] | Numbers =>
   Array.isArray(value) || (ArrayBuffer.isView(value) && !(value instanceof DataView));
 
+/** The schema of an object with these fields and no others. */
+export const objectOf = (required: Record<string, Schema>, optional: Record<string, Schema> = {}): Schema => ({
+  type: ["object"],
+  properties: { ...required, ...optional },
+  required: Object.keys(required),
+});
+
 export const resolve = (schema: Schema): Schema => (schema.$ref ? resolve(schemas[schema.$ref]) : schema);
 
 /** Throws a `validation` error that names the field at fault, below `name`. `remedies` has advice by `Mismatch.at`. */

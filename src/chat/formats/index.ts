@@ -17,7 +17,7 @@ import { roleColon } from "./role-colon.js";
 type BuiltIn = Exclude<ChatFormat, "template">;
 
 /** The built-in formats, by name. */
-export const FORMATS: Record<BuiltIn, (settings: Settings) => Format> = {
+const FORMATS: Record<BuiltIn, (settings: Settings) => Format> = {
   qwen3_5: () => qwen35,
   qwen3: () => qwen3,
   qwen3_disable_thinking: () => qwen3WithoutThinking,
@@ -30,6 +30,8 @@ export const FORMATS: Record<BuiltIn, (settings: Settings) => Format> = {
   deepseekv3_thinking: () => deepseek(true),
   role_colon: roleColon,
 };
+
+export const FORMAT_NAMES: readonly string[] = [...Object.keys(FORMATS), "template"];
 
 /** Binds a built-in format to a tokenizer. */
 export function builtInCodec(name: BuiltIn, tokenizer: Tokenizer, date: string): Codec {

@@ -5,8 +5,9 @@ import {
   formatForModel,
   type ParsedReply,
 } from "../../chat/index.js";
-import { type CallOptions, type SampleResponse, type SamplingClient, ServiceClient } from "../../index.js";
+import type { CallOptions, SampleResponse, SamplingClient, ServiceClient } from "../../index.js";
 import { parseTinkerPath } from "../../runtime/clients/rest/path.js";
+import { withService } from "../clients.js";
 import type { Context } from "../context.js";
 import { asUsage } from "../parse.js";
 
@@ -26,19 +27,11 @@ export interface SampleOptions {
 
 export type Generated = SampleResponse["sequences"][number] & { text: string } & Partial<ParsedReply>;
 
-export async function generate(context: Context, prompt: string, options: SampleOptions): Promise<Generated[]> {
-  const call = { signal: context.io.signal };
-  const service = new ServiceClient(context.clientOptions);
-  let status: "success" | "errored" = "errored";
-  try {
+export const generate = (context: Context, prompt: string, options: SampleOptions): Promise<Generated[]> =>
+  withService(context, async (service) => {
     context.progress.update(`Loading ${options.model}`);
-    const sequences = await draw(context, await openSampler(service, options.model, call), prompt, options);
-    status = "success";
-    return sequences;
-  } finally {
-    await service.close({ status: call.signal.aborted ? "interrupted" : status, abandon: true });
-  }
-}
+    return draw(context, await openSampler(service, options.model, { signal: context.io.signal }), prompt, options);
+  });
 
 async function openSampler(service: ServiceClient, model: string, call: CallOptions): Promise<SamplingClient> {
   if (!model.startsWith("tinker://")) return service.createSamplingClient({ base_model: model }, call);

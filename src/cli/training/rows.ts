@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { createRenderer, formatForModel, type Renderer } from "../../chat/index.js";
-import { loadTokenizer, type Tokenizer, type TransferProgress } from "../../index.js";
+import { loadTokenizer, type Tokenizer } from "../../index.js";
 import { invalid, reword, TinkerError } from "../../runtime/errors.js";
 import { tokenizerFor } from "../../runtime/tokenizer/index.js";
 import { batchOrder, type Dataset, type DatasetRow, loadDataset } from "../../train/index.js";
@@ -24,7 +24,7 @@ export async function openRenderer(
   context: Context,
   { model, chatFormat }: RowOptions,
 ): Promise<{ tokenizer: Tokenizer; renderer: Renderer }> {
-  const onProgress = (progress: TransferProgress): void => context.progress.transfer(progress);
+  const onProgress = context.progress.transfer;
   const isPath = /^[./\\]/.test(model) || existsSync(model);
   const tokenizer = await (isPath ? loadTokenizer : tokenizerFor)(model, { signal: context.io.signal, onProgress });
   const renderer = chatFormat

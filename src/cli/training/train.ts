@@ -1,8 +1,9 @@
-import { FORMATS } from "../../chat/formats/index.js";
-import { ServiceClient } from "../../index.js";
+import { FORMAT_NAMES } from "../../chat/formats/index.js";
+import type { ServiceClient } from "../../index.js";
 import { suggest } from "../../runtime/schema.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import { type Dataset, type DatasetRow, type TrainingResult, trainDpo, trainSupervised } from "../../train/index.js";
+import { withService } from "../clients.js";
 import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
 import { paceOf } from "./defaults.js";
@@ -36,7 +37,7 @@ export async function train(context: Context, kind: Kind, given: TrainOptions): 
   signal.addEventListener("abort", warn);
   let result: TrainingResult;
   try {
-    result = await withService(context, options, (service) => {
+    result = await withServer(context, options, (service) => {
       const params = { ...paramsOf(options), ...pace, service, data, evalData, onProgress: monitor.hear };
       context.progress.update(`Starting ${options.model} and counting tokens`);
       return kind === "dpo"
@@ -66,9 +67,8 @@ function checked(context: Context, options: TrainOptions): Options {
   if (local && model !== TINY_MODEL)
     throw new UsageError(`--local has only the model ${TINY_MODEL}, and not ${model}.`);
   if (local && context.options.baseUrl) throw new UsageError("Give --local or --base-url, not both.");
-  const formats = [...Object.keys(FORMATS), "template"];
-  if (chatFormat && !formats.includes(chatFormat)) {
-    throw new UsageError(`--chat-format cannot be ${chatFormat}; ${suggest(chatFormat, formats)}.`);
+  if (chatFormat && !FORMAT_NAMES.includes(chatFormat)) {
+    throw new UsageError(`--chat-format cannot be ${chatFormat}; ${suggest(chatFormat, FORMAT_NAMES)}.`);
   }
   return { ...options, model };
 }
@@ -84,7 +84,7 @@ function paramsOf(options: Options) {
   };
 }
 
-async function withService<T>(
+async function withServer<T>(
   context: Context,
   options: Options,
   task: (service: ServiceClient) => Promise<T>,
@@ -93,14 +93,5 @@ async function withService<T>(
     ? await (await import("../../local/index.js")).startLocalServer({ directory: serverDirectory(options.out) })
     : undefined;
   // With both the URL and the key given, nothing in the environment can make a local run cost money.
-  const local = server && { baseUrl: server.baseUrl, apiKey: server.apiKey };
-  const service = new ServiceClient({ ...context.clientOptions, ...local });
-  let status: "success" | "errored" = "errored";
-  try {
-    const result = await task(service);
-    status = "success";
-    return result;
-  } finally {
-    await service.close({ status: context.io.signal.aborted ? "interrupted" : status, abandon: true });
-  }
+  return await withService(context, task, server && { baseUrl: server.baseUrl, apiKey: server.apiKey });
 }

@@ -1,6 +1,6 @@
 import type { Schema } from "../../generated/client.js";
 import { messageOf } from "../../runtime/errors.js";
-import { findMismatch, isRecord } from "../../runtime/schema.js";
+import { findMismatch, isRecord, objectOf } from "../../runtime/schema.js";
 import type { LoraConfig } from "../model/index.js";
 import type { Checkpoint } from "../state/checkpoints.js";
 import type { Run } from "../state/state.js";
@@ -26,33 +26,28 @@ export interface Catalog {
   checkpoints: Entry[];
 }
 
-const object = (required: Record<string, Schema>, optional: Record<string, Schema> = {}): Schema => ({
-  type: ["object"],
-  properties: { ...required, ...optional },
-  required: Object.keys(required),
-});
 const text: Schema = { type: ["string"] };
 const flag: Schema = { type: ["boolean"] };
 const whole: Schema = { type: ["integer"] };
 const time: Schema = { type: ["number"], minimum: 0, maximum: 8.64e15 };
 const metadata: Schema = { type: ["object"], additionalProperties: text };
 const stored = { file: { ...text, pattern: `^${TENSOR_FILE}$` }, sha256: text };
-const config = object({ rank: whole, seed: whole, train_attn: flag, train_mlp: flag, train_unembed: flag });
+const config = objectOf({ rank: whole, seed: whole, train_attn: flag, train_mlp: flag, train_unembed: flag });
 
-const CATALOG = object({
-  runs: { type: ["array"], items: object({ id: text, rank: whole, usedAt: time }, { metadata }) },
+const CATALOG = objectOf({
+  runs: { type: ["array"], items: objectOf({ id: text, rank: whole, usedAt: time }, { metadata }) },
   checkpoints: {
     type: ["array"],
-    items: object(
+    items: objectOf(
       {
         run: text,
         kind: { enum: ["weights", "sampler_weights", "external_weights"] },
         name: text,
         savedAt: time,
         public: flag,
-        adapter: object({ ...stored, config }),
+        adapter: objectOf({ ...stored, config }),
       },
-      { expiresAt: time, metadata, optimizer: object({ ...stored, step: whole }) },
+      { expiresAt: time, metadata, optimizer: objectOf({ ...stored, step: whole }) },
     ),
   },
 });

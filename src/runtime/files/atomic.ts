@@ -30,8 +30,8 @@ export function writeAtomically(path: string, content: Uint8Array | string, temp
   }
 }
 
-/** Resolves once the text, or without one the folder's list of names, is on the disk. */
-export async function writeThrough(path: string, flags: "w" | "a" | "r", text?: string): Promise<void> {
+/** Resolves once the text, or without one what the file or folder already holds, is on the disk. */
+export async function writeThrough(path: string, flags: "w" | "a" | "r" | "r+", text?: string): Promise<void> {
   const file = await open(path, flags);
   try {
     if (text !== undefined) await file.writeFile(text);

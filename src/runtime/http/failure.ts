@@ -103,10 +103,14 @@ function reasonIn(data: unknown, depth = 0): string {
   return reasons.filter(Boolean).join(": ");
 }
 
-export function connectionError(cause: unknown, url: string, context: Context): TinkerError {
-  // fetch wraps the fault, and Node gathers those of a host's addresses.
+/** fetch wraps the fault, and Node gathers those of a host's addresses. */
+export function rootCause(cause: unknown): unknown {
   const wrapped = cause instanceof Error && cause.cause instanceof Error ? cause.cause : cause;
-  const root: unknown = wrapped instanceof AggregateError ? wrapped.errors[0] : wrapped;
+  return wrapped instanceof AggregateError ? wrapped.errors[0] : wrapped;
+}
+
+export function connectionError(cause: unknown, url: string, context: Context): TinkerError {
+  const root = rootCause(cause);
   const code = isRecord(root) && typeof root.code === "string" ? root.code : "";
   const remedy = /CERT|SIGNATURE|ISSUER/.test(code)
     ? "The server's certificate is not trusted. If it is your own, name its authority in NODE_EXTRA_CA_CERTS."

@@ -4,13 +4,14 @@ import { withSignals } from "../async/abort.js";
 import { clock, sleep } from "../async/clock.js";
 import { messageOf, TinkerError } from "../errors.js";
 import { isRetryable } from "../http/retry.js";
+import type { Transport } from "../http/transport.js";
 import { unlessMissing } from "./handshake.js";
 import type { Session } from "./session.js";
 
 const PROBE_PERIOD_MS = 1000;
 const PROBE_TIMEOUT_MS = 4000;
 const GONE_AFTER_MS = 10_000;
-const FINISH_WITHIN_MS = 5000;
+const TIDY_WITHIN_MS = 5000;
 
 /** Resolves once the server has been out of reach for so long that a closing client should stop waiting for it. */
 export async function untilGone(sessions: readonly Session[], outageMs: number, signal: AbortSignal): Promise<void> {
@@ -29,15 +30,18 @@ export async function finish(
   type: Schemas["FinishStatus"],
   detail: string | null,
 ): Promise<void> {
-  const limit = new AbortController();
-  const cancel = clock.after(FINISH_WITHIN_MS, () => limit.abort(new Error("The server did not answer in time.")));
   try {
-    await withSignals([limit.signal, transport.signal], (signal) =>
+    await tidy(transport, (signal) =>
       finishSession(transport, { session_id: id, reason: { type }, detail }, { signal }).catch(unlessMissing),
     );
   } catch (error) {
     transport.events.warn("session", `Could not finish session ${id}. ${messageOf(error)}`, error);
-  } finally {
-    cancel();
   }
+}
+
+/** Cleaning up goes ahead after the user's signal has aborted, so it has a short limit of its own. */
+export function tidy(transport: Transport, task: (signal: AbortSignal) => Promise<unknown>): Promise<unknown> {
+  const limit = new AbortController();
+  const cancel = clock.after(TIDY_WITHIN_MS, () => limit.abort(new Error("The server did not answer in time.")));
+  return withSignals([limit.signal, transport.signal], task).finally(cancel);
 }

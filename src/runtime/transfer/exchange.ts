@@ -2,7 +2,7 @@ import { abortable, withSignals } from "../async/abort.js";
 import { clock } from "../async/clock.js";
 import { hasStatus, messageOf, TinkerError, type TinkerErrorDetails } from "../errors.js";
 import { MOST_REDIRECTS, redirectOf, retryAfterMs } from "../headers.js";
-import { isTransient, serverWords } from "../http/failure.js";
+import { isTransient, rootCause, serverWords } from "../http/failure.js";
 import type { Transport } from "../http/transport.js";
 import { quoted, refused } from "./names.js";
 import { type Incoming, type Outgoing, send } from "./send.js";
@@ -90,8 +90,7 @@ export async function exchange<T>(
 
 /** The cause is not kept, and URLs are cut from its words, because a `fetch` may put the signed URL in either. */
 function connectionFault(transfer: Transfer, url: URL, cause: unknown): TinkerError {
-  const wrapped = cause instanceof Error && cause.cause instanceof Error ? cause.cause : cause;
-  const root: unknown = wrapped instanceof AggregateError ? wrapped.errors[0] : wrapped;
+  const root = rootCause(cause);
   if (root instanceof TinkerError) return root;
   const words = serverWords(messageOf(root).replace(/\S*(:\/\/|\?)\S+/g, "the URL"));
   const problem = `lost its connection to ${url.origin}: ${words} Check the network and any proxy.`;

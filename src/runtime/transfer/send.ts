@@ -37,7 +37,8 @@ async function* chunksOf(response: Response): AsyncGenerator<Uint8Array> {
 
 async function byOwnConnection({ proxyFor }: Config, request: Outgoing): Promise<Incoming> {
   const { method, url, body, signal } = request;
-  const [{ Client }, { openSocket, proxyHeaders }] = await Promise.all([
+  // All of undici, unlike in the pools: only its index gives a client `request`.
+  const [{ Client }, { openSocket, requestTarget }] = await Promise.all([
     import("undici"),
     import("../http/pools/socket.js"),
   ]);
@@ -54,12 +55,11 @@ async function byOwnConnection({ proxyFor }: Config, request: Outgoing): Promise
       ),
   });
   signal.addEventListener("abort", () => void client.destroy());
-  // Plain HTTP goes through a proxy by naming the whole URL. HTTPS is tunnelled, and looks direct from here.
-  const proxy = url.protocol === "http:" ? route.proxy : undefined;
+  const target = requestTarget(url, route);
   const reply = await client.request({
     method,
-    path: (proxy ? url.origin : "") + url.pathname + url.search,
-    headers: { ...request.headers, ...(proxy && proxyHeaders(proxy)) },
+    path: target.path,
+    headers: { ...request.headers, ...target.headers },
     body: body ? Readable.from(body, { objectMode: false }) : null,
   });
   // Closing the connection under an unread body makes it emit an error.

@@ -1,7 +1,8 @@
-import { mkdir, mkdtemp, open, readdir, realpath, rename, rm, stat } from "node:fs/promises";
+import { mkdir, mkdtemp, readdir, realpath, rename, rm, stat } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join, resolve, sep } from "node:path";
 import { messageOf } from "../errors.js";
+import { writeThrough } from "../files/atomic.js";
 import { diskFault, fileError, unlessAbsent } from "../files/errors.js";
 import { NeedsParam } from "./needs-param.js";
 
@@ -116,10 +117,7 @@ async function swap(fresh: string, path: string): Promise<void> {
 }
 
 /** Otherwise a power cut could leave the new name on files whose bytes never reached the disk. */
-async function flush(file: string): Promise<void> {
-  const handle = await open(file, "r+");
-  await handle.sync().finally(() => handle.close());
-}
+const flush = (file: string): Promise<void> => writeThrough(file, "r+");
 
 /** Litter that cannot be removed hides neither the result nor the real failure. */
 const discard = (path: string): Promise<void> => rm(path, { recursive: true, force: true }).catch(() => {});

@@ -1,10 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { deleteCheckpoint, setCheckpointTtl, unloadModel } from "../../../generated/endpoints.js";
 import { withSignals } from "../../async/abort.js";
-import { clock, sleep } from "../../async/clock.js";
+import { sleep } from "../../async/clock.js";
 import { hasStatus, messageOf } from "../../errors.js";
-import type { Transport } from "../../http/transport.js";
-import { finish } from "../../session/closing.js";
+import { finish, tidy } from "../../session/closing.js";
 import { Session } from "../../session/session.js";
 import { Workload } from "../../session/workload.js";
 import { TrainingClient } from "../training/client.js";
@@ -15,7 +14,6 @@ import { parseTinkerPath, type TinkerPathParts } from "./path.js";
 /** The shortest that the service allows. It removes the export even if this process dies. */
 const TTL_SECONDS = 3600;
 const EXTEND_EVERY_MS = 20 * 60_000;
-const TIDY_WITHIN_MS = 5000;
 
 /** Runs a task on a temporary export of a checkpoint. Resolves with undefined if the server cannot export. */
 export async function withExport<T>(
@@ -89,11 +87,4 @@ async function remove({ transport, options }: Scope, parts: TinkerPathParts): Pr
     const message = `Could not delete the temporary export ${parts.name}, which expires within an hour.`;
     transport.events.warn("session", `${message} ${messageOf(error)}`, error);
   }
-}
-
-/** Cleaning up goes ahead after the user's signal has aborted, so it has a short limit of its own. */
-function tidy(transport: Transport, task: (signal: AbortSignal) => Promise<unknown>): Promise<unknown> {
-  const limit = new AbortController();
-  const cancel = clock.after(TIDY_WITHIN_MS, () => limit.abort(new Error("The server did not answer in time.")));
-  return withSignals([limit.signal, transport.signal], task).finally(cancel);
 }

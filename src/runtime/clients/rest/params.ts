@@ -4,7 +4,7 @@ import type { operations as Spec } from "../../../generated/types.js";
 import { invalid } from "../../errors.js";
 import { copyOf } from "../../json.js";
 import { paramsSchema } from "../../params.js";
-import { assertValid } from "../../schema.js";
+import { assertValid, objectOf } from "../../schema.js";
 import type { TransferProgress } from "../../transfer/progress.js";
 
 /** The query of an endpoint. */
@@ -87,55 +87,49 @@ export interface DownloadSessionTraceParams extends InPath<"exportSessionTrace">
   overwrite?: boolean | undefined;
 }
 
-const fields = (required: Record<string, Schema>, optional: Record<string, Schema> = {}): Schema => ({
-  type: ["object"],
-  properties: { ...required, ...optional },
-  required: Object.keys(required),
-});
-
 const text: Schema = { type: ["string"], minLength: 1 };
 const limit: Schema = { type: ["integer"], minimum: 0 };
 const span = { limit, offset: limit };
 const access_scope: Schema = { enum: ["owned", "accessible"] };
-const checkpoint = fields({ path: text });
+const checkpoint = objectOf({ path: text });
 const download = { overwrite: { type: ["boolean"] }, onProgress: {} } satisfies Record<string, Schema>;
 
 /** What each method takes. The generated code has schemas for bodies, but none for paths and queries. */
 const TAKES = {
-  getServerCapabilities: fields({}),
-  whoami: fields({}),
+  getServerCapabilities: objectOf({}),
+  whoami: objectOf({}),
   getCheckpoint: checkpoint,
   getWeightsInfo: checkpoint,
   deleteCheckpoint: checkpoint,
   publishCheckpoint: checkpoint,
   unpublishCheckpoint: checkpoint,
   getExternalWeightsUrls: checkpoint,
-  exportSessionTrace: fields({ session_id: text }),
-  listTrainingRuns: fields({}, { ...span, access_scope, project_id: text }),
+  exportSessionTrace: objectOf({ session_id: text }),
+  listTrainingRuns: objectOf({}, { ...span, access_scope, project_id: text }),
   getTrainingRun: {
-    ...fields({}, { training_run_id: text, path: text, access_scope }),
+    ...objectOf({}, { training_run_id: text, path: text, access_scope }),
     oneOf: [{ required: ["training_run_id"] }, { required: ["path"] }],
   },
-  listCheckpoints: fields({}, { ...span, training_run_id: text }),
+  listCheckpoints: objectOf({}, { ...span, training_run_id: text }),
   searchCheckpoints: paramsSchema(schemas.SearchCheckpointsRequest, ["cursor"], { limit }),
   setCheckpointTtl: paramsSchema(schemas.SetCheckpointTtlRequest, [], { path: text }, ["path"]),
   copyWeights: paramsSchema(schemas.CopyWeightsRequest, NOT_FOR_COPY, { path: text }, ["path"]),
-  downloadCheckpoint: fields({ path: text, directory: text }, download),
+  downloadCheckpoint: objectOf({ path: text, directory: text }, download),
   uploadCheckpoint: paramsSchema(
     { ...schemas.StartUploadRequest, required: [] },
     ["supports_urls_v2"],
     { directory: text, lora_config: { ...schemas.LoraConfig, required: [] }, onProgress: {} },
     ["directory"],
   ),
-  listSessions: fields({}, { ...span, access_scope }),
+  listSessions: objectOf({}, { ...span, access_scope }),
   searchSessions: paramsSchema(schemas.SearchSessionsRequest, ["cursor"], { limit }),
-  getSession: fields({ session_id: text }, { access_scope }),
-  assignSessionProject: fields({ session_id: text, project_id: text }),
-  getSampler: fields({ sampler_id: text }),
-  downloadSessionTrace: fields({ session_id: text, file: text }, download),
-  getAuditLog: fields({}, { event_type: text, day: { ...text, pattern: "^\\d{4}-\\d\\d-\\d\\d$" } }),
-  getBillingUsage: fields({ starting_on: {}, ending_before: {} }),
-  getCheckpointStorageUsage: fields({}, { project_id: text }),
+  getSession: objectOf({ session_id: text }, { access_scope }),
+  assignSessionProject: objectOf({ session_id: text, project_id: text }),
+  getSampler: objectOf({ sampler_id: text }),
+  downloadSessionTrace: objectOf({ session_id: text, file: text }, download),
+  getAuditLog: objectOf({}, { event_type: text, day: { ...text, pattern: "^\\d{4}-\\d\\d-\\d\\d$" } }),
+  getBillingUsage: objectOf({ starting_on: {}, ending_before: {} }),
+  getCheckpointStorageUsage: objectOf({}, { project_id: text }),
 } satisfies Record<string, Schema>;
 
 export type Method = keyof typeof TAKES;

@@ -6,7 +6,7 @@ import { onAbort } from "../../async/abort.js";
 import type { Call, Context, Reply } from "../call.js";
 import { connectionError, tooLargeError } from "../failure.js";
 import { TimeLimit } from "../time-limit.js";
-import { giveUpWhenIdle, openSocket, proxyHeaders, type Route } from "./socket.js";
+import { giveUpWhenIdle, openSocket, type Route, requestTarget } from "./socket.js";
 
 const MOST_STREAMS = 100;
 /** Uploads share a memory limit on an HTTP/2 connection, and passing it fails their neighbours. 100 of these fit. */
@@ -124,12 +124,11 @@ export class Connection {
   }
 
   #describe({ method, headers, body }: Call, url: URL): Dispatcher.DispatchOptions {
-    // Plain HTTP goes through a proxy by naming the whole URL. HTTPS is tunnelled, and looks direct from here.
-    const proxy = url.protocol === "http:" ? this.origin.proxy : undefined;
+    const target = requestTarget(url, this.origin);
     return {
       method,
-      path: (proxy ? url.origin : "") + url.pathname + url.search,
-      headers: Object.assign({ "accept-encoding": "gzip" }, headers, proxy && proxyHeaders(proxy)),
+      path: target.path,
+      headers: Object.assign({ "accept-encoding": "gzip" }, headers, target.headers),
       body: body ? Buffer.from(body.buffer, body.byteOffset, body.length) : null,
       // Without both, undici lets only one POST at a time onto an HTTP/2 connection.
       idempotent: true,

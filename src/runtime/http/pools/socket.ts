@@ -77,7 +77,13 @@ async function tunnel(socket: Socket, origin: URL, proxy: URL, signal: AbortSign
   if (statusCode !== 200) throw new Error(`the proxy ${proxy.host} refused the tunnel with status ${statusCode}`);
 }
 
-export function proxyHeaders({ username, password }: URL): Record<string, string> {
+/** Plain HTTP goes through a proxy by naming the whole URL. HTTPS is tunnelled, and looks direct from here. */
+export function requestTarget(url: URL, route: Route): { path: string; headers: Record<string, string> | undefined } {
+  const proxy = url.protocol === "http:" ? route.proxy : undefined;
+  return { path: (proxy ? url.origin : "") + url.pathname + url.search, headers: proxy && proxyHeaders(proxy) };
+}
+
+function proxyHeaders({ username, password }: URL): Record<string, string> {
   if (!username && !password) return {};
   return { "proxy-authorization": `Basic ${Buffer.from(percentDecode(`${username}:${password}`)).toString("base64")}` };
 }

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { parse } from "csv-parse/sync";
 import { expect, test } from "vitest";
 import { csv } from "../../src/cli/output/csv.js";
-import { scratch } from "../local/support.js";
+import { scratch } from "../support/scratch.js";
 import { always, cells, jsonOf, scripted } from "./servers.js";
 import { tinkex } from "./support.js";
 

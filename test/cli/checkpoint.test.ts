@@ -1,7 +1,8 @@
 import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { scratch, snapshot } from "../local/support.js";
+import { snapshot } from "../local/support.js";
+import { scratch } from "../support/scratch.js";
 import { always, cells, jsonOf, local, scripted, setEnv } from "./servers.js";
 import { start, tinkex } from "./support.js";
 

@@ -2,7 +2,8 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { table } from "../../src/cli/output/table.js";
-import { scratch, TINY } from "../local/support.js";
+import { TINY } from "../local/support.js";
+import { scratch } from "../support/scratch.js";
 import { always, cells, jsonOf, local, scripted } from "./servers.js";
 import { tinkex } from "./support.js";
 

@@ -4,8 +4,9 @@ import { readdirSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { expect, onTestFinished, test } from "vitest";
 import { isLoopback } from "../../src/cli/commands/serve.js";
-import { scratch, TINY } from "../local/support.js";
+import { TINY } from "../local/support.js";
 import { deferred, serviceFor } from "../support/clients.js";
+import { scratch } from "../support/scratch.js";
 import { jsonOf, scripted, setEnv } from "./servers.js";
 import { start, tinkex } from "./support.js";
 

@@ -2,7 +2,8 @@ import { join } from "node:path";
 import { trainSupervised } from "tinkex/train";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { runExample } from "../../examples/setup.js";
-import { conversations, metricsOf, scratch } from "../train/support.js";
+import { scratch } from "../support/scratch.js";
+import { conversations, metricsOf } from "../train/support.js";
 
 /** Runs a program in this process, which saves starting another, and returns what it printed. */
 async function run(args, program) {

@@ -5,8 +5,9 @@ import { startLocalServer } from "tinkex/local";
 import { expect, test } from "vitest";
 import { apiFor, batch, failure, localService } from "../support/clients.js";
 import { virtualClock } from "../support/clock.js";
+import { scratch } from "../support/scratch.js";
 import { sample, train } from "./stored.js";
-import { scratch, snapshot, TINY } from "./support.js";
+import { snapshot, TINY } from "./support.js";
 
 async function open(directory) {
   const { server, service } = await localService({ directory });

@@ -5,7 +5,8 @@ import { create } from "tar";
 import { expect, test } from "vitest";
 import { failure, gaps } from "../support/clients.js";
 import { runScript } from "../support/process.js";
-import { all, contents, inAnHour, localRest, noise, scratch, scriptedDownload, tarOf, WEIGHTS } from "./support.js";
+import { scratch } from "../support/scratch.js";
+import { all, contents, inAnHour, localRest, noise, scriptedDownload, tarOf, WEIGHTS } from "./support.js";
 
 const at = (rest) => `training_runs/m/checkpoints/${rest}`;
 const SAMPLER = "tinker://m/sampler_weights/a";

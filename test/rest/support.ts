@@ -1,7 +1,6 @@
 import { once } from "node:events";
-import { mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, statSync } from "node:fs";
 import { createServer } from "node:http";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { Header } from "tar";
@@ -11,6 +10,7 @@ import { onTestFinished } from "vitest";
 import { clock } from "../../src/runtime/async/clock.js";
 import { KEY, serviceFor } from "../support/clients.js";
 import { held, seededRandom, TAG, virtualClock } from "../support/clock.js";
+import { scratch } from "../support/scratch.js";
 import { scriptedServer } from "../support/scripted.js";
 
 export const SIGNATURE = "sig=very-secret-signature";
@@ -77,12 +77,6 @@ export async function all(items) {
   const list = [];
   for await (const item of items) list.push(item);
   return list;
-}
-
-export function scratch() {
-  const folder = realpathSync(mkdtempSync(join(tmpdir(), "tinkex-rest-")));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
-  return folder;
 }
 
 /** Every file below a folder, hidden ones included, with its bytes as text. */

@@ -3,7 +3,8 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { batch, failure } from "../support/clients.js";
 import { TAG } from "../support/clock.js";
-import { fileStore, inAnHour, localRest, noise, scratch, scriptedRest, WEIGHTS } from "./support.js";
+import { scratch } from "../support/scratch.js";
+import { fileStore, inAnHour, localRest, noise, scriptedRest, WEIGHTS } from "./support.js";
 
 const CONFIG = "adapter_config.json";
 const [START, FINISH] = ["external_weights_upload_start", "external_weights_upload_finish"];

@@ -4,7 +4,8 @@ import { join } from "node:path";
 import { openRunDirectory } from "tinkex/train";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { failure } from "../support/clients.js";
-import { metricsText, scratch } from "./support.js";
+import { scratch } from "../support/scratch.js";
+import { metricsText } from "./support.js";
 
 const settings = { rate: 1, lora: { rank: 2 } };
 

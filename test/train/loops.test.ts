@@ -6,6 +6,7 @@ import { TrainingClient } from "tinkex";
 import { trainDpo, trainSupervised } from "tinkex/train";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { deferred, failure } from "../support/clients.js";
+import { scratch } from "../support/scratch.js";
 import {
   abortingAt,
   conversations,
@@ -14,7 +15,6 @@ import {
   preferences,
   recordOf,
   SMALL,
-  scratch,
   trainingSetup,
 } from "./support.js";
 

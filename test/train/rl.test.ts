@@ -2,7 +2,8 @@ import { ModelInput, SamplingClient } from "tinkex";
 import { trainRl } from "tinkex/train";
 import { expect, test } from "vitest";
 import { failure, prompt } from "../support/clients.js";
-import { abortingAt, metricsOf, metricsText, recordOf, scratch, trainingSetup, turn } from "./support.js";
+import { scratch } from "../support/scratch.js";
+import { abortingAt, metricsOf, metricsText, recordOf, trainingSetup, turn } from "./support.js";
 
 /** Two turns, of which the second extends the first. */
 async function rollout(problem, { sampler, seed }) {

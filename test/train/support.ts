@@ -1,15 +1,8 @@
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { ModelInput } from "tinkex";
-import { onTestFinished } from "vitest";
 import { datum, localService } from "../support/clients.js";
-
-export function scratch() {
-  const directory = mkdtempSync(join(tmpdir(), "tinkex-train-"));
-  onTestFinished(() => rmSync(directory, { recursive: true, force: true }));
-  return directory;
-}
+import { scratch } from "../support/scratch.js";
 
 export const metricsText = (directory) => readFileSync(join(directory, "metrics.jsonl"), "utf8");
 export const metricsOf = (directory, type = "step") =>

@@ -3,6 +3,12 @@ export * from "./generated/endpoints.js";
 export { PROTOCOL_VERSION } from "./generated/operations.js";
 export { type Client, createClient, waitForResult } from "./runtime/clients/api.js";
 export type { ClientOptions, Logger } from "./runtime/config/options.js";
-export { TinkerError, type TinkerErrorCategory, type TinkerErrorCode } from "./runtime/errors.js";
+export {
+  TinkerError,
+  type TinkerErrorCategory,
+  type TinkerErrorCode,
+  type TinkerErrorDetails,
+  type TinkerErrorReason,
+} from "./runtime/errors.js";
 export type { TinkerEvents, WarningCode } from "./runtime/events.js";
 export type { Call, Middleware, Reply } from "./runtime/http/call.js";

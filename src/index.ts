@@ -20,7 +20,13 @@ export type {
 } from "./runtime/clients/training/saves.js";
 export type { OptimStepParams } from "./runtime/clients/training/step.js";
 export type { ClientOptions, Logger, ServiceClientOptions } from "./runtime/config/options.js";
-export { TinkerError, type TinkerErrorCategory, type TinkerErrorCode } from "./runtime/errors.js";
+export {
+  TinkerError,
+  type TinkerErrorCategory,
+  type TinkerErrorCode,
+  type TinkerErrorDetails,
+  type TinkerErrorReason,
+} from "./runtime/errors.js";
 export type { TinkerEvents, WarningCode } from "./runtime/events.js";
 export type { Call, Middleware, Reply } from "./runtime/http/call.js";
 export { ModelInput } from "./runtime/model-input.js";

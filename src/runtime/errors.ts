@@ -18,8 +18,25 @@ export type TinkerErrorCode =
 /** Whose fault a failure is. */
 export type TinkerErrorCategory = "user" | "server" | "unknown";
 
+/** A more specific cause, for failures that share a code but need different handling. Later releases may add reasons. */
+export type TinkerErrorReason =
+  /** The caller's own function threw or returned an unusable value, such as a rollout or a reward. */
+  | "user_code"
+  /** The loss is no longer a finite number. */
+  | "diverged"
+  /** The run needs more than its budget allows. */
+  | "over_budget"
+  /** The server no longer has the model or sampler, as after a restart. A saved checkpoint can still be loaded. */
+  | "model_lost"
+  /** The server does not have this endpoint. */
+  | "route_missing";
+
+/** The fields of a `TinkerError` other than its problem. */
 export interface TinkerErrorDetails {
   code: TinkerErrorCode;
+  reason?: TinkerErrorReason | undefined;
+  hint?: string | undefined;
+  param?: string | undefined;
   category?: TinkerErrorCategory | undefined;
   status?: number | undefined;
   method?: string | undefined;
@@ -32,8 +49,16 @@ export interface TinkerErrorDetails {
 
 const USER_CODES: readonly TinkerErrorCode[] = ["config", "validation", "unsupported_version", "closed"];
 
-/** Every failure that tinkex reports. The message says what failed and what to do next. */
+/** Every failure that tinkex reports. The message is `problem` followed by `hint`. */
 export class TinkerError extends Error {
+  /** What failed. */
+  declare readonly problem: string;
+  /** What to do about it. */
+  declare readonly hint?: string;
+  /** The param or option that has to change, such as `warmupSteps` or `data[0].weights`. */
+  declare readonly param?: string;
+  /** A more specific cause than `code`, where there is one. */
+  declare readonly reason?: TinkerErrorReason;
   /** What went wrong, for programs to branch on. */
   declare readonly code: TinkerErrorCode;
   /** Whose fault it is. */
@@ -51,10 +76,11 @@ export class TinkerError extends Error {
   /** The server's reply: parsed if it was JSON, else its text. */
   declare readonly data?: unknown;
 
-  constructor(message: string, { cause, category, ...details }: TinkerErrorDetails) {
-    super(message, cause === undefined ? undefined : { cause });
+  constructor(problem: string, { cause, category, ...details }: TinkerErrorDetails) {
+    super(details.hint ? `${problem} ${details.hint}` : problem, cause === undefined ? undefined : { cause });
     this.category = category ?? (USER_CODES.includes(details.code) ? "user" : "unknown");
     for (const [key, value] of Object.entries(details)) if (value !== undefined) Reflect.set(this, key, value);
+    this.problem = problem;
   }
 
   static {
@@ -62,13 +88,20 @@ export class TinkerError extends Error {
   }
 }
 
-/** A copy with other words or details. Errors are shared between calls, so they are never changed in place. */
-export const reword = (error: TinkerError, message: string, details?: Partial<TinkerErrorDetails>): TinkerError =>
-  new TinkerError(message, { ...error, cause: error.cause, ...details });
+/**
+ * Copies an error with another problem, and keeps its hint unless `details` replaces it. Calls can share an error, so
+ * it is never changed in place.
+ */
+export const reword = (error: TinkerError, problem: string, details?: Partial<TinkerErrorDetails>): TinkerError =>
+  new TinkerError(problem, { ...error, cause: error.cause, ...details });
 
-export const invalid = (message: string): TinkerError => new TinkerError(message, { code: "validation" });
+type Advice = Pick<TinkerErrorDetails, "hint" | "param" | "reason" | "data" | "cause">;
 
-export const misconfigured = (message: string): TinkerError => new TinkerError(message, { code: "config" });
+export const invalid = (problem: string, advice?: Advice): TinkerError =>
+  new TinkerError(problem, { code: "validation", ...advice });
+
+export const misconfigured = (problem: string, advice?: Advice): TinkerError =>
+  new TinkerError(problem, { code: "config", ...advice });
 
 export const closedError = (): TinkerError =>
   new TinkerError("The client is closed. Create a new one to go on.", { code: "closed" });

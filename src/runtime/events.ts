@@ -41,7 +41,22 @@ export type WarningCode =
   | "fallback"
   | "sequence_gap"
   | "slow_loss"
-  | "unawaited_failure";
+  | "slow_result"
+  | "unawaited_failure"
+  | TrainingWarningCode;
+
+/** What a warning of a training loop is about. Later releases may add codes. */
+export type TrainingWarningCode =
+  | "no_update"
+  | "failed_episodes"
+  | "empty_episodes"
+  | "biased_sampling"
+  | "alternative_turns"
+  | "slow_episode"
+  | "already_ended"
+  | "recovered"
+  | "checkpoint_not_deleted"
+  | "listener";
 
 /** The events of a client, by name. Each is also published on the diagnostics channel `tinkex:NAME`. */
 export interface TinkerEvents {

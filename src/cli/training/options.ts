@@ -62,5 +62,5 @@ const SETTING = /^[a-z]+[A-Z]\w+(?= is \d)|(?<=because |; )[\w.]+(?= was ("|\d|n
 /** Throws the error again, with the library's names for settings replaced by what the user typed. */
 export function inFlagNames(error: unknown): never {
   const isOwn = error instanceof TinkerError && (error.code === "validation" || error.code === "config");
-  throw isOwn ? reword(error, error.message.replace(SETTING, flagOf)) : error;
+  throw isOwn ? reword(error, error.problem.replace(SETTING, flagOf)) : error;
 }

@@ -59,7 +59,7 @@ export async function loadRows(
   }).catch((error: unknown) => {
     // Only a bad row's error has another as its cause. The hint is no help where the whole file may be wrong.
     const skippable = error instanceof TinkerError && error.cause instanceof TinkerError && rows > 0;
-    throw skippable ? reword(error, `${error.message} To leave out such rows, add --skip-bad-rows.`) : error;
+    throw skippable ? reword(error, `${error.problem} To leave out such rows, add --skip-bad-rows.`) : error;
   });
   if (skipped > 0) context.note(`Skipped ${counted(skipped, "bad row")} of ${file} in all.`);
   if (dataset.ignoredFields.length > 0)

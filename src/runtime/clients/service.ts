@@ -6,7 +6,7 @@ import { once } from "../async/once.js";
 import { SERVICE_OPTIONS, type ServiceClientOptions } from "../config/options.js";
 import { resolveConfig } from "../config/resolve.js";
 import { closedError, TinkerError } from "../errors.js";
-import type { Listener, TinkerEvents } from "../events.js";
+import type { Listener, TinkerEvents, WarningCode } from "../events.js";
 import { Transport } from "../http/transport.js";
 import type { Usage } from "../observe/usage.js";
 import { captureOptions } from "../params.js";
@@ -113,6 +113,14 @@ export class ServiceClient implements AsyncDisposable {
   /** Subscribes to the events of this client and of those it creates. Returns the function that unsubscribes. */
   on<Name extends keyof TinkerEvents>(event: Name, listener: Listener<Name>): () => void {
     return this.#transport.events.on(event, listener);
+  }
+
+  /**
+   * Lets the training loops send their warnings to this client's logger and listeners.
+   * @internal
+   */
+  warn(code: WarningCode, message: string): void {
+    this.#transport.events.warn(code, message);
   }
 
   /** Sends the telemetry that is queued, if telemetry is on. It takes five seconds at most, and never fails. */

@@ -9,5 +9,5 @@ export const aboutModel =
   (error: unknown): never => {
     if (!name || !(error instanceof TinkerError) || !UNKNOWN.test(serverWords(error.data))) throw error;
     const remedy = "`tinkex model list` and rest.getServerCapabilities() give the models on offer.";
-    throw reword(error, `${error.message} The base model was ${JSON.stringify(name)}. ${remedy}`);
+    throw reword(error, `${error.problem} The base model was ${JSON.stringify(name)}. ${remedy}`);
   };

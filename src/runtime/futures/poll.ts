@@ -97,7 +97,7 @@ export class Poller {
         !isPage(data);
       throw failed
         ? reword(error, failureMessage(future, data), { ...details, code: "request_failed" })
-        : reword(error, error.message, details);
+        : reword(error, error.problem, details);
     }
   }
 

@@ -116,7 +116,7 @@ export class Credentials {
     const { command = "", env } = this.#source;
     const output = await runCommand(command, env).catch((error: TinkerError) => {
       // A command that has worked is set up rightly, so what it depends on is down, and that may pass.
-      throw this.#commandWorks ? reword(error, error.message, { code: "connection", category: "unknown" }) : error;
+      throw this.#commandWorks ? reword(error, error.problem, { code: "connection", category: "unknown" }) : error;
     });
     this.#commandWorks = true;
     return this.#remember(output, "the credential command");

@@ -18,7 +18,7 @@ export const decode: Layer = (next) => async (call, context) => {
   } catch (error) {
     if (!(error instanceof TinkerError) || call.signal.aborted || context.attempts < 2) throw error;
     const seconds = Math.round((clock.now() - start) / 1000);
-    throw reword(error, `${error.message} (Tried ${context.attempts} times in ${seconds} s.)`);
+    throw reword(error, `${error.problem} (Tried ${context.attempts} times in ${seconds} s.)`);
   }
 };
 

@@ -82,7 +82,7 @@ export async function scan(
       size.longest = Math.max(size.longest, longest);
       if (datums.length > 0) onKept?.(index, datums);
     } catch (error) {
-      throw error instanceof TinkerError ? reword(error, `${dataset.locate(index)}: ${error.message}`) : error;
+      throw error instanceof TinkerError ? reword(error, `${dataset.locate(index)}: ${error.problem}`) : error;
     }
     index++;
   }

@@ -68,7 +68,7 @@ async function fetchInto(job: Job, parts: TinkerPathParts): Promise<string[]> {
       if (!hasStatus(failure, 404, 405, 501) || !failure.path) throw failure;
       throw reword(
         failure,
-        `${path} does not exist, or this server cannot give out its kind. ${remedy} ${failure.message}`,
+        `${path} does not exist, or this server cannot give out its kind. ${remedy} ${failure.problem}`,
       );
     });
   }

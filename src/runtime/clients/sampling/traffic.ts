@@ -37,7 +37,7 @@ export class SamplingTraffic {
     this.#session = session;
     this.patience = session.createPatience((error) =>
       this.outage.trip(
-        reword(error, `No sample has got through for ${outageMs / 1000} s (outageMs). ${error.message}`),
+        reword(error, `No sample has got through for ${outageMs / 1000} s (outageMs). ${error.problem}`),
       ),
     );
     this.poller = new Poller(transport, this.patience, flags);

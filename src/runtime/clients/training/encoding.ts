@@ -45,7 +45,7 @@ export async function submitChunk(session: Session, request: TrainingRequest, op
     }
     // It was a passing fault after all.
     if (isCrash(refusal)) return sendProtobuf(session.api);
-    throw reword(refusal, refusal.message + second);
+    throw reword(refusal, refusal.problem + second);
   }
 }
 

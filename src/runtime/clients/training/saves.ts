@@ -176,7 +176,7 @@ export class Saves {
     }
     throw reword(
       conflict,
-      `${conflict.message} An earlier attempt may have made it, but it has not appeared in the run's list.`,
+      `${conflict.problem} An earlier attempt may have made it, but it has not appeared in the run's list.`,
     );
   }
 }

@@ -19,6 +19,7 @@ async function begun() {
 
 test.skipIf(process.platform === "win32")("a commit is on the disk, with its rename, before it resolves", async () => {
   await using run = await openRunDirectory(await begun());
+  await run.log({ step: 2 });
   const file = await open(import.meta.filename);
   await file.close();
   const flushed = [];
@@ -43,7 +44,26 @@ test("a run opens at its last commit, with the defaults that it began with", asy
     state: { a: 1, b: 2 },
     settings: { date: "Monday" },
   });
+  await run.log({ step: 3 });
+  expect(metricsText(params.directory)).toBe('{"step":1}\n{"step":3}\n');
+});
+
+test("opening and updating cut no metrics, and the first commit does", async () => {
+  const params = await begun();
+  await using run = await openRunDirectory(params);
+  await run.update({ c: 3 });
+  expect(metricsText(params.directory)).toBe('{"step":1}\n{"step":2}\n');
+  await run.commit({ step: 1, path: "q" });
   expect(metricsText(params.directory)).toBe('{"step":1}\n');
+});
+
+test("after a rewind, the next line follows the last commit", async () => {
+  const params = await begun();
+  await using run = await openRunDirectory(params);
+  await Promise.all([run.log({ step: 2 }), run.commit({ step: 2, path: "q" }), run.log({ lost: 3 }), run.rewind()]);
+  expect(metricsText(params.directory)).toBe('{"step":1}\n{"step":2}\n{"lost":3}\n');
+  await run.log({ step: 3 });
+  expect(metricsText(params.directory)).toBe('{"step":1}\n{"step":2}\n{"step":3}\n');
 });
 
 test.each([
@@ -54,8 +74,9 @@ test.each([
   writeFileSync(join(params.directory, "metrics.jsonl"), edited);
   const run = await openRunDirectory(params);
   await run.log({ step: 2 }).finally(run.close);
-  await (await openRunDirectory(params)).close();
-  expect(metricsText(params.directory)).toBe(expected);
+  await using again = await openRunDirectory(params);
+  await again.log({ step: 3 });
+  expect(metricsText(params.directory)).toBe(`${expected}{"step":3}\n`);
 });
 
 test("other settings are refused with each difference, and nothing is changed", async () => {

@@ -26,12 +26,17 @@ export interface RunDirectory<State extends object = Values> extends AsyncDispos
   readonly checkpoint: Readonly<{ step: number; path: string }> | undefined;
   /** The JSON values given to `update` and `commit` so far. */
   readonly state: Readonly<Partial<State>>;
-  /** Adds a line to `metrics.jsonl`. Lines after the last commit are removed when the run is opened again. */
+  /** Adds a line to `metrics.jsonl`. When the run is opened again, its first `log` or `commit` removes the lines after the last commit. */
   log(metrics: object): Promise<void>;
   /** Changes fields of `state`. */
   update(state: Partial<State>): Promise<void>;
   /** Records that `path` holds the weights after `step`, and changes fields of `state`, as one write. */
   commit(checkpoint: { step: number; path: string }, state?: Partial<State>): Promise<void>;
+  /**
+   * Goes back to the last commit, as closing and opening would: the next `log` or `commit` removes the lines after it.
+   * @internal
+   */
+  rewind(): Promise<void>;
   /** Waits for the writes, and frees the directory. */
   close(): Promise<void>;
 }
@@ -59,11 +64,14 @@ export async function openRunDirectory<State extends object = Values>(
   const lock: Lock = await mkdir(directory, { recursive: true })
     .then(() => lockDirectory(directory))
     .catch(explain);
-  let { record, lines, written } = await restore(params, recordFile, metricsFile).catch(async (error: unknown) => {
+  let { record, written } = await restore(params, recordFile, metricsFile).catch(async (error: unknown) => {
     await lock.release();
     return explain(error);
   });
   let writes: Promise<unknown> = Promise.resolve();
+  let lines = record.metricsLines;
+  // The cut waits for the first write, so that a resume whose checkpoint does not load loses nothing.
+  let needsCut = true;
 
   function inTurn(write: () => Promise<void>): Promise<void> {
     const done = writes.then(lock.renew).then(write).catch(explain);
@@ -74,6 +82,15 @@ export async function openRunDirectory<State extends object = Values>(
   async function store(next: RunRecord): Promise<void> {
     await replaceFile(recordFile, `${JSON.stringify(next, null, 2)}\n`);
     [record, written] = [next, true];
+  }
+
+  async function cutMetrics(): Promise<void> {
+    const all = ((await readIfThere(metricsFile)) ?? "").split(/[\r\n]+/).filter((line) => line.trim());
+    const kept = all.slice(0, lines);
+    // If lines have been deleted, new ones must not pass for them.
+    if (kept.length < record.metricsLines) await store({ ...record, metricsLines: kept.length });
+    await replaceFile(metricsFile, kept.map((line) => `${line}\n`).join(""));
+    [lines, needsCut] = [kept.length, false];
   }
 
   const merged = (state: object): Values => asJson({ ...record.state, ...state });
@@ -91,6 +108,7 @@ export async function openRunDirectory<State extends object = Values>(
       const line = `${JSON.stringify(metrics)}\n`;
       await inTurn(async () => {
         if (!written) await store(record);
+        if (needsCut) await cutMetrics();
         await writeThrough(metricsFile, "a", line);
         lines++;
       });
@@ -99,8 +117,15 @@ export async function openRunDirectory<State extends object = Values>(
     async commit(checkpoint, state = {}) {
       assertValid(CHECKPOINT, checkpoint, "checkpoint");
       const { step, path } = checkpoint;
-      await inTurn(() => store({ ...record, state: merged(state), checkpoint: { step, path }, metricsLines: lines }));
+      await inTurn(async () => {
+        if (needsCut) await cutMetrics();
+        await store({ ...record, state: merged(state), checkpoint: { step, path }, metricsLines: lines });
+      });
     },
+    rewind: () =>
+      inTurn(async () => {
+        [lines, needsCut] = [record.metricsLines, true];
+      }),
     close,
     [Symbol.asyncDispose]: close,
   };
@@ -111,7 +136,7 @@ async function restore(
   { directory, settings: given, defaults = {} }: RunDirectoryParams,
   recordFile: string,
   metricsFile: string,
-): Promise<{ record: RunRecord; lines: number; written: boolean }> {
+): Promise<{ record: RunRecord; written: boolean }> {
   const record = await readRecord(recordFile);
   const metrics = (await readIfThere(metricsFile)) ?? "";
   const settingsAfter = (earlier: Values): Values => {
@@ -123,20 +148,12 @@ async function restore(
   if (!record || (changes.length > 0 && !record.checkpoint && !metrics)) {
     if (metrics) throw misconfigured(`${directory} has a metrics.jsonl and no run.json. Choose another directory.`);
     const settings = settingsAfter({});
-    return { record: { version: VERSION, settings, state: {}, metricsLines: 0 }, lines: 0, written: false };
+    return { record: { version: VERSION, settings, state: {}, metricsLines: 0 }, written: false };
   }
   if (changes.length > 0) {
     throw misconfigured(
       `The run in ${directory} cannot be resumed, because ${changes.join("; ")}. Change that back, or choose another directory.`,
     );
   }
-  // A line that a kill has cut is always past the checkpoint.
-  const kept = metrics
-    .split(/[\r\n]+/)
-    .filter((line) => line.trim())
-    .slice(0, record.metricsLines);
-  await replaceFile(metricsFile, kept.map((line) => `${line}\n`).join(""));
-  // If lines have been deleted, new ones must not pass for them.
-  const lines = kept.length;
-  return { record: { ...record, metricsLines: lines }, lines, written: lines === record.metricsLines };
+  return { record, written: true };
 }

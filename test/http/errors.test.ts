@@ -15,6 +15,8 @@ test("an error has the request, the server's words and a remedy", async () => {
   expect({ ...error, name: error.name, message: error.message }).toEqual({
     name: "TinkerError",
     message: "GET /api/v1/healthz failed with status 401: Unknown key. Check the API key (apiKey or TINKER_API_KEY).",
+    problem: "GET /api/v1/healthz failed with status 401: Unknown key.",
+    hint: "Check the API key (apiKey or TINKER_API_KEY).",
     code: "api_status",
     category: "user",
     status: 401,

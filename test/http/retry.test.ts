@@ -111,7 +111,7 @@ describe("the short policy", () => {
     const error = await failure(time.run(checkHealth(apiFor(server).client)));
     expect(error).toMatchObject({ code: "connection", cause: { code: "ECONNREFUSED" } });
     expect(error.message).toMatch(
-      /no reply from http:\/\/127.0.0.1:\d+: .*ECONNREFUSED.* Check the base URL.*Tried 3 times/,
+      /no reply from http:\/\/127.0.0.1:\d+: .*ECONNREFUSED.*Tried 3 times.* Check the base URL/,
     );
   });
 });

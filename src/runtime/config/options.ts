@@ -41,7 +41,7 @@ export interface ClientOptions {
   userMetadata?: Readonly<Record<string, string>> | undefined;
   /** Send errors and retries to the service. Defaults to off, unless `TINKER_TELEMETRY` is 1, true, yes or on. */
   telemetry?: boolean | undefined;
-  /** The protocol level to claim. Defaults to the one that tinkex implements. */
+  /** The protocol level to claim. Defaults to `TINKEX_PROTOCOL_VERSION`, then the one that tinkex implements. */
   protocolVersion?: string | undefined;
 }
 

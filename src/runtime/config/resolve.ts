@@ -59,7 +59,7 @@ export function resolveConfig(options: ServiceClientOptions, allowed: Record<str
     logger: options.logger ?? stderrLogger(env.TINKER_LOG === "debug"),
     userMetadata: Object.freeze({ ...options.userMetadata }),
     telemetry: options.telemetry ?? /^\s*(1|true|yes|on)\s*$/i.test(env.TINKER_TELEMETRY ?? ""),
-    protocolVersion: options.protocolVersion ?? PROTOCOL_VERSION,
+    protocolVersion: options.protocolVersion ?? (env.TINKEX_PROTOCOL_VERSION?.trim() || PROTOCOL_VERSION),
     projectId: options.projectId || env.TINKER_PROJECT_ID || undefined,
     displayName: options.displayName,
     tags: [...new Set(options.tags ?? env.TINKER_TAGS?.split(",").filter(Boolean))],

@@ -45,6 +45,8 @@ export interface Context {
   readonly polling: boolean;
   /** No call of the user's waits for it. */
   readonly background: boolean;
+  /** No call of this client has succeeded yet, so the base URL may be wrong. */
+  readonly firstContact: boolean;
   /** Credentials among the call's params. */
   readonly secrets: readonly string[];
   /** Takes every credential out of text from the server. */

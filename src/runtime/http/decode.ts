@@ -47,8 +47,9 @@ export function parse(reply: Reply, context: Context): TinkerError | undefined {
     } catch {
       const data = errorData(reply, context);
       const what = serverWords(data).slice(0, 200) || "an empty body.";
-      const problem = `got a reply that is not JSON: ${what} Check the base URL and any proxy.`;
-      return callError(context, problem, { code: "invalid_response", category: "server", status, data });
+      const problem = `got a reply that is not JSON: ${what}`;
+      const hint = "Check the base URL and any proxy.";
+      return callError(context, problem, { code: "invalid_response", category: "server", status, data, hint });
     }
   }
   context.parsed = { body, value };
@@ -64,7 +65,12 @@ function check(reply: Reply, context: Context): TinkerError | undefined {
   if (parsed.value instanceof Uint8Array && operation.binaryReply) return undefined;
   const found = findMismatch(operation.reply, parsed.value, "reply");
   if (!found) return undefined;
-  const problem = `got a reply that does not fit the API: reply${found.at} ${found.problem}. Check the base URL.`;
-  const data = errorData(reply, context);
-  return callError(context, problem, { code: "invalid_response", category: "server", status: reply.status, data });
+  const problem = `got a reply that does not fit the API: reply${found.at} ${found.problem}.`;
+  return callError(context, problem, {
+    code: "invalid_response",
+    category: "server",
+    status: reply.status,
+    data: errorData(reply, context),
+    hint: "Check the base URL.",
+  });
 }

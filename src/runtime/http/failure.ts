@@ -6,16 +6,18 @@ import type { Context, Reply } from "./call.js";
 
 const LONGEST_QUOTE = 2000;
 
-const REMEDIES: Record<number, string> = {
+const HINTS: Record<number, string> = {
   401: "Check the API key (apiKey or TINKER_API_KEY).",
   402: "Check the billing of the account.",
   403: "Check the API key (apiKey or TINKER_API_KEY), and that its account has access.",
-  404: "Check the name or id, and that the base URL is that of a Tinker API.",
-  405: "This server may not offer that operation.",
+  404: "Check the name or id.",
   407: "Check the user and password in HTTP_PROXY.",
   429: "Send less at once, or try again later.",
-  501: "This server does not offer that operation.",
 };
+
+/** How routers word a 404: FastAPI, Go's net/http and the local server. A handler's own 404 names what it looked for. */
+const NO_SUCH_ROUTE = /^(404:? )?(page )?not found\.$|^The API has no /i;
+const VERSION_REFUSAL = /no longer supported|SDK is outdated/i;
 
 /** An error about one call, whose message begins with the request line. */
 export function callError({ event }: Context, problem: string, details: TinkerErrorDetails): TinkerError {
@@ -34,30 +36,39 @@ export function statusError(reply: Reply, context: Context): TinkerError {
     retryAfterMs: retryAfterMs(headers, clock.date()),
   };
   if (status === 400 && reply.body.length === 0) {
-    const problem = "got a 400 without a body, which is a gateway dropping the request. Try again later.";
-    return callError(context, problem, { ...details, code: "connection" });
+    const problem = "got a 400 without a body, which is a gateway dropping the request.";
+    return callError(context, problem, { ...details, code: "connection", hint: "Try again later." });
   }
-  if (status === 400 && /no longer supported/i.test(words)) {
-    const remedy =
-      "Upgrade tinkex. Until then, the protocolVersion option claims a newer protocol level at your own risk.";
-    return callError(context, `was refused for its protocol level: ${words} ${remedy}`, {
+  if (status === 400 && VERSION_REFUSAL.test(words)) {
+    return callError(context, `was refused for its protocol level: ${words}`, {
       ...details,
       code: "unsupported_version",
+      hint: "Upgrade tinkex. Until then, protocolVersion or TINKEX_PROTOCOL_VERSION claims a newer level at your own risk.",
     });
   }
   const byStatus = isTransient(status) ? "server" : status >= 400 ? "user" : "unknown";
-  const remedy =
-    (isPage(data) && status < 500 ? "Check the base URL and any proxy." : REMEDIES[status]) ??
-    (status >= 500 ? "Try again later." : "");
-  return callError(
-    context,
-    `failed with status ${status}${words ? ":" : "."} ${words} ${remedy}`.replace(/ +/g, " ").trim(),
-    {
-      ...details,
-      code: "api_status",
-      category: categoryIn(data) ?? byStatus,
-    },
-  );
+  const routeMissing =
+    !isPage(data) && (status === 405 || status === 501 || (status === 404 && NO_SUCH_ROUTE.test(words)));
+  return callError(context, `failed with status ${status}${words ? `: ${words}` : "."}`, {
+    ...details,
+    code: "api_status",
+    category: categoryIn(data) ?? byStatus,
+    reason: routeMissing ? "route_missing" : undefined,
+    hint: statusHint(status, data, routeMissing, context),
+  });
+}
+
+function statusHint(status: number, data: unknown, routeMissing: boolean, context: Context): string | undefined {
+  if (isPage(data) && status < 500) return "Check the base URL and any proxy.";
+  if (routeMissing) {
+    return context.firstContact
+      ? "Check that the base URL is that of a Tinker API. If it is, this server does not offer that operation."
+      : "This server does not offer that operation.";
+  }
+  if (status === 404 && context.firstContact) {
+    return "Check the name or id, and that the base URL is that of a Tinker API.";
+  }
+  return HINTS[status] ?? (status >= 500 ? "Try again later." : undefined);
 }
 
 export const isTransient = (status: number): boolean => status === 408 || status === 429 || status >= 500;
@@ -112,7 +123,7 @@ export function rootCause(cause: unknown): unknown {
 export function connectionError(cause: unknown, url: string, context: Context): TinkerError {
   const root = rootCause(cause);
   const code = isRecord(root) && typeof root.code === "string" ? root.code : "";
-  const remedy = /CERT|SIGNATURE|ISSUER/.test(code)
+  const hint = /CERT|SIGNATURE|ISSUER/.test(code)
     ? "The server's certificate is not trusted. If it is your own, name its authority in NODE_EXTRA_CA_CERTS."
     : /SSL|EPROTO/.test(code)
       ? "The TLS handshake failed. If the server speaks plain HTTP, begin the base URL with http://."
@@ -120,23 +131,18 @@ export function connectionError(cause: unknown, url: string, context: Context): 
   const what = serverWords(
     context.redact(messageOf(root).includes(code) ? messageOf(root) : `${messageOf(root)} (${code})`),
   );
-  return callError(context, `got no reply from ${new URL(url).origin}: ${what} ${remedy}`, {
-    code: "connection",
-    cause,
-  });
+  return callError(context, `got no reply from ${new URL(url).origin}: ${what}`, { code: "connection", hint, cause });
 }
 
 export const timeoutError = (context: Context): TinkerError =>
-  callError(
-    context,
-    `got no reply within ${context.attemptTimeoutMs} ms. Check the server, or raise attemptTimeoutMs.`,
-    {
-      code: "timeout",
-    },
-  );
+  callError(context, `got no reply within ${context.attemptTimeoutMs} ms.`, {
+    code: "timeout",
+    hint: "Check the server, or raise attemptTimeoutMs.",
+  });
 
 export const tooLargeError = (context: Context, limit: number): TinkerError =>
-  callError(context, `got a reply of more than ${limit} bytes. Ask for less at once, or raise maxReplyBytes.`, {
+  callError(context, `got a reply of more than ${limit} bytes.`, {
     code: "invalid_response",
     category: "server",
+    hint: "Ask for less at once, or raise maxReplyBytes.",
   });

@@ -52,6 +52,7 @@ export class Transport implements ApiClient {
   readonly #send: Handler;
   readonly #closing = new AbortController();
   #router: Router | undefined;
+  #firstContact = true;
 
   constructor(config: Config) {
     this.#config = config;
@@ -112,6 +113,7 @@ export class Transport implements ApiClient {
         reserved: manner.reserved ?? false,
         polling: manner.polling ?? false,
         background: manner.background ?? false,
+        firstContact: this.#firstContact,
         secrets,
         redact: (text) => this.redact(text, [...secrets, ...secretsIn(built.headers)]),
         attempts: 0,
@@ -121,6 +123,7 @@ export class Transport implements ApiClient {
         context,
       );
     });
+    this.#firstContact = false;
     const value = context?.parsed?.value;
     return (operation.future ? Object.assign(value as object, { operation: id }) : value) as Reply;
   }

@@ -13,7 +13,8 @@ test.each([
   ["a JSON-only server", ["export", "protobuf requests", "protobuf results", ...NEVER]],
 ])("the main flow works on an imitation of %s, and what it lacks is named", async (name, lacking) => {
   const [rows, log] = [[], []];
-  await checkServer({ ...imitation(name), logger: { warn: (line) => log.push(line) } }, "tinkex/tiny", (row) =>
+  const { baseUrl, apiKey, fetch } = imitation(name);
+  await checkServer({ baseUrl, apiKey, fetch, logger: { warn: (line) => log.push(line) } }, "tinkex/tiny", (row) =>
     rows.push(row),
   );
   expect(rows.filter(({ required }) => required).map(({ problem }) => problem)).toEqual(Array(6).fill(undefined));

@@ -1,88 +1,123 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { buffer } from "node:stream/consumers";
+import { onTestFinished } from "vitest";
 import { App } from "../../src/local/app.js";
 import { decodeTrainingRequest } from "../../src/local/protobuf.js";
+import { refuse } from "./replies.js";
+import { skyrl } from "./skyrl.js";
+import { tuft } from "./tuft.js";
 
-const json = (status, value) => ({
-  status,
-  headers: { "content-type": "application/json" },
-  body: Buffer.from(JSON.stringify(value)),
-});
-const refuse = (status, detail) => json(status, { detail });
+const TINY = "tinkex/tiny";
 const NEW_ROUTES =
   /^(client\/dynamic_config|sessions\/.*\/finish|retrieve_futures|join_sampling_session|save_weights_external)$/;
 
-/** The fields that a strict server of protocol level 0.25 does not know. */
-const NEW_FIELDS =
-  /"(optimizer_config|kind|display_name|topk_sample_logprobs|target_prompt_logprobs|prompt_alt_tokens_k|prompt_logprobs_last_n|record_stability_info)"/;
-
-/** How open-source servers differ from the hosted one. `pass` hands a request, with changes, to the local server. */
+/**
+ * How open-source servers differ from the hosted one. Each gives `answer(request, pass)`, where
+ * `pass({ text, accept, url })` hands the request, with those changes, to the local server.
+ */
 export const QUIRKS = {
-  async SkyRL({ route, body, text, binary }, pass) {
-    if (route === "load_weights" && !body.model_id)
-      return refuse(422, [{ loc: ["body", "model_id"], msg: "Field required" }]);
-    if (binary && body.loss_fn === "dro") return refuse(422, "Unknown loss");
-    if (route === "asample" && (!body.sampling_params.max_tokens || typeof body.sampling_params.stop === "string"))
-      return refuse(422, "Bad sampling_params");
-    const known =
-      route === "asample"
-        ? JSON.stringify(body, (key, value) => (NEW_FIELDS.test(`"${key}"`) ? undefined : value))
-        : text;
-    // Its sampler paths have no kind.
-    const reply = await pass(
-      known?.replace(/(tinker:\/\/[^/"]+)\/([^/"]+)"/, '$1/sampler_weights/$2"'),
-      "application/json",
-    );
-    const { sample_sequence_ids, ...value } = JSON.parse(
-      reply.body.toString().replace("/sampler_weights/", "/") || "{}",
-    );
-    if (value.error) return refuse(400, value.error);
-    value.prompt_logprobs?.shift();
-    return json(reply.status, value);
-  },
-
-  async TuFT({ route, body, text, binary }, pass) {
-    if (route === "client/config") return json(200, { parallel_fwdbwd_chunks: false });
-    if (route === "forward") return refuse(404, "Not Found");
-    if (route === "forward_backward" && !binary) return refuse(415, "Protobuf only");
-    if (NEW_FIELDS.test(text) || (route === "load_weights" && !body.model_id))
-      return refuse(422, "Extra inputs are not permitted");
-    if (binary && body.loss_fn === "gspo") return refuse(422, "Unsupported loss_fn");
-    const reply = await pass();
-    if (reply.status !== 200 || !reply.headers["content-type"].includes("json")) return reply;
-    const { sample_sequence_ids, ...value } = JSON.parse(reply.body);
-    if (value.error) return refuse(422, value.error);
-    return json(value.request_id ? 202 : route.startsWith("create_") ? 201 : 200, { ...value, type: null });
-  },
-
-  "a JSON-only server"({ route, binary }, pass) {
-    if (route === "client/config") return refuse(404, "Not Found");
-    return binary
-      ? refuse(422, [{ loc: ["body"], msg: "Input should be a valid dictionary" }])
-      : pass(undefined, "application/json");
-  },
+  SkyRL: skyrl,
+  TuFT: tuft,
+  "a JSON-only server": () => ({
+    answer({ route, binary }, pass) {
+      if (route === "client/config") return refuse(404, "Not Found");
+      return binary
+        ? refuse(422, [{ loc: ["body"], msg: "Input should be a valid dictionary" }])
+        : pass({ accept: "application/json" });
+    },
+  }),
 };
 
-/** The local server behind another server's habits, as a `fetch`. */
-export function imitation(name) {
+const rename = (bytes, from, to) =>
+  Buffer.from(Buffer.from(bytes).toString().replaceAll(JSON.stringify(from), JSON.stringify(to)));
+
+/**
+ * The local server with another server's behaviour. Give a client its `baseUrl`, `apiKey` and `fetch`, or call `listen()`.
+ *
+ * Options:
+ * - `baseModel`: the name under which it serves the tiny model, such as a folder's path.
+ * - `slots` (SkyRL): how many models may be loaded at once. 32 by default.
+ * - `persistence` (TuFT): whether runs survive `restart()`. False by default.
+ * - `onRequest({ method, route, body })`: called before each request is answered.
+ */
+export function imitation(name, options = {}) {
+  const { baseModel = TINY, onRequest } = options;
   const apiKey = "tml-imitation";
-  const app = new App(apiKey, {});
-  async function fetch(href, { method, headers, body: bytes, signal }) {
-    const url = new URL(href);
+  const server = { apiKey, baseModel, app: new App(apiKey, {}) };
+  const quirks = QUIRKS[name](server, options);
+  const requests = [];
+  let routeToLose;
+
+  async function answer({ method, url, headers, bytes, signal }) {
     const route = url.pathname.replace("/api/v1/", "");
     const binary = headers["content-type"] === "application/x-protobuf";
-    const text = binary || !bytes ? undefined : Buffer.from(bytes).toString();
-    const body = binary ? decodeTrainingRequest(bytes) : text && JSON.parse(text);
-    const pass = (changed, accept = headers.accept) =>
-      app.answer({
+    const body = binary ? decodeTrainingRequest(bytes) : bytes.length > 0 ? JSON.parse(Buffer.from(bytes)) : undefined;
+    const request = { method, url, route, body, binary };
+    requests.push(request);
+    await onRequest?.(request);
+    const pass = async ({ text, accept = headers.accept, url: changed = url } = {}) => {
+      const sent = binary ? bytes : rename(text ?? bytes, baseModel, TINY);
+      const reply = await server.app.answer({
         method,
-        url,
+        url: changed,
         headers: { ...headers, accept },
-        body: changed ? Buffer.from(changed) : (bytes ?? new Uint8Array()),
+        body: sent,
         signal,
       });
-    const reply = NEW_ROUTES.test(route)
-      ? refuse(404, "Not Found")
-      : await QUIRKS[name]({ route, body, text, binary }, pass);
-    return new Response(reply.status === 204 ? null : reply.body, reply);
+      const isJson = reply.headers["content-type"]?.includes("json");
+      return isJson ? { ...reply, body: rename(reply.body, TINY, baseModel) } : reply;
+    };
+    const reply = NEW_ROUTES.test(route) ? refuse(404, "Not Found") : await quirks.answer(request, pass);
+    if (route !== routeToLose) return reply;
+    routeToLose = undefined;
   }
-  return { baseUrl: "http://127.0.0.1:1", apiKey, fetch };
+
+  async function fetch(href, { method = "GET", headers = {}, body, signal = new AbortController().signal }) {
+    const bytes = typeof body === "string" ? Buffer.from(body) : (body ?? Buffer.alloc(0));
+    const reply = await answer({ method, url: new URL(href), headers, bytes, signal });
+    if (reply) return new Response(reply.status === 204 ? null : reply.body, reply);
+    throw new TypeError("fetch failed", { cause: Object.assign(new Error("socket hang up"), { code: "ECONNRESET" }) });
+  }
+
+  /** Serves on a loopback port until the test ends, for downloads, the CLI and the connection pools. */
+  async function listen() {
+    const http = createServer(async (request, response) => {
+      const gone = new AbortController();
+      response.once("close", () => gone.abort());
+      const { method, headers } = request;
+      const url = new URL(`http://${headers.host}${request.url}`);
+      // A client that goes away in the middle of its request needs no reply.
+      const bytes = await buffer(request).catch(() => undefined);
+      const reply = bytes && (await answer({ method, url, headers, bytes, signal: gone.signal }));
+      if (reply) response.writeHead(reply.status, reply.headers).end(reply.body);
+      else response.destroy();
+    });
+    await once(http.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => {
+      http.close();
+      http.closeAllConnections();
+    });
+    return { baseUrl: `http://127.0.0.1:${http.address().port}`, apiKey };
+  }
+
+  return {
+    baseUrl: "http://127.0.0.1:1",
+    apiKey,
+    fetch,
+    listen,
+    /** Every request so far, as `{ method, route, body }`. */
+    requests,
+    /** The ids of the models that hold an adapter slot. */
+    loadedModels: () => [...server.app.state.models.keys()],
+    /** The local server's state, to read weights and checkpoints from. */
+    state: () => server.app.state,
+    restart: quirks.restart,
+    /** SkyRL only: lets the session timeout pass, which unloads the models of sessions that ever sent a heartbeat. */
+    expireSessions: quirks.expireSessions,
+    /** Carries out the next request of that route, and cuts the connection instead of replying. */
+    loseNextReply(route) {
+      routeToLose = route;
+    },
+  };
 }

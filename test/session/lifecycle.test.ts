@@ -112,14 +112,12 @@ describe("in the background", () => {
           [training.optimStep({}), training.saveState({ name: "a" }).then(() => training.optimStep({}))].map(failure),
         ),
       );
-      errors.push(
-        await failure(training.forwardBackward(batch())),
-        await failure(service.createSamplingClient({ base_model: "b" })),
-      );
+      errors.push(await failure(training.forwardBackward(batch())));
       expect(errors).toMatchObject(
-        Array(4).fill({
+        Array(3).fill({
           code: "session_ended",
-          message: expect.stringMatching(/ended session s\. Cancelled by its owner\. Create a new ServiceClient/),
+          reason: "model_lost",
+          message: expect.stringMatching(/ended session s\. Cancelled by its owner\. /),
         }),
       );
       expect(warnings("session")).toHaveLength(1);

@@ -104,9 +104,15 @@ describe("creating a training client", () => {
       user_metadata: { a: "b" },
     });
     const common = { session_id: "s", base_model: "b", type: "create_model" };
+    const all = { train_attn: true, train_mlp: true, train_unembed: true };
     expect(server.to("create_model").map(({ json }) => json)).toEqual([
-      { ...common, model_seq_id: 0, lora_config: { rank: 32 } },
-      { ...common, model_seq_id: 1, lora_config: { rank: 8, seed: 1, train_mlp: false }, user_metadata: { a: "b" } },
+      { ...common, model_seq_id: 0, lora_config: { ...all, rank: 32 } },
+      {
+        ...common,
+        model_seq_id: 1,
+        lora_config: { ...all, rank: 8, seed: 1, train_mlp: false },
+        user_metadata: { a: "b" },
+      },
     ]);
   });
 

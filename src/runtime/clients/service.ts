@@ -44,7 +44,10 @@ const CLOSE: Schema = {
   properties: { status: schemas.FinishStatus, detail: { type: ["string"] }, abandon: { type: ["boolean"] } },
 };
 
-/** The way in: it opens a session at the first call that needs one, and creates training and sampling clients in it. */
+/**
+ * Creates training and sampling clients. It opens a session at the first call that needs one, and a new one if the
+ * server has ended or forgotten that session.
+ */
 export class ServiceClient implements AsyncDisposable {
   /** Runs, checkpoints, sessions and billing, on this client's connections. It opens no session. */
   readonly rest: RestClient;
@@ -154,28 +157,43 @@ export class ServiceClient implements AsyncDisposable {
   ): Promise<T> {
     const { signal: own, headers } = captureOptions(given);
     return this.#work.run(method, async () => {
-      const session = await withSignals([own, this.#stop.signal], (signal) =>
-        abortable(this.#session(sessionId), signal),
-      );
-      return session.within([own], (signal) => task(session, { signal, headers }));
+      for (let isRetry = false; ; isRetry = true) {
+        const session = await withSignals([own, this.#stop.signal], (signal) =>
+          abortable(this.#session(sessionId), signal),
+        );
+        try {
+          return await session.within([own], (signal) => task(session, { signal, headers }));
+        } catch (error) {
+          // A handle's sampler exists only in its own session.
+          if (sessionId !== undefined || isRetry) throw error;
+          await session.endIfUnknown(error, own);
+          if (!session.ended) throw error;
+        }
+      }
     });
   }
 
   #session(given: string | undefined): Promise<Session> {
-    const id = given === this.#own?.id ? undefined : given;
+    if (given !== undefined && given === this.#own?.id) return Promise.resolve(this.#own);
+    if (given === undefined && this.#own?.ended) {
+      this.#transport.events.warn("session", `Opening a new session in place of ${this.#own.id}.`);
+      this.#own = undefined;
+      this.#openers.delete(undefined);
+      this.#work.status = "success";
+    }
     const host = { transport: this.#transport, work: this.#work, signal: this.#stop.signal };
     const open =
-      this.#openers.get(id) ??
+      this.#openers.get(given) ??
       once(async () => {
-        const session = await Session.open(host, await this.#flags(), id);
+        const session = await Session.open(host, await this.#flags(), given);
         this.#sessions.push(session);
-        if (id === undefined) {
+        if (given === undefined) {
           this.#own = session;
           this.#transport.reporter?.sessionStarted(session.id);
         }
         return session;
       });
-    this.#openers.set(id, open);
+    this.#openers.set(given, open);
     return open();
   }
 
@@ -185,10 +203,11 @@ export class ServiceClient implements AsyncDisposable {
     work.closing = true;
     untilGone(this.#sessions, this.#transport.config.outageMs, signal).then(
       () => this.#abandon("because the server was out of reach"),
+      // It rejects only when `#stop` aborts, and by then nothing is left to abandon.
       () => {},
     );
     await work.drained();
-    const own = this.#own?.signal.reason?.code === "session_ended" ? undefined : this.#own;
+    const own = this.#own?.ended ? undefined : this.#own;
     this.#abandon("");
     if (own) {
       this.#transport.reporter?.sessionEnded();

@@ -9,6 +9,7 @@ import { categoryIn, isPage, isTransient, serverWords } from "../http/failure.js
 import { LEAST_WAIT_MS, type Patience } from "../http/patience.js";
 import type { Transport } from "../http/transport.js";
 import type { Flags } from "../session/handshake.js";
+import { asLost, isLost, markIfLost } from "../session/lost.js";
 import { describe, readResult, readsProtobuf, unusable } from "./result.js";
 
 export type WaitOptions = Omit<RequestOptions, "maxRetries"> & { signal: AbortSignal };
@@ -17,6 +18,9 @@ const PAUSE_REASONS: Record<string, string> = {
   paused_capacity: "The service is short of capacity.",
   paused_rate_limit: "The account has too many training clients or sampler weights in use at once.",
 };
+
+/** TuFT also answers a poll with 404 when the work itself failed to find one of these. */
+const MISSING_INPUT = /checkpoint|loss function|unknown model/i;
 
 /** Collects the results of accepted work, for as long as the server says that they are on their way. */
 export class Poller {
@@ -61,7 +65,7 @@ export class Poller {
           if (!allowMetadata) throw unusable(future, "the server sent its size again in place of it");
           return download(Number(reply.response_payload_size));
         } else if ((reply.error ?? reply.error_message ?? reply.detail ?? null) !== null) {
-          throw this.#failure(future, reply);
+          throw markIfLost(this.#failure(future, reply));
         } else {
           return readResult(reply, future, expected);
         }
@@ -84,9 +88,11 @@ export class Poller {
       if (!(error instanceof TinkerError) || options.signal.aborted) throw error;
       const { code, status = 0, data } = error;
       const details = { requestId: future.request_id };
-      if (status === 410 && !isPage(data)) {
+      const forgotten =
+        status === 404 && !isPage(data) && !MISSING_INPUT.test(serverWords(data)) && !isLost(markIfLost(error));
+      if ((status === 410 && !isPage(data)) || (forgotten && future.operation === "sampleAsync")) {
         const message = `The result of ${describe(future)} expired or was lost before it was read. ${serverWords(data)}`;
-        throw reword(error, message.trim(), { ...details, code: "result_expired" });
+        throw reword(error, message.trim(), { ...details, code: "result_expired", hint: undefined, reason: undefined });
       }
       // Open-source servers report failed work as a refusal of the poll.
       const failed =
@@ -95,9 +101,11 @@ export class Poller {
         !isTransient(status) &&
         ![401, 402, 403, 407].includes(status) &&
         !isPage(data);
-      throw failed
-        ? reword(error, failureMessage(future, data), { ...details, code: "request_failed" })
+      const failure = failed
+        ? reword(error, failureMessage(future, data), { ...details, code: "request_failed", hint: undefined })
         : reword(error, error.problem, details);
+      // A server that has forgotten a model's request has restarted, and the model went with it.
+      throw forgotten ? asLost(failure) : markIfLost(failure);
     }
   }
 

@@ -11,6 +11,7 @@ import type { RetryPolicy } from "../http/policy.js";
 import type { Transport } from "../http/transport.js";
 import { type DynamicFlags, type Flags, fetchDynamicFlags } from "./handshake.js";
 import { Heartbeat } from "./heartbeat.js";
+import { isLost, isUnknownSession, markIfLost } from "./lost.js";
 import type { Workload } from "./workload.js";
 
 const LEAST_REFRESH_MS = 10_000;
@@ -79,6 +80,20 @@ export class Session {
     return this.#ended.signal;
   }
 
+  /** Whether the server has ended the session, or is known to have forgotten it. */
+  get ended(): boolean {
+    return this.signal.reason?.code === "session_ended";
+  }
+
+  /** Ends the session if a call failed because the server does not know it, as after a restart. */
+  async endIfUnknown(error: unknown, signal: AbortSignal | undefined): Promise<void> {
+    if (this.signal.aborted) return;
+    // Other refusals may be about a checkpoint or a single request, so a heartbeat decides.
+    const unclear = !isUnknownSession(error) && (isLost(error) || hasStatus(error, 403, 404));
+    const refusal = unclear ? await abortable(this.heartbeat.beat(), signal) : error;
+    if (isUnknownSession(refusal)) this.#end(refusal);
+  }
+
   /** Runs a user's call. The task begins at once, under a signal that aborts with the session's or any of those given. */
   run<T>(
     method: string,
@@ -95,7 +110,7 @@ export class Session {
         // What is gone may be a checkpoint or a sampler. Only a heartbeat shows whether it is the whole session.
         if (hasStatus(error, 410) && error.code === "api_status") await abortable(this.heartbeat.beat(), signal);
         signal.throwIfAborted();
-        throw error;
+        throw markIfLost(error);
       }),
     );
   }
@@ -111,9 +126,11 @@ export class Session {
 
   #end(cause: TinkerError): void {
     if (this.signal.aborted) return;
-    const remedy = "Create a new ServiceClient, and resume training from a checkpoint.";
-    const message = `The server has ended session ${this.id}. ${serverWords(cause.data)} ${remedy}`;
-    const error = reword(cause, message.replace("  ", " "), { code: "session_ended" });
+    const error = reword(cause, `The server has ended session ${this.id}. ${serverWords(cause.data)}`.trim(), {
+      code: "session_ended",
+      reason: "model_lost",
+      hint: "Create new training and sampling clients from a checkpoint. The ServiceClient opens a new session for them.",
+    });
     this.#ended.abort(error);
     this.transport.events.warn("session", error.message, error);
   }

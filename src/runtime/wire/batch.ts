@@ -135,6 +135,11 @@ function checkSpans(spans: BatchDatum["model_input_spans"], positions: number | 
   if (covered !== positions) throw invalid(`${name} cover ${covered} positions, but there are ${positions}.`);
 }
 
+export const withoutProvenance = <T extends Batch>(batch: T): T => ({
+  ...batch,
+  data: batch.data.map(({ model_input_spans, loss_fn_input_spans, ...datum }) => datum),
+});
+
 /** The first thing in a batch that JSON has no form for. */
 export function protobufOnlyField({ data, loss_fn_config = {} }: Batch): string | undefined {
   const option = Object.keys(loss_fn_config).find((key) => typeof loss_fn_config[key] === "string");

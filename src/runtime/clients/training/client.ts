@@ -4,17 +4,19 @@ import { schemas } from "../../../generated/schemas.js";
 import { abortable } from "../../async/abort.js";
 import { holdProcess } from "../../async/hold.js";
 import { once } from "../../async/once.js";
+import { TinkerError } from "../../errors.js";
 import { unusable } from "../../futures/result.js";
 import { copyOf } from "../../json.js";
 import { captureOptions, paramsSchema } from "../../params.js";
 import { assertValid } from "../../schema.js";
+import { isLost, markIfModelLost } from "../../session/lost.js";
 import type { Session } from "../../session/session.js";
 import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../../tokenizer/index.js";
 import { captureBatch, type ForwardParams, type LossName } from "../../wire/batch.js";
 import { SamplingClient } from "../sampling/client.js";
-import type { Model } from "./create.js";
+import { type Model, unload } from "./create.js";
 import { customJob, type ForwardBackwardCustomParams } from "./custom.js";
-import { passJob } from "./pass.js";
+import { type PassMode, passJob } from "./pass.js";
 import { type Job, TrainingQueue } from "./queue.js";
 import {
   EXPORT,
@@ -72,7 +74,11 @@ export class TrainingClient {
     this.#model = model;
     this.#queue = new TrainingQueue(session, model.nextSeqId, model.origin);
     this.#saves = new Saves(session, this.#queue, model.id);
-    this.#info = once(() => getInfo(session.api, { model_id: model.id }, { signal: session.signal }));
+    this.#info = once(() =>
+      getInfo(session.api, { model_id: model.id }, { signal: session.signal }).catch((error: unknown) => {
+        throw markIfModelLost(error);
+      }),
+    );
   }
 
   /** Computes the loss and each target's logprob, and leaves the gradients as they are. */
@@ -80,15 +86,29 @@ export class TrainingClient {
     params: ForwardParams<Loss>,
     options: CallOptions = {},
   ): Promise<Schemas["ForwardBackwardOutput"]> {
-    return this.#pass(params, true, options);
+    return this.#pass(params, { forwardOnly: true }, options);
   }
 
   /** Computes the loss, and adds its gradients to those that the next `optimStep` applies. */
   forwardBackward<Loss extends LossName>(
     params: ForwardParams<Loss>,
-    options: CallOptions = {},
+    options?: CallOptions,
+  ): Promise<Schemas["ForwardBackwardOutput"]>;
+  /**
+   * With `optionalProvenance`, provenance spans are dropped instead of refused if the session can only send JSON.
+   * @internal
+   */
+  forwardBackward<Loss extends LossName>(
+    params: ForwardParams<Loss>,
+    options: CallOptions & { optionalProvenance: boolean },
+  ): Promise<Schemas["ForwardBackwardOutput"]>;
+  forwardBackward(
+    params: object,
+    options: CallOptions & { optionalProvenance?: boolean } = {},
   ): Promise<Schemas["ForwardBackwardOutput"]> {
-    return this.#pass(params, false, options);
+    if (options?.optionalProvenance === undefined) return this.#pass(params, { forwardOnly: false }, options);
+    const { optionalProvenance, ...rest } = options;
+    return this.#pass(params, { forwardOnly: false, optionalProvenance }, rest);
   }
 
   /**
@@ -166,6 +186,22 @@ export class TrainingClient {
     return this.#queue.add({ name: "saveWeightsAndGetSamplingClient", gradient: false, submit }, signal);
   }
 
+  /**
+   * Frees the model on the server once all earlier calls have ended, even if this client has halted. Later training
+   * calls fail with `closed`. Checkpoints stay, but on SkyRL the model's samplers stop working. It also succeeds if the
+   * model is already gone, or if the server cannot unload models.
+   */
+  unload(options: CallOptions = {}): Promise<void> {
+    const { signal, headers } = captureOptions(options);
+    const refusal = new TinkerError(`Model ${this.modelId} has been unloaded.`, {
+      code: "closed",
+      hint: "To train it further, load a checkpoint with createTrainingClientFromState.",
+    });
+    return this.#queue.end("unload", refusal, signal, (linked) =>
+      unload(this.#session, this.modelId, { signal: linked, headers }),
+    );
+  }
+
   /** Describes the model. The server is asked once. */
   async getInfo(options: Pick<CallOptions, "signal"> = {}): Promise<Schemas["ModelInfo"]> {
     return copyOf(
@@ -176,14 +212,20 @@ export class TrainingClient {
   /** Loads the tokenizer of the base model. */
   async getTokenizer(options: LoadTokenizerOptions = {}): Promise<Tokenizer> {
     const { signal } = captureOptions({ signal: options.signal });
-    const { model_data, model_name } = await holdProcess(() => abortable(this.#info(), signal));
-    const name = model_data.model_name ?? model_name ?? this.#model.baseModel ?? this.modelId;
+    const { baseModel } = this.#model;
+    const info = await holdProcess(() => abortable(this.#info(), signal)).catch((error: unknown) => {
+      // Samplers ask for the tokenizer too, and can outlive the model. The base model's name is enough for them.
+      if (!baseModel || !isLost(error)) throw error;
+    });
+    if (!info) return tokenizerFor(baseModel ?? this.modelId, options);
+    const { model_data, model_name } = info;
+    const name = model_data.model_name ?? model_name ?? baseModel ?? this.modelId;
     return tokenizerFor(name, { ...options, info: async () => model_data });
   }
 
-  #pass(params: object, forwardOnly: boolean, options: CallOptions): Promise<Schemas["ForwardBackwardOutput"]> {
+  #pass(params: object, mode: PassMode, options: CallOptions): Promise<Schemas["ForwardBackwardOutput"]> {
     const { signal, headers } = captureOptions(options);
     const batch = captureBatch(params as ForwardParams<string>);
-    return this.#queue.add(passJob(this.#session, this.modelId, batch, forwardOnly, headers), signal);
+    return this.#queue.add(passJob(this.#session, this.modelId, batch, mode, headers), signal);
   }
 }

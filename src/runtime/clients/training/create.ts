@@ -1,10 +1,13 @@
 import type { CallOptions, Input, Schemas } from "../../../generated/client.js";
-import { createModel, getWeightsInfo, loadWeights } from "../../../generated/endpoints.js";
+import { createModel, getWeightsInfo, loadWeights, unloadModel } from "../../../generated/endpoints.js";
 import { schemas } from "../../../generated/schemas.js";
-import { hasStatus, invalid } from "../../errors.js";
+import { hasStatus, invalid, messageOf, TinkerError } from "../../errors.js";
+import { serverWords } from "../../http/failure.js";
 import { copyOf } from "../../json.js";
 import { paramsSchema } from "../../params.js";
 import { assertValid } from "../../schema.js";
+import { tidy } from "../../session/closing.js";
+import { isLost, markIfLost } from "../../session/lost.js";
 import type { Session } from "../../session/session.js";
 import type { ResumePoint } from "./ledger.js";
 
@@ -29,13 +32,15 @@ export interface Model {
 }
 
 const DEFAULT_RANK = 32;
+/** Sent even at their defaults, as the official SDK does, so that no server's own defaults decide what is trained. */
+const TRAIN_FLAGS = ["train_attn", "train_mlp", "train_unembed"] as const;
 const LORA_FIELDS = schemas.LoraConfig.properties ?? {};
 const CREATE = paramsSchema(schemas.CreateModelRequest, FILLED_IN, LORA_FIELDS);
 const FROM_STATE = paramsSchema(schemas.LoadWeightsRequest, FILLED_IN);
 
 export function captureCreate(params: CreateLoraTrainingClientParams): CreateLoraTrainingClientParams {
   assertValid(CREATE, params, "");
-  if ([params.train_attn, params.train_mlp, params.train_unembed].every((flag) => flag === false)) {
+  if (TRAIN_FLAGS.every((flag) => params[flag] === false)) {
     throw invalid("At least one of train_attn, train_mlp and train_unembed has to be true.");
   }
   return copyOf(params);
@@ -60,9 +65,10 @@ export async function create(
   const fields = (lora: boolean) =>
     Object.fromEntries(Object.entries(params).filter(([key]) => key in LORA_FIELDS === lora));
   const ids = { session_id: session.id, model_seq_id: session.nextModel++ };
+  const trained = Object.fromEntries(TRAIN_FLAGS.map((flag) => [flag, params[flag] ?? true]));
   const future = await createModel(
     session.api,
-    { ...fields(false), ...ids, base_model, lora_config: { ...fields(true), rank } },
+    { ...fields(false), ...ids, base_model, lora_config: { ...fields(true), ...trained, rank } },
     options,
   );
   const { model_id } = await session.poller.wait(future, options);
@@ -84,9 +90,12 @@ export async function load(
     return { id, nextSeqId: 1, baseModel, ...known };
   } catch (refusal) {
     if (!hasStatus(refusal, 400, 422)) throw refusal;
-    // A 422 only says that the server does not know the form. A 400 may be about the checkpoint itself.
+    // A 422, or TuFT's "Missing model_id", only says that the server does not know this form of the request. Another
+    // 400 may be about the checkpoint itself, and then explains more than the refusal of the fallback.
+    const aboutForm = refusal.status === 422 || /model_id/.test(serverWords(refusal.data));
     const model = await loadTheOlderWay(session, params, options).catch((error: unknown) => {
-      throw refusal.status === 422 ? error : refusal;
+      const refused = error instanceof TinkerError && (error.code === "api_status" || error.code === "request_failed");
+      throw aboutForm || !refused || isLost(markIfLost(error)) ? error : refusal;
     });
     return { ...model, ...known };
   }
@@ -103,14 +112,31 @@ async function loadTheOlderWay(
   const like = {
     base_model: base_model ?? info.base_model,
     rank: info.lora_rank ?? undefined,
-    train_attn: info.train_attn ?? true,
-    train_mlp: info.train_mlp ?? true,
-    train_unembed: info.train_unembed ?? true,
+    train_attn: info.train_attn ?? undefined,
+    train_mlp: info.train_mlp ?? undefined,
+    train_unembed: info.train_unembed ?? undefined,
   };
   const model = await create(session, { ...like, user_metadata, optimizer_config }, options);
-  await session.poller.wait(
-    await loadWeights(session.api, { ...checkpoint, model_id: model.id, seq_id: 1 }, options),
-    options,
-  );
+  try {
+    const future = await loadWeights(session.api, { ...checkpoint, model_id: model.id, seq_id: 1 }, options);
+    await session.poller.wait(future, options);
+  } catch (error) {
+    // Nobody else can free the empty model, and SkyRL has few slots. The failed load is the error to report.
+    await tidy(session.transport, (signal) => unload(session, model.id, { ...options, signal })).catch(
+      (failure: unknown) =>
+        session.transport.events.log("debug", `Could not unload ${model.id}. ${messageOf(failure)}`),
+    );
+    throw error;
+  }
   return { ...model, nextSeqId: 2 };
+}
+
+/** Frees a model on the server. */
+export async function unload(session: Session, model_id: string, options: Options): Promise<void> {
+  try {
+    await session.poller.wait(await unloadModel(session.transport, { model_id }, options), options);
+  } catch (error) {
+    // Either the model is already gone, or the server has no such route and frees the model with its session.
+    if (!hasStatus(error, 404, 405, 501)) throw error;
+  }
 }

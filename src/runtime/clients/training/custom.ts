@@ -69,7 +69,7 @@ export function customJob(
   const { loss } = params;
   if (typeof loss !== "function") throw invalid("loss has to be a function from logprobs to { loss, gradients }.");
   const batch = captureBatch({ data: Array.from(params.data, withoutWeight), loss_fn: "cross_entropy" });
-  const forward = passJob(session, modelId, batch, true, headers);
+  const forward = passJob(session, modelId, batch, { forwardOnly: true }, headers);
 
   return {
     name: "forwardBackwardCustom",
@@ -83,7 +83,7 @@ export function customJob(
       const logprobs = logprobsOf(await turn.wait(await forward.submit(counted, turn)), batch);
       const { gradients, ...value } = await turn.callBack(() => evaluate(loss, logprobs));
       const own = { ...value.metrics, "loss:sum": value.loss };
-      const backward = passJob(session, modelId, weighted(batch, gradients), false, headers);
+      const backward = passJob(session, modelId, weighted(batch, gradients), { forwardOnly: false }, headers);
       const collect = await backward.submit((i) => seqId(taken + i), turn);
       return async (signal) => {
         const output = await collect(signal);

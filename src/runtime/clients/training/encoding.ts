@@ -12,9 +12,17 @@ type Accepted = Future<Schemas["ForwardBackwardOutput"]>;
 
 const CRASHES_BEFORE_JSON = 3;
 
-/** Submits one chunk in the session's encoding, and finds out which that is if it is not yet known. */
-export async function submitChunk(session: Session, request: TrainingRequest, options: CallOptions): Promise<Accepted> {
-  if (session.encoding === "json") return sendJson(session.api, request, options);
+/**
+ * Submits one chunk in the session's encoding, and finds out which that is if it is not yet known. `asJson` is
+ * the same request as it is sent in JSON.
+ */
+export async function submitChunk(
+  session: Session,
+  request: TrainingRequest,
+  asJson: TrainingRequest,
+  options: CallOptions,
+): Promise<Accepted> {
+  if (session.encoding === "json") return sendJson(session.api, asJson, options);
   const bytes = encodeTrainingRequest(request);
   const compressed = session.flags.proto_compress_fwdbwd ? await zstd(bytes) : undefined;
   const headers = compressed ? { ...options.headers, "content-encoding": "zstd" } : options.headers;
@@ -23,7 +31,7 @@ export async function submitChunk(session: Session, request: TrainingRequest, op
     session.encoding = "protobuf";
     return request.forward_only ? { ...future, operation: "forward" } : future;
   };
-  if (session.encoding === "protobuf" || protobufOnlyField(request)) return sendProtobuf(session.api);
+  if (session.encoding === "protobuf" || protobufOnlyField(asJson)) return sendProtobuf(session.api);
 
   try {
     return await sendProtobuf(session.apiWith(untilRepeatedCrash));
@@ -33,7 +41,7 @@ export async function submitChunk(session: Session, request: TrainingRequest, op
     try {
       if (!takesProtobuf(session)) {
         // The same seq_id: this is the same operation, and the server has not taken it.
-        const future = await sendJson(session.api, request, options);
+        const future = await sendJson(session.api, asJson, options);
         if (session.encoding === "auto")
           session.transport.events.log("debug", "The server takes only JSON, so that is used.");
         session.encoding = "json";

@@ -1,4 +1,5 @@
-import { HALTED, messageOf, reword, TinkerError } from "../../errors.js";
+import { messageOf, reword, TinkerError } from "../../errors.js";
+import { isLost } from "../../session/lost.js";
 
 /** What to pass to `createTrainingClientFromState`. */
 export interface ResumePoint {
@@ -13,7 +14,8 @@ export interface Halt {
   seqId: number | undefined;
   /** What that call rejects with. */
   cause: unknown;
-  reason: string;
+  /** The failure as a sentence, without the advice for a halt. */
+  problem: string;
 }
 
 /** Remembers a model's steps and checkpoints, so that a halt can say where the run stands. */
@@ -41,25 +43,26 @@ export class Ledger {
   }
 
   halt(name: string, seqId: number | undefined, error: unknown): Halt {
-    const halt = { name, seqId, cause: error, reason: messageOf(error).replace(/\.?$/, ".") };
+    // The advice for a lost model is repeated below, with the checkpoint. Any other advice is part of the cause.
+    const text = error instanceof TinkerError && isLost(error) ? error.problem : messageOf(error);
+    const halt = { name, seqId, cause: error, problem: text.replace(/\.?$/, ".") };
     return error instanceof TinkerError
-      ? { ...halt, cause: reword(error, `${halt.reason} ${this.#standing(halt)}`) }
+      ? { ...halt, cause: reword(error, halt.problem, { hint: this.#advice(halt) }) }
       : halt;
   }
 
   haltedError(halt: Halt): TinkerError {
-    const { name, cause, reason } = halt;
-    return new TinkerError(
-      `This call was not sent, because an earlier ${name} failed: ${reason} ${this.#standing(halt)}`,
-      {
-        code: "training_halted",
-        category: cause instanceof TinkerError ? cause.category : "user",
-        cause,
-      },
-    );
+    const { name, cause, problem } = halt;
+    return new TinkerError(`This call was not sent, because an earlier ${name} failed: ${problem}`, {
+      code: "training_halted",
+      hint: this.#advice(halt),
+      reason: cause instanceof TinkerError ? cause.reason : undefined,
+      category: cause instanceof TinkerError ? cause.category : "user",
+      cause,
+    });
   }
 
-  #standing({ seqId = Infinity }: Halt): string {
+  #advice({ seqId = Infinity, cause }: Halt): string {
     // A checkpoint from after a failure, even one that is yet to be heard of, may hold a step with doubtful gradients.
     const [firstUnsure = seqId] = this.#unsure;
     const sound = this.#checkpoints
@@ -69,13 +72,16 @@ export class Ledger {
     const resume = sound
       ? `Resume with createTrainingClientFromState({ path: ${JSON.stringify(sound.path)}, optimizer: ${sound.optimizer} }).`
       : "There is no checkpoint from before the failure to resume from with createTrainingClientFromState.";
+    if (isLost(cause)) return `The server can no longer train this model, so this client has halted. ${resume}`;
     return [
-      HALTED,
+      "The accumulated gradients are in doubt, so this client has halted.",
       this.#lastStep > seqId &&
         `An optimStep (seq_id ${this.#lastStep}) was already on the server and cannot be recalled.`,
       this.#lastStep === seqId && "The step had been sent and cannot be recalled, so it may have been applied.",
       resume,
-      "saveState can still rescue the weights as they are.",
+      seqId === Infinity
+        ? "saveState can still rescue the weights as they are."
+        : "saveState may still rescue the weights as they are, unless the server refuses all calls after a failed one.",
     ]
       .filter(Boolean)
       .join(" ");

@@ -5,7 +5,7 @@ import { invalid } from "../../errors.js";
 import { unusable } from "../../futures/result.js";
 import { isRefusal } from "../../http/retry.js";
 import type { Session } from "../../session/session.js";
-import { type Batch, type BatchDatum, protobufOnlyField } from "../../wire/batch.js";
+import { type Batch, type BatchDatum, protobufOnlyField, withoutProvenance } from "../../wire/batch.js";
 import { type Chunk, splitBatch } from "../../wire/chunking.js";
 import { mergeOutputs } from "../../wire/merge.js";
 import { knownLength } from "../../wire/model-input.js";
@@ -25,16 +25,23 @@ function ownTurnOfTheLoop(): Promise<void> {
   return lastTurn;
 }
 
+export interface PassMode {
+  forwardOnly: boolean;
+  /** Drop provenance spans, instead of refusing them, if the batch has to be sent as JSON. */
+  optionalProvenance?: boolean;
+}
+
 /** A forward or forward-backward pass over a batch, in as many requests as the server's limits call for. */
 export function passJob(
   session: Session,
   model_id: string,
   batch: Batch,
-  forward_only: boolean,
+  { forwardOnly: forward_only, optionalProvenance }: PassMode,
   headers: Headers,
 ): Job<Output> {
   const { flags, uploads, signal } = session;
-  const binaryField = protobufOnlyField(batch);
+  const forJson = <T extends Batch>(part: T): T => (optionalProvenance ? withoutProvenance(part) : part);
+  const binaryField = protobufOnlyField(forJson(batch));
   const assertSendable = (): void => {
     if (binaryField && session.encoding === "json")
       throw invalid(`${binaryField} needs protobuf, and this session sends JSON.`);
@@ -63,7 +70,7 @@ export function passJob(
           if (failures.length > 0 && (i > 0 || !failures.every(isRefusal))) return;
           const request = { ...rest, data: chunk.data, model_id, seq_id: seqId(i), forward_only };
           try {
-            futures[i] = await submitChunk(session, request, { signal, headers });
+            futures[i] = await submitChunk(session, request, forJson(request), { signal, headers });
           } catch (error) {
             failures.push(error);
           }

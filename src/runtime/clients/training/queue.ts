@@ -5,6 +5,7 @@ import { Budget } from "../../async/waitlist.js";
 import { WatchedPromise } from "../../async/watched.js";
 import { hasStatus, invalid, messageOf, TinkerError } from "../../errors.js";
 import { isRefusal } from "../../http/retry.js";
+import { isLost, markIfModelLost } from "../../session/lost.js";
 import type { Session } from "../../session/session.js";
 import { GapWatch } from "./gap.js";
 import { type Halt, Ledger, type ResumePoint } from "./ledger.js";
@@ -53,6 +54,8 @@ export class TrainingQueue {
   readonly #halting = new AbortController();
   #halt: Halt | undefined;
   #nextSeqId: number;
+  /** What calls are rejected with once `end` has been called. */
+  #ended: TinkerError | undefined;
   /** Settles once every call so far has. */
   #settled: Promise<unknown> = Promise.resolve();
 
@@ -64,10 +67,9 @@ export class TrainingQueue {
   }
 
   add<T>(job: Job<T>, signal: AbortSignal | undefined): Promise<T> {
-    if (isInside(this)) {
-      job.onNotDone?.();
-      throw invalid(`${job.name} was called from inside a custom loss of the same client. Call it before or after.`);
-    }
+    if (isInside(this) || this.#ended) job.onNotDone?.();
+    this.#assertOutsideLoss(job.name);
+    if (this.#ended) return this.#reportIfUnawaited(job.name, Promise.reject(this.#ended));
     const ticket: Ticket<T> = { job, signal };
     // The halt has to come with the abort itself, or a step on the caller's next line would get ahead of it.
     const haltOnAbort = (): void => void this.#fail(ticket, signal?.reason);
@@ -79,7 +81,40 @@ export class TrainingQueue {
         stopWatching();
         throw this.#fail(ticket, error);
       });
-    return this.#reportIfUnawaited(job, outcome);
+    return this.#reportIfUnawaited(job.name, outcome);
+  }
+
+  /**
+   * Rejects later calls with `refusal`, and runs a last task. The task has no seq_id by which the server could order
+   * it, so it waits for the results of all earlier calls, and for the submissions of those that were aborted.
+   */
+  end(
+    name: string,
+    refusal: TinkerError,
+    signal: AbortSignal | undefined,
+    task: (signal: AbortSignal) => Promise<void>,
+  ): Promise<void> {
+    this.#assertOutsideLoss(name);
+    this.#ended = refusal;
+    const earlier = this.#settled;
+    const session = this.#session;
+    const outcome = session.work.run(name, () =>
+      session
+        .within([signal], async (linked) => {
+          await abortable(earlier, linked);
+          await this.#turn.spend(1, linked, () => task(linked));
+        })
+        .catch((error: unknown) => {
+          // A model that the server has lost needs no last task.
+          if (!isLost(markIfModelLost(error))) throw error;
+        }),
+    );
+    return this.#reportIfUnawaited(name, outcome);
+  }
+
+  #assertOutsideLoss(name: string): void {
+    if (isInside(this))
+      throw invalid(`${name} was called from inside a custom loss of the same client. Call it before or after.`);
   }
 
   async #perform<T>(ticket: Ticket<T>, signal: AbortSignal): Promise<T> {
@@ -138,8 +173,9 @@ export class TrainingQueue {
   }
 
   /** Halts if the failure calls for it, and returns what the caller is to be told. */
-  #fail({ job, seqId, signal }: Ticket<unknown>, error: unknown): unknown {
-    const { work } = this.#session;
+  #fail({ job, seqId, signal }: Ticket<unknown>, failure: unknown): unknown {
+    const error = markIfModelLost(failure);
+    const { work, ended } = this.#session;
     const code = error instanceof TinkerError ? error.code : undefined;
     if (code === "request_failed" && seqId !== undefined) this.#gaps.suspect(seqId);
     if (seqId === undefined || code === "request_failed" || (isRefusal(error) && !hasStatus(error, 409)))
@@ -147,13 +183,14 @@ export class TrainingQueue {
     // A call that closing turned away touched nothing, and nothing can follow it.
     if (!job.gradient || this.#halt || code === "closed") return error;
     this.#halt = this.ledger.halt(job.name, seqId, error);
-    if (work.status !== "errored") work.status = signal?.aborted ? "interrupted" : "errored";
+    // The status is reported for the client's current session, which an ended one no longer is.
+    if (!ended && work.status !== "errored") work.status = signal?.aborted ? "interrupted" : "errored";
     // Once the session is over, that is what every call has to hear.
     if (!this.#session.signal.aborted) this.#halting.abort(this.ledger.haltedError(this.#halt));
     return this.#halt.cause;
   }
 
-  #reportIfUnawaited<T>({ name }: Job<T>, outcome: Promise<T>): Promise<T> {
+  #reportIfUnawaited<T>(name: string, outcome: Promise<T>): Promise<T> {
     const watched = WatchedPromise.of(outcome);
     const earlier = this.#settled;
     this.#settled = outcome.then(

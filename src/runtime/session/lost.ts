@@ -1,0 +1,35 @@
+import { hasStatus, reword, TinkerError } from "../errors.js";
+import { serverWords } from "../http/failure.js";
+
+// The protocol has no code for state that a server has lost, so these read the wording of SkyRL, TuFT and the local server.
+const NO_SESSION = /\b(no|no such|unknown) session\b|(?<!sampling )\bsession (\S+ )?not found/i;
+const NO_SAMPLER = /\b(no|no such|unknown) sampl(er|ing session)\b|\bsampl(er|ing session) (\S+ )?not found/i;
+const NO_MODEL = /\b(no|no such|unknown) model\b|\bmodel (\S+ )?not found/i;
+/** After a sequence conflict TuFT still has the weights, but refuses every later call on them, saves included. */
+const UNUSABLE_MODEL = /\bmodel (\S+ )?not loaded|sequence conflict|server (restarted|restored)/i;
+
+export const LOST_HINT =
+  "The server no longer has this model or sampler. Load a training checkpoint with createTrainingClientFromState.";
+
+const says = (error: unknown, pattern: RegExp): error is TinkerError =>
+  error instanceof TinkerError &&
+  (error.code === "api_status" || error.code === "request_failed") &&
+  pattern.test(serverWords(error.data));
+
+export const asLost = (error: TinkerError): TinkerError =>
+  error.reason === "model_lost" ? error : reword(error, error.problem, { reason: "model_lost", hint: LOST_HINT });
+
+export const isLost = (error: unknown): boolean => error instanceof TinkerError && error.reason === "model_lost";
+
+export const isUnknownSession = (error: unknown): error is TinkerError =>
+  hasStatus(error, 403, 404) && says(error, NO_SESSION);
+
+/** Adds the reason `model_lost` to an error that can only mean that, whichever call it came from. */
+export const markIfLost = (error: unknown): unknown =>
+  isUnknownSession(error) || says(error, UNUSABLE_MODEL) || (hasStatus(error, 404) && says(error, NO_SAMPLER))
+    ? asLost(error)
+    : error;
+
+/** The same for a call on an existing model. Elsewhere, "model not found" is about a base model or a checkpoint. */
+export const markIfModelLost = (error: unknown): unknown =>
+  hasStatus(error, 404) && says(error, NO_MODEL) ? asLost(error) : markIfLost(error);

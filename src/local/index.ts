@@ -39,7 +39,11 @@ export async function startLocalServer(options: LocalServerOptions = {}): Promis
   const app = new App(apiKey, options, store);
   // The model blocks the thread while it computes. A connection must not count as idle because of that.
   const server = createServer({ keepAliveTimeout: 120_000 }, (request, response) => {
-    serve(app, request, response).catch(() => response.destroy());
+    serve(app, request, response).catch((error: unknown) => {
+      // For example, a fault whose headers Node refuses. Once a reply has begun, only cutting it can show a failure.
+      if (response.headersSent) response.destroy();
+      else send(response, failure(error));
+    });
   });
   await once(server.listen(port, host), "listening").catch((error: unknown) => {
     store?.close();
@@ -77,6 +81,10 @@ async function serve(app: App, request: IncomingMessage, response: ServerRespons
       app.answer({ method, url: new URL(`http://${headers.host ?? HOST}${url}`), headers, body, signal: gone.signal }),
     failure,
   );
+  send(response, answer);
+}
+
+function send(response: ServerResponse, answer: Answer): void {
   if (!answer) return void response.destroy();
   const { status, body, cut } = answer;
   response.writeHead(status, { ...answer.headers, ...(status !== 204 && { "content-length": body.length }) });

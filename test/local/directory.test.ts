@@ -28,6 +28,7 @@ async function withCheckpoints(...names) {
 }
 
 const indexOf = (directory) => JSON.parse(readFileSync(join(directory, "index.json"), "utf8"));
+const lockOf = (directory) => readdirSync(directory).find((name) => name.endsWith(".lock"));
 const tensorFiles = (directory) => readdirSync(join(directory, "checkpoints"));
 const step = (training) =>
   Promise.all([training.forwardBackward(batch(2)), training.optimStep({ learning_rate: 0.03 })]);
@@ -147,7 +148,7 @@ test("a change that cannot be written fails, and changes nothing", async () => {
   const { directory, client, training, paths, at, list } = await withCheckpoints("a");
   const everything = async () => [await list(), (await api.listTrainingRuns(client, {})).cursor, snapshot(directory)];
   const before = await everything();
-  mkdirSync(join(directory, "index.json.tmp"));
+  mkdirSync(join(directory, lockOf(directory), "unfinished"));
   for (const change of [
     () => training.saveState({ name: "b" }),
     () => api.deleteCheckpoint(client, at("a")),
@@ -169,20 +170,15 @@ test("a directory has one server at a time", async () => {
   await failure(startLocalServer({ directory: other, port: Number(new URL(server.baseUrl).port) }));
   await open(other);
 
-  rmSync(
-    join(
-      directory,
-      readdirSync(directory).find((name) => name.endsWith(".lock")),
-    ),
-  );
-  expect((await failure(training.saveState({ name: "b" }))).message).toMatch(/its lock is gone/);
+  rmSync(join(directory, lockOf(directory)), { recursive: true });
+  expect((await failure(training.saveState({ name: "b" }))).message).toMatch(/has lost .* its lock was removed/);
 });
 
 test.runIf(process.platform === "linux")(
   "the lock of a process whose id was given to another does not count",
   async () => {
     const { directory, stop } = await withCheckpoints();
-    const lock = readdirSync(directory).find((name) => name.endsWith(".lock"));
+    const lock = lockOf(directory);
     await stop();
     const stale = lock.replace(/^(server-\d+)-\d+/, "$1-1");
     writeFileSync(join(directory, stale), "");

@@ -1,7 +1,7 @@
 import zlib from "node:zlib";
 import { startLocalServer } from "tinkex/local";
 import { expect, test } from "vitest";
-import { failure } from "../support/clients.js";
+import { failure, localService } from "../support/clients.js";
 
 const SESSION = { tags: [], user_metadata: {}, sdk_version: "0.39.0", type: "create_session" };
 const session = (padding = 0) => Buffer.from(JSON.stringify(SESSION) + " ".repeat(padding));
@@ -44,4 +44,12 @@ test("it listens on loopback unless given a host, and an empty host is not taken
   await using named = await startLocalServer({ host: "localhost" });
   expect(await post(named, session())).toBe(200);
   expect((await failure(startLocalServer({ host: "" }))).message).toMatch(/options\.host is empty/);
+});
+
+test("a reply that cannot be sent is reported with its cause, and not as a lost connection", async () => {
+  const { service } = await localService({ faults: () => ({ status: 503, headers: { "no spaces": "x" } }) });
+  expect(await failure(service.createSamplingClient({ base_model: "tinkex/tiny" }))).toMatchObject({
+    status: 500,
+    message: expect.stringContaining("no spaces"),
+  });
 });

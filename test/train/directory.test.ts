@@ -119,7 +119,7 @@ test("a directory has one holder, and one that has lost it writes no more", asyn
   const params = { directory: scratch(), settings };
   await using run = await openRunDirectory(params);
   expect((await failure(openRunDirectory(params))).message).toContain(`in use by process ${process.pid}`);
-  rmSync(join(params.directory, readdirSync(params.directory)[0]));
+  rmSync(join(params.directory, readdirSync(params.directory)[0]), { recursive: true });
   expect((await failure(run.update({}))).message).toContain("has lost");
 
   const foreign = join(params.directory, "lock.elsewhere.7.a");

@@ -60,7 +60,7 @@ export function writeCatalog(catalog: Catalog): string {
 }
 
 export function readCatalog(bytes: Uint8Array): Catalog {
-  const damaged = (why: string): Error => new Error(`index.json is damaged (${why}). Mend it, or restore a backup`);
+  const damaged = (why: string): Error => new Error(`index.json is damaged (${why}). Fix it, or restore a backup`);
   let json: unknown;
   try {
     json = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));

@@ -4,13 +4,13 @@ import { join, resolve } from "node:path";
 import { messageOf, TinkerError } from "../../runtime/errors.js";
 import { discard, UNFINISHED, writeAtomically } from "../../runtime/files/atomic.js";
 import { diskError, fileError, isSystemError } from "../../runtime/files/errors.js";
+import { type DirectoryLock, lockDirectory } from "../../runtime/files/lock.js";
 import type { Adapter } from "../model/index.js";
 import { Refusal } from "../refusal.js";
 import { readSafetensors, writeSafetensors } from "../safetensors.js";
 import { type Checkpoint, pathOf } from "../state/checkpoints.js";
 import type { Run } from "../state/state.js";
 import { type Catalog, type Entry, readCatalog, type StoredFile, TENSOR_FILE, writeCatalog } from "./catalog.js";
-import { Lock } from "./lock.js";
 
 type Tensors = Adapter["tensors"];
 
@@ -29,7 +29,7 @@ const sha256 = (bytes: Uint8Array): string => createHash("sha256").update(bytes)
  */
 export class Store {
   readonly #directory: string;
-  #lock: Lock | undefined;
+  #lock: DirectoryLock | undefined;
   /** The files that the index names. */
   #files = new Map<Tensors, StoredFile>();
 
@@ -41,13 +41,13 @@ export class Store {
   open(): Contents {
     try {
       mkdirSync(this.#directory, { recursive: true });
-      this.#lock = new Lock(this.#directory);
+      this.#lock = lockDirectory(this.#directory, "server");
       const names = existsSync(this.#path(FOLDER)) ? readdirSync(this.#path(FOLDER)) : [];
       const ending = (suffix: string): string[] => names.filter((name) => name.match(`^${TENSOR_FILE}${suffix}$`));
       if (!existsSync(this.#path(INDEX))) {
         if (ending("").length > 0)
           throw new Error(`it holds checkpoints but no ${INDEX}. Restore that file, or choose another directory`);
-        writeAtomically(this.#path(INDEX), writeCatalog({ runs: [], checkpoints: [] }));
+        this.#commit({ runs: [], checkpoints: [] });
       }
       const { runs, checkpoints } = readCatalog(readFileSync(this.#path(INDEX)));
       const contents = { runs, checkpoints: checkpoints.map((entry) => this.#load(entry)) };
@@ -56,7 +56,7 @@ export class Store {
       return contents;
     } catch (error) {
       this.close();
-      throw error instanceof TinkerError ? error : this.#failure(error);
+      throw this.#failure(error);
     }
   }
 
@@ -77,7 +77,7 @@ export class Store {
       }));
       const used = new Set(entries.map(({ run }) => run));
       const runs = [...allRuns].filter(({ id }) => used.has(id)).map(({ session, ...run }) => run);
-      writeAtomically(this.#path(INDEX), writeCatalog({ runs, checkpoints: entries }));
+      this.#commit({ runs, checkpoints: entries });
       this.#files = next;
     } catch (error) {
       throw new Refusal(500, this.#failure(error).message);
@@ -93,7 +93,18 @@ export class Store {
     this.#lock?.release();
   }
 
+  #commit(catalog: Catalog): void {
+    try {
+      writeAtomically(this.#path(INDEX), writeCatalog(catalog), this.#lock?.temporary);
+    } catch (error) {
+      // A takeover shows as a missing file, so it is checked for first.
+      this.#lock?.assertHeld();
+      throw error;
+    }
+  }
+
   #failure(error: unknown): TinkerError {
+    if (error instanceof TinkerError) return error;
     const doing = `keep the local server's checkpoints in ${this.#directory}`;
     return isSystemError(error) ? diskError(doing, error) : fileError(`Could not ${doing}: ${messageOf(error)}.`);
   }

@@ -1,11 +1,12 @@
-import { mkdir } from "node:fs/promises";
+import { mkdir, open, readFile, rename } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { messageOf, misconfigured, TinkerError } from "../../runtime/errors.js";
-import { replaceFile, writeThrough } from "../../runtime/files/atomic.js";
+import { invalid, messageOf, misconfigured } from "../../runtime/errors.js";
+import { writeThrough } from "../../runtime/files/atomic.js";
+import { diskFault, unlessAbsent } from "../../runtime/files/errors.js";
+import { lockDirectory } from "../../runtime/files/lock.js";
+import { encodingOf } from "../../runtime/files/text.js";
 import { assertValid } from "../../runtime/schema.js";
 import { fields, type Schema, TEXT } from "../check.js";
-import { readIfThere } from "./files.js";
-import { type Lock, lockDirectory } from "./lock.js";
 import { CHECKPOINT, differences, type RunRecord, readRecord, type Values, VERSION } from "./record.js";
 
 /** Which run to open. */
@@ -44,7 +45,13 @@ export interface RunDirectory<State extends object = Values> extends AsyncDispos
 const OBJECT: Schema = { type: ["object"] };
 const PARAMS = fields({ directory: TEXT, settings: OBJECT, defaults: OBJECT }, ["directory", "settings"]);
 
-const asJson = <T>(value: T): T => JSON.parse(JSON.stringify(value));
+function toJson(value: object, param: string): string {
+  try {
+    return JSON.stringify(value);
+  } catch (cause) {
+    throw invalid(`${param} cannot be written as JSON: ${messageOf(cause)}`, { param, cause });
+  }
+}
 
 /**
  * Opens a new run or one to resume. It refuses a directory that is in use, or whose run has other settings, unless that
@@ -56,16 +63,12 @@ export async function openRunDirectory<State extends object = Values>(
   assertValid(PARAMS, params, "");
   const directory = resolve(params.directory);
   const [recordFile, metricsFile] = [join(directory, "run.json"), join(directory, "metrics.jsonl")];
-  const explain = (error: unknown): never => {
-    if (error instanceof TinkerError) throw error;
-    const message = `The run in ${directory} cannot be read or written: ${messageOf(error)}. Mend that, or choose another directory.`;
-    throw new TinkerError(message, { code: "file", cause: error });
-  };
-  const lock: Lock = await mkdir(directory, { recursive: true })
-    .then(() => lockDirectory(directory))
+  const explain = diskFault(`keep the run in ${directory}`);
+  const lock = await mkdir(directory, { recursive: true })
+    .then(() => lockDirectory(directory, "run"))
     .catch(explain);
-  let { record, written } = await restore(params, recordFile, metricsFile).catch(async (error: unknown) => {
-    await lock.release();
+  let { record, written } = await restore(params, recordFile, metricsFile).catch((error: unknown) => {
+    lock.release();
     return explain(error);
   });
   let writes: Promise<unknown> = Promise.resolve();
@@ -74,27 +77,58 @@ export async function openRunDirectory<State extends object = Values>(
   let needsCut = true;
 
   function inTurn(write: () => Promise<void>): Promise<void> {
-    const done = writes.then(lock.renew).then(write).catch(explain);
+    // The second check reports a takeover during the write, which otherwise shows as a missing file or not at all.
+    const done = writes.then(lock.assertHeld).then(write).finally(lock.assertHeld).catch(explain);
+    // The caller gets the failure from `done`, and later writes still take their turn.
     writes = done.catch(() => {});
     return done;
   }
 
+  async function replace(file: string, text: string): Promise<void> {
+    await writeThrough(lock.temporary, "w", text);
+    await rename(lock.temporary, file);
+    // Windows and some network file systems cannot flush a directory.
+    await writeThrough(directory, "r").catch(() => {});
+  }
+
   async function store(next: RunRecord): Promise<void> {
-    await replaceFile(recordFile, `${JSON.stringify(next, null, 2)}\n`);
+    await replace(recordFile, `${JSON.stringify(next, null, 2)}\n`);
     [record, written] = [next, true];
   }
 
+  /** Replaces the file even if no line goes, so that an earlier holder who has it open cannot reach the new one. */
   async function cutMetrics(): Promise<void> {
-    const all = ((await readIfThere(metricsFile)) ?? "").split(/[\r\n]+/).filter((line) => line.trim());
-    const kept = all.slice(0, lines);
+    const kept = (await readLines(metricsFile)).slice(0, lines);
     // If lines have been deleted, new ones must not pass for them.
     if (kept.length < record.metricsLines) await store({ ...record, metricsLines: kept.length });
-    await replaceFile(metricsFile, kept.map((line) => `${line}\n`).join(""));
+    await replace(metricsFile, kept.map((line) => `${line}\n`).join(""));
     [lines, needsCut] = [kept.length, false];
   }
 
-  const merged = (state: object): Values => asJson({ ...record.state, ...state });
-  const close = (): Promise<void> => writes.then(lock.release).catch(explain);
+  async function append(line: string): Promise<void> {
+    const file = await open(metricsFile, "a");
+    try {
+      // With the lock still held after opening, this is not the file of a later holder, who replaces it first.
+      lock.assertHeld();
+      const { size } = await file.stat();
+      try {
+        await file.writeFile(line);
+        await file.sync();
+      } catch (error) {
+        // Truncating works on a full disk. Where it is refused, the next write removes the partial line instead.
+        await file.truncate(size).catch(() => {
+          needsCut = true;
+        });
+        throw error;
+      }
+      lines++;
+    } finally {
+      await file.close();
+    }
+  }
+
+  const merged = (state: object): Values => JSON.parse(toJson({ ...record.state, ...state }, "state"));
+  const close = (): Promise<void> => writes.then(lock.release);
   return {
     settings: record.settings,
     get checkpoint() {
@@ -105,12 +139,11 @@ export async function openRunDirectory<State extends object = Values>(
     },
     async log(metrics) {
       assertValid(OBJECT, metrics, "metrics");
-      const line = `${JSON.stringify(metrics)}\n`;
+      const line = `${toJson(metrics, "metrics")}\n`;
       await inTurn(async () => {
         if (!written) await store(record);
         if (needsCut) await cutMetrics();
-        await writeThrough(metricsFile, "a", line);
-        lines++;
+        await append(line);
       });
     },
     update: (state) => inTurn(() => store({ ...record, state: merged(state) })),
@@ -138,22 +171,30 @@ async function restore(
   metricsFile: string,
 ): Promise<{ record: RunRecord; written: boolean }> {
   const record = await readRecord(recordFile);
-  const metrics = (await readIfThere(metricsFile)) ?? "";
+  const hasMetrics = (await readLines(metricsFile)).length > 0;
   const settingsAfter = (earlier: Values): Values => {
     const filled = Object.entries(defaults).map(([key, value]) => [key, given[key] ?? earlier[key] ?? value]);
-    return asJson({ ...given, ...Object.fromEntries(filled) });
+    return JSON.parse(toJson({ ...given, ...Object.fromEntries(filled) }, "settings"));
   };
   const changes = record ? differences(record.settings, settingsAfter(record.settings)) : [];
   // A run that failed at its first step has nothing to lose, and the remedy is often another setting.
-  if (!record || (changes.length > 0 && !record.checkpoint && !metrics)) {
-    if (metrics) throw misconfigured(`${directory} has a metrics.jsonl and no run.json. Choose another directory.`);
+  if (!record || (changes.length > 0 && !record.checkpoint && !hasMetrics)) {
+    if (hasMetrics)
+      throw misconfigured(`${directory} has a metrics.jsonl and no run.json.`, { hint: "Choose another directory." });
     const settings = settingsAfter({});
     return { record: { version: VERSION, settings, state: {}, metricsLines: 0 }, written: false };
   }
   if (changes.length > 0) {
-    throw misconfigured(
-      `The run in ${directory} cannot be resumed, because ${changes.join("; ")}. Change that back, or choose another directory.`,
-    );
+    throw misconfigured(`The run in ${directory} cannot be resumed, because ${changes.join("; ")}.`, {
+      hint: "Change that back, or choose another directory.",
+    });
   }
   return { record, written: true };
+}
+
+/** A file's lines, however an editor saved it. Decoding is lenient, because a kill may have cut the last character. */
+async function readLines(path: string): Promise<string[]> {
+  const bytes = await readFile(path).catch(unlessAbsent);
+  const text = bytes ? new TextDecoder(encodingOf(bytes)).decode(bytes) : "";
+  return text.split(/[\r\n]+/).filter((line) => line.trim());
 }

@@ -1,7 +1,7 @@
 import { invalid, messageOf, TinkerError } from "../../runtime/errors.js";
+import { fileParser } from "../../runtime/files/parse.js";
 import { findMismatch, isRecord } from "../../runtime/schema.js";
 import { COUNT, fields, TEXT } from "../check.js";
-import { readIfThere } from "./files.js";
 
 export const VERSION = 1;
 
@@ -30,24 +30,27 @@ const RECORD = fields(
   ["version", "settings", "state", "metricsLines"],
 );
 
+const parseFile = fileParser({ unreadable: "file", damaged: "validation" });
+
 export async function readRecord(file: string): Promise<RunRecord | undefined> {
-  const text = await readIfThere(file);
-  if (text === undefined) return undefined;
-  const damaged = (problem: string): TinkerError =>
-    invalid(`${file} is not the record of a run: ${problem}. Restore it, or choose another directory.`);
-  let record: unknown;
-  try {
-    record = JSON.parse(text);
-  } catch (error) {
-    throw damaged(messageOf(error));
-  }
+  const hint = "Restore it, or choose another directory.";
+  const record = await parseFile(file, hint, (text): unknown => {
+    try {
+      return JSON.parse(text);
+    } catch (cause) {
+      throw new Error(`it is not the record of a run (${messageOf(cause)})`, { cause });
+    }
+  });
+  if (record === undefined) return undefined;
   if (isRecord(record) && Number(record.version) > VERSION) {
-    const message = `${file} has version ${record.version}, and this release reads version ${VERSION}. Upgrade tinkex, or choose another directory.`;
-    throw new TinkerError(message, { code: "unsupported_version" });
+    throw new TinkerError(`${file} has version ${record.version}, and this release reads version ${VERSION}.`, {
+      code: "unsupported_version",
+      hint: "Upgrade tinkex, or choose another directory.",
+    });
   }
   const found = findMismatch(RECORD, record, "reply");
-  if (found) throw damaged(`${found.at.slice(1) || "it"} ${found.problem}`);
-  return record as RunRecord;
+  if (!found) return record as RunRecord;
+  throw invalid(`${file} is not the record of a run: ${found.at.slice(1) || "it"} ${found.problem}.`, { hint });
 }
 
 /** Each value that differs, in words. */

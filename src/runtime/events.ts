@@ -41,6 +41,7 @@ export type WarningCode =
   | "fallback"
   | "sequence_gap"
   | "slow_loss"
+  | "adapter_config"
   | "slow_result"
   | "unawaited_failure"
   | TrainingWarningCode;

@@ -25,6 +25,8 @@ const PAIRS = Object.entries(CREW).map(([world, animal]) => ({
 }));
 const STEPS = 40;
 
+const mean = (values: number[]): number => values.reduce((sum, value) => sum + value, 0) / values.length;
+
 /** Only the answer is trained. Each position's target is the token after it. */
 function toDatum(tokenizer: Tokenizer, { question, answer }: (typeof PAIRS)[number]): Datum {
   const prompt = tokenizer.encode(question);
@@ -53,19 +55,22 @@ async function fineTune(service: ServiceClient, base_model: string, learning_rat
   const training = await service.createLoraTrainingClient({ base_model, rank: 16, seed: 1 });
   const tokenizer = await training.getTokenizer();
   const data = PAIRS.map((pair) => toDatum(tokenizer, pair));
-  const trainedTokens = PAIRS.flatMap(({ answer }) => tokenizer.encode(answer, { addSpecialTokens: false })).length;
+  const answerLengths = PAIRS.map(({ answer }) => tokenizer.encode(answer, { addSpecialTokens: false }).length);
   const before = await quiz("Before training", await training.saveWeightsAndGetSamplingClient());
 
   console.log(`\nTraining ${base_model} (loss per token)`);
   for (let step = 1; step <= STEPS; step++) {
     // The calls fix the order, so both are on the server before either result is awaited.
-    const [{ metrics }] = await Promise.all([
+    const [{ loss_fn_outputs }] = await Promise.all([
       training.forwardBackward({ data, loss_fn: "cross_entropy" }),
       training.optimStep({ learning_rate }),
     ]);
-    const loss = (metrics["loss:sum"] ?? Number.NaN) / trainedTokens;
+    // The loss is computed here, because some servers return no metrics.
+    const loss = -mean(
+      loss_fn_outputs.flatMap(({ logprobs }, i) => Array.from(logprobs?.data ?? []).slice(-(answerLengths[i] ?? 0))),
+    );
     if (step === 1 || step % 4 === 0) {
-      console.log(`  step ${String(step).padStart(2)}  ${loss.toFixed(3)}  ${"█".repeat(Math.min(60, loss * 8 || 0))}`);
+      console.log(`  step ${String(step).padStart(2)}  ${loss.toFixed(3)}  ${"█".repeat(Math.min(60, loss * 8))}`);
     }
   }
 

@@ -70,7 +70,12 @@ test("checkpoints are managed on a server that wants JWTs, with no session", asy
   expect((await failure(rest.getCheckpoint({ path: state }))).status).toBe(404);
   expect((await failure(rest.deleteCheckpoint({ path: state }))).status).toBe(404);
   const started = events.filter(({ name }) => name === "request:start").map(({ operation }) => operation);
-  expect(started.filter((name) => /Config|Token|Session/.test(name))).toEqual(["getClientConfig", "createAuthToken"]);
+  expect(started.filter((name) => /ClientConfig|Token|(create|finish)Session/.test(name))).toEqual([
+    "getClientConfig",
+    "createAuthToken",
+    "createSession",
+    "finishSession",
+  ]);
 });
 
 test.each([
@@ -96,6 +101,13 @@ test("a copy keeps its idempotency key, takes the default project, and has the t
   expect(second.json).toEqual({ source_path: PATH, destination_project_id: "p1" });
   expect(second.headers["x-tinker-weights-access-token"]).toBe("theirs");
   expect(second.headers["x-idempotency-key"]).toBe(first.headers["x-idempotency-key"]);
+});
+
+test("a copy without a project is made in a session, which is then finished", async () => {
+  const { rest, server, time } = await scriptedRest({ copy_weights: [{ json: { tinker_path: "new" } }] });
+  expect(await time.run(rest.copyWeights({ path: PATH }))).toEqual({ path: "new" });
+  expect(server.to("copy_weights")[0].json).toEqual({ source_path: PATH, session_id: "s", model_seq_id: 0 });
+  expect(server.to("sessions/s/finish")[0].json.reason).toEqual({ type: "success" });
 });
 
 test("whoami reads a JWT's claims, and asks about a plain key", async () => {

@@ -21,10 +21,9 @@ const ARCHIVE = tarOf([
 async function skyRl(file, steps) {
   const setup = await scriptedDownload({ file, ignoreRange: true }, steps);
   const link = () => ({ status: 302, headers: { location: setup.store.url } });
-  for (const kind of ["weights", "sampler_weights"]) {
-    for (const route of ["external_weights_urls", "archive"])
-      setup.server.script[at(`${kind}/a/${route}`)] = () => ({ status: 405 });
-  }
+  for (const route of ["external_weights/a/external_weights_urls", "weights/a/archive", "sampler_weights/a/archive"])
+    setup.server.script[at(route)] = () => ({ status: 405 });
+  setup.server.script.save_weights_external = () => ({ status: 404 });
   setup.server.script[at("a/archive")] = link;
   return { ...setup, link };
 }
@@ -58,8 +57,7 @@ test("a script stays for its download, and ends by itself afterwards", async () 
 });
 
 test.each(["a failure", "an abort", "closing"])("a temporary export is deleted after %s", async (ending) => {
-  const refuse = ({ operation, count }) =>
-    operation === "getExternalWeightsUrls" && count > 1 ? { status: 403 } : undefined;
+  const refuse = ({ operation }) => (operation === "getExternalWeightsUrls" ? { status: 403 } : undefined);
   const { rest, events, state } = await localRest({ faults: ending === "a failure" ? refuse : undefined });
   const controller = new AbortController();
   const onProgress = () => (ending === "closing" ? rest.close() : controller.abort(new Error("mine")));
@@ -77,7 +75,6 @@ test.each(["a failure", "an abort", "closing"])("a temporary export is deleted a
 async function exporting(steps, options) {
   const setup = await scriptedDownload({ file: noise(200) }, steps, options);
   Object.assign(setup.server.script, {
-    [at("weights/a/external_weights_urls")]: [{ status: 404 }],
     "poll m:1": [{ json: { path: "tinker://m/external_weights/e" } }],
     [at("external_weights/e/external_weights_urls")]: () => ({
       json: { urls: { w: setup.store.url }, expires: inAnHour() },
@@ -95,6 +92,18 @@ test("a slow download extends its export, and one that cannot be deleted is only
   expect(log.at(-1)).toContain("Could not delete the temporary export");
 });
 
+test("file URLs are asked for only with the kind external_weights, and a server that has them is not asked for an archive", async () => {
+  const { download, server } = await exporting();
+  server.script[at("external_weights/a/external_weights_urls")] = [{ status: 404, json: { detail: "No such export" } }];
+  await download({ path: STATE });
+  const error = await failure(download({ path: SAMPLER, directory: scratch() }));
+  expect(error.hint).toContain("saveWeightsExternal");
+  expect(server.requests.map(({ route }) => route).filter((route) => /_urls$|archive$/.test(route))).toEqual([
+    at("external_weights/e/external_weights_urls"),
+    at("external_weights/a/external_weights_urls"),
+  ]);
+});
+
 test("an abort during the export finishes the session, and deletes what may have been made", async () => {
   const { download, server } = await exporting();
   const controller = new AbortController();
@@ -109,8 +118,6 @@ test("a server that cannot export frees the model and gives an archive, once it 
   const { download, server, directory, link } = await skyRl(ARCHIVE);
   const building = { status: 503, headers: { "x-should-retry": "false" } };
   Object.assign(server.script, {
-    [at("weights/a/external_weights_urls")]: [{ status: 404 }],
-    save_weights_external: [{ status: 404 }],
     [at("weights/a/archive")]: [building, building, link()],
   });
   await download({ path: STATE });
@@ -136,7 +143,7 @@ test.each([SAMPLER, "tinker://m/a"])("SkyRL gives %s as a gzipped archive, by it
 test("SkyRL's sampler weights are not taken for the training checkpoint of the same name", async () => {
   const { download, server } = await skyRl(ARCHIVE);
   expect((await failure(download({ path: STATE }))).message).toContain("saveWeightsForSampler");
-  expect(server.to("create_session", at("a/archive"))).toEqual([]);
+  expect(server.to(at("a/archive"))).toEqual([]);
 });
 
 test("TuFT's link to its own disk is refused", async () => {
@@ -157,6 +164,12 @@ test("an archive with folders and long names is unpacked", async () => {
 });
 
 const after = (entry) => tarOf([{ path: "fine", text: "1" }, entry]);
+/** A file whose pax header has this record. */
+const marked = (record) =>
+  tarOf([
+    { path: "PaxHeaders/x", type: "ExtendedHeader", text: `${record.length + 4} ${record}\n` },
+    { path: "x", text: "only the data between the holes" },
+  ]);
 const damaged = gzipSync(ARCHIVE);
 damaged[5000] ^= 1;
 
@@ -168,6 +181,9 @@ test.each([
   ["a hard link", after({ path: "x", type: "Link", linkpath: "fine" }), /"x", which is a link/],
   ["a pipe", after({ path: "x", type: "FIFO" }), /not a plain file/],
   ["a sparse file", after({ path: "x", type: "SparseFile" }), /not a plain file/],
+  ["a sparse file in pax format 0.1", marked("GNU.sparse.map=0,4,4096,4"), /"x" as a sparse file/],
+  ["a sparse file in pax format 1.0", marked("GNU.sparse.major=1"), /"x" as a sparse file/],
+  ["an absolute folder", after({ path: "/x/", type: "Directory" }), /outside the folder/],
   ["a name twice", after({ path: "fine" }), /twice/],
   ["no files", tarOf([]), /no files/],
   ["its end missing", ARCHIVE.subarray(0, 5000), /cut short/],

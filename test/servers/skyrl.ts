@@ -103,7 +103,9 @@ export function skyrl(server, { slots = 32 }) {
   async function listRuns({ url }, pass) {
     const [limit, offset] = [Number(url.searchParams.get("limit") ?? 20), Number(url.searchParams.get("offset") ?? 0)];
     const all = resultOf(await pass({ url: new URL("?limit=1000", url) })).training_runs.reverse();
+    // Its `last_request_time` is the time of creation.
     const training_runs = all
+      .map((run, i) => ({ ...run, last_request_time: new Date(Date.UTC(2026, 0, 1, 0, i)).toISOString().slice(0, -1) }))
       .slice(offset, offset + limit)
       .map((run) => ({ ...run, last_checkpoint: null, last_sampler_checkpoint: null, user_metadata: null }));
     return json(200, { training_runs, cursor: { offset, limit, total_count: training_runs.length && all.length } });

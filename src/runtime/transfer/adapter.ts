@@ -20,6 +20,8 @@ export interface AdapterConfig {
   bytes: Buffer;
   base_model: string | undefined;
   lora_config: Partial<Schemas["LoraConfig"]>;
+  /** SkyRL writes `target_modules: null`, which PEFT reads as its own default modules for the model. */
+  hasNullTargets: boolean;
 }
 
 export async function readAdapterConfig(directory: string): Promise<AdapterConfig> {
@@ -47,5 +49,6 @@ function parse(text: string): AdapterConfig {
     bytes: Buffer.from(text),
     base_model: model?.trim() || undefined,
     lora_config: { ...(r !== null && { rank: r }), ...Object.fromEntries(parts) },
+    hasNullTargets: modules === null,
   };
 }

@@ -9,6 +9,8 @@ import { isSystemError } from "../files/errors.js";
 import { FileNames, quoted, refused, safePath } from "./names.js";
 
 const FILE_TYPES = ["File", "OldFile", "ContiguousFile"];
+/** The pax records by which GNU tar, star and Solaris mark a sparse file. Its entry looks like a plain file, and holds only the parts between its holes. */
+const SPARSE_RECORD = /^\d+ (GNU\.sparse\.|SCHILY\.filetype=sparse|SUN\.holesdata=)/m;
 
 /**
  * Unpacks a tar file, gzipped or not, and names its files. tar only parses: plain files are all that is ever made, with
@@ -19,6 +21,7 @@ export async function unpack(archive: string, directory: string, signal: AbortSi
   const names = new FileNames();
   let descriptor: number | undefined;
   let ended = false;
+  let sparse = false;
   const closeFile = (): void => {
     if (descriptor !== undefined) closeSync(descriptor);
     descriptor = undefined;
@@ -27,7 +30,15 @@ export async function unpack(archive: string, directory: string, signal: AbortSi
     throw refused(`The archive holds ${quoted(path)}, which is ${/Link$/.test(type) ? "a link" : "not a plain file"}.`);
   };
   const extract = (entry: ReadEntry): void => {
-    if (entry.type === "Directory") safePath(entry.path);
+    if (sparse) {
+      throw new TinkerError(`The archive holds ${quoted(entry.path)} as a sparse file, which tinkex cannot unpack.`, {
+        code: "invalid_response",
+        category: "server",
+        hint: "Have the server pack it as a plain file.",
+      });
+    }
+    // Folders are made only for the files in them. SkyRL names the archive's own folder "/".
+    if (entry.type === "Directory") safePath(entry.path === "/" ? "." : entry.path);
     else if (!FILE_TYPES.includes(entry.type)) refuse(entry);
     else {
       const file = join(directory, names.add(entry.path));
@@ -41,6 +52,9 @@ export async function unpack(archive: string, directory: string, signal: AbortSi
   };
   // The parser calls these from within `write`, so what they throw comes out there.
   const parser = new Parser({ strict: true, onReadEntry: extract });
+  parser.on("meta", (records: string) => {
+    sparse ||= SPARSE_RECORD.test(records);
+  });
   parser.on("ignoredEntry", refuse).on("eof", () => {
     ended = true;
   });
@@ -66,5 +80,6 @@ export async function unpack(archive: string, directory: string, signal: AbortSi
 async function contentOf(archive: string): Promise<AsyncIterable<Buffer>> {
   const gzipped = (await buffer(createReadStream(archive, { end: 1 }))).toString("hex") === "1f8b";
   const stream = createReadStream(archive);
+  // An error of either stream reaches the reader of the last one, so the callback has nothing to do.
   return gzipped ? pipeline(stream, createGunzip({ chunkSize: 2 ** 16 }), () => {}) : stream;
 }

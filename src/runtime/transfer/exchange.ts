@@ -111,7 +111,9 @@ export async function statusFault(transfer: Transfer, { status, headers, body }:
       code = /<Code>(\w{1,60})</.exec(Buffer.from(chunk).toString())?.[1] ?? "";
       break;
     }
-  } catch {}
+  } catch {
+    // The status is the failure to report. A body that breaks off only costs the name of the error.
+  }
   const remedy = remedyFor(transfer, status);
   return transferError(transfer, `failed with status ${status}${code && ` (${code})`} from the file store. ${remedy}`, {
     code: "api_status",

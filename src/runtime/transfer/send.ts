@@ -69,6 +69,7 @@ async function byOwnConnection({ proxyFor }: Config, request: Outgoing): Promise
   return {
     status: reply.statusCode,
     headers,
+    // An error of either stream reaches the reader of the last one, so the callback has nothing to do.
     body: gzipped ? pipeline(reply.body, createGunzip(), () => {}) : reply.body,
   };
 }

@@ -79,6 +79,7 @@ async function checkDirectory(path: string, overwrite: boolean): Promise<boolean
   const keep = (why: string): Error =>
     fileError(`${path} ${why}, and is never replaced. Name a new folder, such as ${join(path, "adapter")}.`);
   for (const [what, place] of Object.entries({ working: resolve(), home: homedir() })) {
+    // A home directory may be missing or closed to this user, and is then compared by its name.
     const real = await realpath(place).catch(() => place);
     if (join(real, sep).startsWith(join(path, sep)))
       throw keep(`${real === path ? "is" : "holds"} the ${what} directory`);

@@ -3,7 +3,9 @@ import { abortable, withSignals } from "../../async/abort.js";
 import { once } from "../../async/once.js";
 import { closedError } from "../../errors.js";
 import type { Transport } from "../../http/transport.js";
+import { finish } from "../../session/closing.js";
 import type { Flags } from "../../session/handshake.js";
+import { Session } from "../../session/session.js";
 import { Workload } from "../../session/workload.js";
 
 /** What one call of a `RestClient` works with. */
@@ -13,6 +15,25 @@ export interface Scope {
   options: CallOptions & { signal: AbortSignal };
   /** Does the handshake if it has not been done. It comes before the first request, and after the local checks. */
   ready(): Promise<Flags>;
+}
+
+/** Runs a task in a session of its own, for the few requests that need one, and tells the server how it ended. */
+export async function withSession<T>(scope: Scope, task: (session: Session) => Promise<T>): Promise<T> {
+  const { transport, options } = scope;
+  const stop = new AbortController();
+  const flags = await scope.ready();
+  return withSignals([options.signal, stop.signal], async (signal) => {
+    const session = await Session.open({ transport, work: new Workload(undefined), signal }, flags);
+    let status: "success" | "errored" = "errored";
+    try {
+      const result = await task(session);
+      status = "success";
+      return result;
+    } finally {
+      stop.abort();
+      await finish(session, options.signal.aborted ? "interrupted" : status, null);
+    }
+  });
 }
 
 /** The pending calls of a `RestClient`. */

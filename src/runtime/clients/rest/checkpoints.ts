@@ -2,7 +2,7 @@ import type { Schemas } from "../../../generated/client.js";
 import { copyWeights, getTrainingRun } from "../../../generated/endpoints.js";
 import { hasStatus, TinkerError } from "../../errors.js";
 import { type RetryPolicy, shortPolicy } from "../../http/policy.js";
-import type { Scope } from "./calls.js";
+import { type Scope, withSession } from "./calls.js";
 import { type Ask, checkpoints, type Endpoint } from "./lists.js";
 import type { CheckpointParams, CopyWeightsParams, GetTrainingRunParams, InPath } from "./params.js";
 import { parseTinkerPath, type TinkerPathParts } from "./path.js";
@@ -52,9 +52,15 @@ export function findRun({ transport, options }: Scope, params: GetTrainingRunPar
   return getTrainingRun(transport, { ...query, training_run_id }, options);
 }
 
-export async function copy({ transport, options }: Scope, params: CopyWeightsParams): Promise<CheckpointParams> {
+/** The service needs a project or a session to put the copy in, so without a project a session is opened for it. */
+export async function copy(scope: Scope, params: CopyWeightsParams): Promise<CheckpointParams> {
+  const { transport, options } = scope;
   const { path, weights_access_token, destination_project_id = transport.config.projectId, ...others } = params;
-  const token = { "X-Tinker-Weights-Access-Token": weights_access_token };
-  const request = { ...others, ...token, source_path: path, destination_project_id };
-  return { path: (await copyWeights(transport, request, options)).tinker_path };
+  const request = { ...others, "X-Tinker-Weights-Access-Token": weights_access_token, source_path: path };
+  const { tinker_path } = await (destination_project_id
+    ? copyWeights(transport, { ...request, destination_project_id }, options)
+    : withSession(scope, ({ id: session_id }) =>
+        copyWeights(transport, { ...request, session_id, model_seq_id: 0, weights_access_token }, options),
+      ));
+  return { path: tinker_path };
 }

@@ -131,7 +131,10 @@ export class RestClient implements AsyncDisposable {
     );
   }
 
-  /** Copies a checkpoint into a project, and gives the copy's path. The copy does not inherit the expiry. */
+  /**
+   * Copies a checkpoint into a project, and gives the copy's path. Without a project, a temporary session is opened to
+   * own the copy. The copy does not inherit the expiry.
+   */
   copyWeights(params: CopyWeightsParams, options?: CallOptions): Promise<{ path: string }> {
     return this.#online("copyWeights", params, options, copy);
   }

@@ -6,7 +6,8 @@ import {
   getExternalWeightsUrls,
 } from "../../../generated/endpoints.js";
 import { sleep } from "../../async/clock.js";
-import { hasStatus, reword, TinkerError } from "../../errors.js";
+import { hasStatus, messageOf, reword, TinkerError } from "../../errors.js";
+import { CONFIG_FILE, readAdapterConfig } from "../../transfer/adapter.js";
 import { unpack } from "../../transfer/archive.js";
 import { FileNames, quoted, refused } from "../../transfer/names.js";
 import { writeDirectory } from "../../transfer/target.js";
@@ -41,38 +42,60 @@ export async function downloadCheckpoint(
     await scope.ready();
     return fetchInto({ ...params, scope, directory, scratch }, parts);
   });
+  if (files.includes(CONFIG_FILE)) await checkAdapter(scope, target.path);
   return { directory: target.path, files };
 }
 
-/**
- * The route for URLs is asked first for every kind, because its refusal shows what sort of server this is. The archive
- * route hangs on the hosted service, and an export costs a session.
- */
+/** Only `external_weights` have file URLs. A training checkpoint is exported first, and archives are the last resort. */
 async function fetchInto(job: Job, parts: TinkerPathParts): Promise<string[]> {
   const { scope, path } = job;
   const { kind } = parts;
-  let links: Links;
-  try {
-    links = await fileLinks(scope, parts);
-  } catch (error) {
-    if (kind === "external_weights" || !hasStatus(error, 400, 404, 405, 422, 501)) throw error;
-    const remedy = ONLY_OTHER_KINDS[kind];
-    if (kind === "sampler_weights" && hasStatus(error, 400, 422)) {
-      throw reword(error, `This server gives out no files of sampler weights, such as ${path}. ${remedy}`);
-    }
-    const exportable = kind === "weights" && !hasStatus(error, 405);
-    const files =
-      exportable && (await withExport(scope, path, async (made) => saveAll(job, await fileLinks(scope, made))));
+  const saveFiles = async (exported: TinkerPathParts): Promise<string[]> =>
+    saveAll(job, await fileLinks(scope, exported));
+  if (kind === "external_weights") return saveFiles(parts);
+  const hint = ONLY_OTHER_KINDS[kind];
+  if (kind === "weights") {
+    const files = await withExport(scope, path, saveFiles);
     if (files) return files;
-    return saveArchive(job, parts).catch((failure: unknown) => {
-      if (!hasStatus(failure, 404, 405, 501) || !failure.path) throw failure;
-      throw reword(
-        failure,
-        `${path} does not exist, or this server cannot give out its kind. ${remedy} ${failure.problem}`,
-      );
+  } else if (await hasFileUrls(scope, parts)) {
+    throw new TinkerError(`This server gives out no files of sampler weights, such as ${path}.`, {
+      code: "api_status",
+      category: "user",
+      status: 400,
+      hint,
     });
   }
-  return saveAll(job, links);
+  return saveArchive(job, parts).catch((error: unknown) => {
+    if (!hasStatus(error, 404, 405, 501) || !error.path) throw error;
+    // SkyRL has the route for sampler weights, so its own 404 means that the checkpoint is not there.
+    if (kind === "sampler_weights" && error.reason !== "route_missing") throw error;
+    throw reword(error, `${path} does not exist, or this server cannot give out its kind. ${error.problem}`, { hint });
+  });
+}
+
+/**
+ * The archive route hangs on the hosted service, so it is used only on servers without the route for file URLs. Asking
+ * about an export of the same name shows whether that route exists, even though the export usually does not.
+ */
+async function hasFileUrls({ transport, options }: Scope, parts: TinkerPathParts): Promise<boolean> {
+  try {
+    await getExternalWeightsUrls(transport, { ...parts, kind: "external_weights" }, options);
+    return true;
+  } catch (error) {
+    if (!hasStatus(error, 400, 404, 405, 422, 501)) throw error;
+    return error.reason !== "route_missing";
+  }
+}
+
+/** The files stay as the server wrote them, so a configuration that PEFT would misread has to be pointed out. */
+async function checkAdapter({ transport }: Scope, directory: string): Promise<void> {
+  const problem = await readAdapterConfig(directory).then(
+    ({ hasNullTargets }) =>
+      hasNullTargets &&
+      `${join(directory, CONFIG_FILE)} has "target_modules": null, so PEFT would load only part of the adapter, without an error. Set it to the modules that the adapter's tensors name, such as ["q_proj", "k_proj", "up_proj"].`,
+    messageOf,
+  );
+  if (problem) transport.events.warn("adapter_config", problem);
 }
 
 async function fileLinks({ transport, options }: Scope, parts: TinkerPathParts): Promise<Links> {

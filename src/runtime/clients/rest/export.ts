@@ -3,12 +3,10 @@ import { deleteCheckpoint, setCheckpointTtl, unloadModel } from "../../../genera
 import { withSignals } from "../../async/abort.js";
 import { sleep } from "../../async/clock.js";
 import { hasStatus, messageOf } from "../../errors.js";
-import { finish, tidy } from "../../session/closing.js";
-import { Session } from "../../session/session.js";
-import { Workload } from "../../session/workload.js";
+import { tidy } from "../../session/closing.js";
 import { TrainingClient } from "../training/client.js";
 import { load } from "../training/create.js";
-import type { Scope } from "./calls.js";
+import { type Scope, withSession } from "./calls.js";
 import { parseTinkerPath, type TinkerPathParts } from "./path.js";
 
 /** The shortest that the service allows. It removes the export even if this process dies. */
@@ -26,7 +24,7 @@ export async function withExport<T>(
   try {
     const made = await makeExport(scope, path, leftover);
     if (!made) return undefined;
-    void withSignals([done.signal, scope.options.signal], (signal) => keepAlive(scope, made, signal)).catch(() => {});
+    void withSignals([done.signal, scope.options.signal], (signal) => keepAlive(scope, made, signal));
     return await task(made);
   } finally {
     done.abort();
@@ -40,42 +38,47 @@ interface Leftover {
 }
 
 /** The session ends as soon as the export is written, so that it holds no model while the files travel. */
-async function makeExport(scope: Scope, path: string, leftover: Leftover): Promise<TinkerPathParts | undefined> {
-  const { transport, options } = scope;
-  const stop = new AbortController();
-  const flags = await scope.ready();
-  return withSignals([options.signal, stop.signal], async (ended) => {
-    const session = await Session.open({ transport, work: new Workload(undefined), signal: ended }, flags);
-    let status: "success" | "errored" = "errored";
+function makeExport(scope: Scope, path: string, leftover: Leftover): Promise<TinkerPathParts | undefined> {
+  return withSession(scope, async (session) => {
+    const linked = { signal: session.signal, headers: scope.options.headers };
+    const model = await load(session, { path, optimizer: false }, linked);
+    const name = `download-${randomUUID()}`;
+    leftover.parts = { training_run_id: model.id, kind: "external_weights", name };
     try {
-      const linked = { signal: session.signal, headers: options.headers };
-      const model = await load(session, { path, optimizer: false }, linked);
-      const name = `download-${randomUUID()}`;
-      leftover.parts = { training_run_id: model.id, kind: "external_weights", name };
-      const saved = await TrainingClient.on(session, model)
-        .saveWeightsExternal({ name, ttl_seconds: TTL_SECONDS }, linked)
-        .catch((error: unknown) => {
-          if (!hasStatus(error, 404, 405, 501)) throw error;
-          return undefined;
-        });
-      leftover.parts = saved && parseTinkerPath(saved.path);
-      // Servers too old to export cannot finish a session either, and would keep the model in memory.
-      if (!saved)
-        await tidy(transport, (signal) => unloadModel(transport, { model_id: model.id }, { signal })).catch(() => {});
-      status = "success";
-      return leftover.parts;
-    } finally {
-      stop.abort();
-      await finish(session, options.signal.aborted ? "interrupted" : status, null);
+      const training = TrainingClient.on(session, model);
+      const saved = await training.saveWeightsExternal({ name, ttl_seconds: TTL_SECONDS }, linked);
+      leftover.parts = parseTinkerPath(saved.path);
+    } catch (error) {
+      if (!hasStatus(error, 404, 405, 501)) throw error;
+      leftover.parts = undefined;
+      await unload(scope, model.id);
     }
+    return leftover.parts;
   });
 }
 
-/** A slow download can outlast the export. A failure here is left to show in the download. */
-async function keepAlive({ transport, options }: Scope, parts: TinkerPathParts, signal: AbortSignal): Promise<never> {
-  for (;;) {
-    await sleep(EXTEND_EVERY_MS, signal);
-    await setCheckpointTtl(transport, { ...parts, ttl_seconds: TTL_SECONDS }, { ...options, signal }).catch(() => {});
+/** Servers too old to export cannot finish a session either, and would keep the model in memory. */
+async function unload({ transport }: Scope, model_id: string): Promise<void> {
+  await tidy(transport, (signal) => unloadModel(transport, { model_id }, { signal })).catch((error: unknown) =>
+    transport.events.warn("session", `Could not unload the temporary model ${model_id}. ${messageOf(error)}`, error),
+  );
+}
+
+/** A slow download can outlast the export, so its expiry is put off until the signal aborts. */
+async function keepAlive({ transport, options }: Scope, parts: TinkerPathParts, signal: AbortSignal): Promise<void> {
+  while (!signal.aborted) {
+    try {
+      await sleep(EXTEND_EVERY_MS, signal);
+      await setCheckpointTtl(transport, { ...parts, ttl_seconds: TTL_SECONDS }, { ...options, signal });
+    } catch (error) {
+      // An abort means that the download is over.
+      if (signal.aborted) return;
+      transport.events.warn(
+        "session",
+        `Could not extend the temporary export ${parts.name}. ${messageOf(error)}`,
+        error,
+      );
+    }
   }
 }
 
@@ -83,6 +86,7 @@ async function remove({ transport, options }: Scope, parts: TinkerPathParts): Pr
   try {
     await tidy(transport, (signal) => deleteCheckpoint(transport, parts, { ...options, signal }));
   } catch (error) {
+    // The export was never written, or has expired.
     if (hasStatus(error, 404)) return;
     const message = `Could not delete the temporary export ${parts.name}, which expires within an hour.`;
     transport.events.warn("session", `${message} ${messageOf(error)}`, error);

@@ -23,7 +23,9 @@ export async function whoami({ transport, options }: Scope): Promise<Identity> {
   if (user_urn) return { user_urn, org_urn: org && `tml:organization:${org}`, email: claim("email") };
   const { details } = await getApiKeyInfo(transport, {}, options).catch((error: unknown) => {
     if (!hasStatus(error, 404, 405)) throw error;
-    throw reword(error, "This server does not tell whose key this is: it gives out no JWTs and describes no keys.");
+    throw reword(error, "This server does not tell whose key this is: it gives out no JWTs and describes no keys.", {
+      hint: undefined,
+    });
   });
   return { user_urn: null, org_urn: null, email: details.user_details.email || null };
 }
@@ -33,6 +35,7 @@ function claimsOf(credential: string): Record<string, unknown> {
     const claims: unknown = JSON.parse(Buffer.from(credential.split(".")[1] ?? "", "base64url").toString());
     return isRecord(claims) ? claims : {};
   } catch {
+    // A plain API key is not a JWT, and has no claims.
     return {};
   }
 }

@@ -56,8 +56,7 @@ export type TrainingWarningCode =
   | "slow_episode"
   | "already_ended"
   | "recovered"
-  | "checkpoint_not_deleted"
-  | "listener";
+  | "checkpoint_not_deleted";
 
 /** The events of a client, by name. Each is also published on the diagnostics channel `tinkex:NAME`. */
 export interface TinkerEvents {

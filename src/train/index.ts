@@ -19,12 +19,12 @@ export {
 export { type DpoLossParams, dpoLoss, type PreferencePair, preferencePair } from "./datums/preference.js";
 export { episodeKl, referenceLogprobs } from "./datums/reference.js";
 export { meanNll, type SupervisedDatum, supervisedDatum } from "./datums/supervised.js";
-export type { ReferenceModel } from "./loops/checkpoints.js";
-export { type DpoParams, trainDpo } from "./loops/dpo.js";
-export type { RolloutContext } from "./loops/episodes.js";
-export { type RlParams, trainRl } from "./loops/rl.js";
+export type { ReferenceModel } from "./loop/checkpoints.js";
+export type { LoopParams, StepMetrics, TrainingEvent, TrainingResult, TrainingWarning } from "./loop/types.js";
 export { type DatasetSize, measureDataset } from "./loops/rows.js";
-export { type SupervisedParams, trainSupervised } from "./loops/supervised.js";
-export type { LoopParams, StepMetrics, TrainingEvent, TrainingResult } from "./loops/types.js";
+export { type DpoParams, trainDpo } from "./recipes/dpo.js";
+export type { RolloutContext } from "./recipes/episodes.js";
+export { type RlParams, trainRl } from "./recipes/rl.js";
+export { type SupervisedParams, trainSupervised } from "./recipes/supervised.js";
 export { openRunDirectory, type RunDirectory, type RunDirectoryParams } from "./run/directory.js";
 export { learningRateAt, type Schedule } from "./schedule.js";

@@ -96,7 +96,8 @@ test("steps are pipelined, checkpoints roll, and a finished run spends nothing",
   expect(Object.fromEntries(lasting)).toEqual({ [result.statePath]: null, [result.samplerPath]: null });
 
   setup.operations.length = 0;
-  expect(await trainSupervised(params)).toEqual(result);
+  const again = [{ code: "already_ended", message: expect.stringContaining("nothing was trained") }];
+  expect(await trainSupervised(params)).toEqual({ ...result, warnings: again });
   expect(setup.operations).toEqual([]);
   const other = await failure(
     trainSupervised({ ...params, data: conversations.slice(1), chat: { date: "2001-01-01" } }),
@@ -119,14 +120,17 @@ test("an abort, a failed step and a spent budget each leave a run that resumes e
   setup.fault = ({ operation, count }) =>
     operation === "optimStep" && count === doomed && { status: 400, applied: true, body: { detail: "Broken" } };
   const { message } = await failure(trainSupervised({ ...params, checkpointEvery: 1 }));
-  expect(message).toMatch(/Broken.*recorded up to step 4, and goes on from there/);
+  expect(message).toMatch(/Broken.*recorded up to step 4, and continues from there/);
   expect(message).not.toContain("createTrainingClientFromState");
   expect(metricsOf(params.directory)).toHaveLength(4);
 
   const tokenBudget = recordOf(params.directory).state.tokensSpent + 60;
   const stopped = await trainSupervised({ ...params, tokenBudget });
   expect(stopped).toMatchObject({ status: "out_of_budget", step: 5, steps: 9 });
-  expect(await trainSupervised({ ...params, tokenBudget })).toEqual(stopped);
+  expect(await trainSupervised({ ...params, tokenBudget })).toMatchObject({
+    ...stopped,
+    warnings: [{ code: "already_ended" }],
+  });
   expect(await trainSupervised({ ...params, tokenBudget: tokenBudget + 1 })).toEqual(stopped);
 
   expect(await setup.weights(await trainSupervised(params))).toEqual(await setup.weights(unbroken));

@@ -140,9 +140,9 @@ test("an abort does not wait for rollouts, and the run resumes exactly, with its
 
 test("the budget covers sampling, and a step that it cuts short is not trained", async () => {
   const setup = await trainingSetup();
-  // A step samples 36 tokens and trains on 20, and the first also tries the encoding with 1.
+  // A step samples 36 tokens and trains on 20. The second step gets as far as the budget allows.
   const result = await trainRl({ ...setup.params, ...task, tokenBudget: 80 });
-  expect(result).toMatchObject({ status: "out_of_budget", step: 1, tokensSpent: 57 + 4 * 3 + 6 });
+  expect(result).toMatchObject({ status: "out_of_budget", step: 1, tokensSpent: 80 });
   expect(Object.values(setup.service.usage).reduce((sum, tokens) => sum + tokens)).toBe(result.tokensSpent);
   expect([setup.count("optimStep"), setup.of("episode_failed")]).toEqual([1, []]);
 });
@@ -157,4 +157,70 @@ test.each([
   const { params, operations } = await trainingSetup();
   expect((await failure(trainRl({ ...params, ...task, ...change }))).message).toContain(message);
   expect(operations).toEqual([]);
+});
+
+test("reservations that do not fit wait for others to settle", async () => {
+  const setup = await trainingSetup();
+  const generous = async (problem, { sampler, seed }) => {
+    const prompt = ModelInput.fromTokens([problem]);
+    const stop = Array.from({ length: 256 }, (_, id) => id);
+    const { sequences } = await sampler.sample({ prompt, sampling_params: { max_tokens: 900, stop, seed } });
+    return { turns: [{ prompt, sequence: sequences[0] }] };
+  };
+  const result = await trainRl({ ...setup.params, ...task, groupSize: 4, rollout: generous, tokenBudget: 2000 });
+  expect(result).toMatchObject({ status: "finished", step: 2 });
+  expect(result.tokensSpent).toBe(Object.values(setup.service.usage).reduce((sum, tokens) => sum + tokens));
+  expect([result.tokensSpent < 100, setup.count("forward")]).toEqual([true, 0]);
+});
+
+/** Records the JSON bodies that are sent to a route. */
+async function onTheWire() {
+  const bodies = [];
+  const record = (next) => (call) => {
+    if (call.body) bodies.push({ operation: call.operation, ...JSON.parse(Buffer.from(call.body)) });
+    return next(call);
+  };
+  const setup = await trainingSetup({ encoding: "json", middleware: [record] });
+  const sent = (operation) => bodies.filter((body) => body.operation === operation);
+  const advantages = () =>
+    sent("forwardBackward")[0].forward_backward_input.data.map((datum) =>
+      datum.loss_fn_inputs.advantages.data.filter(Boolean),
+    );
+  return Object.assign(setup, { sent, advantages });
+}
+
+test("the loss, its config and Adam's settings reach the server", async () => {
+  const { params, sent } = await onTheWire();
+  const loss = { loss_fn: "ppo", loss_fn_config: { clip_low_threshold: 0.5, clip_high_threshold: 1.5 } };
+  const adam = { beta1: 0.5, eps: 1e-6, grad_clip_norm: 2 };
+  await trainRl({ ...params, ...task, ...loss, adam, steps: 1 });
+  expect(sent("forwardBackward")).toMatchObject([{ forward_backward_input: loss }]);
+  expect(sent("optimStep")).toMatchObject([{ adam_params: { ...adam, learning_rate: 1e-2 } }]);
+});
+
+test("the step's mean KL is the baseline of each token's KL", async () => {
+  const setup = await onTheWire();
+  const turns = [turn([1], [10, 20, 30])];
+  const reference = await setup.service.createSamplingClient({ base_model: "tinkex/tiny" });
+  const theirs = (await reference.computeLogprobs({ prompt: ModelInput.fromTokens([1, 10, 20, 30]) })).slice(1);
+  const kl = [-0.1, -0.2, -0.3].map((own, i) => own - theirs[i]);
+  const baseline = (kl[0] + kl[1] + kl[2]) / 3;
+  await trainRl({
+    ...setup.params,
+    problems: [1],
+    groupSize: 1,
+    rollout: async () => ({ turns }),
+    kl: { coefficient: 0.5, reference: { base_model: "tinkex/tiny" } },
+  });
+  expect(baseline).toBeGreaterThan(1);
+  expect(setup.advantages()).toEqual([kl.map((gap) => expect.closeTo(-0.5 * (gap - baseline), 4))]);
+});
+
+test("an episode without sampled tokens does not move its group's baseline", async () => {
+  const setup = await onTheWire();
+  const episodes = [{ turns: [], score: -100 }, ...[0, 1].map((score) => ({ turns: [turn([1], [2])], score }))];
+  const rollout = async () => episodes.shift();
+  const result = await trainRl({ ...setup.params, problems: [1], groupSize: 3, rollout, reward: (e) => e.score });
+  expect(setup.advantages()).toEqual([[-0.5], [0.5]]);
+  expect(result.warnings).toMatchObject([{ code: "empty_episodes" }]);
 });

@@ -56,3 +56,13 @@ export const turn = (prompt, tokens, sequence_id) => ({
   prompt: ModelInput.fromTokens(prompt),
   sequence: { tokens, logprobs: tokens.map((token) => -token / 100), sequence_id },
 });
+
+/** A rollout of one request, whose sequences all become turns. */
+export const sampling =
+  (settings, num_samples) =>
+  async (problem, { sampler, seed }) => {
+    const prompt = ModelInput.fromTokens([problem]);
+    const sampling_params = { max_tokens: 2, seed, ...settings };
+    const { sequences } = await sampler.sample({ prompt, num_samples, sampling_params });
+    return { turns: sequences.map((sequence) => ({ prompt, sequence })) };
+  };

@@ -22,6 +22,9 @@ export interface Episode {
   turns: readonly Turn[];
 }
 
+export const hasSampledTokens = ({ turns }: Episode): boolean =>
+  turns.some(({ sequence }) => sequence.tokens.length > 0);
+
 /** Turns that extend one another, as one sequence. */
 export interface Thread {
   whole: ModelInput;

@@ -64,11 +64,16 @@ function spansOf({ whole, parts }: Thread): Pick<PolicyGradientDatum, "model_inp
   return { model_input_spans: sliceSpans(spans, 0, length - 1), loss_fn_input_spans: sliceSpans(spans, 1, length) };
 }
 
-/** Each reward less the mean of its group, the episodes of one problem. Equal rewards give exact zeros. */
+/** Rewards that differ by less than this share of their size, or of 1, differ only by rounding errors. */
+const ROUNDING = 1e-12;
+
+/** Each reward minus the mean of its group, the episodes of one problem. Equal rewards give exact zeros. */
 export function groupAdvantages(rewards: readonly number[]): number[] {
   assertValid(NUMBERS, rewards, "rewards");
-  // The mean of three times 0.1 is not 0.1, and Adam would scale that residue up to a full step.
-  const offsets = Array.from(rewards, (reward) => reward - (rewards[0] as number));
+  const [first = 0] = rewards;
+  const offsets = Array.from(rewards, (reward) => reward - first);
+  // 0.1 + 0.2 is not 0.3, and Adam would scale that difference up to a full step.
+  if (offsets.every((offset) => Math.abs(offset) <= ROUNDING * Math.max(1, Math.abs(first)))) return offsets.fill(0);
   const centre = mean(offsets);
   return offsets.map((offset) => offset - centre);
 }

@@ -1,21 +1,23 @@
 import { createHash } from "node:crypto";
-import { type LossConfig, ModelInput, TinkerError } from "../../index.js";
+import { type ForwardBackwardOutput, type LossConfig, TinkerError } from "../../index.js";
 import { invalid, messageOf } from "../../runtime/errors.js";
 import { assertValid, resolve } from "../../runtime/schema.js";
 import { type AbortOptions, signalOf } from "../abort.js";
 import { batchOrder } from "../batches.js";
 import { assertFunction, FLAG, fields, POSITIVE, type Schema } from "../check.js";
-import type { Episode } from "../datums/episode.js";
+import { type Episode, hasSampledTokens } from "../datums/episode.js";
 import { limitLength, trains } from "../datums/length.js";
 import { groupAdvantages, type PolicyGradientDatum, policyGradientDatums } from "../datums/policy.js";
 import { tokenCount } from "../datums/shift.js";
-import { supervisedDatum } from "../datums/supervised.js";
-import { sum } from "../sums.js";
-import { openReference, REFERENCE, type ReferenceModel } from "./checkpoints.js";
-import { type Environment, everyEpisodeFailed, type Outcome, player } from "./episodes.js";
-import { resolveParams } from "./params.js";
-import { type Run, runLoop, type Work } from "./run.js";
-import type { LoopParams, TrainingResult } from "./types.js";
+import { logprobsOf } from "../datums/supervised.js";
+import { openReference, REFERENCE, type ReferenceModel } from "../loop/checkpoints.js";
+import { runLoop } from "../loop/loop.js";
+import { resolveParams } from "../loop/params.js";
+import { openRenderer, type Work } from "../loop/run.js";
+import type { LoopParams, TrainingResult } from "../loop/types.js";
+import { mean, sum } from "../sums.js";
+import { type Environment, type Outcome, playRound, type Round } from "./episodes.js";
+import { warnAboutFailures, warnAboutSampling, whyRewardsAreEqual } from "./rl-warnings.js";
 
 const LOSSES = ["importance_sampling", "ppo", "cispo", "dro"] as const;
 type Loss = (typeof LOSSES)[number];
@@ -76,9 +78,9 @@ export async function trainRl<Problem, E extends Episode>(
   options: AbortOptions = {},
 ): Promise<TrainingResult> {
   const resolved = resolveParams(params, OWN, 1e-5);
-  const { reward, kl, groupSize = 8, loss_fn = "importance_sampling", loss_fn_config } = params;
+  const { rollout, reward, kl, groupSize = 8, loss_fn = "importance_sampling", loss_fn_config } = params;
   const [problems, heldOut] = [[...params.problems], params.evalProblems?.slice()];
-  assertFunction(params.rollout, "rollout");
+  assertFunction(rollout, "rollout");
   assertFunction(reward, "reward");
   const config = resolve({ $ref: "Losses" }).properties?.[loss_fn]?.properties?.config;
   assertValid(config ?? fields({}), loss_fn_config ?? {}, "loss_fn_config");
@@ -89,39 +91,80 @@ export async function trainRl<Problem, E extends Episode>(
   const settings = { kind: "rl", ...data, groupSize, kl, loss_fn, loss_fn_config };
 
   return runLoop(resolved, settings, signalOf(options), async (run) => {
-    const play = await player(run, resolved, kl && (await openReference(run, kl.reference)));
-    const sendable = sender(run, { loss_fn, loss_fn_config });
+    const { training, progress } = run;
+    const reference = kl && (await openReference(run, kl.reference));
+    // A rollout that builds its own prompts needs no chat format, so only one that asks for it gets the error.
+    const [renderer] = await Promise.allSettled([openRenderer(run)]);
+    const player = { run, rollout, reward, reference, renderer };
     const pick = (indices: number[]): Problem[] => indices.map((i) => problems[i] as Problem);
-    return {
-      length: problems.length,
-      async prepare(indices, step) {
-        const { groups, errors, metrics } = await play({
-          problems: pick(indices),
-          size: groupSize,
-          step,
-          evaluating: false,
-          standIns: () => pick(standInsFor(indices, problems.length, step, resolved.seed)),
-        });
-        if (!metrics.episodes) throw everyEpisodeFailed(step, errors);
-        const { data, sampled, ...counts } = datumsOf(groups, metrics.kl ?? 0, resolved);
-        const tokens = tokenCount(data);
-        const send = data.length > 0 ? await sendable(data) : undefined;
-        await run.budget.spend(tokens);
-        const loss = (total = 0): number => total / (sampled || 1);
-        return {
-          tokens,
-          send,
-          metrics: (result) => ({ loss: loss(result?.metrics["loss:sum"]), ...metrics, ...counts }),
-        };
-      },
-      evaluate:
-        heldOut && (async (step) => (await play({ problems: heldOut, size: 1, step, evaluating: true })).metrics),
+    const metricsOf = ({ groups, errors }: Round): { kl?: number; episodes: number; failed_episodes: number } => {
+      const outcomes = groups.flat();
+      return {
+        ...(reward && outcomes.length > 0 && { reward: mean(outcomes.map((outcome) => outcome.reward)) }),
+        ...(kl && outcomes.length > 0 && { kl: mean(outcomes.flatMap((outcome) => outcome.kl?.flat() ?? [])) }),
+        episodes: outcomes.length,
+        failed_episodes: errors.length,
+      };
     };
+
+    async function prepare(indices: number[], step: number): Promise<Work> {
+      const substitutes = (): Problem[] => pick(substitutesFor(indices, problems.length, step, resolved.seed));
+      const round = await playRound(player, {
+        problems: pick(indices),
+        groupSize,
+        step,
+        evaluating: false,
+        substitutes,
+      });
+      const metrics = metricsOf(round);
+      if (metrics.episodes === 0) throw everyEpisodeFailed(step, round.errors);
+      warnAboutFailures(progress, round, step, false);
+      warnAboutSampling(progress, round, step);
+
+      // An episode without sampled tokens cannot be trained, and its reward would push all the others one way.
+      const groups = round.groups.map((group) => group.filter(({ episode }) => hasSampledTokens(episode)));
+      const { data, ...counts } = datumsOf(groups, metrics.kl ?? 0, resolved);
+      const allEqual = counts.equal_groups === groups.filter(({ length }) => length > 0).length;
+      if (reward && allEqual) {
+        const effect = data.length > 0 ? "learned nothing from the reward" : "made no update";
+        progress.warn(step, "no_update", `Step ${step} ${effect}, because ${whyRewardsAreEqual(groups, groupSize)}`);
+      } else if (data.length === 0) {
+        const cause = counts.overlong > 0 ? "its episodes were over maxLength" : "no sampled token has an advantage";
+        progress.warn(step, "no_update", `Step ${step} made no update, because ${cause}.`, cause);
+      }
+      const tokens = tokenCount(data);
+      const send = () => training.forwardBackward({ data, loss_fn, loss_fn_config }, { optionalProvenance: true });
+      return {
+        tokens,
+        cost: tokens,
+        send: data.length > 0 ? send : undefined,
+        metrics: (result) => ({ loss: result ? meanLoss(result, data) : 0, ...metrics, ...counts }),
+      };
+    }
+
+    async function evaluate(problems: Problem[], step: number): Promise<Record<string, number>> {
+      const round = await playRound(player, { problems, groupSize: 1, step, evaluating: true });
+      warnAboutFailures(progress, round, step, true);
+      return metricsOf(round);
+    }
+
+    return { length: problems.length, prepare, evaluate: heldOut && ((step) => evaluate(heldOut, step)) };
   });
 }
 
+const everyEpisodeFailed = (step: number, [cause]: unknown[]): TinkerError =>
+  new TinkerError(
+    `Every episode of step ${step} failed, so the run has stopped. The first cause: ${messageOf(cause)}`,
+    {
+      code: "request_failed",
+      category: "user",
+      reason: "user_code",
+      cause,
+    },
+  );
+
 /** Other problems for a small batch that has failed as a whole. Where there are too few, its own get another try. */
-function standInsFor(batch: number[], length: number, step: number, seed: number): number[] {
+function substitutesFor(batch: number[], length: number, step: number, seed: number): number[] {
   const others = batchOrder({ length, batchSize: length, seed })(step).filter((i) => !batch.includes(i));
   return [...others, ...batch, ...batch].slice(0, Math.max(0, PROBLEMS_TO_TRY - batch.length));
 }
@@ -145,7 +188,7 @@ function datumsOf(
   groups: Outcome[][],
   meanKl: number,
   { kl, provenance, maxLength, overlong }: Pick<RlParams<unknown>, "kl" | "provenance" | "maxLength" | "overlong">,
-): { data: PolicyGradientDatum[]; sampled: number; equal_groups: number; overlong: number } {
+): { data: PolicyGradientDatum[]; equal_groups: number; overlong: number } {
   const advantages = groups.map((group) => groupAdvantages(group.map(({ reward }) => reward)));
   const episodes = groups.flatMap((group, g) =>
     group.map((outcome, i) => {
@@ -160,35 +203,18 @@ function datumsOf(
   const data = episodes.flatMap(({ datums }) => datums);
   return {
     data,
-    sampled: sum(data.map((datum) => datum.loss_fn_inputs.advantages.filter(Boolean).length)),
     equal_groups: advantages.filter((group) => group.length > 0 && !group.some(Boolean)).length,
     overlong: episodes.filter((episode) => episode.wasOverlong).length,
   };
 }
 
-/** Sends datums with their provenance, unless the session turns out to speak JSON, which has no form for it. */
-function sender(
-  { training, budget }: Run,
-  loss: { loss_fn: Loss; loss_fn_config: LossConfig<Loss> | undefined },
-): (data: PolicyGradientDatum[]) => Promise<Work["send"]> {
-  let encodingKnown = false;
-  return async (data) => {
-    if (!encodingKnown && data.some((datum) => datum.model_input_spans)) {
-      // A session learns its encoding from its first pass. If that had provenance and was refused, the client would halt.
-      const probe = supervisedDatum({ model_input: ModelInput.fromTokens([0, 0]), weights: [0, 1] });
-      await budget.spend(1);
-      await training.forward({ data: [probe], loss_fn: "cross_entropy" });
-      encodingKnown = true;
-    }
-    return () => {
-      try {
-        return training.forwardBackward({ data, ...loss });
-      } catch (error) {
-        // What throws at once has sent nothing. If provenance was not the reason, it throws again.
-        if (!(error instanceof TinkerError)) throw error;
-        const plain = data.map(({ model_input, loss_fn_inputs }) => ({ model_input, loss_fn_inputs }));
-        return training.forwardBackward({ data: plain, ...loss });
-      }
-    };
-  };
+/** The loss for each token that has an advantage. SkyRL reports none, so there it is that of importance sampling. */
+function meanLoss(result: ForwardBackwardOutput, data: PolicyGradientDatum[]): number {
+  const current = logprobsOf(result);
+  const terms = data.flatMap(({ loss_fn_inputs: { logprobs, advantages } }, d) =>
+    advantages.flatMap((advantage, i) =>
+      advantage ? -advantage * Math.exp((current[d]?.[i] ?? (logprobs[i] as number)) - (logprobs[i] as number)) : [],
+    ),
+  );
+  return (result.metrics["loss:sum"] ?? sum(terms)) / terms.length;
 }

@@ -23,6 +23,7 @@ const COMMON: Record<keyof LoopParams, Schema> = {
   seed: COUNT,
   shuffle: FLAG,
   chat: fields({ format: TEXT, date: TEXT, template: TEXT, variables: { type: ["object"] } }),
+  tokenizer: { type: ["object", "string"], minLength: 1 },
   ...LENGTH_LIMIT,
   evalEvery: POSITIVE,
   checkpointEvery: POSITIVE,

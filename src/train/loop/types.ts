@@ -1,8 +1,9 @@
 import type { ChatFormat, RendererOptions } from "../../chat/index.js";
-import type { Schemas, ServiceClient } from "../../index.js";
+import type { Schemas, ServiceClient, Tokenizer } from "../../index.js";
+import type { TrainingWarningCode } from "../../runtime/events.js";
 import type { LengthLimit } from "../datums/length.js";
+import type { DatasetSize } from "../loops/rows.js";
 import type { Schedule } from "../schedule.js";
-import type { DatasetSize } from "./rows.js";
 
 /** What all three loops take. */
 export interface LoopParams extends LengthLimit, Omit<Schedule, "learning_rate"> {
@@ -32,6 +33,8 @@ export interface LoopParams extends LengthLimit, Omit<Schedule, "learning_rate">
   shuffle?: boolean | undefined;
   /** The renderer's settings. `format` defaults to the model's, and `date` to the day on which the run began. */
   chat?: (RendererOptions & { format?: ChatFormat | undefined }) | undefined;
+  /** A tokenizer, or its directory or name for `loadTokenizer`, in place of the base model's. */
+  tokenizer?: Tokenizer | string | undefined;
   /** The steps between evaluations, besides those before the first step and after the last. Defaults to 20. */
   evalEvery?: number | undefined;
   /** The steps between rolling checkpoints. Defaults to 20. */
@@ -40,7 +43,7 @@ export interface LoopParams extends LengthLimit, Omit<Schedule, "learning_rate">
   checkpointTtlSeconds?: number | undefined;
   /** The most tokens that the run may put through any model, over all its resumes. It stops before it would use more. */
   tokenBudget?: number | undefined;
-  /** Hears what happens. If it throws, the run goes on. */
+  /** Called for each step, evaluation, checkpoint and warning. If it throws, the run continues. */
   onProgress?: ((event: TrainingEvent) => unknown) | undefined;
 }
 
@@ -55,8 +58,16 @@ export interface StepMetrics {
   [name: string]: number;
 }
 
+/** A sign that a run may not be learning what you meant, or that it has recovered from a fault. */
+export interface TrainingWarning {
+  /** What it is about, for programs to branch on. */
+  code: TrainingWarningCode;
+  /** What happened, its likely cause and what to do. */
+  message: string;
+}
+
 /** What a loop reports. Releases may add types. */
-export type Happening =
+export type LoopEvent =
   /** The data is checked and the model is ready. `step` is above 0 in a resumed run. RL has no `dataset`. */
   | { type: "start"; dataset?: DatasetSize | undefined }
   /** A step has succeeded, and is in `metrics.jsonl`. */
@@ -66,10 +77,12 @@ export type Happening =
   /** The run would now resume from `path`. */
   | { type: "checkpoint"; path: string }
   /** In RL, an episode of `problem` is left out. */
-  | { type: "episode_failed"; error: unknown; problem: unknown };
+  | { type: "episode_failed"; error: unknown; problem: unknown }
+  /** The same as an entry of the result's `warnings`. */
+  | ({ type: "warning" } & TrainingWarning);
 
-/** What `onProgress` hears. */
-export type TrainingEvent = Happening & {
+/** What `onProgress` is called with. */
+export type TrainingEvent = LoopEvent & {
   /** The step that it is about, counted from 1. 0 is before the first. */
   step: number;
   /** The steps of the whole run. */
@@ -92,4 +105,6 @@ export interface TrainingResult {
   statePath: string;
   /** The weights, for `createSamplingClient({ model_path })`. */
   samplerPath: string;
+  /** The warnings of the whole run, including those from before it was resumed. */
+  warnings: TrainingWarning[];
 }

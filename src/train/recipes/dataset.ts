@@ -1,12 +1,13 @@
-import { invalid, misconfigured } from "../../runtime/errors.js";
+import { hasStatus, invalid, misconfigured } from "../../runtime/errors.js";
 import type { Dataset, DatasetRow, DatasetSource } from "../data/types.js";
 import { SCORING_TOKENS } from "../datums/reference.js";
 import { tokenCount } from "../datums/shift.js";
 import type { SupervisedDatum } from "../datums/supervised.js";
-import type { Resolved } from "./params.js";
-import { type DatasetSize, type RowRendering, renderRow, scan, withDataset } from "./rows.js";
-import { type Recipe, type Run, runLoop, type Work } from "./run.js";
-import type { LoopParams, TrainingResult } from "./types.js";
+import { runLoop } from "../loop/loop.js";
+import type { Resolved } from "../loop/params.js";
+import { openRenderer, type Recipe, type Run, type RunState, type Work } from "../loop/run.js";
+import type { LoopParams, TrainingResult } from "../loop/types.js";
+import { type DatasetSize, type RowRendering, renderRow, scan, withDataset } from "../loops/rows.js";
 
 /** What the loops that learn from a dataset take. */
 export interface DatasetLoopParams extends LoopParams {
@@ -23,9 +24,9 @@ export type Batch = SupervisedDatum[][][];
 
 /** What supervised training and DPO differ in. */
 export interface Objective {
-  /** The tokens that a step and an evaluation put through a model, for datums of this length and number. */
-  cost(pass: "step" | "eval", tokens: number, datums: number): number;
-  step(batch: Batch): Promise<Omit<Work, "tokens">>;
+  step(batch: Batch, tokens: number): Promise<Omit<Work, "tokens">>;
+  /** The tokens that an evaluation puts through a model, for datums of this total length and number. */
+  evaluationCost(tokens: number, datums: number): number;
   /** Means over the batch, and what it counts for in the mean over all batches. */
   evaluate(batch: Batch): Promise<{ metrics: Record<string, number>; weight: number }>;
 }
@@ -50,37 +51,60 @@ export function trainOnDataset(
   objectiveOf: (run: Run) => Promise<Objective>,
 ): Promise<TrainingResult> {
   const identity = (dataset?: Dataset) => dataset && { rows: dataset.length, fingerprint: dataset.fingerprint };
-  const start = (data: Dataset, heldOut?: Dataset): Promise<TrainingResult> =>
-    runLoop(params, { ...settings, data: identity(data), evalData: identity(heldOut) }, signal, async (run) => {
-      const began = run.directory.state.rendered;
-      const maxLength = began ? began.maxLength : await lengthLimit(run, settings.kind === "dpo");
-      const rendering = { ...params, maxLength, renderer: await run.renderer() };
-      const render = (row: DatasetRow): ReturnType<typeof renderRow> => {
-        if ("chosen" in row !== (settings.kind === "dpo")) throw invalid(WRONG_KIND[settings.kind]);
-        return renderRow(row, rendering);
-      };
-      const rows = await usableRows(data, "data", render, signal);
-      const evalRows = heldOut && (await usableRows(heldOut, "evalData", render, signal));
-      const { tokens } = rows.size;
-      if (began && began.tokens !== tokens) {
-        throw misconfigured(
-          `The run in ${params.directory} cannot be resumed, because its data came to ${began.tokens} tokens and now comes to ${tokens}. The tokenizer or its chat template has changed. Change that back, or choose another directory.`,
-        );
-      }
+  const start = (data: Dataset, heldOut?: Dataset): Promise<TrainingResult> => {
+    let checked: CheckedData | undefined;
+    return runLoop(params, { ...settings, data: identity(data), evalData: identity(heldOut) }, signal, async (run) => {
+      // A run that has loaded its model again keeps the rows that it has checked.
+      checked ??= await checkData(run, params, settings.kind, data, heldOut);
       const objective = await objectiveOf(run);
-      await run.directory.update({ rendered: { maxLength, tokens } });
-      return recipeOf(run, objective, rows, evalRows);
+      await run.directory.update({ rendered: checked.rendered });
+      return recipeOf(run, objective, checked);
     });
+  };
   const { data, evalData } = params;
   return withDataset(data, signal, (dataset) =>
     evalData === undefined ? start(dataset) : withDataset(evalData, signal, (heldOut) => start(dataset, heldOut)),
   );
 }
 
+interface CheckedData {
+  rows: Rows;
+  heldOut: Rows | undefined;
+  rendered: RunState["rendered"];
+}
+
+async function checkData(
+  run: Run,
+  params: Params,
+  kind: keyof typeof WRONG_KIND,
+  data: Dataset,
+  evalData: Dataset | undefined,
+): Promise<CheckedData> {
+  const began = run.directory.state.rendered;
+  const maxLength = began ? began.maxLength : await lengthLimit(run, kind === "dpo");
+  const rendering = { ...params, maxLength, renderer: await openRenderer(run) };
+  const render = (row: DatasetRow): ReturnType<typeof renderRow> => {
+    if ("chosen" in row !== (kind === "dpo")) throw invalid(WRONG_KIND[kind]);
+    return renderRow(row, rendering);
+  };
+  const rows = await usableRows(data, "data", render, run.signal);
+  const heldOut = evalData && (await usableRows(evalData, "evalData", render, run.signal));
+  const { tokens } = rows.size;
+  if (began && began.tokens !== tokens) {
+    throw misconfigured(
+      `The run in ${params.directory} cannot be resumed, because its data came to ${began.tokens} tokens and now comes to ${tokens}. The tokenizer or its chat template has changed.`,
+      { hint: "Change that back, or choose another directory." },
+    );
+  }
+  return { rows, heldOut, rendered: { maxLength, tokens } };
+}
+
 /** A row that the model cannot take would stop the run at the same step on every resume, so it is found beforehand. */
 async function lengthLimit({ params, signal }: Run, scored: boolean): Promise<number | undefined> {
-  // Not every server has the list, or this figure in it.
-  const listed = await params.service.rest.getServerCapabilities({}, { signal }).catch(() => undefined);
+  const listed = await params.service.rest.getServerCapabilities({}, { signal }).catch((error: unknown) => {
+    // Not every server has the list. Any other failure may pass, and the limit is stored for the whole run.
+    if (!hasStatus(error, 404, 405, 501)) throw error;
+  });
   const context = listed?.supported_models.find(
     ({ model_name }) => model_name === params.base_model,
   )?.max_context_length;
@@ -107,9 +131,9 @@ async function usableRows(
   return { size, datums, read };
 }
 
-function recipeOf({ params, budget, signal }: Run, objective: Objective, rows: Rows, heldOut?: Rows): Recipe {
+function recipeOf({ params, budget, signal }: Run, objective: Objective, { rows, heldOut }: CheckedData): Recipe {
   async function evaluate({ size, datums, read }: Rows): Promise<Record<string, number>> {
-    await budget.spend(objective.cost("eval", size.tokens, datums));
+    await budget.spend(objective.evaluationCost(size.tokens, datums), signal);
     const totals: Record<string, number> = {};
     let whole = 0;
     for (let start = 0; start < size.rows; start += params.batchSize) {
@@ -127,11 +151,8 @@ function recipeOf({ params, budget, signal }: Run, objective: Objective, rows: R
     dataset: rows.size,
     async prepare(indices) {
       const batch = await rows.read(indices);
-      const datums = batch.flat(2);
-      const tokens = tokenCount(datums);
-      signal.throwIfAborted();
-      await budget.spend(objective.cost("step", tokens, datums.length));
-      return { tokens, ...(await objective.step(batch)) };
+      const tokens = tokenCount(batch.flat(2));
+      return { tokens, ...(await objective.step(batch, tokens)) };
     },
     evaluate: heldOut && (() => evaluate(heldOut)),
   };

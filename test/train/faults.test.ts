@@ -1,0 +1,235 @@
+import { mkdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { loadTokenizer, TinkerError } from "tinkex";
+import { trainDpo, trainRl, trainSupervised } from "tinkex/train";
+import { expect, test, vi } from "vitest";
+import { imitation } from "../servers/imitation.js";
+import { deferred, failure, prompt, serviceFor } from "../support/clients.js";
+import { virtualClock } from "../support/clock.js";
+import { runScript } from "../support/process.js";
+import { scratch } from "../support/scratch.js";
+import {
+  conversations,
+  metricsOf,
+  metricsText,
+  preferences,
+  recordOf,
+  SMALL,
+  sampling,
+  trainingSetup,
+} from "./support.js";
+
+const rl = {
+  problems: [1, 2],
+  groupSize: 4,
+  steps: 2,
+  rollout: sampling(),
+  reward: ({ turns }) => turns[0]?.sequence.logprobs[0] ?? -9,
+};
+
+/** An agent that hides every failure. */
+const swallowing = (problem, context) => rl.rollout(problem, context).catch(() => ({ turns: [] }));
+
+function on(name, options) {
+  const server = imitation(name, options);
+  const { service } = serviceFor(server, { fetch: server.fetch });
+  return { server, service, params: { ...SMALL, service, directory: scratch() } };
+}
+
+test.each([rl.rollout, swallowing])(
+  "an outage during rollouts stops the step, which is played again: %#",
+  async (rollout) => {
+    const setup = await trainingSetup({ outageMs: 100 });
+    const whole = { ...setup.params, ...rl, directory: scratch() };
+    const unbroken = await trainRl(whole);
+    const last = setup.count("sampleAsync") + 9;
+    setup.fault = ({ operation, count }) => operation === "sampleAsync" && count > last && { status: 503 };
+    const params = { ...setup.params, ...rl, rollout };
+    expect(await failure(trainRl(params))).toMatchObject({
+      status: 503,
+      hint: expect.stringContaining("up to step 1"),
+    });
+    setup.fault = undefined;
+    expect(await setup.weights(await trainRl(params))).toEqual(await setup.weights(unbroken));
+    expect([metricsText(params.directory), setup.of("episode_failed")]).toEqual([metricsText(whole.directory), []]);
+  },
+);
+
+test("a sample that the server fails has its step played again, a bounded number of times", async () => {
+  const setup = await trainingSetup();
+  const broken = new TinkerError("A worker died.", { code: "request_failed", category: "server" });
+  let failures = 1;
+  const rollout = (problem, context) => {
+    if (problem === 1 && failures-- > 0) throw new Error("The agent failed.", { cause: broken });
+    return rl.rollout(problem, context);
+  };
+  const { warnings } = await trainRl({ ...setup.params, ...rl, rollout });
+  expect(warnings).toMatchObject([{ code: "recovered", message: expect.stringContaining("A worker died.") }]);
+  expect(metricsOf(setup.params.directory)).toMatchObject([{ episodes: 8 }, { episodes: 8 }]);
+  failures = Infinity;
+  expect(await failure(trainRl({ ...setup.params, ...rl, rollout, directory: scratch() }))).toBe(broken);
+});
+
+test("a sample that the server refuses for its own content fails its episode alone", async () => {
+  const setup = await trainingSetup();
+  setup.fault = ({ operation, count }) =>
+    operation === "sampleAsync" && count === 1 && { status: 400, body: { detail: "The prompt is too long" } };
+  await trainRl({ ...setup.params, ...rl, steps: 1 });
+  expect(metricsOf(setup.params.directory)).toMatchObject([{ episodes: 7, failed_episodes: 1 }]);
+});
+
+test("a step's sampler cannot be used after the step", async () => {
+  const { params } = await trainingSetup();
+  let kept;
+  const rollout = (problem, context) => {
+    kept = context.sampler;
+    return rl.rollout(problem, context);
+  };
+  await trainRl({ ...params, ...rl, steps: 1, rollout });
+  await expect(kept.sample(prompt())).rejects.toThrow("episodes of step 1 are over");
+});
+
+test("a failed lookup of the context length does not turn the length check off", async () => {
+  const setup = await trainingSetup({ maxRetries: 0 });
+  const params = { ...setup.params, data: [{ prompt: "a", completion: "b".repeat(5000) }] };
+  setup.fault = ({ operation }) => operation === "getServerCapabilities" && { status: 503 };
+  expect((await failure(trainSupervised(params))).status).toBe(503);
+  setup.fault = undefined;
+  expect((await failure(trainSupervised(params))).message).toContain("the limit is 4096");
+});
+
+test.each([
+  ["DPO", trainDpo, { data: preferences, steps: 4 }, "margin"],
+  ["KL", trainRl, { ...rl, steps: 3, kl: { coefficient: 0.1 } }, "kl"],
+])("on SkyRL, the reference of %s with from is not the model being trained", async (_, loop, own, metric) => {
+  const figures = [];
+  for (const setup of [await trainingSetup(), on("SkyRL")]) {
+    const { statePath } = await trainSupervised({ ...setup.params, data: conversations, steps: 1 });
+    const directory = scratch();
+    await loop({ ...setup.params, ...own, directory, lora: undefined, from: statePath });
+    figures.push(metricsOf(directory).map((line) => line[metric]));
+    if (setup.server.loadedModels) expect(setup.server.loadedModels()).toHaveLength(2);
+  }
+  expect(Math.abs(figures[0].at(-1))).toBeGreaterThan(0.005);
+  expect(figures[1]).toEqual(figures[0].map((value) => expect.closeTo(value, 5)));
+});
+
+test("on SkyRL, which reports no loss, RL logs the same loss as elsewhere", async () => {
+  const losses = [];
+  for (const { params } of [await trainingSetup(), on("SkyRL")]) {
+    const uneven = (problem, context) => sampling({ max_tokens: 1 + (context.seed % 4) })(problem, context);
+    await trainRl({ ...params, ...rl, steps: 1, rollout: uneven });
+    losses.push(metricsOf(params.directory)[0].loss);
+  }
+  expect(Math.abs(losses[0])).toBeGreaterThan(0.001);
+  expect(losses[1]).toBeCloseTo(losses[0], 5);
+});
+
+test.each([
+  [trainSupervised, { data: conversations }],
+  [trainDpo, { data: preferences }],
+  [trainRl, rl],
+])("after each restart of SkyRL, a loop continues from its last checkpoint by itself: %#", async (loop, own) => {
+  const restarts = new Set();
+  let steps = 0;
+  const onRequest = ({ route }) => route === "optim_step" && restarts.has(++steps) && server.restart();
+  const { server, params: common } = on("SkyRL", { onRequest });
+  const params = { ...common, ...own, steps: 5, checkpointEvery: 2 };
+  const whole = scratch();
+  await loop({ ...params, directory: whole });
+  steps = 0;
+  restarts.add(1).add(5);
+  const { status, warnings } = await loop(params);
+  expect([status, ...warnings.map(({ code }) => code)]).toEqual(["finished", "recovered", "recovered"]);
+  expect(metricsText(params.directory)).toBe(metricsText(whole));
+});
+
+test("a model that is lost again and again ends the run, with no advice to abandon it", async () => {
+  const { server, params } = on("SkyRL", { onRequest: ({ route }) => route === "optim_step" && server.restart() });
+  const error = await failure(trainSupervised({ ...params, data: conversations }));
+  expect(error).toMatchObject({ reason: "model_lost", hint: expect.stringMatching(/^The run in .* run again\.$/) });
+  expect(server.requests.filter(({ route }) => route === "create_model")).toHaveLength(4);
+});
+
+test("on TuFT, deleting the final sampler weights leaves the training state", async () => {
+  const { params, service } = on("TuFT");
+  const { statePath, samplerPath } = await trainSupervised({ ...params, data: conversations });
+  await service.rest.deleteCheckpoint({ path: samplerPath });
+  await expect(service.createTrainingClientFromState({ path: statePath, optimizer: true })).resolves.toBeDefined();
+});
+
+test.each(["run.json", "metrics.jsonl"])("when %s cannot be written, the error names the rescue save", async (name) => {
+  const setup = await trainingSetup();
+  const file = join(setup.params.directory, name);
+  const onProgress = ({ type, step }) => {
+    if (type !== "step" || step !== 2) return;
+    rmSync(file);
+    mkdirSync(join(file, "in the way"), { recursive: true });
+  };
+  const error = await failure(trainSupervised({ ...setup.params, data: conversations, steps: 9, onProgress }));
+  const [, step, path] = /Step (\d) could not be recorded, but is saved as (\S+)/.exec(error.hint);
+  expect([error.code, Number(step)]).toEqual(["file", setup.count("optimStep")]);
+  await expect(setup.service.rest.getCheckpoint({ path })).resolves.toMatchObject({ checkpoint_type: "training" });
+});
+
+test("a checkpoint that cannot be deleted is a warning", async () => {
+  const setup = await trainingSetup();
+  setup.fault = ({ operation }) => operation === "deleteCheckpoint" && { status: 403, body: { detail: "Read-only" } };
+  const { warnings } = await trainSupervised({ ...setup.params, data: conversations, checkpointEvery: 1 });
+  expect(warnings).toMatchObject([{ code: "checkpoint_not_deleted", message: expect.stringContaining("step-1-") }]);
+});
+
+test("an abort while the reference is being scored does not wait, and pays for no further step", async () => {
+  const setup = await trainingSetup();
+  const run = new AbortController();
+  setup.fault = ({ operation, count }) => {
+    if (operation !== "sampleAsync" || count <= 4) return;
+    run.abort(new Error("enough"));
+    return { status: 429, headers: { "retry-after": "3600" } };
+  };
+  await expect(trainDpo({ ...setup.params, data: preferences }, { signal: run.signal })).rejects.toThrow("enough");
+  expect([setup.count("optimStep"), recordOf(setup.params.directory).checkpoint.step]).toEqual([1, 1]);
+});
+
+test("a reward that never settles keeps the process alive", async () => {
+  const { server, params } = await trainingSetup();
+  const connection = JSON.stringify({ baseUrl: server.baseUrl, apiKey: server.apiKey });
+  // The timer does not hold the process, so it fires only if the run does.
+  const { status } = await runScript(`
+    import { ServiceClient } from "tinkex";
+    import { trainRl } from "tinkex/train";
+    trainRl({
+      service: new ServiceClient(${connection}), base_model: "tinkex/tiny", directory: ${JSON.stringify(params.directory)},
+      problems: [1], rollout: async () => ({ turns: [] }),
+      reward: () => new Promise(() => setTimeout(() => process.exit(7), 500).unref()),
+    });`);
+  expect(status).toBe(7);
+});
+
+test("a loop waits for async listeners, for 10 s at most", async () => {
+  const { params } = await trainingSetup();
+  const written = [];
+  const slow = ({ type }) => setTimeout(100).then(() => written.push(type));
+  await trainSupervised({ ...params, data: conversations, steps: 1, onProgress: slow });
+  expect(written).toEqual(["start", "step", "checkpoint"]);
+
+  const time = virtualClock();
+  const [called, returned] = [deferred(), vi.fn()];
+  const never = () => new Promise(() => called.resolve());
+  const run = trainSupervised({ ...params, data: conversations, steps: 1, onProgress: never }).then(returned);
+  await called;
+  await vi.waitFor(() => expect(time.timers).toBe(1));
+  await time.advance(9999);
+  expect(returned).not.toHaveBeenCalled();
+  await time.advance(1);
+  await run;
+});
+
+test("a model that is served from a folder trains with the given tokenizer", async () => {
+  const { params } = on("SkyRL", { baseModel: "/models/absent" });
+  const run = { ...params, base_model: "/models/absent", data: conversations, chat: { format: "qwen3_instruct" } };
+  expect((await failure(trainSupervised(run))).code).toBe("tokenizer");
+  const tokenizer = await loadTokenizer("tinkex/tiny");
+  expect(await trainSupervised({ ...run, tokenizer })).toMatchObject({ status: "finished" });
+});

@@ -1,7 +1,7 @@
 import type { ClientOptions } from "../index.js";
 import type { Io } from "./io.js";
 import { Progress } from "./output/progress.js";
-import { json, safeText } from "./output/safe.js";
+import { json, safeText, shellCommand } from "./output/safe.js";
 
 export interface GlobalOptions {
   format: "table" | "json";
@@ -26,6 +26,12 @@ export class Context {
     const log = (message: string): void => this.note(`tinkex: ${message}`);
     const logger = { warn: log, info: log, ...(process.env.TINKER_LOG === "debug" && { debug: log }) };
     return { baseUrl: this.options.baseUrl, logger };
+  }
+
+  /** A `tinkex` command for the user to run next, on the same server as this one. */
+  commandLine(command: string, ...args: string[]): string {
+    const { baseUrl } = this.options;
+    return shellCommand("tinkex", ...command.split(" "), ...(baseUrl ? ["--base-url", baseUrl] : []), ...args);
   }
 
   /** The command's result: `data` with `--format json`, and otherwise the text for people. */

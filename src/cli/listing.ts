@@ -1,5 +1,6 @@
 import { Option } from "commander";
 import type { CallOptions, RestClient } from "../index.js";
+import { reword, TinkerError } from "../runtime/errors.js";
 import { withRest } from "./clients.js";
 import type { Context } from "./context.js";
 import { type Columns, table } from "./output/table.js";
@@ -14,15 +15,22 @@ export interface Listing<Item> {
   /** 0 stands for all. */
   limit: number;
   columns: Columns<Item>;
+  /** What to do on a server that has no route for this list. */
+  alternative?: string | undefined;
   items(rest: RestClient, limit: number | undefined, call: CallOptions): AsyncIterable<Item>;
 }
 
-export async function printList<Item>(context: Context, { noun, limit, columns, items }: Listing<Item>): Promise<void> {
+export async function printList<Item>(context: Context, listing: Listing<Item>): Promise<void> {
+  const { noun, limit, columns, items, alternative } = listing;
   const found: Item[] = [];
   await withRest(context, async (rest, call) => {
     // One more than is shown tells whether there are more.
     for await (const item of items(rest, limit === 0 ? undefined : limit + 1, call))
       context.progress.update(`Listing ${noun}: ${found.push(item)}`);
+  }).catch((error: unknown) => {
+    if (!(error instanceof TinkerError) || error.reason !== "route_missing") throw error;
+    const problem = `This server has no route for listing ${noun}. ${error.problem}`;
+    throw reword(error, problem, alternative === undefined ? {} : { hint: alternative });
   });
   const shown = found.slice(0, limit || undefined);
   context.result(shown, shown.length > 0 ? table(shown, columns) : `There are no ${noun}.`);

@@ -16,5 +16,7 @@ function interrupt(): void {
   }, ECHO_MS).unref();
 }
 for (const name of SIGNALS) process.on(name, interrupt);
+// A terminal that closes can send this more than once, and nobody is there to ask for an immediate exit.
+process.on("SIGHUP", () => interruption.abort());
 
 process.exitCode = await run(process.argv.slice(2), { stdin, stdout, stderr, signal: interruption.signal });

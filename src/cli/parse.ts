@@ -1,4 +1,4 @@
-import { InvalidArgumentError } from "commander";
+import { InvalidArgumentError, Option } from "commander";
 import { parseTinkerPath } from "../runtime/clients/rest/path.js";
 import { parseTime } from "../runtime/clients/rest/times.js";
 import { TinkerError } from "../runtime/errors.js";
@@ -34,6 +34,11 @@ export function nonEmpty(text: string): string {
   if (text.trim()) return text;
   throw new InvalidArgumentError("It is empty.");
 }
+
+export const tokenizerOption = (): Option =>
+  new Option("--tokenizer <directory-or-name>", "a tokenizer's folder, or a model with the same tokenizer").argParser(
+    nonEmpty,
+  );
 
 export function trainingRunId(text: string): string {
   if (!text.includes("/")) return nonEmpty(text);

@@ -13,6 +13,7 @@ export async function run(argv: readonly string[], io: Io): Promise<number> {
   io.stdout.on("error", (error: NodeJS.ErrnoException) => {
     if (error.code !== "EPIPE") unwritten ??= error;
   });
+  // There is nowhere left to report this, and a run must still save after its terminal has gone.
   io.stderr.on("error", () => {});
   const { program, context } = createProgram(io);
   try {

@@ -39,7 +39,7 @@ const rename = (bytes, from, to) =>
  * - `baseModel`: the name under which it serves the tiny model, such as a folder's path.
  * - `slots` (SkyRL): how many models may be loaded at once. 32 by default.
  * - `persistence` (TuFT): whether runs survive `restart()`. False by default.
- * - `onRequest({ method, route, body })`: called before each request is answered.
+ * - `onRequest({ method, route, body })`: called before each request is answered. It may return a reply to send instead.
  */
 export function imitation(name, options = {}) {
   const { baseModel = TINY, onRequest } = options;
@@ -55,7 +55,8 @@ export function imitation(name, options = {}) {
     const body = binary ? decodeTrainingRequest(bytes) : bytes.length > 0 ? JSON.parse(Buffer.from(bytes)) : undefined;
     const request = { method, url, route, body, binary };
     requests.push(request);
-    await onRequest?.(request);
+    const override = await onRequest?.(request);
+    if (override?.status) return override;
     const pass = async ({ text, accept = headers.accept, url: changed = url } = {}) => {
       const sent = binary ? bytes : rename(text ?? bytes, baseModel, TINY);
       const reply = await server.app.answer({

@@ -46,6 +46,7 @@ export function addCheckpointCommands(program: Command, context: Context): void 
         noun: "checkpoints",
         limit,
         columns: COLUMNS,
+        alternative: runId ? undefined : "List those of one run with --run-id, which tinkex run list shows.",
         items: (rest, most, call) => rest.listCheckpoints({ training_run_id: runId, limit: most }, call),
       }),
     );

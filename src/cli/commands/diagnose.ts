@@ -62,8 +62,14 @@ export async function diagnose(context: Context): Promise<Check[]> {
       context,
       async (rest, call) => {
         const { supported_models } = await rest.getServerCapabilities({}, call);
-        // Many servers do not tell, and that is no fault.
-        const identity = await rest.whoami({}, call).catch(() => call.signal?.throwIfAborted());
+        const identity = await rest.whoami({}, call).catch((error: unknown) => {
+          // A server may list its models to anyone, and refuse the key only here.
+          if (!(error instanceof TinkerError) || error.status === 401) throw error;
+          // Many servers have no route for this, and the checks do not depend on the answer.
+          if (error.reason !== "route_missing")
+            context.note(`warning: Could not ask whose key this is. ${error.problem}`);
+          return undefined;
+        });
         const user = identity?.email ?? identity?.user_urn;
         pass("server", `offers ${counted(supported_models.length, "model")}`);
         pass("access", user ? `accepted as ${user}` : "accepted");

@@ -3,6 +3,12 @@ import type { Schemas } from "../../index.js";
 import type { Context } from "../context.js";
 import { printList } from "../listing.js";
 
+/** TuFT lists `capabilities` in place of `trainable` and `sampleable`. */
+type Model = Schemas["SupportedModel"] & { capabilities?: unknown };
+
+const can = ({ capabilities }: Model, capability: string): boolean | undefined =>
+  Array.isArray(capabilities) ? capabilities.includes(capability) : undefined;
+
 export function addModelCommands(program: Command, context: Context): void {
   program
     .command("model")
@@ -11,7 +17,7 @@ export function addModelCommands(program: Command, context: Context): void {
     .description("list the base models")
     .argument("[substring]", "only those whose name holds this, in any case")
     .action((substring = "") =>
-      printList<Schemas["SupportedModel"]>(context, {
+      printList<Model>(context, {
         noun: substring ? `models with "${substring}" in their name` : "models",
         limit: 0,
         async *items(rest, _, call) {
@@ -23,8 +29,8 @@ export function addModelCommands(program: Command, context: Context): void {
         columns: {
           name: (model) => model.model_name,
           context: (model) => model.max_context_length,
-          trainable: (model) => model.trainable,
-          sampleable: (model) => model.sampleable,
+          trainable: (model) => model.trainable ?? can(model, "training"),
+          sampleable: (model) => model.sampleable ?? can(model, "sampling"),
         },
       }),
     );

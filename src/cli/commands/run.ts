@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import type { Schemas } from "../../index.js";
+import type { CallOptions, RestClient, Schemas } from "../../index.js";
+import { parseTime } from "../../runtime/clients/rest/times.js";
 import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
 import { limitOption, printList } from "../listing.js";
@@ -43,12 +44,30 @@ const describe = (run: Run): string =>
     ...labels(run.user_metadata),
   });
 
+/** How many runs are read to tell in which order the server lists them: one page. */
+const ORDER_SAMPLE = 100;
+
+function isOldestFirst(runs: Run[]): boolean {
+  const times = runs.map((run) => parseTime(run.last_request_time));
+  return times[0] !== times.at(-1) && times.every((time, i) => time >= (times[i - 1] ?? time));
+}
+
+/** SkyRL lists its oldest runs first, so there the whole list has to be read to find the newest. */
+async function* newestFirst(rest: RestClient, limit: number | undefined, call: CallOptions): AsyncIterable<Run> {
+  const runs: Run[] = [];
+  const enough = Math.max(limit ?? Infinity, ORDER_SAMPLE);
+  for await (const run of rest.listTrainingRuns({}, call)) {
+    if (runs.push(run) === enough && !isOldestFirst(runs)) break;
+  }
+  yield* (isOldestFirst(runs) ? runs.reverse() : runs).slice(0, limit);
+}
+
 export function addRunCommands(program: Command, context: Context): void {
   const group = program.command("run").description("see training runs");
 
   group
     .command("list")
-    .description("list your training runs")
+    .description("list your training runs, newest first")
     .addOption(limitOption())
     .addOption(
       new Option("-c, --columns <names>", `the table's columns, from ${NAMES}`)
@@ -59,7 +78,7 @@ export function addRunCommands(program: Command, context: Context): void {
       printList(context, {
         ...options,
         noun: "training runs",
-        items: (rest, limit, call) => rest.listTrainingRuns({ limit }, call),
+        items: newestFirst,
       }),
     );
 

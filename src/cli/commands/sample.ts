@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
 import { readInput } from "../input.js";
-import { checkpointPath, decimal, integer, nonEmpty, repeated } from "../parse.js";
+import { checkpointPath, decimal, integer, nonEmpty, repeated, tokenizerOption } from "../parse.js";
 import type { Generated, SampleOptions } from "./generate.js";
 
 const modelOrPath = (text: string): string => (text.startsWith("tinker:") ? checkpointPath(text) : nonEmpty(text));
@@ -18,6 +18,7 @@ export function addSampleCommand(program: Command, context: Context): void {
     .description("generate text from a base model or a checkpoint")
     .argument("[prompt]", "the prompt (default: standard input)")
     .requiredOption("-m, --model <name-or-path>", "a base model, or a checkpoint's tinker:// path", modelOrPath)
+    .addOption(tokenizerOption())
     .option("--chat", "send the prompt as a user's message, and print the reply")
     .addOption(new Option("--system <text>", "a system message; implies --chat").implies({ chat: true }))
     .addOption(

@@ -1,16 +1,12 @@
 import type { DatasetRow, TrainingResult } from "../../train/index.js";
 import type { Context } from "../context.js";
+import { shellCommand } from "../output/safe.js";
 import { fields } from "../output/table.js";
+import { counted } from "../output/units.js";
 import type { Point } from "./chart.js";
 import { type Monitor, showLoss } from "./monitor.js";
 import type { TrainOptions } from "./options.js";
 import { serverDirectory } from "./out.js";
-
-/** Words for a POSIX shell, each of which stays one word whatever it holds. */
-const command = (...words: (string | false | undefined)[]): string =>
-  words
-    .flatMap((word) => (!word ? [] : /^[\w./:@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`))
-    .join(" ");
 
 /** The end of a `sample` command that asks the row's question, if that fits on a line. */
 function question({ messages }: DatasetRow): string[] {
@@ -26,20 +22,31 @@ function change(points: Point[]): string | undefined {
   return first && last && `${showLoss(first[1])} at first, ${showLoss(last[1])} at last`;
 }
 
+/** Warnings scroll away during a long run, so the first of each kind is repeated beside the result. */
+function summarize(warnings: TrainingResult["warnings"]): string[] {
+  if (warnings.length === 0) return [];
+  const lines = [...new Set(warnings.map(({ code }) => code))].map((code) => {
+    const [first, ...others] = warnings.filter((warning) => warning.code === code);
+    return `  ${code}: ${first?.message}${others.length > 0 ? ` (and ${others.length} more)` : ""}`;
+  });
+  return [`${counted(warnings.length, "warning")}:`, ...lines, ""];
+}
+
 /** Prints how the run ended, and how to try the result. */
 export function report(
   context: Context,
-  { local, out, chatFormat }: TrainOptions,
+  { local, out, chatFormat, tokenizer }: TrainOptions,
   result: TrainingResult,
   { chart, training, heldOut }: ReturnType<Monitor["draw"]>,
   example: DatasetRow,
 ): void {
-  const { status, step, steps, tokensSpent, statePath, samplerPath } = result;
-  const { baseUrl } = context.options;
-  const serve = local ? command("tinkex", "serve", "--dir", serverDirectory(out)) : undefined;
-  const server = baseUrl ? ["--base-url", baseUrl] : [];
+  const { status, step, steps, tokensSpent, statePath, samplerPath, warnings } = result;
+  const serve = local ? shellCommand("tinkex", "serve", "--dir", serverDirectory(out)) : undefined;
   const chat = chatFormat ? ["--chat-format", chatFormat] : ["--chat"];
-  const sample = command("tinkex", "sample", ...server, "--model", samplerPath, ...chat, ...question(example));
+  // Only SkyRL gives sampler paths without a kind, and there they stop working once the model is unloaded.
+  const lasting = samplerPath.includes("/sampler_weights/") ? samplerPath : statePath;
+  const model = ["--model", lasting, ...(tokenizer ? ["--tokenizer", tokenizer] : [])];
+  const sample = context.commandLine("sample", ...model, ...chat, ...question(example));
   const data = {
     status,
     step,
@@ -52,6 +59,7 @@ export function report(
     chart: chart ?? null,
     serve_command: serve ?? null,
     sample_command: sample,
+    warnings,
   };
   const stopped = `Stopped by --token-budget after step ${step} of ${steps}. Run it again with a higher one to go on.`;
   const lines = [
@@ -66,6 +74,7 @@ export function report(
       Checkpoint: samplerPath,
     }),
     "",
+    ...summarize(warnings),
     ...(serve ? ["To sample from it, start its server:", `  ${serve}`] : []),
     serve ? "Then, in another terminal, paste the export lines that it prints and run:" : "To sample from it:",
     `  ${sample}`,

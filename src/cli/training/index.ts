@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import type { Context } from "../context.js";
-import { checkpointPath, decimal, integer, nonEmpty } from "../parse.js";
+import { checkpointPath, decimal, integer, nonEmpty, tokenizerOption } from "../parse.js";
 import type { CheckOptions, TrainOptions } from "./options.js";
 
 const choice = (flags: string, description: string, choices: string[]): Option =>
@@ -11,6 +11,7 @@ function withRowOptions(command: Command, trainOn: boolean): Command {
   const overlong = ["error", "skip", "truncate"];
   command
     .optionsGroup("Rows:")
+    .addOption(tokenizerOption())
     .option("--chat-format <name>", "in place of the model's usual one", nonEmpty)
     .option("--max-length <tokens>", "the longest example", integer(1))
     .addOption(choice("--overlong <policy>", "what becomes of a longer one", overlong).default("error"))

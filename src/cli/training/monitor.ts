@@ -42,6 +42,7 @@ export class Monitor {
     private readonly pace: string,
   ) {}
 
+  /** Warnings are left out here, because the client's logger prints them. */
   hear = (event: TrainingEvent): void => {
     const { context, options } = this;
     const { step, steps } = event;
@@ -76,7 +77,7 @@ export class Monitor {
   draw(): { chart?: string; training: Point[]; heldOut: Point[] } {
     const { out, model, data } = this.options;
     this.#drawnAt = performance.now();
-    const losses = readLosses(metricsFile(out));
+    const losses = readLosses(this.context, metricsFile(out));
     const steps = losses.training.at(-1)?.[0];
     if (steps === undefined) return losses;
     const { title, measure } = WORDS[this.kind];
@@ -92,16 +93,21 @@ export class Monitor {
   }
 }
 
-function readLosses(file: string): { training: Point[]; heldOut: Point[] } {
+function readLosses(context: Context, file: string): { training: Point[]; heldOut: Point[] } {
   const losses = { training: [] as Point[], heldOut: [] as Point[] };
   try {
-    for (const line of readFileSync(file, "utf8").split("\n")) {
-      const { type, step, loss } = JSON.parse(line || "{}");
+    // The text after the last line break is empty, or a line that is still being written.
+    for (const line of readFileSync(file, "utf8").split("\n").slice(0, -1)) {
+      const { type, step, loss } = JSON.parse(line.trim() || "{}");
       if (Number.isFinite(step) && Number.isFinite(loss))
         losses[type === "eval" ? "heldOut" : "training"].push([step, loss]);
     }
-  } catch {
-    // There is no file before the first step, and its last line may be half written.
+  } catch (error) {
+    // There is no file before the first step.
+    if ((error as NodeJS.ErrnoException).code !== "ENOENT")
+      context.note(
+        `warning: The chart and the losses are incomplete, because ${file} cannot be read: ${messageOf(error)}`,
+      );
   }
   return losses;
 }

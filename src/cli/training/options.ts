@@ -5,6 +5,7 @@ export type Kind = "sft" | "dpo";
 
 export interface RowOptions {
   model: string;
+  tokenizer?: string;
   chatFormat?: ChatFormat;
   maxLength?: number;
   overlong: "error" | "skip" | "truncate";

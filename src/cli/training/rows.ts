@@ -1,6 +1,5 @@
-import { existsSync } from "node:fs";
 import { createRenderer, formatForModel, type Renderer } from "../../chat/index.js";
-import { loadTokenizer, type Tokenizer } from "../../index.js";
+import type { Tokenizer } from "../../index.js";
 import { invalid, reword, TinkerError } from "../../runtime/errors.js";
 import { tokenizerFor } from "../../runtime/tokenizer/index.js";
 import { batchOrder, type Dataset, type DatasetRow, loadDataset } from "../../train/index.js";
@@ -9,6 +8,7 @@ import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
 import { counted } from "../output/units.js";
 import { asUsage } from "../parse.js";
+import { localTokenizer, suggestTokenizerFlag } from "../tokenizer.js";
 import type { Kind, RowOptions } from "./options.js";
 
 const SKIPS_SHOWN = 10;
@@ -22,11 +22,12 @@ export const kindOf = (row: DatasetRow): Kind => ("chosen" in row ? "dpo" : "sft
 
 export async function openRenderer(
   context: Context,
-  { model, chatFormat }: RowOptions,
+  options: RowOptions,
 ): Promise<{ tokenizer: Tokenizer; renderer: Renderer }> {
-  const onProgress = context.progress.transfer;
-  const isPath = /^[./\\]/.test(model) || existsSync(model);
-  const tokenizer = await (isPath ? loadTokenizer : tokenizerFor)(model, { signal: context.io.signal, onProgress });
+  const { model, chatFormat } = options;
+  const loading = { signal: context.io.signal, onProgress: context.progress.transfer };
+  const tokenizer =
+    (await localTokenizer(context, options)) ?? (await tokenizerFor(model, loading).catch(suggestTokenizerFlag));
   const renderer = chatFormat
     ? asUsage(() => createRenderer(chatFormat, tokenizer))
     : createRenderer(formatForModel(model), tokenizer);

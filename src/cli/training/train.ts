@@ -1,11 +1,13 @@
 import { FORMAT_NAMES } from "../../chat/formats/index.js";
 import type { ServiceClient } from "../../index.js";
+import { TinkerError } from "../../runtime/errors.js";
 import { suggest } from "../../runtime/schema.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import { type Dataset, type DatasetRow, type TrainingResult, trainDpo, trainSupervised } from "../../train/index.js";
 import { withService } from "../clients.js";
 import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
+import { localTokenizer, suggestTokenizerFlag } from "../tokenizer.js";
 import { paceOf } from "./defaults.js";
 import { report } from "./ending.js";
 import { Monitor } from "./monitor.js";
@@ -25,6 +27,7 @@ export async function train(context: Context, kind: Kind, given: TrainOptions): 
   await using apart = options.evalData === undefined ? undefined : await load(options.evalData);
   const [data, evalData] = options.holdout ? holdOut(whole, options.holdout, options.seed) : [whole, apart];
 
+  const tokenizer = await localTokenizer(context, options);
   const pace = paceOf(kind, options, data.length);
   const monitor = new Monitor(
     context,
@@ -38,7 +41,7 @@ export async function train(context: Context, kind: Kind, given: TrainOptions): 
   let result: TrainingResult;
   try {
     result = await withServer(context, options, (service) => {
-      const params = { ...paramsOf(options), ...pace, service, data, evalData, onProgress: monitor.hear };
+      const params = { ...paramsOf(options), ...pace, service, tokenizer, data, evalData, onProgress: monitor.hear };
       context.progress.update(`Starting ${options.model} and counting tokens`);
       return kind === "dpo"
         ? trainDpo({ ...params, beta: options.beta }, { signal })
@@ -51,11 +54,12 @@ export async function train(context: Context, kind: Kind, given: TrainOptions): 
     if (saved) context.note(`Step ${saved.step} is saved for a week as ${saved.path}`);
     // Any other failure gives its own remedy.
     if (signal.aborted && (saved || began?.step)) context.note("Run the same command again to go on.");
-    return inFlagNames(error);
+    return error instanceof TinkerError && error.code === "tokenizer"
+      ? suggestTokenizerFlag(error)
+      : inFlagNames(error);
   } finally {
     signal.removeEventListener("abort", warn);
   }
-  if (!monitor.began) context.note(`The run in ${options.out} had already ended, so nothing was trained.`);
   const [example] = (await data.read([0])) as [DatasetRow];
   report(context, options, result, monitor.draw(), example);
 }

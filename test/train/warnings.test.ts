@@ -77,7 +77,7 @@ test("an episode that takes minutes is warned about", async () => {
     await release;
     return { turns: [] };
   };
-  const run = trainRl({ ...setup.params, ...task, steps: 1, rollout });
+  const run = trainRl({ ...setup.params, ...task, steps: 1, rollout, reward: () => 0 });
   await stuck;
   await time.advance(299_000);
   expect(setup.of("warning")).toEqual([]);

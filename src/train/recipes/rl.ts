@@ -154,7 +154,7 @@ export async function trainRl<Problem, E extends Episode>(
 
 const everyEpisodeFailed = (step: number, [cause]: unknown[]): TinkerError =>
   new TinkerError(
-    `Every episode of step ${step} failed, so the run has stopped. The first cause: ${messageOf(cause)}`,
+    `Every episode of step ${step} failed, so the run has stopped. The first cause: ${messageOf(cause).replace(/\.?$/, ".")}`,
     {
       code: "request_failed",
       category: "user",

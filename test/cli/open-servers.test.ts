@@ -48,7 +48,9 @@ test("a model served from a folder that is readable here needs no flag", async (
   const { server } = await serve("SkyRL", { baseModel: folder });
   const { sampler_path } = await jsonOf(...sft(folder, "--chat-format", "role_colon").argv);
   for (const model of [folder, sampler_path]) {
-    expect(await tinkex(["sample", "-m", model, "ab", "--max-tokens", "1", "--seed", "1"])).toMatchObject({ status: 0 });
+    expect(await tinkex(["sample", "-m", model, "ab", "--max-tokens", "1", "--seed", "1"])).toMatchObject({
+      status: 0,
+    });
     expect(server.requests.findLast(({ route }) => route === "asample").body.prompt.chunks[0].tokens).toEqual([256]);
   }
 });

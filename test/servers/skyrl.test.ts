@@ -91,7 +91,10 @@ test("a refused name leaves the model usable", async () => {
 test("a missing route is not blamed on the name or the URL", async () => {
   const { service } = await skyrl();
   for (const list of [service.rest.listCheckpoints(), service.rest.listSessions()]) {
-    expect(await failure(all(list))).toMatchObject({ reason: "route_missing", hint: expect.not.stringMatching(/URL|name/) });
+    expect(await failure(all(list))).toMatchObject({
+      reason: "route_missing",
+      hint: expect.not.stringMatching(/URL|name/),
+    });
   }
 });
 

@@ -20,7 +20,10 @@ test("checkpoints of one name are deleted together, and their download names the
   await training.saveState({ name: "a" });
   const kept = await training.saveState({ name: "b" });
   const { path } = await training.saveWeightsForSampler({ name: "a" });
-  for (const [from, folder] of [[path, "a"], [kept.path, "b"]]) {
+  for (const [from, folder] of [
+    [path, "a"],
+    [kept.path, "b"],
+  ]) {
     const error = await failure(service.rest.downloadCheckpoint({ path: from, directory: scratch() }));
     expect(error.message).toContain(`file:///checkpoints/${training.modelId}/${folder}`);
   }

@@ -119,7 +119,7 @@ test.each([notices(0, [], 0), notices(0, [finished("nobody")], 0), { status: 408
 test("samples whose notices never come are all polled for after five minutes", async () => {
   const { time, sampler, events } = await scriptedSampler({ ...BATCHED, retrieve_futures: () => hang });
   await time.run(Promise.all(Array.from({ length: 50 }, () => sampler.sample(prompt()))), 360_000);
-  expect([time.now > 300_000, events.warning]).toEqual([true, []]);
+  expect([time.now > 300_000, events.warning]).toMatchObject([true, [{ code: "slow_result" }]]);
 });
 
 test("a paused queue is noticed, through a single poll for one of the samples", async () => {

@@ -112,7 +112,7 @@ describe("a poll that times out", () => {
     const { outcome, polls, events } = await polled(hold);
     expect(outcome).toEqual(METRICS);
     expect(new Set(gaps(polls))).toEqual(new Set([45_050]));
-    expect(events.warning).toEqual([]);
+    expect(new Set(events.warning.map(({ code }) => code))).toEqual(new Set(["slow_result"]));
   });
 
   test("counts toward an outage when they do not", async () => {

@@ -176,7 +176,7 @@ test("its second pass is not sent once an earlier call has failed", async () => 
 });
 
 test("logprobs that do not match the targets never reach the loss", async () => {
-  const json = { loss_fn_output_type: "", loss_fn_outputs: [], metrics: {} };
+  const json = { loss_fn_output_type: "", loss_fn_outputs: [{}], metrics: {} };
   const { training } = await scriptedTraining({ "poll m:1": [{ json }] });
   expect(await failure(training.forwardBackwardCustom(custom(() => expect.unreachable())))).toMatchObject({
     code: "invalid_response",

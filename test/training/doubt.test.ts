@@ -80,7 +80,7 @@ test.each([
       { text: `{"loss_fn_output_type":"NaN \\" NaN","loss_fn_outputs":${outputs},"metrics":{"a":${text}}}` },
     ],
   });
-  expect(await training.forwardBackward(batch())).toEqual({
+  expect(await training.forwardBackward({ ...batch(), data: [datum(1, 1)] })).toEqual({
     loss_fn_output_type: 'NaN " NaN',
     loss_fn_outputs: [{ logprobs: { data: [value], dtype: "float32", shape: [1] } }],
     metrics: { a: value },
@@ -100,14 +100,14 @@ test.each([{ error: { message: "Boom" } }, { error_message: "Boom" }, { detail: 
 
 test("a result with too little in it is refused", async () => {
   const json = { loss_fn_output_type: "", loss_fn_outputs: [{}], metrics: {} };
-  const { service, training } = await scriptedTraining({
-    "poll m:1": [{ bytes: new Uint8Array() }],
+  const { time, service, training } = await scriptedTraining({
+    "poll m:1": () => ({ bytes: new Uint8Array() }),
     "poll m:2": [{ json }],
     "poll p:0": [{ json: { sequences: [] } }],
   });
   const sampler = await service.createSamplingClient({ base_model: "b" });
   const calls = [training.forward(batch()), training.forward(batch(2)), sampler.sample(prompt(1, { num_samples: 4 }))];
-  expect((await Promise.all(calls.map(failure))).map(({ message }) => message.split(": ").at(-1))).toEqual([
+  expect((await time.run(Promise.all(calls.map(failure)))).map(({ message }) => message.split(": ").at(-1))).toEqual([
     "it is empty.",
     "it has 1 outputs for 2 datums.",
     "it has 0 sequences, not 4.",

@@ -162,7 +162,7 @@ describe("the client halts", () => {
     ["runs out of retries", { forward_backward: () => ({ status: 503 }) }, "api_status"],
     ["fails on the server", { "poll m:1": [serverFailure] }, "request_failed"],
     ["loses its result", { "poll m:1": [{ status: 410 }] }, "result_expired"],
-    ["gets an unusable result", { "poll m:1": [{ bytes: Buffer.of(10, 200) }] }, "invalid_response"],
+    ["gets an unusable result", { "poll m:1": () => ({ bytes: Buffer.of(10, 200) }) }, "invalid_response"],
   ];
 
   test.each(FAILURES)("when a gradient call %s, and never submits it under a new number", async (_, script, code) => {

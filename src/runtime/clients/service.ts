@@ -27,7 +27,7 @@ import {
   create,
   load,
 } from "./training/create.js";
-import { aboutModel } from "./unknown-model.js";
+import { aboutModel, aboutSeed } from "./unknown-model.js";
 
 /** How to close a client. */
 export interface CloseParams {
@@ -82,7 +82,9 @@ export class ServiceClient implements AsyncDisposable {
     const captured = captureCreate(params);
     return this.#run("createLoraTrainingClient", options, async (session, linked) =>
       TrainingClient.on(session, await create(session, captured, linked)),
-    ).catch(aboutModel(captured.base_model));
+    )
+      .catch(aboutModel(captured.base_model))
+      .catch(aboutSeed(captured.seed, "seed"));
   }
 
   /** Goes on training from a checkpoint, as a new run. */

@@ -1,4 +1,4 @@
-import { reword, TinkerError } from "../errors.js";
+import { hasStatus, reword, TinkerError } from "../errors.js";
 import { serverWords } from "../http/failure.js";
 import { isLost } from "../session/lost.js";
 
@@ -12,4 +12,13 @@ export const aboutModel =
       throw error;
     const hint = "`tinkex model list` and rest.getServerCapabilities() give the models on offer.";
     throw reword(error, `${error.problem} The base model was ${JSON.stringify(name)}.`, { hint, param: "base_model" });
+  };
+
+/** Throws an error again. SkyRL fails on a seed of 2^32 - 1 with an overflow that does not mention the seed. */
+export const aboutSeed =
+  (seed: number | null | undefined, param: string) =>
+  (error: unknown): never => {
+    const failed = hasStatus(error, 400, 422) || (error instanceof TinkerError && error.code === "request_failed");
+    if (!failed || (seed ?? 0) < 2 ** 31 || isLost(error) || error.hint) throw error;
+    throw reword(error, error.problem, { hint: `Some servers fail on large seeds. Try a ${param} below 2^31.` });
   };

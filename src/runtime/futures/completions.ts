@@ -136,6 +136,7 @@ export class Completions {
       const probe = waitMs > 0 && clock.now() - quietSince >= QUIET_MS;
       if (probe) this.#release(Infinity, 1);
       if (probe || waitMs === 0) quietSince = clock.now();
+      // The sleep fails only when the signal aborts, and then the next poll ends the loop.
       if (waitMs > 0) await sleep(waitMs, signal).catch(() => {});
     }
     this.#running = false;
@@ -158,6 +159,7 @@ export class Completions {
       retrieveFutures(api, params, { signal }),
     ).catch((error: unknown) => {
       const held = hasStatus(error, 408) || (error instanceof TinkerError && error.code === "timeout" && isServerUp());
+      // A poll that the server held until it timed out, or that we closed for lack of waiters, has not failed.
       if (!held && error !== IDLE) throw error;
       return error === IDLE ? { cursor: this.#cursor, completions: [] } : undefined;
     });

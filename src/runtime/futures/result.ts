@@ -25,6 +25,10 @@ export function readResult(body: object, future: Future, expected: Expected): un
   return result;
 }
 
+/** Metrics come last in a protobuf training result, so one that was cut just before them is otherwise complete. */
+export const lacksLoss = (result: unknown, expected: Expected): boolean =>
+  expected?.result === "ForwardBackwardOutput" && !("loss:sum" in (result as Schemas["ForwardBackwardOutput"]).metrics);
+
 export const describe = ({ operation, request_id }: Future): string =>
   `${operation ?? "the work"} (request ${request_id})`;
 
@@ -69,7 +73,12 @@ function fromJson(body: object, future: Future, expected: Expected): object {
     for (const tensor of loss_fn_outputs.flatMap(Object.values)) tensor.shape ??= [tensor.data.length];
   } else if (expected?.result === "SampleResponse") {
     const result = body as Schemas["SampleResponse"];
-    for (const sequence of result.sequences) if (!sequence.logprobs?.length) sequence.logprobs = null;
+    for (const [i, sequence] of result.sequences.entries()) {
+      const { tokens, logprobs } = sequence;
+      if (!logprobs?.length) sequence.logprobs = null;
+      else if (logprobs.length !== tokens.length)
+        throw unusable(future, `sequences[${i}] has ${logprobs.length} logprobs for ${tokens.length} tokens`);
+    }
     if (!result.prompt_logprobs?.length) result.prompt_logprobs = null;
     if (!result.topk_prompt_logprobs?.length) result.topk_prompt_logprobs = null;
     result.prompt_cache_hit_tokens ??= 0;

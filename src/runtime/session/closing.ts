@@ -31,6 +31,7 @@ export async function finish(
   detail: string | null,
 ): Promise<void> {
   try {
+    // A 404 means that the server has no such route or no longer has the session, so there is nothing to record.
     await tidy(transport, (signal) =>
       finishSession(transport, { session_id: id, reason: { type }, detail }, { signal }).catch(unlessMissing),
     );

@@ -3,11 +3,11 @@ import { createSession } from "../../generated/endpoints.js";
 import { abortable, onAbort, withSignals } from "../async/abort.js";
 import { sleep } from "../async/clock.js";
 import { Budget } from "../async/waitlist.js";
-import { hasStatus, reword, type TinkerError } from "../errors.js";
+import { hasStatus, messageOf, reword, type TinkerError } from "../errors.js";
 import { Poller } from "../futures/poll.js";
 import { serverWords } from "../http/failure.js";
-import { BillingPause, Patience, type PatienceOptions } from "../http/patience.js";
-import type { RetryPolicy } from "../http/policy.js";
+import { BillingPause, LEAST_WAIT_MS, Patience, type PatienceOptions } from "../http/patience.js";
+import { backoffMs, type RetryPolicy } from "../http/policy.js";
 import type { Transport } from "../http/transport.js";
 import { type DynamicFlags, type Flags, fetchDynamicFlags } from "./handshake.js";
 import { Heartbeat } from "./heartbeat.js";
@@ -15,6 +15,7 @@ import { isLost, isUnknownSession, markIfLost } from "./lost.js";
 import type { Workload } from "./workload.js";
 
 const LEAST_REFRESH_MS = 10_000;
+const MOST_CONFLICT_RESENDS = 3;
 
 /** What a `ServiceClient` lends to its sessions. */
 export interface SessionHost {
@@ -67,11 +68,12 @@ export class Session {
       isServerUp: () => this.heartbeat.succeeding,
     };
     this.#patience = this.createPatience();
-    this.api = this.apiWith((policy) => policy);
+    this.api = this.apiWith(resendConflicts);
     this.uploads = new Budget(flags.fwdbwd_dispatch_bytes_semaphore_size);
     this.poller = new Poller(transport, this.#patience, flags);
     const announced = flags.proto_write_fwdbwd || flags.proto_compress_fwdbwd;
     this.encoding = config.encoding === "auto" && announced ? "protobuf" : config.encoding;
+    // It rejects only when the session's signal aborts, which is how it is stopped.
     this.#refreshFlags().catch(() => {});
   }
 
@@ -140,10 +142,27 @@ export class Session {
     for (;;) {
       await sleep(Math.max(this.dynamicFlags.refresh_interval_sec * 1000, LEAST_REFRESH_MS), signal);
       this.dynamicFlags = await fetchDynamicFlags(transport.background, transport.config.protocolVersion, signal).catch(
-        () => this.dynamicFlags,
+        (error: unknown) => {
+          // The last flags still work, and the heartbeat warns if the server stays out of reach.
+          if (!signal.aborted) transport.events.log("debug", `Could not refresh the flags. ${messageOf(error)}`);
+          return this.dynamicFlags;
+        },
       );
     }
   }
+}
+
+/** A submission's 409 can pass, as when an earlier attempt is still being handled, so the official SDK resends too. */
+export function resendConflicts(policy: RetryPolicy): RetryPolicy {
+  let resends = 0;
+  return {
+    ...policy,
+    delayAfter(fault) {
+      const delayMs = policy.delayAfter(fault);
+      if (delayMs !== undefined || fault.error.status !== 409 || resends === MOST_CONFLICT_RESENDS) return delayMs;
+      return Math.max(LEAST_WAIT_MS, backoffMs(resends++));
+    },
+  };
 }
 
 async function create({ transport, signal }: SessionHost): Promise<string> {

@@ -4,5 +4,6 @@ type Compress = (bytes: Uint8Array, done: (error: Error | null, compressed: Uint
 export async function zstd(bytes: Uint8Array): Promise<Uint8Array | undefined> {
   const compress: Compress | undefined = Reflect.get(await import("node:zlib"), "zstdCompress");
   if (!compress) return undefined;
+  // Compression only saves bandwidth, so after a failure the request is sent uncompressed.
   return new Promise((resolve) => compress(bytes, (error, compressed) => resolve(error ? undefined : compressed)));
 }

@@ -25,6 +25,8 @@ export function readHandle(encoded: string): Handle {
   try {
     const handle: Handle = JSON.parse(Buffer.from(encoded, "base64url").toString());
     if (!findMismatch(HANDLE, handle, "request")) return handle;
-  } catch {}
+  } catch {
+    // Text that is not JSON gets the same error as any other wrong handle.
+  }
   throw invalid("handle is not one that getHandle() of this version of tinkex gives. Pass it on whole and unchanged.");
 }

@@ -87,6 +87,9 @@ export function reconcile(request: SampleRequest, result: Schemas["SampleRespons
     return `it has ${scored} prompt_logprobs, which is not one for each token of the prompt`;
   if (lastN && result.prompt_logprobs?.slice(0, -lastN).some((value) => value !== null))
     return ignored("prompt_logprobs_last_n");
+  if (request.prompt_logprobs && request.topk_prompt_logprobs && !result.topk_prompt_logprobs && length !== 1)
+    return ignored("topk_prompt_logprobs");
+  if (request.target_prompt_logprobs && !result.target_prompt_logprobs) return ignored("target_prompt_logprobs");
   if (request.prompt_alt_tokens_k && !result.prompt_alt_tokens && length !== 1) return ignored("prompt_alt_tokens_k");
   return undefined;
 }

@@ -5,11 +5,11 @@ import { Budget } from "../../async/waitlist.js";
 import { TinkerError } from "../../errors.js";
 import { Completions } from "../../futures/completions.js";
 import type { WaitOptions } from "../../futures/poll.js";
-import { unusable } from "../../futures/result.js";
 import { LEAST_WAIT_MS } from "../../http/patience.js";
 import { backoffMs } from "../../http/policy.js";
 import type { Session } from "../../session/session.js";
 import { countedLength } from "../../wire/model-input.js";
+import { aboutSeed } from "../unknown-model.js";
 import { checkAgainstPrompt, reconcile, type SampleRequest } from "./request.js";
 import { SamplingTraffic } from "./traffic.js";
 
@@ -67,6 +67,8 @@ export class Sampler {
         // A sample that waits in a batch costs no connection, so there is no need to limit their number.
         return this.#completions?.usable ? task() : this.#unfinished.spend(1, signal, task);
       });
+    } catch (error) {
+      return aboutSeed(request.sampling_params.seed, "sampling_params.seed")(error);
     } finally {
       if (--this.#waiting === 0) this.#cancelWatchdog?.();
     }
@@ -94,19 +96,24 @@ export class Sampler {
     const { future, ended } = completions
       ? await traffic.inTurn(signal, () => completions.expect(submit, signal))
       : { future: await traffic.inTurn(signal, submit), ended: undefined };
-    let result: Result;
+    let received: Result | undefined;
+    const check = (result: Result): string | undefined => {
+      received = result;
+      return reconcile(request, result);
+    };
     try {
-      result = await traffic.poller.wait(future, options, ended && (await ended));
+      return await traffic.poller.wait(future, options, { ready: ended, check });
     } catch (error) {
       if (signal.aborted) traffic.cancel(future.request_id);
       else if (error instanceof TinkerError && error.code === "request_failed") this.#noteEnded(future);
       throw error;
+    } finally {
+      // A result that falls short has been paid for too, but only once however often it was read.
+      if (received) {
+        this.#noteEnded(future);
+        this.#meter(request, received);
+      }
     }
-    this.#noteEnded(future);
-    this.#meter(request, result);
-    const problem = reconcile(request, result);
-    if (problem) throw unusable(future, problem);
-    return result;
   }
 
   #meter({ prompt }: SampleRequest, { prompt_cache_hit_tokens, sequences }: Result): void {

@@ -4,7 +4,7 @@ import { Tripwire } from "../../async/abort.js";
 import { messageOf, reword } from "../../errors.js";
 import { Poller, type WaitOptions } from "../../futures/poll.js";
 import type { Patience } from "../../http/patience.js";
-import type { Session } from "../../session/session.js";
+import { resendConflicts, type Session } from "../../session/session.js";
 import { estimateInputBytes } from "../../wire/model-input.js";
 import { Gate } from "./gate.js";
 
@@ -54,7 +54,9 @@ export class SamplingTraffic {
     options: WaitOptions,
   ): Promise<Future<Schemas["SampleResponse"]>> {
     const bytes = estimateInputBytes(request.prompt, JSON_BYTES_PER_TOKEN);
-    const api = this.#session.transport.via({ policy: () => this.#gate.pace(this.patience.policy(), bytes) });
+    const api = this.#session.transport.via({
+      policy: () => this.#gate.pace(resendConflicts(this.patience.policy()), bytes),
+    });
     return sampleAsync(api, request, options);
   }
 

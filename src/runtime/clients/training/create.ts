@@ -2,7 +2,7 @@ import type { CallOptions, Input, Schemas } from "../../../generated/client.js";
 import { createModel, getWeightsInfo, loadWeights, unloadModel } from "../../../generated/endpoints.js";
 import { schemas } from "../../../generated/schemas.js";
 import { hasStatus, invalid, messageOf, TinkerError } from "../../errors.js";
-import { serverWords } from "../../http/failure.js";
+import { isPage, serverWords } from "../../http/failure.js";
 import { copyOf } from "../../json.js";
 import { paramsSchema } from "../../params.js";
 import { assertValid } from "../../schema.js";
@@ -137,6 +137,6 @@ export async function unload(session: Session, model_id: string, options: Option
     await session.poller.wait(await unloadModel(session.transport, { model_id }, options), options);
   } catch (error) {
     // Either the model is already gone, or the server has no such route and frees the model with its session.
-    if (!hasStatus(error, 404, 405, 501)) throw error;
+    if (!hasStatus(error, 404, 405, 501) || isPage(error.data)) throw error;
   }
 }

@@ -3,7 +3,8 @@ import { forward, forwardBackward } from "../../../generated/endpoints.js";
 import { hasStatus, messageOf, reword, type TinkerError } from "../../errors.js";
 import { serverWords } from "../../http/failure.js";
 import type { RetryPolicy } from "../../http/policy.js";
-import type { Session } from "../../session/session.js";
+import { isLost, markIfModelLost } from "../../session/lost.js";
+import { resendConflicts, type Session } from "../../session/session.js";
 import { protobufOnlyField } from "../../wire/batch.js";
 import { encodeTrainingRequest, type TrainingRequest } from "../../wire/protobuf/request.js";
 import { zstd } from "../../wire/zstd.js";
@@ -34,7 +35,7 @@ export async function submitChunk(
   if (session.encoding === "protobuf" || protobufOnlyField(asJson)) return sendProtobuf(session.api);
 
   try {
-    return await sendProtobuf(session.apiWith(untilRepeatedCrash));
+    return await sendProtobuf(session.apiWith((patient) => untilRepeatedCrash(resendConflicts(patient))));
   } catch (refusal) {
     if (!maySpeakOnlyJson(refusal)) throw refusal;
     let second = "";
@@ -48,7 +49,8 @@ export async function submitChunk(
         return future;
       }
     } catch (error) {
-      if (!hasStatus(error, 400, 404, 405, 409, 415, 422)) throw error;
+      // These refusals suggest that the encoding was not the problem, so the first error stays the one to report.
+      if (!hasStatus(error, 400, 404, 405, 409, 415, 422) || isLost(markIfModelLost(error))) throw error;
       second = ` Sent as JSON, it failed too: ${messageOf(error)}`;
     }
     // It was a passing fault after all.

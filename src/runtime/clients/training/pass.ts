@@ -13,6 +13,7 @@ import { submitChunk } from "./encoding.js";
 import type { Job } from "./queue.js";
 
 type Output = Schemas["ForwardBackwardOutput"];
+type Check = (output: Output) => string | undefined;
 type Headers = CallOptions["headers"];
 
 const LARGE_CHUNK_BYTES = 2 ** 20;
@@ -49,6 +50,12 @@ export function passJob(
   assertSendable();
   const { data, ...rest } = batch;
   const chunks = splitBatch(data, flags.fwdbwd_max_chunk_len, flags.fwdbwd_max_chunk_bytes_count);
+  let offset = 0;
+  const checks = chunks.map((chunk) => {
+    const check = checker(chunk.data.map(targetCount), offset);
+    offset += chunk.data.length;
+    return check;
+  });
   const counts = chunks.map((chunk) => chunk.data.length);
   const sizes = chunks.map((chunk) => chunk.data.reduce((sum, datum) => sum + positionsOf(datum), 0));
   const meter = (i: number): void => {
@@ -80,8 +87,9 @@ export function passJob(
       // The server cannot start without the first chunk, so sending that last lets it find the whole batch waiting.
       if (flags.parallel_fwdbwd_chunks) await Promise.all(sends.splice(1).map((start) => start()));
       for (const start of sends) await start();
+      // The call has failed as a whole, and later failures usually follow from the first.
       if (failures.length > 0) throw failures[0];
-      return collector(session, futures, counts, meter, headers);
+      return collector(session, futures, counts, checks, meter, headers);
     },
   };
 }
@@ -90,14 +98,42 @@ export function passJob(
 const positionsOf = ({ model_input, loss_fn_inputs }: BatchDatum): number =>
   knownLength(model_input) ?? Number(loss_fn_inputs.target_tokens?.shape?.[0] ?? 0);
 
+/** How many logprobs a datum's output has. That is not specified for sparse targets. */
+function targetCount({ loss_fn_inputs: { target_tokens: targets } }: BatchDatum): number | undefined {
+  return targets && !targets.sparse_crow_indices ? targets.data.length : undefined;
+}
+
+/** Compares a chunk's result with its datums, the first of which is number `offset` in the batch. */
+const checker =
+  (targetCounts: (number | undefined)[], offset: number): Check =>
+  ({ loss_fn_outputs: outputs, metrics }) => {
+    // Some losses give only metrics.
+    if (outputs.length === 0 && Object.keys(metrics).length > 0) return undefined;
+    if (outputs.length !== targetCounts.length)
+      return `it has ${outputs.length} outputs for ${targetCounts.length} datums`;
+    for (const [i, targets] of targetCounts.entries()) {
+      const logprobs = outputs[i]?.logprobs?.data.length;
+      if (logprobs !== undefined && targets !== undefined && logprobs !== targets)
+        return `it has ${logprobs} logprobs for the ${targets} targets of data[${offset + i}]`;
+    }
+    return undefined;
+  };
+
 const collector =
-  (session: Session, futures: Future<Output>[], counts: number[], meter: (chunk: number) => void, headers: Headers) =>
+  (
+    session: Session,
+    futures: Future<Output>[],
+    counts: number[],
+    checks: Check[],
+    meter: (chunk: number) => void,
+    headers: Headers,
+  ) =>
   async (signal: AbortSignal): Promise<Output> => {
     const rest = new AbortController();
     const outputs = await withSignals([signal, rest.signal], (linked) =>
       Promise.all(
         futures.map(async (future, i) => {
-          const output = await session.poller.wait(future, { signal: linked, headers });
+          const output = await session.poller.wait(future, { signal: linked, headers }, { check: checks[i] });
           meter(i);
           return output;
         }),
@@ -106,7 +142,7 @@ const collector =
         throw error;
       }),
     );
-    // With one missing, every later output would pass for that of the wrong datum.
+    // If only some chunks have outputs, every later output would pass for that of the wrong datum.
     if (outputs.some((output) => output.loss_fn_outputs.length > 0)) {
       for (const [i, future] of futures.entries()) {
         const count = outputs[i]?.loss_fn_outputs.length;

@@ -12,6 +12,7 @@ import { unusable } from "../../futures/result.js";
 import { copyOf } from "../../json.js";
 import { paramsSchema } from "../../params.js";
 import { assertValid } from "../../schema.js";
+import { isLost, markIfModelLost } from "../../session/lost.js";
 import type { Session } from "../../session/session.js";
 import type { TrainingQueue } from "./queue.js";
 
@@ -141,7 +142,8 @@ export class Saves {
         return { ...result, path: result.path };
       };
     } catch (error) {
-      if (!fresh || !mayHaveArrived || !hasStatus(error, 409)) throw error;
+      if (isLost(markIfModelLost(error))) throw error;
+      if (!fresh || !mayHaveArrived || !hasStatus(error, 409)) throw withSaveHint(error, request);
       // Only this client saves in this run, so the checkpoint in the way is that of the attempt whose reply was lost.
       return async (signal) => ({ path: await this.#locate(kind, request.path, error, signal) }) as Saved<Result>;
     }
@@ -162,7 +164,8 @@ export class Saves {
         { training_run_id, offset: offset || undefined },
         { signal },
       ).catch((error: unknown) => {
-        if (!hasStatus(error, 404, 405)) throw error;
+        // On a server that lists no checkpoints, the 409 is the only evidence, and the path is the usual one.
+        if (!hasStatus(error, 404, 405) || isLost(markIfModelLost(error))) throw error;
       });
       if (!page) return `tinker://${training_run_id}/${folder}/${name}`;
       const found = page.checkpoints.find(
@@ -179,4 +182,17 @@ export class Saves {
       `${conflict.problem} An earlier attempt may have made it, but it has not appeared in the run's list.`,
     );
   }
+}
+
+/** SkyRL refuses names and overwrites that other servers accept, without naming the argument. */
+function withSaveHint(error: unknown, { path, overwrite }: { path: string; overwrite?: boolean }): unknown {
+  if (hasStatus(error, 409) && overwrite) {
+    const hint = "This server may not be able to overwrite a checkpoint. Delete it first, or choose another name.";
+    return reword(error, error.problem, { hint, param: "overwrite" });
+  }
+  if (hasStatus(error, 422) && !/^[\w-]+$/.test(path)) {
+    const hint = 'Some servers accept only letters, digits, "-" and "_" in a name.';
+    return reword(error, error.problem, { hint, param: "name" });
+  }
+  return error;
 }

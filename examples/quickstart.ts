@@ -70,7 +70,9 @@ async function fineTune(service: ServiceClient, base_model: string, learning_rat
       loss_fn_outputs.flatMap(({ logprobs }, i) => Array.from(logprobs?.data ?? []).slice(-(answerLengths[i] ?? 0))),
     );
     if (step === 1 || step % 4 === 0) {
-      console.log(`  step ${String(step).padStart(2)}  ${loss.toFixed(3)}  ${"█".repeat(Math.min(60, loss * 8))}`);
+      console.log(
+        `  step ${String(step).padStart(2)}  ${loss.toFixed(3)}  ${"█".repeat(Math.min(60, Math.max(0, loss * 8)))}`,
+      );
     }
   }
 

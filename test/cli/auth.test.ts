@@ -35,3 +35,15 @@ test.each([
   expect(stderr).toMatch(fix);
   expect(stdout + stderr).not.toContain(KEY);
 });
+
+test.each([
+  [401, 1, /refuses the key/],
+  [500, 0, /^warning: Could not ask whose key this is/],
+  [405, 0, /^$/],
+])("auth status with a %d for the key's description exits with %d", async (reply, status, stderr) => {
+  await scripted({
+    get_server_capabilities: () => ({ json: { supported_models: [] } }),
+    "auth/apikey/me": () => ({ status: reply }),
+  });
+  expect(await tinkex(["auth", "status"])).toMatchObject({ status, stderr: expect.stringMatching(stderr) });
+});

@@ -78,6 +78,17 @@ test("a warning is shown once when it happens, and again in the result", async (
   expect(stdout).toContain(`1 warning:\n  already_ended: ${warnings[0].message}\n`);
 });
 
+test("a damaged line of metrics is reported, and does not hide the checkpoint", async () => {
+  await serve("TuFT");
+  const { argv, out } = sft(TINY);
+  const { state_path } = await jsonOf(...argv);
+  writeFileSync(join(out, "metrics.jsonl"), "{\n");
+  expect(await tinkex(argv)).toMatchObject({
+    stdout: expect.stringContaining(state_path),
+    stderr: expect.stringContaining("The chart and the losses are incomplete"),
+  });
+});
+
 test("SIGHUP saves the run, even though its output can no longer be written", async () => {
   const training = deferred();
   const { server } = await serve("SkyRL", { onRequest: ({ route }) => route === "optim_step" && training.resolve() });

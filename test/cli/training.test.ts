@@ -119,7 +119,7 @@ describe("train", () => {
     expect(metricsOf(broken)).toEqual(metricsOf(whole));
     expect(readFileSync(join(broken, "loss.svg"), "utf8")).toContain("Held-out, last");
 
-    expect((await tinkex(sft(data, whole, ...flags))).stderr).toContain("had already ended");
+    expect((await tinkex(sft(data, whole, ...flags))).stderr).toContain("had already finished");
     const changed = await tinkex(sft(data, whole, ...flags, "--learning-rate", "0.5", "--schedule", "cosine"));
     expect(changed.stderr).toContain('--learning-rate was 0.01 and is now 0.5; --schedule was "linear"');
   });

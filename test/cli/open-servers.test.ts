@@ -43,6 +43,21 @@ test("on SkyRL the printed sample command works after a restart, and frees the m
   expect(listed.map(({ tinker_path }) => tinker_path)).toContain(result.state_path);
 });
 
+test("on SkyRL, DPO from an SFT run learns a margin, and its adapter can be downloaded", async () => {
+  await serve("SkyRL");
+  const { state_path } = await jsonOf(...sft(TINY).argv);
+  const [data, out] = [join(scratch(), "pairs.csv"), scratch()];
+  writeFileSync(data, "prompt,chosen,rejected\nQ,yes,no\n");
+  const flags = ["--data", data, "--out", out, "-m", TINY, "--from", state_path, "--steps", "4"];
+  const { loss, sampler_path } = await jsonOf("train", "dpo", ...flags, "--learning-rate", "0.01");
+  expect(loss).toBeLessThan(Math.LN2 - 0.1);
+  expect(await tinkex(["checkpoint", "download", sampler_path, "-o", scratch()])).toMatchObject({
+    status: 0,
+    stdout: expect.stringContaining("adapter_model.safetensors"),
+    stderr: expect.stringContaining('"target_modules": null'),
+  });
+});
+
 test("a model served from a folder that is readable here needs no flag", async () => {
   const folder = directoryWith({ "tokenizer.json": tokenizerJson() });
   const { server } = await serve("SkyRL", { baseModel: folder });

@@ -109,9 +109,6 @@ export const closedError = (): TinkerError =>
 export const hasStatus = (error: unknown, ...statuses: number[]): error is TinkerError =>
   error instanceof TinkerError && statuses.includes(error.status ?? 0);
 
-/** Where the advice begins in the message of a gradient call that has failed. */
-export const HALTED = "The accumulated gradients are in doubt, so this client has halted.";
-
 /** What may be passed on to a service or a trace. A halt quotes its cause, which may be an error of the user's own. */
 export const shareableMessage = ({ code, message }: TinkerError): string =>
   code === "training_halted" ? "An earlier gradient call failed." : message;

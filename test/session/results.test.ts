@@ -1,3 +1,4 @@
+import { constants, createSecureServer } from "node:http2";
 import { describe, expect, test } from "vitest";
 import { encodeSampleResult, encodeTrainingResult } from "../../src/local/protobuf.js";
 import { clock } from "../../src/runtime/async/clock.js";
@@ -9,7 +10,9 @@ import {
   scriptedSampler,
   scriptedService,
   scriptedTraining,
+  serviceFor,
 } from "../support/clients.js";
+import { scriptedServer } from "../support/scripted.js";
 
 const tensor = (data) => ({ data, dtype: "float32", shape: [data.length] });
 const output = (logprobs, metrics = { "loss:sum": 6 }) => ({
@@ -28,6 +31,23 @@ describe("a protobuf result", () => {
       server.script.retrieve_future = [{ bytes: bytes.subarray(0, length) }, { bytes }];
       expect(await time.run(training.forwardBackward(batch())), `cut at ${length}`).toEqual(WHOLE);
     }
+  });
+
+  test("without content-length survives an HTTP/2 reset", async () => {
+    const bytes = encodeTrainingResult(WHOLE);
+    // Inside the outputs, and then between the first two fields.
+    const cuts = [20, 2 + WHOLE.loss_fn_output_type.length];
+    const server = await scriptedServer({ "poll m:1": () => ({ bytes }) }, (handler) =>
+      createSecureServer(JSON.parse(process.env.TEST_TLS), (request, response) => {
+        if (request.headers["x-tinker-request-type"] !== "ForwardBackward" || cuts.length === 0)
+          return handler(request, response);
+        request.resume();
+        response.writeHead(200, { "content-type": "application/x-protobuf" });
+        response.write(bytes.subarray(0, cuts.shift()), () => request.stream.close(constants.NGHTTP2_CANCEL));
+      }).on("session", (session) => session.on("error", () => {})),
+    );
+    const training = await serviceFor(server).service.createLoraTrainingClient({ base_model: "b" });
+    expect([await training.forwardBackward(batch()), cuts]).toEqual([WHOLE, []]);
   });
 
   test("of a sample is read again, wherever it was cut, and counted once", async () => {

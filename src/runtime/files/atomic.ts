@@ -1,6 +1,8 @@
-import { closeSync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { open, rename } from "node:fs/promises";
+import { closeSync, fsyncSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { open } from "node:fs/promises";
 import { dirname } from "node:path";
+import { isSystemError } from "./errors.js";
+import { renameWithRetry, renameWithRetrySync } from "./rename.js";
 
 export const UNFINISHED = ".tmp";
 
@@ -18,16 +20,21 @@ function flushed(path: string, flags: string, write?: (descriptor: number) => vo
 export function writeAtomically(path: string, content: Uint8Array | string, temporary = path + UNFINISHED): void {
   try {
     flushed(temporary, "w", (descriptor) => writeFileSync(descriptor, content));
-    renameSync(temporary, path);
+    renameWithRetrySync(temporary, path);
   } catch (error) {
     discard(temporary);
     throw error;
   }
   try {
     flushed(dirname(path), "r");
-  } catch {
-    // Windows and some network file systems cannot flush a directory.
+  } catch (error) {
+    unlessFlushUnsupported(error);
   }
+}
+
+/** Windows and some network file systems cannot flush a directory. A failing or full disk is still an error. */
+function unlessFlushUnsupported(error: unknown): void {
+  if (!isSystemError(error) || /^E(IO|NOSPC|DQUOT|ROFS)$/.test(error.code ?? "")) throw error;
 }
 
 /** Resolves once the text, or without one what the file or folder already holds, is on the disk. */
@@ -44,13 +51,15 @@ export async function writeThrough(path: string, flags: "w" | "a" | "r" | "r+", 
 /** `writeAtomically` for a thread that has other work, and is the only one to write the path. */
 export async function replaceFile(path: string, text: string): Promise<void> {
   await writeThrough(path + UNFINISHED, "w", text);
-  await rename(path + UNFINISHED, path);
-  await writeThrough(dirname(path), "r").catch(() => {});
+  await renameWithRetry(path + UNFINISHED, path);
+  await writeThrough(dirname(path), "r").catch(unlessFlushUnsupported);
 }
 
-/** Removes a file that nothing refers to. One that stays does no harm, so this never fails. */
+/** Removes a file that nothing refers to. It never fails. */
 export function discard(path: string): void {
   try {
     rmSync(path, { force: true });
-  } catch {}
+  } catch {
+    // A leftover file does no harm, and this error would hide the one that the caller is cleaning up after.
+  }
 }

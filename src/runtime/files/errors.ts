@@ -1,3 +1,5 @@
+import { accessSync, constants } from "node:fs";
+import { dirname } from "node:path";
 import { TinkerError } from "../errors.js";
 
 const REMEDIES: Record<string, string> = {
@@ -19,9 +21,25 @@ export const fileError = (message: string, cause?: unknown): TinkerError =>
   new TinkerError(message, { code: "file", category: "user", cause });
 
 /** A fault of the file system and its remedy. Node's own message may name a temporary file, so that part is cut. */
-export function diskError(doing: string, cause: NodeJS.ErrnoException): TinkerError {
-  const remedy = REMEDIES[cause.code ?? ""] ?? "Check the path and its permissions.";
-  return fileError(`Could not ${doing} (${cause.message.split(",")[0]}). ${remedy}`, cause);
+export function diskError(doing: string, error: NodeJS.ErrnoException): TinkerError {
+  const cause = underlyingError(error);
+  const hint = REMEDIES[cause.code ?? ""] ?? "Check the path and its permissions.";
+  const problem = `Could not ${doing} (${cause.message.split(",")[0]}).`;
+  return new TinkerError(problem, { code: "file", category: "user", hint, cause });
+}
+
+/** Node's recursive `mkdir` reports a read-only disk as ENOENT. The nearest folder that exists gives the real cause. */
+export function underlyingError(error: NodeJS.ErrnoException): NodeJS.ErrnoException {
+  if (error.code !== "ENOENT" || error.syscall !== "mkdir" || !error.path) return error;
+  for (let path = error.path; path !== dirname(path); path = dirname(path)) {
+    try {
+      accessSync(dirname(path), constants.W_OK);
+      break;
+    } catch (refusal) {
+      if (isSystemError(refusal) && refusal.code !== "ENOENT") return refusal;
+    }
+  }
+  return error;
 }
 
 /** For `catch`: turns a fault of the file system into a `TinkerError`, and passes anything else on. */

@@ -10,7 +10,9 @@ export function decodeText(bytes: Buffer): string | undefined {
   try {
     const text = new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
     return text.includes("\0") ? undefined : text.replace(/\r\n?/g, "\n");
-  } catch {
-    return undefined;
+  } catch (error) {
+    // The decoder throws a TypeError for invalid bytes, which the caller reports.
+    if (error instanceof TypeError) return undefined;
+    throw error;
   }
 }

@@ -350,3 +350,27 @@ describe("a failure names the id and the remedy:", () => {
     expect(hub.requests).toEqual([]);
   });
 });
+
+describe("an expired token", () => {
+  async function hubRefusingTokens() {
+    const hub = await startHub();
+    const headers = { "x-error-message": "User Access Token is expired" };
+    hub.intercept = (request, response) => request.headers.authorization && response.writeHead(401, headers).end();
+    vi.stubEnv("HF_TOKEN", "hf_expired");
+    return hub;
+  }
+
+  test("does not block a public repository", async () => {
+    const hub = await hubRefusingTokens();
+    expect((await loadTokenizer(ID)).specialTokens.eos_token).toBe("<end>");
+    expect(hub.requests.filter(({ headers }) => headers.authorization)).toHaveLength(1);
+  });
+
+  test("is named as the cause for a private one", async () => {
+    const hub = await hubRefusingTokens();
+    expect((await failureOf(loadTokenizer("acme/private"))).message).toMatch(
+      /Token is expired.*is valid and has access/,
+    );
+    expect(hub.requests.map(({ headers }) => headers.authorization)).toEqual(["Bearer hf_expired", undefined]);
+  });
+});

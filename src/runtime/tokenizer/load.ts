@@ -35,7 +35,13 @@ export async function loadId(id: string, options: LoadTokenizerOptions): Promise
 /** As in Python, a directory wins over a Hub repository of the same name. */
 export async function loadIdOrDirectory(name: string, options: LoadTokenizerOptions): Promise<Tokenizer> {
   const directory = resolve(name);
-  const found = name === TINY_MODEL ? undefined : await stat(directory).catch(() => undefined);
+  const absent = (cause: NodeJS.ErrnoException): undefined => {
+    // A Hub id has to load even where the working directory cannot be read.
+    if (isRepositoryId(name) || !/^E(ACCES|PERM|IO|LOOP)$/.test(cause.code ?? "")) return undefined;
+    const problem = `Could not load the tokenizer ${name}. ${directory} cannot be read (${cause.code}).`;
+    throw failure(problem, { hint: "Check the path and its permissions.", cause });
+  };
+  const found = name === TINY_MODEL ? undefined : await stat(directory).catch(absent);
   if (!found?.isDirectory()) {
     if (name === TINY_MODEL || (!found && isRepositoryId(name))) return loadId(name, options);
     const problem = found
@@ -51,7 +57,9 @@ async function naming(name: string, load: Promise<Tokenizer>): Promise<Tokenizer
   try {
     return await load;
   } catch (cause) {
-    const message = `Could not load the tokenizer ${name}. ${messageOf(cause)}`;
-    throw cause instanceof TinkerError ? reword(cause, message) : failure(message, { category: "unknown", cause });
+    const prefix = `Could not load the tokenizer ${name}.`;
+    throw cause instanceof TinkerError
+      ? reword(cause, `${prefix} ${cause.problem}`)
+      : failure(`${prefix} ${messageOf(cause)}`, { category: "unknown", cause });
   }
 }

@@ -1,6 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { copyFile, mkdir, rename, rm, stat, symlink, writeFile } from "node:fs/promises";
+import { copyFile, mkdir, rm, stat, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { underlyingError } from "../../files/errors.js";
+import { renameWithRetry } from "../../files/rename.js";
 import { failure } from "../failure.js";
 import { parseFile } from "../parse-file.js";
 import { isCommit } from "./names.js";
@@ -48,14 +50,20 @@ export class RepositoryCache {
     const blob = join(this.#root, "blobs", etag);
     if (!(await isFile(blob))) await write(blob, await download());
     await place(join(this.snapshot(commit), file), (temporary) =>
-      // Windows allows links only to administrators and in developer mode.
+      // Windows allows links only to administrators and in developer mode. Any other fault fails the copy too.
       symlink(join("..", "..", "blobs", etag), temporary).catch(() => copyFile(blob, temporary)),
     );
   }
 }
 
 async function isFile(path: string): Promise<boolean> {
-  return (await stat(path).catch(() => undefined))?.isFile() ?? false;
+  const found = await stat(path).catch((cause: NodeJS.ErrnoException) => {
+    // A missing file or a broken link is a cache miss.
+    if (/^E(NOENT|NOTDIR|LOOP)$/.test(cause.code ?? "")) return undefined;
+    const hint = "Check its permissions, or set HF_HUB_CACHE to another directory.";
+    throw failure(`${path} cannot be read (${cause.code}).`, { hint, cause });
+  });
+  return found?.isFile() ?? false;
 }
 
 const write = (path: string, data: string | Uint8Array): Promise<void> =>
@@ -67,10 +75,11 @@ async function place(path: string, create: (temporary: string) => Promise<void>)
   try {
     await mkdir(dirname(path), { recursive: true });
     await create(temporary);
-    await rename(temporary, path);
+    await renameWithRetry(temporary, path);
   } catch (cause) {
+    // The write error is the one to report, and a leftover temporary file is never read.
     await rm(temporary, { force: true }).catch(() => {});
-    const { code } = cause as NodeJS.ErrnoException;
+    const { code } = underlyingError(cause as NodeJS.ErrnoException);
     throw failure(`${path} cannot be written (${code}). Set HF_HUB_CACHE to a writable directory with room.`, {
       cause,
     });

@@ -1,3 +1,4 @@
+import { hasStatus, TinkerError } from "../../errors.js";
 import { FILES } from "../directory.js";
 import { failure } from "../failure.js";
 import type { LoadContext } from "../shared.js";
@@ -44,13 +45,27 @@ export async function snapshotOf(
       token: await settings.readToken(),
       maxRetries: cached ? 0 : MAX_RETRIES,
     };
-    const commit = await update(cache, remote, revision);
+    const commit = await updateWithTokenFallback(cache, remote, revision);
     // Last, so that an interrupted update leaves the earlier snapshot in use.
     if (commit !== known) await cache.saveRef(revision, commit);
     return cache.snapshot(commit);
   } catch (error) {
-    if (cached && !context.signal.aborted) return cached;
+    // A model's tokenizer rarely changes, so the cached copy serves when the Hub or the disk fails.
+    if (cached && error instanceof TinkerError && !context.signal.aborted) return cached;
     throw error;
+  }
+}
+
+/** The Hub refuses an expired or revoked token even for a public repository, which needs none. */
+async function updateWithTokenFallback(cache: RepositoryCache, remote: Remote, revision: string): Promise<string> {
+  try {
+    return await update(cache, remote, revision);
+  } catch (error) {
+    if (!remote.token || !hasStatus(error, 401)) throw error;
+    return update(cache, { ...remote, token: undefined }, revision).catch((anonymous: unknown) => {
+      // If the repository does need a token, the first reply says what is wrong with this one.
+      throw hasStatus(anonymous, 401, 403) ? error : anonymous;
+    });
   }
 }
 

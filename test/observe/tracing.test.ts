@@ -58,6 +58,7 @@ test("a request is one span over its retries, and every attempt carries its cont
       "http.request.resend_count": 1,
       "http.response.status_code": 200,
       "server.address": "127.0.0.1",
+      "server.port": server.port,
       "url.full": `${server.baseUrl}/api/v1/healthz`,
       "url.template": "/api/v1/healthz",
     },
@@ -85,6 +86,6 @@ test("heartbeats do not add to the trace that opened the session", async () => {
   const { time, server } = await inTrace(() => scriptedTraining());
   const before = spans().length;
   await time.advance(400_000);
-  expect(server.to("session_heartbeat")).toHaveLength(40);
+  expect(server.to("session_heartbeat")).toHaveLength(41);
   expect(spans()).toHaveLength(before);
 });

@@ -214,7 +214,7 @@ describe("a handle", () => {
       await service.close();
       expect(
         ["create_session", "session_heartbeat", "sessions/s/finish"].map((route) => server.to(route).length),
-      ).toEqual([1, 2, 0]);
+      ).toEqual([1, 4, 0]);
     },
   );
 

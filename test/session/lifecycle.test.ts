@@ -79,12 +79,12 @@ describe("start-up", () => {
 describe("in the background", () => {
   test("a heartbeat goes out every 10 s, and only lasting failures warn", async () => {
     const session_heartbeat = ({ count }) =>
-      count === 2 || count > 6 ? { status: 503, json: { detail: "Overloaded" } } : undefined;
+      count === 2 || count > 7 ? { status: 503, json: { detail: "Overloaded" } } : undefined;
     const { time, server, warnings } = await scriptedSampler({ session_heartbeat });
     await time.advance(80_000);
     expect(warnings("heartbeat")).toEqual([]);
     await time.advance(80_000);
-    expect(gaps(server.to("session_heartbeat"))).toEqual(Array(15).fill(10_000));
+    expect(gaps(server.to("session_heartbeat"))).toEqual(Array(16).fill(10_000));
     expect(warnings("heartbeat").map(({ message }) => message)).toEqual(
       [3, 9].map((n) => expect.stringMatching(`last ${n} heartbeats failed.*Overloaded`)),
     );
@@ -102,8 +102,8 @@ describe("in the background", () => {
     async (route) => {
       const gone = () => ({ status: 410, json: { detail: "Cancelled by its owner" } });
       const { time, server, service, training, warnings } = await scriptedTraining({
-        session_heartbeat: gone,
         [route]: gone,
+        session_heartbeat: ({ count }) => (count > 1 ? gone() : undefined),
         "poll m:1": pending,
         "poll m:2": pending,
       });

@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import type * as OpenTelemetry from "@opentelemetry/api";
+import { portOf } from "../config/proxy.js";
 import { shareableMessage, TinkerError } from "../errors.js";
 import type { Layer } from "../http/call.js";
 import { VERSION } from "../version.js";
@@ -52,9 +53,11 @@ export const tracing: Layer = (next) => (call, context) => {
   const api = context.background ? undefined : openTelemetry();
   if (!api) return next(call, context);
   const { operation, event } = context;
+  const server = new URL(event.baseUrl);
   const attributes = {
     "http.request.method": call.method,
-    "server.address": new URL(event.baseUrl).hostname,
+    "server.address": server.hostname,
+    "server.port": portOf(server),
     "url.full": event.baseUrl + event.path,
     "url.template": operation.path,
   };

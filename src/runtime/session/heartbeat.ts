@@ -16,6 +16,7 @@ export class Heartbeat {
     private readonly signal: AbortSignal,
     private readonly onGone: (error: TinkerError) => void,
   ) {
+    // `beat` reports its own failures, so this rejects only when the signal ends the wait.
     this.#run().catch(() => {});
   }
 
@@ -46,8 +47,9 @@ export class Heartbeat {
 
   async #run(): Promise<never> {
     for (;;) {
-      await sleep(PERIOD_MS, this.signal);
+      // The first goes out at once: SkyRL never frees the adapter of a session that has sent none.
       await this.beat();
+      await sleep(PERIOD_MS, this.signal);
     }
   }
 }

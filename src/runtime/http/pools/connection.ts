@@ -6,7 +6,8 @@ import { onAbort } from "../../async/abort.js";
 import type { Call, Context, Reply } from "../call.js";
 import { connectionError, tooLargeError } from "../failure.js";
 import { TimeLimit } from "../time-limit.js";
-import { giveUpWhenIdle, openSocket, type Route, requestTarget } from "./socket.js";
+import { abandonWhenIdle } from "./exit.js";
+import { openSocket, type Route, requestTarget } from "./socket.js";
 
 const MOST_STREAMS = 100;
 /** Uploads share a memory limit on an HTTP/2 connection, and passing it fails their neighbours. 100 of these fit. */
@@ -25,6 +26,8 @@ export class Connection {
   inFlight = 0;
   /** Set after a fault. A broken HTTP/2 connection can look healthy for minutes, so it takes no new requests. */
   retired = false;
+  /** Whether a request has ended since the pool last looked for idle connections. */
+  recentlyUsed = false;
   readonly #client: Client;
   readonly #closing = new AbortController();
   #socket: Socket | undefined;
@@ -85,7 +88,7 @@ export class Connection {
       const limit = new TimeLimit(call.url, context, fail);
       const isLarge = (call.body?.length ?? 0) > LARGEST_SHARED_BODY;
       const stopUploadWatch = isLarge
-        ? giveUpWhenIdle(() => (this.#socket?.writableLength ? this.#socket : undefined))
+        ? abandonWhenIdle(() => (this.#socket?.writableLength ? this.#socket : undefined))
         : undefined;
       const stopWatching = onAbort(call.signal, () => fail(call.signal.reason));
 

@@ -1,12 +1,16 @@
+import { clock } from "../../async/clock.js";
 import { Waitlist } from "../../async/waitlist.js";
 import type { Call, Context, Reply } from "../call.js";
 import { Connection, LARGEST_SHARED_BODY, type Origin } from "./connection.js";
+
+const IDLE_SWEEP_MS = 30_000;
 
 /** The connections to one origin for one kind of traffic. Requests beyond what they carry wait their turn. */
 export class Pool {
   readonly #connections = new Set<Connection>();
   readonly #waitlist = new Waitlist();
   #inFlight = 0;
+  #cancelSweep: (() => void) | undefined;
 
   constructor(
     private readonly origin: Origin,
@@ -21,12 +25,14 @@ export class Pool {
       return await connection.send(context.restamp?.(call) ?? call, url, context, this.maxReplyBytes);
     } finally {
       this.#inFlight--;
+      connection.recentlyUsed = true;
       if (--connection.inFlight === 0 && connection.retired) this.#drop(connection);
       this.#waitlist.advance();
     }
   }
 
   async close(): Promise<void> {
+    this.#cancelSweep?.();
     await Promise.all(Array.from(this.#connections, (connection) => connection.close()));
   }
 
@@ -61,7 +67,17 @@ export class Pool {
     }
     const connection = new Connection(this.origin, shared, () => this.#waitlist.advance());
     this.#connections.add(connection);
+    this.#cancelSweep ??= clock.after(IDLE_SWEEP_MS, () => this.#sweep());
     return connection;
+  }
+
+  /** undici never closes an idle HTTP/2 connection, so a client that is dropped without `close()` would leak it. */
+  #sweep(): void {
+    for (const connection of this.#connections) {
+      if (connection.inFlight === 0 && !connection.recentlyUsed) this.#drop(connection);
+      connection.recentlyUsed = false;
+    }
+    this.#cancelSweep = this.#connections.size > 0 ? clock.after(IDLE_SWEEP_MS, () => this.#sweep()) : undefined;
   }
 
   #drop(connection: Connection): void {

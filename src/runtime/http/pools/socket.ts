@@ -4,11 +4,10 @@ import { connect, isIP, type Socket } from "node:net";
 import { unescape as percentDecode } from "node:querystring";
 import { connect as connectTls } from "node:tls";
 import { clock } from "../../async/clock.js";
-import { isProcessHeld } from "../../async/hold.js";
 import { hostOf, portOf } from "../../config/proxy.js";
+import { abandonConnectAtExit } from "./exit.js";
 
 const STEP_TIMEOUT_MS = 6000;
-const IDLE_CHECK_MS = 1200;
 
 export interface Route {
   origin: URL;
@@ -16,7 +15,8 @@ export interface Route {
 }
 
 /** Opens a socket to an origin, or to the proxy that stands for it. It never keeps the process alive. */
-export async function openSocket({ origin, proxy }: Route, allowH2: boolean, signal: AbortSignal): Promise<Socket> {
+export async function openSocket(route: Route, allowH2: boolean, signal: AbortSignal): Promise<Socket> {
+  const { origin, proxy } = route;
   const peer = proxy ?? origin;
   let socket = connect({
     host: hostOf(peer),
@@ -37,7 +37,7 @@ export async function openSocket({ origin, proxy }: Route, allowH2: boolean, sig
     socket = connectTls({ socket, host, ALPNProtocols, ...(isIP(host) ? {} : { servername: host }) });
     return step(once(socket, "secureConnect", { signal }));
   };
-  const stopWatching = giveUpWhenIdle(() => socket);
+  const stopWatching = abandonConnectAtExit(socket, route);
   try {
     await step(once(socket, "connect", { signal }).finally(stopWatching));
     if (proxy?.protocol === "https:") await secure(proxy, ["http/1.1"]);
@@ -46,6 +46,7 @@ export async function openSocket({ origin, proxy }: Route, allowH2: boolean, sig
       await secure(origin, allowH2 ? ["h2", "http/1.1"] : ["http/1.1"]);
     }
   } catch (error) {
+    // The first error is thrown. A later one from the discarded socket would be an uncaught exception.
     socket.on("error", () => {}).destroy();
     throw error;
   }
@@ -54,21 +55,11 @@ export async function openSocket({ origin, proxy }: Route, allowH2: boolean, sig
   return socket;
 }
 
-/** A socket that is connecting or writing holds the process even without a ref. That is only right while a user waits. */
-export function giveUpWhenIdle(busy: () => Socket | undefined): () => void {
-  const check = (): void => {
-    const socket = isProcessHeld() ? undefined : busy();
-    if (socket) socket.destroy(new Error("it took too long for a request that nobody waits for"));
-    else cancel = clock.after(IDLE_CHECK_MS, check);
-  };
-  let cancel = clock.after(IDLE_CHECK_MS, check);
-  return () => cancel();
-}
-
 async function tunnel(socket: Socket, origin: URL, proxy: URL, signal: AbortSignal): Promise<void> {
   const path = `${origin.hostname}:${portOf(origin)}`;
   const headers = { host: path, ...proxyHeaders(proxy) };
   const asking = request({ method: "CONNECT", path, headers, createConnection: () => socket }).end();
+  // `once` rejects with the first error. The empty listener is for one that follows an abort.
   const [{ statusCode }] = await once(
     asking.on("error", () => {}),
     "connect",

@@ -148,3 +148,12 @@ test.each([
     expect(events.retry).toEqual([]);
   }
 });
+
+test.each([200, 400])("a deeply nested reply with status %d is an error that can be serialized", async (status) => {
+  const nested = "[".repeat(50_000) + "]".repeat(50_000);
+  const error = await errorFor({ status, text: `{"status":${nested},"detail":[{"loc":${nested},"msg":"bad"}]}` });
+  expect(JSON.parse(JSON.stringify(error))).toMatchObject({
+    status,
+    code: status === 200 ? "invalid_response" : "api_status",
+  });
+});

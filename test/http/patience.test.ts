@@ -84,11 +84,11 @@ test("the billing limit is the server's, and all of a session's work shares its 
 });
 
 test.each([
-  ["client/config", { status: 503 }, 3],
+  ["client/config", { status: 500 }, 3],
   ["client/config", { status: 401, json: { detail: "Bad key" } }, 1],
   ["client/dynamic_config", { drop: true }, 3],
   ["create_session", { status: 402 }, 1],
-  ["create_session", { status: 503 }, 3],
+  ["create_session", { status: 500 }, 3],
 ])("first contact is not patient: %s with %j", async (route, step, attempts) => {
   const { time, server, service } = await scriptedService({ [route]: () => step });
   await failure(time.run(service.createLoraTrainingClient({ base_model: "b" })));

@@ -145,7 +145,7 @@ test("a certificate that is not trusted fails first contact, with the remedy", a
   const error = await failure(serviceFor(server).service.createSamplingClient({ base_model: "b" }));
   expect(error).toMatchObject({
     code: "connection",
-    message: expect.stringMatching(/self.signed certificate.*NODE_EXTRA_CA_CERTS.*Tried 3 times/),
+    message: expect.stringMatching(/self.signed certificate.*Tried 3 times.*NODE_EXTRA_CA_CERTS/),
   });
   expect(server.requests).toEqual([]);
 });

@@ -21,7 +21,7 @@ export interface ClientOptions {
   baseUrl?: string | undefined;
   /** Time allowed for one attempt, not counting the wait for a connection. Defaults to 120,000. */
   attemptTimeoutMs?: number | undefined;
-  /** How many times a call outside a session's work is tried again. Defaults to 2. */
+  /** How many times a call outside a session's work is retried. By default twice, or for 30 s if the server is busy. */
   maxRetries?: number | undefined;
   /** How long a session's work is retried without any sign of life. Defaults to 600,000. */
   outageMs?: number | undefined;

@@ -15,6 +15,8 @@ export type Config = Readonly<{
   headers: Readonly<Record<string, string>>;
   attemptTimeoutMs: number;
   maxRetries: number;
+  /** False if the user has set `maxRetries`, which then limits the retries of a busy server too. */
+  waitsWhileBusy: boolean;
   outageMs: number;
   maxReplyBytes: number;
   pools: Readonly<Record<PoolName, number>>;
@@ -50,6 +52,7 @@ export function resolveConfig(options: ServiceClientOptions, allowed: Record<str
     headers: lowerCaseHeaders({ ...cloudflare, ...options.headers }, misconfigured),
     attemptTimeoutMs: options.attemptTimeoutMs ?? 120_000,
     maxRetries: options.maxRetries ?? 2,
+    waitsWhileBusy: options.maxRetries === undefined,
     outageMs: options.outageMs ?? 600_000,
     maxReplyBytes: options.maxReplyBytes ?? 256 * 2 ** 20,
     pools: { ...POOL_SIZES, ...Object.fromEntries(pools) },

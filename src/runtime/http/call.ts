@@ -38,6 +38,8 @@ export interface Context {
   readonly operation: Operation;
   readonly event: RequestEvent;
   readonly policy: RetryPolicy;
+  /** A busy server is retried for the whole window of the short policy. */
+  readonly waitsWhileBusy: boolean;
   readonly attemptTimeoutMs: number;
   /** Use the connections that are kept free of sampling polls. */
   readonly reserved: boolean;

@@ -135,6 +135,7 @@ function expiryOf(jwt: string): number {
   try {
     return Number(JSON.parse(Buffer.from(jwt.split(".")[1] ?? "", "base64url").toString()).exp) * 1000;
   } catch {
+    // A credential need not be a JWT. It is then renewed after a 401.
     return Number.NaN;
   }
 }

@@ -45,6 +45,7 @@ export function parse(reply: Reply, context: Context): TinkerError | undefined {
     try {
       value = status === 204 && !context.polling ? {} : decodeJson(body);
     } catch {
+      // The parser's own message quotes the body without redacting it.
       const data = errorData(reply, context);
       const what = serverWords(data).slice(0, 200) || "an empty body.";
       const problem = `got a reply that is not JSON: ${what}`;

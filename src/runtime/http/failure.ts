@@ -5,6 +5,7 @@ import { isRecord } from "../schema.js";
 import type { Context, Reply } from "./call.js";
 
 const LONGEST_QUOTE = 2000;
+const MAX_DEPTH = 100;
 
 const HINTS: Record<number, string> = {
   401: "Check the API key (apiKey or TINKER_API_KEY).",
@@ -83,11 +84,19 @@ export function categoryIn(data: unknown): TinkerErrorCategory | undefined {
 export function errorData({ body }: Reply, { redact }: Context): unknown {
   const text = redact(new TextDecoder().decode(body.subarray(0, 2 ** 20)));
   try {
-    return JSON.parse(text);
+    const data: unknown = JSON.parse(text);
+    // Whatever walks the error later, such as `JSON.stringify` in a logger, would overflow the stack.
+    return isDeeperThan(MAX_DEPTH, data) ? text : data;
   } catch {
+    // Proxies answer in plain text or HTML.
     return text || undefined;
   }
 }
+
+const isDeeperThan = (levels: number, value: unknown): boolean =>
+  typeof value === "object" &&
+  value !== null &&
+  (levels === 0 || Object.values(value).some((item) => isDeeperThan(levels - 1, item)));
 
 /** The reason in an error body, as one sentence that is safe to print. */
 export function serverWords(data: unknown): string {
@@ -109,7 +118,8 @@ function reasonIn(data: unknown, depth = 0): string {
   }
   if (Array.isArray(data)) return data.map((item) => reasonIn(item, depth + 1)).join("; ");
   if (!isRecord(data)) return String(data);
-  if (Array.isArray(data.loc)) return `${data.loc.join(".")}: ${reasonIn(data.msg, depth + 1)}`;
+  if (Array.isArray(data.loc))
+    return `${data.loc.filter((part) => typeof part !== "object").join(".")}: ${reasonIn(data.msg, depth + 1)}`;
   const reasons = [data.detail, data.error, data.message, data.error_message].map((part) => reasonIn(part, depth + 1));
   return reasons.filter(Boolean).join(": ");
 }

@@ -44,13 +44,25 @@ async function attempt(next: Handler, call: Call, context: Context): Promise<Out
   } catch (error) {
     call.signal.throwIfAborted();
     if (!(error instanceof TinkerError)) throw error;
-    return { fault: { error, retryable: isRetryable(error) } };
+    return { fault: { error, retryable: isRetryable(error), busy: isBusy(error, context) } };
   }
   const told = reply.headers["x-should-retry"]?.trim().toLowerCase();
   const error =
     parse(reply, context) ?? (told === "true" && !context.polling ? statusError(reply, context) : undefined);
   if (!error) return { reply };
-  return { reply, fault: { error, retryable: told === "true" || (told !== "false" && isRetryable(error)) } };
+  const retryable = told === "true" || (told !== "false" && isRetryable(error));
+  return { reply, fault: { error, retryable, busy: isBusy(error, context) } };
+}
+
+/** Operations that store something new each time they run, on a server that ignores the idempotency key. */
+const NOT_IDEMPOTENT: readonly string[] = ["copyWeights", "startExternalWeightsUpload"];
+
+/** 408, 429 and 503 show that the request was not carried out. After a gateway's 502, 504 or 52x it may have been. */
+function isBusy({ status = 0 }: TinkerError, { waitsWhileBusy, operation }: Context): boolean {
+  const fromGateway = status === 502 || status === 504 || status >= 520;
+  return (
+    waitsWhileBusy && ([408, 429, 503].includes(status) || (fromGateway && !NOT_IDEMPOTENT.includes(operation.id)))
+  );
 }
 
 /** An `invalid_response` with a status is, this far in, a body that could not be parsed. */

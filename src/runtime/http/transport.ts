@@ -95,9 +95,11 @@ export class Transport implements ApiClient {
     options: RequestOptions = {},
     manner: Manner = {},
   ): Promise<Reply> {
-    const { baseUrl, userMetadata, attemptTimeoutMs, maxRetries } = this.#config;
+    const { baseUrl, userMetadata, attemptTimeoutMs, maxRetries, waitsWhileBusy } = this.#config;
     const { id, method, pool, timeoutMs = Infinity } = operation;
     const { signal = this.signal, headers } = options;
+    // A renewal falls back on the current token, and must not hold up requests and heartbeats for 30 s.
+    const isBackground = manner.background || (id === "createAuthToken" && this.credentials.newest !== undefined);
     let context: Context | undefined;
     await request(baseUrl, operation, params, headers && lowerCaseHeaders(headers, invalid), (built) => {
       const query = built.url.indexOf("?");
@@ -109,6 +111,7 @@ export class Transport implements ApiClient {
         operation,
         event: { operation: id, method, path, pool, baseUrl, userMetadata },
         policy: manner.policy?.() ?? shortPolicy(options.maxRetries ?? (operation.retry === "none" ? 0 : maxRetries)),
+        waitsWhileBusy: waitsWhileBusy && options.maxRetries === undefined && !isBackground,
         attemptTimeoutMs: options.attemptTimeoutMs ?? Math.min(attemptTimeoutMs, timeoutMs),
         reserved: manner.reserved ?? false,
         polling: manner.polling ?? false,

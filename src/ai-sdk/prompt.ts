@@ -28,7 +28,8 @@ export function renderReply(renderer: Renderer, messages: ChatMessage[], tools: 
     const start = example.weights.indexOf(1);
     return { head: tokens.slice(0, start), reply: tokens.slice(start) };
   } catch (error) {
-    if (error instanceof TinkerError) return undefined;
+    // A format may refuse to write this reply. The callers then do without it, and a forced tool call warns.
+    if (error instanceof TinkerError && error.code === "validation") return undefined;
     throw error;
   }
 }

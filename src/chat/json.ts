@@ -34,8 +34,10 @@ export function parseJson(text: string): unknown {
     // This settles the grammar, so that `read` can skip commas and colons.
     JSON.parse(text);
     return read(next(), 0);
-  } catch {
-    return undefined;
+  } catch (error) {
+    // Invalid or oversized JSON is ordinary model output, which the caller reports as malformed.
+    if (error instanceof SyntaxError || error instanceof RangeError) return undefined;
+    throw error;
   }
 }
 
@@ -47,8 +49,10 @@ export function stringifyExactly(value: unknown): string | undefined {
       if (lost) throw new TypeError("not JSON");
       return item;
     });
-  } catch {
-    return undefined;
+  } catch (error) {
+    // These are how `JSON.stringify` refuses a cycle, a bigint or deep nesting. The caller reports the value.
+    if (error instanceof TypeError || error instanceof RangeError) return undefined;
+    throw error;
   }
 }
 

@@ -15,6 +15,7 @@ export function decodeJson(bytes: Uint8Array): unknown {
   try {
     return JSON.parse(text);
   } catch {
+    // If those words were not the cause, the second parse throws the same error.
     const mend = (word: string): string => (word === "NaN" ? "null" : word === "Infinity" ? "1e999" : word);
     return JSON.parse(text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"?|NaN|Infinity/g, mend));
   }

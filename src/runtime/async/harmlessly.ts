@@ -3,5 +3,7 @@ export function harmlessly(observe: () => unknown): void {
   try {
     const result = observe();
     if (result instanceof Promise) result.catch(() => {});
-  } catch {}
+  } catch {
+    // There is nowhere to report it: the observer may be the logger itself.
+  }
 }

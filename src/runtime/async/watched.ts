@@ -9,6 +9,7 @@ export class WatchedPromise<T> extends Promise<T> {
 
   static of<T>(source: Promise<T>): WatchedPromise<T> {
     const watched = new WatchedPromise<T>((resolve) => resolve(source));
+    // The owner checks `observed`, and logs a failure that nobody has asked for.
     Promise.prototype.then.call(watched, undefined, () => {});
     return watched;
   }

@@ -1,4 +1,4 @@
-import { parse } from "csv-parse/sync";
+import { CsvError, parse } from "csv-parse/sync";
 import { isBlank } from "./fields.js";
 import { hasShape } from "./rows.js";
 
@@ -40,7 +40,9 @@ const isPadded = (cell: string): boolean => cell.startsWith(" ");
 function split(line: string, delimiter: string): string[] {
   try {
     return parse(line, { delimiter, trim: true, relax_quotes: true })[0] ?? [];
-  } catch {
-    return [];
+  } catch (error) {
+    // Each line is tried with each delimiter, and one that does not parse is not the header.
+    if (error instanceof CsvError) return [];
+    throw error;
   }
 }

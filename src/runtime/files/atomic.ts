@@ -49,9 +49,9 @@ export async function writeThrough(path: string, flags: "w" | "a" | "r" | "r+", 
 }
 
 /** `writeAtomically` for a thread that has other work, and is the only one to write the path. */
-export async function replaceFile(path: string, text: string): Promise<void> {
-  await writeThrough(path + UNFINISHED, "w", text);
-  await renameWithRetry(path + UNFINISHED, path);
+export async function replaceFile(path: string, text: string, temporary = path + UNFINISHED): Promise<void> {
+  await writeThrough(temporary, "w", text);
+  await renameWithRetry(temporary, path);
   await writeThrough(dirname(path), "r").catch(unlessFlushUnsupported);
 }
 

@@ -1,9 +1,10 @@
 import { createHash, randomBytes } from "node:crypto";
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, utimesSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, utimesSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { misconfigured } from "../errors.js";
 import { isSystemError, unlessAbsent } from "./errors.js";
+import { renameWithRetrySync } from "./rename.js";
 
 /** Exclusive use of a directory, until it is released or another process takes it over. */
 export interface DirectoryLock {
@@ -128,7 +129,7 @@ export function lockDirectory(directory: string, kindName: keyof typeof KINDS): 
 /** Moving the folder cuts its holder off in one step. Removing it in place would race with the holder's writes. */
 function evict(path: string, bin: string): void {
   try {
-    renameSync(path, bin);
+    renameWithRetrySync(path, bin);
   } catch (error) {
     // Its holder or another contender has just removed it.
     unlessAbsent(error);

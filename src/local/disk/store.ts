@@ -80,6 +80,8 @@ export class Store {
       this.#commit({ runs, checkpoints: entries });
       this.#files = next;
     } catch (error) {
+      // The flush after the rename can fail too, and then the new index is in place and needs its files.
+      for (const [tensors, { file }] of next) if (this.#indexMayName(file)) next.delete(tensors);
       throw new Refusal(500, this.#failure(error).message);
     } finally {
       // A copy shares its files with the original, so they are compared by name.
@@ -100,6 +102,15 @@ export class Store {
       // A takeover shows as a missing file, so it is checked for first.
       this.#lock?.assertHeld();
       throw error;
+    }
+  }
+
+  #indexMayName(file: string): boolean {
+    try {
+      return readFileSync(this.#path(INDEX), "utf8").includes(file);
+    } catch {
+      // A leftover tensor file is harmless, and a missing one stops the next start.
+      return true;
     }
   }
 

@@ -1,9 +1,10 @@
-import { mkdir, open, readFile, rename } from "node:fs/promises";
+import { mkdir, open, readFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { invalid, messageOf, misconfigured } from "../../runtime/errors.js";
 import { writeThrough } from "../../runtime/files/atomic.js";
 import { diskFault, unlessAbsent } from "../../runtime/files/errors.js";
 import { lockDirectory } from "../../runtime/files/lock.js";
+import { renameWithRetry } from "../../runtime/files/rename.js";
 import { encodingOf } from "../../runtime/files/text.js";
 import { assertValid } from "../../runtime/schema.js";
 import { fields, type Schema, TEXT } from "../check.js";
@@ -86,8 +87,8 @@ export async function openRunDirectory<State extends object = Values>(
 
   async function replace(file: string, text: string): Promise<void> {
     await writeThrough(lock.temporary, "w", text);
-    await rename(lock.temporary, file);
-    // Windows and some network file systems cannot flush a directory.
+    await renameWithRetry(lock.temporary, file);
+    // Windows and some network file systems cannot flush a directory, and the file has been replaced either way.
     await writeThrough(directory, "r").catch(() => {});
   }
 

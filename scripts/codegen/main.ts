@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { decodeText } from "../../src/runtime/files/text.js";
+import { decodeText } from "../../src/runtime/core/text.js";
 import { generate } from "./generate.js";
 import { SourceError } from "./spec.js";
 

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { isRecord } from "../runtime/schema.js";
+import { isRecord } from "../runtime/core/validation.js";
 
 /**
  * Whether `input` is just what validating makes of the arguments that the model wrote: keys in another order, defaults

@@ -1,5 +1,5 @@
 import type { ChatMessage } from "../chat/index.js";
-import { invalid } from "../runtime/errors.js";
+import { invalid } from "../runtime/core/errors.js";
 import { isUnedited } from "./arguments.js";
 import type { Call, Message } from "./types.js";
 

@@ -1,7 +1,7 @@
 import { type ChatFormat, createRenderer, formatForModel, type RendererOptions } from "../chat/index.js";
 import type { SamplingClient, Tokenizer } from "../index.js";
-import { invalid } from "../runtime/errors.js";
-import { assertValid } from "../runtime/schema.js";
+import { invalid } from "../runtime/core/errors.js";
+import { assertValid } from "../runtime/core/validation.js";
 import { generate, type RecordedTurn, type Setup } from "./generate.js";
 import { History } from "./history.js";
 import { toStream } from "./stream.js";

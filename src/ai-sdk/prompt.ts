@@ -1,6 +1,6 @@
 import type { ChatMessage, ChatTool, Renderer } from "../chat/index.js";
 import { ModelInput, TinkerError } from "../index.js";
-import { invalid } from "../runtime/errors.js";
+import { invalid } from "../runtime/core/errors.js";
 import type { Call, Warning } from "./types.js";
 
 /** A conversation in the format's own tokens, divided where its last reply begins. */

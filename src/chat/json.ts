@@ -1,5 +1,5 @@
 // Models learned JSON as Python writes it, and JavaScript's own loses `1.0`, long integers and the order of keys.
-import { isRecord } from "../runtime/schema.js";
+import { isRecord } from "../runtime/core/validation.js";
 
 /** A number that was written with a fraction or an exponent, and stays so even if it is whole. */
 export class Float {

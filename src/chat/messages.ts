@@ -1,4 +1,4 @@
-import { invalid } from "../runtime/errors.js";
+import { invalid } from "../runtime/core/errors.js";
 import { strip } from "./python.js";
 import { linkResults } from "./results.js";
 import { type Call, checkCalls, checkList, optionalText, refuseOtherFields, type Tool } from "./tools.js";

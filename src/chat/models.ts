@@ -1,4 +1,4 @@
-import { invalid } from "../runtime/errors.js";
+import { invalid } from "../runtime/core/errors.js";
 import type { ChatFormat } from "./types.js";
 
 // Narrow on purpose: a new release under a familiar name often changes its format, and its template is then right.

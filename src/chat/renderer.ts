@@ -1,5 +1,5 @@
-import { invalid } from "../runtime/errors.js";
-import { isList, isRecord, suggest } from "../runtime/schema.js";
+import { invalid } from "../runtime/core/errors.js";
+import { isList, isRecord, suggest } from "../runtime/core/validation.js";
 import type { Tokenizer } from "../runtime/tokenizer/index.js";
 import { fromTokens } from "../runtime/wire/model-input.js";
 import { toNumbers } from "../runtime/wire/numbers.js";

@@ -1,5 +1,5 @@
-import { invalid } from "../runtime/errors.js";
-import { isRecord, suggest } from "../runtime/schema.js";
+import { invalid } from "../runtime/core/errors.js";
+import { isRecord, suggest } from "../runtime/core/validation.js";
 import { parseJson, stringifyExactly } from "./json.js";
 
 /** A checked tool declaration: the `function` of a `ChatTool`, as plain JSON data. */

@@ -1,5 +1,5 @@
-import { TinkerError } from "../runtime/errors.js";
-import { NeedsParam, type Spellings } from "../runtime/transfer/needs-param.js";
+import { TinkerError } from "../runtime/core/errors.js";
+import { NeedsParam, type Spellings } from "../runtime/rest/transfer/needs-param.js";
 
 const FLAGS: Spellings = { overwrite: "--force", base_model: "--base-model" };
 /** Remedies that name an option of the client, and what takes their place on the command line. */

@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { realpathSync, statSync, writeFileSync } from "node:fs";
-import { writeAtomically } from "../runtime/files/atomic.js";
-import { diskFault } from "../runtime/files/errors.js";
+import { diskFault, writeAtomically } from "../runtime/core/files.js";
 
 const FORBIDDEN = process.platform === "win32" ? /[/\\:*?"<>|]/g : /[/\\]/g;
 

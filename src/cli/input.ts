@@ -1,5 +1,5 @@
 import { addAbortSignal } from "node:stream";
-import { decodeText } from "../runtime/files/text.js";
+import { decodeText } from "../runtime/core/text.js";
 import { Failure } from "./errors.js";
 import type { Io } from "./io.js";
 

@@ -1,6 +1,6 @@
 import { Option } from "commander";
 import type { CallOptions, RestClient } from "../index.js";
-import { reword, TinkerError } from "../runtime/errors.js";
+import { reword, TinkerError } from "../runtime/core/errors.js";
 import { withRest } from "./clients.js";
 import type { Context } from "./context.js";
 import { type Columns, table } from "./output/table.js";

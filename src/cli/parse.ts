@@ -1,7 +1,7 @@
 import { InvalidArgumentError, Option } from "commander";
-import { parseTinkerPath } from "../runtime/clients/rest/path.js";
-import { parseTime } from "../runtime/clients/rest/times.js";
-import { TinkerError } from "../runtime/errors.js";
+import { TinkerError } from "../runtime/core/errors.js";
+import { parseTinkerPath } from "../runtime/rest/path.js";
+import { parseTime } from "../runtime/rest/times.js";
 import { UsageError } from "./errors.js";
 
 function bounded(noun: string, form: RegExp, least: number, most: number): (text: string) => number {

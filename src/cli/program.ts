@@ -1,5 +1,5 @@
 import { Command, Option } from "commander";
-import { VERSION } from "../runtime/version.js";
+import { VERSION } from "../runtime/core/config.js";
 import { addAuthCommands } from "./commands/auth.js";
 import { addBillingCommands } from "./commands/billing.js";
 import { addCheckpointCommands } from "./commands/checkpoint.js";

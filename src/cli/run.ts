@@ -1,5 +1,5 @@
 import { CommanderError } from "commander";
-import { diskError } from "../runtime/files/errors.js";
+import { diskError } from "../runtime/core/files.js";
 import { explain, UsageError } from "./errors.js";
 import type { Io } from "./io.js";
 import { createProgram } from "./program.js";

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { reword, TinkerError } from "../runtime/errors.js";
+import { reword, TinkerError } from "../runtime/core/errors.js";
 import { loadTokenizer, TINY_MODEL, type Tokenizer, tokenizerFor } from "../runtime/tokenizer/index.js";
 import type { Context } from "./context.js";
 

@@ -1,6 +1,6 @@
 import { createHash, randomUUID, timingSafeEqual } from "node:crypto";
 import type { Operation } from "../generated/client.js";
-import { clock } from "../runtime/async/clock.js";
+import { clock } from "../runtime/core/clock.js";
 import { Refusal } from "./refusal.js";
 
 const hash = (text: string): Buffer => createHash("sha256").update(text).digest();

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import type { OperationId } from "../generated/operations.js";
-import { sleep } from "../runtime/async/clock.js";
-import { messageOf } from "../runtime/errors.js";
+import { sleep } from "../runtime/core/clock.js";
+import { messageOf } from "../runtime/core/errors.js";
+import { assertValid } from "../runtime/core/validation.js";
 import type { Reply } from "../runtime/http/call.js";
-import { PROTOBUF } from "../runtime/http/decode.js";
-import { assertValid } from "../runtime/schema.js";
+import { PROTOBUF } from "../runtime/http/middleware/decode.js";
 import { Access } from "./access.js";
 import { decompress } from "./body.js";
 import type { Store } from "./disk/store.js";

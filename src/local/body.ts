@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import zlib from "node:zlib";
-import { messageOf } from "../runtime/errors.js";
+import { messageOf } from "../runtime/core/errors.js";
 import { Refusal } from "./refusal.js";
 
 type Decompress = (bytes: Uint8Array, options: { maxOutputLength: number }) => Uint8Array;

@@ -1,9 +1,9 @@
 import { unescape as percentDecode } from "node:querystring";
 import type { Operation } from "../generated/client.js";
 import { operations } from "../generated/operations.js";
-import { messageOf } from "../runtime/errors.js";
-import { PROTOBUF } from "../runtime/http/decode.js";
-import { findMismatch } from "../runtime/schema.js";
+import { messageOf } from "../runtime/core/errors.js";
+import { findMismatch } from "../runtime/core/validation.js";
+import { PROTOBUF } from "../runtime/http/middleware/decode.js";
 import { decodeTrainingRequest } from "./protobuf.js";
 import { Refusal } from "./refusal.js";
 

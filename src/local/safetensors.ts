@@ -1,4 +1,4 @@
-import { isRecord } from "../runtime/schema.js";
+import { isRecord } from "../runtime/core/validation.js";
 import { sizeOf } from "../runtime/wire/tensor.js";
 import type { Adapter } from "./model/index.js";
 

@@ -1,6 +1,5 @@
 import { createHash } from "node:crypto";
-import { assertValid } from "../runtime/schema.js";
-import { COUNT, FLAG, fields, POSITIVE } from "./check.js";
+import { assertValid, COUNT, FLAG, fields, POSITIVE } from "../runtime/core/validation.js";
 
 /** How rows are dealt into batches. */
 export interface BatchOrderParams {

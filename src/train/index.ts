@@ -18,10 +18,10 @@ export {
 } from "./datums/policy.js";
 export { type DpoLossParams, dpoLoss, type PreferencePair, preferencePair } from "./datums/preference.js";
 export { episodeKl, referenceLogprobs } from "./datums/reference.js";
+export { type DatasetSize, measureDataset } from "./datums/rows.js";
 export { meanNll, type SupervisedDatum, supervisedDatum } from "./datums/supervised.js";
 export type { ReferenceModel } from "./loop/checkpoints.js";
 export type { LoopParams, StepMetrics, TrainingEvent, TrainingResult, TrainingWarning } from "./loop/types.js";
-export { type DatasetSize, measureDataset } from "./loops/rows.js";
 export { type DpoParams, trainDpo } from "./recipes/dpo.js";
 export type { RolloutContext } from "./recipes/episodes.js";
 export { type RlParams, trainRl } from "./recipes/rl.js";

@@ -1,5 +1,4 @@
-import { assertValid } from "../runtime/schema.js";
-import { AMOUNT, COUNT, fields, POSITIVE } from "./check.js";
+import { AMOUNT, assertValid, COUNT, fields, POSITIVE } from "../runtime/core/validation.js";
 
 /** How the learning rate changes over a run. */
 export interface Schedule {

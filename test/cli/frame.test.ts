@@ -1,7 +1,7 @@
 import { PassThrough, Writable } from "node:stream";
 import { expect, test } from "vitest";
 import { run } from "../../src/cli/run.js";
-import { VERSION } from "../../src/runtime/version.js";
+import { VERSION } from "../../src/runtime/core/config.js";
 import { deferred } from "../support/clients.js";
 import { always, scripted, setEnv } from "./servers.js";
 import { tinkex } from "./support.js";

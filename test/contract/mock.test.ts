@@ -4,7 +4,7 @@ import * as api from "tinkex/api";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { schemas } from "../../src/generated/schemas.js";
-import { findMismatch } from "../../src/runtime/schema.js";
+import { findMismatch } from "../../src/runtime/core/validation.js";
 import { captureBatch } from "../../src/runtime/wire/batch.js";
 import { encodeTrainingRequest } from "../../src/runtime/wire/protobuf/request.js";
 import { apiFor, batch, failure } from "../support/clients.js";

@@ -4,7 +4,7 @@ import { startLocalServer } from "tinkex/local";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { operations } from "../../src/generated/operations.js";
 import { schemas } from "../../src/generated/schemas.js";
-import { findMismatch } from "../../src/runtime/schema.js";
+import { findMismatch } from "../../src/runtime/core/validation.js";
 import { apiFor, batch, serviceFor } from "../support/clients.js";
 import { noViolations, startPrism } from "../support/prism.js";
 

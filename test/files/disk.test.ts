@@ -2,8 +2,7 @@ import * as fs from "node:fs";
 import * as promises from "node:fs/promises";
 import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { replaceFile, writeAtomically } from "../../src/runtime/files/atomic.js";
-import { diskError } from "../../src/runtime/files/errors.js";
+import { diskError, replaceFile, writeAtomically } from "../../src/runtime/core/files.js";
 import { virtualClock } from "../support/clock.js";
 import { scratch } from "../support/scratch.js";
 

@@ -1,6 +1,6 @@
 import { checkHealth, copyWeights, sessionHeartbeat } from "tinkex/api";
 import { expect, test } from "vitest";
-import { clock } from "../../src/runtime/async/clock.js";
+import { clock } from "../../src/runtime/core/clock.js";
 import { failure, scriptedApi, scriptedService } from "../support/clients.js";
 
 const until = (ms, status) => () => (clock.now() < ms ? { status } : undefined);

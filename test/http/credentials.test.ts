@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { inspect } from "node:util";
 import { checkHealth, createClient } from "tinkex/api";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { clock } from "../../src/runtime/async/clock.js";
+import { clock } from "../../src/runtime/core/clock.js";
 import {
   apiFor,
   failure,

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { clock } from "../../src/runtime/async/clock.js";
+import { clock } from "../../src/runtime/core/clock.js";
 import { failure, flags, gaps, scriptedService, scriptedTraining } from "../support/clients.js";
 
 const MINUTE = 60_000;

@@ -6,7 +6,7 @@ import { connect } from "node:net";
 import { inspect } from "node:util";
 import { checkHealth, createClient } from "tinkex/api";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
-import { readProxyRule } from "../../src/runtime/config/proxy.js";
+import { readProxyRule } from "../../src/runtime/core/proxy.js";
 import { apiFor, failure, KEY, prompt, serviceFor, thrown } from "../support/clients.js";
 import { scriptedServer } from "../support/scripted.js";
 

@@ -1,7 +1,7 @@
 import { checkHealth } from "tinkex/api";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { operations } from "../../src/generated/operations.js";
-import { findMismatch } from "../../src/runtime/schema.js";
+import { findMismatch } from "../../src/runtime/core/validation.js";
 import { batch, failure, KEY, scriptedApi, scriptedTraining } from "../support/clients.js";
 
 const ack = () => ({ json: { status: "accepted" } });

@@ -1,11 +1,11 @@
 import { inspect } from "node:util";
 import { expect, test, vi } from "vitest";
-import { once } from "../../src/runtime/async/once.js";
-import { restOn } from "../../src/runtime/clients/rest/client.js";
-import { parseTinkerPath } from "../../src/runtime/clients/rest/index.js";
-import { CLIENT_OPTIONS } from "../../src/runtime/config/options.js";
-import { resolveConfig } from "../../src/runtime/config/resolve.js";
+import { once } from "../../src/runtime/core/async.js";
+import { resolveConfig } from "../../src/runtime/core/config.js";
+import { CLIENT_OPTIONS } from "../../src/runtime/core/options.js";
 import { Transport } from "../../src/runtime/http/transport.js";
+import { restOn } from "../../src/runtime/rest/client.js";
+import { parseTinkerPath } from "../../src/runtime/rest/index.js";
 import { handshake } from "../../src/runtime/session/handshake.js";
 import { deferred, failure, flags, gaps, KEY, serviceFor, thrown } from "../support/clients.js";
 import { scriptedServer } from "../support/scripted.js";

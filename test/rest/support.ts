@@ -7,7 +7,7 @@ import { Header } from "tar";
 import { RestClient } from "tinkex";
 import { startLocalServer } from "tinkex/local";
 import { onTestFinished } from "vitest";
-import { clock } from "../../src/runtime/async/clock.js";
+import { clock } from "../../src/runtime/core/clock.js";
 import { KEY, serviceFor } from "../support/clients.js";
 import { held, seededRandom, TAG, virtualClock } from "../support/clock.js";
 import { scratch } from "../support/scratch.js";

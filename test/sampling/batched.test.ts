@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { clock } from "../../src/runtime/async/clock.js";
+import { clock } from "../../src/runtime/core/clock.js";
 import { batch, failure, flags, gaps, prompt, scriptedSampler, scriptedTraining } from "../support/clients.js";
 
 const BATCHED = flags({ sample_use_retrieve_futures: true, sample_max_concurrent_requests: 2 });

@@ -1,7 +1,7 @@
 import { getEventListeners } from "node:events";
 import { ModelInput } from "tinkex";
 import { expect, test } from "vitest";
-import { clock } from "../../src/runtime/async/clock.js";
+import { clock } from "../../src/runtime/core/clock.js";
 import { failure, flags, prompt, scriptedSampler } from "../support/clients.js";
 
 const many = (sampler, length, params = prompt(), options = {}) =>

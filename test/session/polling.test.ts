@@ -1,6 +1,6 @@
 import { optimStep, waitForResult } from "tinkex/api";
 import { describe, expect, test } from "vitest";
-import { clock } from "../../src/runtime/async/clock.js";
+import { clock } from "../../src/runtime/core/clock.js";
 import { batch, failure, flags, gaps, scriptedApi, scriptedTraining } from "../support/clients.js";
 
 const METRICS = { metrics: { a: 1 } };

@@ -1,7 +1,7 @@
 import { constants, createSecureServer } from "node:http2";
 import { describe, expect, test } from "vitest";
 import { encodeSampleResult, encodeTrainingResult } from "../../src/local/protobuf.js";
-import { clock } from "../../src/runtime/async/clock.js";
+import { clock } from "../../src/runtime/core/clock.js";
 import {
   batch,
   failure,

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { clock, sleep } from "../../src/runtime/async/clock.js";
+import { clock, sleep } from "../../src/runtime/core/clock.js";
 import {
   batch,
   failure,

@@ -3,7 +3,7 @@ import { getEventListeners, once } from "node:events";
 import { setTimeout } from "node:timers/promises";
 import { ServiceClient } from "tinkex";
 import { expect, onTestFinished, test } from "vitest";
-import { clock } from "../../src/runtime/async/clock.js";
+import { clock } from "../../src/runtime/core/clock.js";
 import { KEY, prompt } from "../support/clients.js";
 
 async function start(options) {

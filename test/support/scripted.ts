@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 import { decodeTrainingRequest } from "../../src/local/protobuf.js";
-import { clock, sleep } from "../../src/runtime/async/clock.js";
+import { clock, sleep } from "../../src/runtime/core/clock.js";
 import { held, TAG } from "./clock.js";
 
 /**

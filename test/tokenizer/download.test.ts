@@ -3,7 +3,7 @@ import type { ServerResponse } from "node:http";
 import { join } from "node:path";
 import { inspect } from "node:util";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { clock } from "../../src/runtime/async/clock.js";
+import { clock } from "../../src/runtime/core/clock.js";
 import { loadTokenizer, type TransferProgress, tokenizerFor } from "../../src/runtime/tokenizer/index.js";
 import { directoryWith, failureOf, tiktokenModel, tokenizerJson } from "./files.js";
 import { CONFIG, FIRST, gitHash, type Hub, ID, SECOND, serve, sha256, startHub } from "./hub.js";

@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
-import { TinkerError } from "../../src/runtime/errors.js";
+import { TinkerError } from "../../src/runtime/core/errors.js";
 import { BYTE_CHARACTERS } from "../../src/runtime/tokenizer/byte-level.js";
 
 /** File contents by name. */

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { clock } from "../../src/runtime/async/clock.js";
+import { clock } from "../../src/runtime/core/clock.js";
 import { batch, datum, failure, prompt, scriptedTraining, thrown } from "../support/clients.js";
 
 const failed = { json: { error: "A bad datum", category: "user" } };

@@ -4,7 +4,7 @@ import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { App } from "../../src/local/app.js";
 import { Store } from "../../src/local/disk/store.js";
-import { sleep } from "../../src/runtime/async/clock.js";
+import { sleep } from "../../src/runtime/core/clock.js";
 import { deferred, serviceFor } from "../support/clients.js";
 import { held, seededRandom, TAG, virtualClock } from "../support/clock.js";
 import { fetchFrom } from "../support/direct.js";

@@ -1,6 +1,6 @@
 import { ModelInput } from "tinkex";
 import { describe, expect, test } from "vitest";
-import { copyOf } from "../../src/runtime/json.js";
+import { copyOf } from "../../src/runtime/core/json.js";
 import { captureBatch } from "../../src/runtime/wire/batch.js";
 import { datum, failure, localService, thrown } from "../support/clients.js";
 

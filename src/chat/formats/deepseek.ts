@@ -1,4 +1,4 @@
-import { invalid } from "../../runtime/errors.js";
+import { invalid } from "../../runtime/core/errors.js";
 import { parseJson, writeJson } from "../json.js";
 import { type Markup, markup, THINK_TAGS, withThinkTags } from "../markup.js";
 import type { Message } from "../messages.js";

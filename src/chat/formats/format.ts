@@ -1,4 +1,4 @@
-import { invalid } from "../../runtime/errors.js";
+import { invalid } from "../../runtime/core/errors.js";
 import type { Codec } from "../codec.js";
 import type { Markup } from "../markup.js";
 import type { Chat, Message } from "../messages.js";

@@ -1,4 +1,4 @@
-import { TinkerError } from "../../runtime/errors.js";
+import { TinkerError } from "../../runtime/core/errors.js";
 import type { Tokenizer } from "../../runtime/tokenizer/index.js";
 import { before, type Codec, type Weighted, weigh } from "../codec.js";
 import type { Markup } from "../markup.js";

@@ -1,4 +1,4 @@
-import { invalid } from "../../runtime/errors.js";
+import { invalid } from "../../runtime/core/errors.js";
 import type { Message } from "../messages.js";
 import { taggedReader } from "../reading/tagged.js";
 import { type Format, plainContent, refuseTools, type Settings } from "./format.js";

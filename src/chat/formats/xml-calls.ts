@@ -1,5 +1,5 @@
 // Tool calls as Qwen3.5 and Nemotron write them, with a tag for each argument.
-import { invalid } from "../../runtime/errors.js";
+import { invalid } from "../../runtime/core/errors.js";
 import { Float, membersOf, parseJson, writeJson } from "../json.js";
 import { type Markup, markup } from "../markup.js";
 import type { Message } from "../messages.js";

@@ -1,5 +1,5 @@
-import { invalid, messageOf, TinkerError } from "../../runtime/errors.js";
-import { isRecord } from "../../runtime/schema.js";
+import { invalid, messageOf, TinkerError } from "../../runtime/core/errors.js";
+import { isRecord } from "../../runtime/core/validation.js";
 import type { Tokenizer } from "../../runtime/tokenizer/index.js";
 import { before, type Codec, type Weighted, weigh } from "../codec.js";
 import type { Chat, Message } from "../messages.js";

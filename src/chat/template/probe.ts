@@ -1,5 +1,5 @@
 // A template says how to write a conversation, not how to read one. That is learned by rendering small samples.
-import { invalid } from "../../runtime/errors.js";
+import { invalid } from "../../runtime/core/errors.js";
 import { DEEPSEEK_CALLS } from "../formats/deepseek.js";
 import { JSON_CALLS } from "../formats/qwen3.js";
 import { XML_CALLS } from "../formats/xml-calls.js";

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import type { Command } from "commander";
-import { billingSpan } from "../../runtime/clients/rest/times.js";
+import { billingSpan } from "../../runtime/rest/times.js";
 import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";

@@ -1,8 +1,8 @@
 import { type Command, Option } from "commander";
 import type { CallOptions, RestClient } from "../../index.js";
-import { KINDS, parseTinkerPath } from "../../runtime/clients/rest/path.js";
-import { parseTime } from "../../runtime/clients/rest/times.js";
-import { hasStatus, messageOf } from "../../runtime/errors.js";
+import { hasStatus, messageOf } from "../../runtime/core/errors.js";
+import { KINDS, parseTinkerPath } from "../../runtime/rest/path.js";
+import { parseTime } from "../../runtime/rest/times.js";
 import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
 import { Failure, UsageError } from "../errors.js";

@@ -1,8 +1,7 @@
 import { PROTOCOL_VERSION } from "../../generated/operations.js";
-import { findCredential } from "../../runtime/config/credential.js";
-import { CLIENT_OPTIONS } from "../../runtime/config/options.js";
-import { resolveConfig } from "../../runtime/config/resolve.js";
-import { TinkerError } from "../../runtime/errors.js";
+import { findCredential, resolveConfig } from "../../runtime/core/config.js";
+import { TinkerError } from "../../runtime/core/errors.js";
+import { CLIENT_OPTIONS } from "../../runtime/core/options.js";
 import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
 import { counted } from "../output/units.js";

@@ -6,8 +6,8 @@ import {
   type ParsedReply,
 } from "../../chat/index.js";
 import { ModelInput, type SampleResponse, type SamplingClient } from "../../index.js";
-import { parseTinkerPath } from "../../runtime/clients/rest/path.js";
-import { messageOf, reword, TinkerError } from "../../runtime/errors.js";
+import { messageOf, reword, TinkerError } from "../../runtime/core/errors.js";
+import { parseTinkerPath } from "../../runtime/rest/path.js";
 import { withService } from "../clients.js";
 import type { Context } from "../context.js";
 import { asUsage } from "../parse.js";

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { CallOptions, RestClient, Schemas } from "../../index.js";
-import { parseTime } from "../../runtime/clients/rest/times.js";
+import { parseTime } from "../../runtime/rest/times.js";
 import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
 import { limitOption, printList } from "../listing.js";

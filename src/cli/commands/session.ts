@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import type { CallOptions, RestClient, Schemas } from "../../index.js";
-import { hasStatus } from "../../runtime/errors.js";
+import { hasStatus } from "../../runtime/core/errors.js";
 import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
 import { fileName } from "../files.js";

@@ -1,4 +1,4 @@
-import { parseTime } from "../../runtime/clients/rest/times.js";
+import { parseTime } from "../../runtime/rest/times.js";
 
 /** As in 1.5 MB, in powers of 1,000. */
 export function bytes(count: number): string {

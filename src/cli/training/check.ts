@@ -1,8 +1,8 @@
 import { formatForModel } from "../../chat/index.js";
 import { CONTEXT_LENGTH } from "../../local/model/limits.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
+import { renderRow, scan } from "../../train/datums/rows.js";
 import type { DatasetRow } from "../../train/index.js";
-import { renderRow, scan } from "../../train/loops/rows.js";
 import type { Context } from "../context.js";
 import { Failure, UsageError } from "../errors.js";
 import { fields } from "../output/table.js";

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { basename } from "node:path";
-import { messageOf } from "../../runtime/errors.js";
+import { messageOf } from "../../runtime/core/errors.js";
 import type { TrainingEvent } from "../../train/index.js";
 import type { Context } from "../context.js";
 import { writeOutput } from "../files.js";

@@ -1,5 +1,5 @@
 import type { ChatFormat } from "../../chat/index.js";
-import { reword, TinkerError } from "../../runtime/errors.js";
+import { reword, TinkerError } from "../../runtime/core/errors.js";
 
 export type Kind = "sft" | "dpo";
 

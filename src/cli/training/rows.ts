@@ -1,9 +1,9 @@
 import { createRenderer, formatForModel, type Renderer } from "../../chat/index.js";
 import type { Tokenizer } from "../../index.js";
-import { invalid, reword, TinkerError } from "../../runtime/errors.js";
+import { invalid, reword, TinkerError } from "../../runtime/core/errors.js";
 import { tokenizerFor } from "../../runtime/tokenizer/index.js";
+import { renderRow } from "../../train/datums/rows.js";
 import { batchOrder, type Dataset, type DatasetRow, loadDataset } from "../../train/index.js";
-import { renderRow } from "../../train/loops/rows.js";
 import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
 import { counted } from "../output/units.js";

@@ -1,7 +1,7 @@
 import { FORMAT_NAMES } from "../../chat/formats/index.js";
 import type { ServiceClient } from "../../index.js";
-import { TinkerError } from "../../runtime/errors.js";
-import { suggest } from "../../runtime/schema.js";
+import { TinkerError } from "../../runtime/core/errors.js";
+import { suggest } from "../../runtime/core/validation.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import { type Dataset, type DatasetRow, type TrainingResult, trainDpo, trainSupervised } from "../../train/index.js";
 import { withService } from "../clients.js";

@@ -1,6 +1,6 @@
 import type { Schema } from "../../generated/client.js";
-import { messageOf } from "../../runtime/errors.js";
-import { findMismatch, isRecord, objectOf } from "../../runtime/schema.js";
+import { messageOf } from "../../runtime/core/errors.js";
+import { findMismatch, isRecord, objectOf } from "../../runtime/core/validation.js";
 import type { LoraConfig } from "../model/index.js";
 import type { Checkpoint } from "../state/checkpoints.js";
 import type { Run } from "../state/state.js";

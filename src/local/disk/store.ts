@@ -1,10 +1,9 @@
 import { createHash, randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { messageOf, TinkerError } from "../../runtime/errors.js";
-import { discard, UNFINISHED, writeAtomically } from "../../runtime/files/atomic.js";
-import { diskError, fileError, isSystemError } from "../../runtime/files/errors.js";
-import { type DirectoryLock, lockDirectory } from "../../runtime/files/lock.js";
+import { messageOf, TinkerError } from "../../runtime/core/errors.js";
+import { discard, diskError, fileError, isSystemError, UNFINISHED, writeAtomically } from "../../runtime/core/files.js";
+import { type DirectoryLock, lockDirectory } from "../../runtime/core/lock.js";
 import type { Adapter } from "../model/index.js";
 import { Refusal } from "../refusal.js";
 import { readSafetensors, writeSafetensors } from "../safetensors.js";

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
-import { clock } from "../../runtime/async/clock.js";
-import { messageOf } from "../../runtime/errors.js";
+import { clock } from "../../runtime/core/clock.js";
+import { messageOf } from "../../runtime/core/errors.js";
 import type { Reply } from "../../runtime/http/call.js";
+import { CONFIG_FILE } from "../../runtime/rest/transfer/adapter.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
-import { CONFIG_FILE } from "../../runtime/transfer/adapter.js";
 import { type Adapter, Trainer } from "../model/index.js";
 import { found, Refusal } from "../refusal.js";
 import { readSafetensors, writeSafetensors } from "../safetensors.js";

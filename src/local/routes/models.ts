@@ -1,6 +1,6 @@
 import type { Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
-import { withDefaults } from "../../runtime/schema.js";
+import { withDefaults } from "../../runtime/core/validation.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import { type LoraConfig, Trainer } from "../model/index.js";
 import { notImplemented, Refusal } from "../refusal.js";

@@ -1,5 +1,5 @@
 import type { Schemas } from "../../generated/client.js";
-import { clock } from "../../runtime/async/clock.js";
+import { clock } from "../../runtime/core/clock.js";
 import { Refusal } from "../refusal.js";
 import type { Outcome } from "../state/futures.js";
 import type { Model, State } from "../state/state.js";

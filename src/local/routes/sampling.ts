@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import type { Schemas } from "../../generated/client.js";
-import { captureSample, checkAgainstPrompt, type SampleRequest } from "../../runtime/clients/sampling/request.js";
-import { CLONE_BLOCK } from "../../runtime/clients/sampling/sampler.js";
-import { copyOf } from "../../runtime/json.js";
+import { copyOf } from "../../runtime/core/json.js";
+import { captureSample, checkAgainstPrompt, type SampleRequest } from "../../runtime/sampling/request.js";
+import { CLONE_BLOCK } from "../../runtime/sampling/sampler.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import type { TensorData } from "../../runtime/wire/tensor.js";
 import { type Adapter, MAX_SAMPLES, type SampleOptions, sample } from "../model/index.js";

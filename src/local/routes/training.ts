@@ -1,6 +1,6 @@
 import type { Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
-import { withDefaults } from "../../runtime/schema.js";
+import { withDefaults } from "../../runtime/core/validation.js";
 import { type Batch, captureBatch, type ForwardParams } from "../../runtime/wire/batch.js";
 import type { AdamParams } from "../model/index.js";
 import { encodeTrainingResult } from "../protobuf.js";

@@ -1,5 +1,5 @@
 import type { Schemas } from "../../generated/client.js";
-import { clock } from "../../runtime/async/clock.js";
+import { clock } from "../../runtime/core/clock.js";
 import type { Adapter, OptimizerState } from "../model/index.js";
 import { found, Refusal } from "../refusal.js";
 

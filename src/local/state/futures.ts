@@ -1,6 +1,6 @@
-import { onAbort } from "../../runtime/async/abort.js";
-import { clock } from "../../runtime/async/clock.js";
-import { TinkerError } from "../../runtime/errors.js";
+import { onAbort } from "../../runtime/core/abort.js";
+import { clock } from "../../runtime/core/clock.js";
+import { TinkerError } from "../../runtime/core/errors.js";
 import { ModelError } from "../model/index.js";
 import { found, Refusal } from "../refusal.js";
 

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Input, Schemas } from "../../generated/client.js";
-import { clock } from "../../runtime/async/clock.js";
-import { noUsage } from "../../runtime/observe/usage.js";
+import { clock } from "../../runtime/core/clock.js";
+import { noUsage } from "../../runtime/session/workload.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import type { Store } from "../disk/store.js";
 import { type Adapter, PrefixCache, type Trainer } from "../model/index.js";

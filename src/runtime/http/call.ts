@@ -1,6 +1,6 @@
 import type { Operation } from "../../generated/client.js";
-import type { RequestEvent } from "../events.js";
-import type { RetryPolicy } from "./policy.js";
+import type { RequestEvent } from "../core/events.js";
+import type { RetryPolicy } from "./retry-policy.js";
 
 /** A request on its way through the layers. To change one, pass on a copy: `next({ ...call, headers })`. */
 export interface Call {

@@ -1,7 +1,7 @@
-import { clock } from "../async/clock.js";
-import { messageOf, TinkerError, type TinkerErrorCategory, type TinkerErrorDetails } from "../errors.js";
-import { retryAfterMs } from "../headers.js";
-import { isRecord } from "../schema.js";
+import { clock } from "../core/clock.js";
+import { messageOf, TinkerError, type TinkerErrorCategory, type TinkerErrorDetails } from "../core/errors.js";
+import { retryAfterMs } from "../core/headers.js";
+import { isRecord } from "../core/validation.js";
 import type { Context, Reply } from "./call.js";
 
 const LONGEST_QUOTE = 2000;

@@ -1,5 +1,5 @@
-import { abortable, withSignals } from "../async/abort.js";
-import type { ClientOptions } from "../config/options.js";
+import { abortable, withSignals } from "../core/abort.js";
+import type { ClientOptions } from "../core/options.js";
 import type { Call, Handler, Reply } from "./call.js";
 import { connectionError, tooLargeError } from "./failure.js";
 import { TimeLimit } from "./time-limit.js";

@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import createFetchClient, { defaultPathSerializer } from "openapi-fetch";
 import type { Operation } from "../../generated/client.js";
-import { invalid } from "../errors.js";
-import { lowerCaseHeaders } from "../headers.js";
-import { encodeJson } from "../json.js";
-import { isRecord, suggest } from "../schema.js";
+import { invalid } from "../core/errors.js";
+import { lowerCaseHeaders } from "../core/headers.js";
+import { encodeJson } from "../core/json.js";
+import { isRecord, suggest } from "../core/validation.js";
 import type { Call } from "./call.js";
-import { PROTOBUF } from "./decode.js";
+import { PROTOBUF } from "./middleware/decode.js";
 
 type Built = Pick<Call, "url" | "headers" | "body">;
 

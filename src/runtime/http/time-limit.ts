@@ -1,5 +1,5 @@
-import { clock } from "../async/clock.js";
-import type { TinkerError } from "../errors.js";
+import { clock } from "../core/clock.js";
+import type { TinkerError } from "../core/errors.js";
 import type { Context } from "./call.js";
 import { connectionError, timeoutError } from "./failure.js";
 

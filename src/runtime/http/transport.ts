@@ -1,24 +1,24 @@
 import type { ApiClient, Operation, RequestOptions } from "../../generated/client.js";
-import { once } from "../async/once.js";
-import type { Config } from "../config/resolve.js";
-import { closedError, invalid } from "../errors.js";
-import { Events } from "../events.js";
-import { lowerCaseHeaders } from "../headers.js";
-import { Reporter } from "../observe/reporter.js";
-import { tracing } from "../observe/tracing.js";
-import { VERSION } from "../version.js";
-import { auth } from "./auth.js";
+import { once } from "../core/async.js";
+import type { Config } from "../core/config.js";
+import { VERSION } from "../core/config.js";
+import { closedError, invalid } from "../core/errors.js";
+import { Events } from "../core/events.js";
+import { lowerCaseHeaders } from "../core/headers.js";
 import type { Context, Handler, Layer } from "./call.js";
 import { Credentials } from "./credentials.js";
-import { decode } from "./decode.js";
 import { sendByFetch } from "./fetch.js";
-import { type RetryPolicy, shortPolicy } from "./policy.js";
-import type { Router } from "./pools/router.js";
-import { redirect } from "./redirect.js";
+import { auth } from "./middleware/auth.js";
+import { decode } from "./middleware/decode.js";
+import { redirect } from "./middleware/redirect.js";
+import { retry } from "./middleware/retry.js";
+import type { Router } from "./middleware/routing.js";
+import { telemetry } from "./middleware/telemetry.js";
+import { tracing } from "./middleware/tracing.js";
+import { userLayers } from "./middleware/user.js";
+import { Reporter } from "./reporter.js";
 import { request } from "./request.js";
-import { retry } from "./retry.js";
-import { telemetry } from "./telemetry.js";
-import { userLayers } from "./user.js";
+import { type RetryPolicy, shortPolicy } from "./retry-policy.js";
 
 /** How the clients ask for more than an endpoint's defaults. */
 export interface Manner {
@@ -147,7 +147,7 @@ export class Transport implements ApiClient {
 
   /** undici takes longer to load than the rest of the package, and a client with its own `fetch` never needs it. */
   #sendByPool(): Handler {
-    const load = once(async () => new (await import("./pools/router.js")).Router(this.#config));
+    const load = once(async () => new (await import("./middleware/routing.js")).Router(this.#config));
     const loadAndSend: Handler = async (call, context) => {
       this.#router = await load();
       this.signal.throwIfAborted();

@@ -1,9 +1,9 @@
 import type { Schemas } from "../../generated/client.js";
 import { finishSession } from "../../generated/endpoints.js";
-import { withSignals } from "../async/abort.js";
-import { clock, sleep } from "../async/clock.js";
-import { messageOf, TinkerError } from "../errors.js";
-import { isRetryable } from "../http/retry.js";
+import { withSignals } from "../core/abort.js";
+import { clock, sleep } from "../core/clock.js";
+import { messageOf, TinkerError } from "../core/errors.js";
+import { isRetryable } from "../http/middleware/retry.js";
 import type { Transport } from "../http/transport.js";
 import { unlessMissing } from "./handshake.js";
 import type { Session } from "./session.js";

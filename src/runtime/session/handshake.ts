@@ -1,9 +1,9 @@
 import type { ApiClient, Schemas } from "../../generated/client.js";
 import { createAuthToken, getClientConfig, getDynamicConfig } from "../../generated/endpoints.js";
 import { schemas } from "../../generated/schemas.js";
-import { hasStatus } from "../errors.js";
+import { hasStatus } from "../core/errors.js";
+import { withDefaults } from "../core/validation.js";
 import type { Transport } from "../http/transport.js";
-import { withDefaults } from "../schema.js";
 
 type Filled<T> = { readonly [K in keyof T]-?: NonNullable<T[K]> };
 export type Flags = Filled<Schemas["ClientConfig"]>;

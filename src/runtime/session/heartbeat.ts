@@ -1,6 +1,6 @@
 import { sessionHeartbeat } from "../../generated/endpoints.js";
-import { sleep } from "../async/clock.js";
-import { hasStatus, messageOf, type TinkerError } from "../errors.js";
+import { sleep } from "../core/clock.js";
+import { hasStatus, messageOf, type TinkerError } from "../core/errors.js";
 import type { Transport } from "../http/transport.js";
 
 const PERIOD_MS = 10_000;

@@ -1,4 +1,4 @@
-import { hasStatus, reword, TinkerError } from "../errors.js";
+import { hasStatus, reword, TinkerError } from "../core/errors.js";
 import { serverWords } from "../http/failure.js";
 
 // The protocol has no code for state that a server has lost, so these read the wording of SkyRL, TuFT and the local server.

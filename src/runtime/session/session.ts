@@ -1,17 +1,23 @@
 import type { ApiClient } from "../../generated/client.js";
 import { createSession } from "../../generated/endpoints.js";
-import { abortable, onAbort, withSignals } from "../async/abort.js";
-import { sleep } from "../async/clock.js";
-import { Budget } from "../async/waitlist.js";
-import { hasStatus, messageOf, reword, type TinkerError } from "../errors.js";
-import { Poller } from "../futures/poll.js";
+import { abortable, onAbort, withSignals } from "../core/abort.js";
+import { sleep } from "../core/clock.js";
+import { hasStatus, messageOf, reword, type TinkerError } from "../core/errors.js";
+import { Budget } from "../core/waitlist.js";
 import { serverWords } from "../http/failure.js";
-import { BillingPause, LEAST_WAIT_MS, Patience, type PatienceOptions } from "../http/patience.js";
-import { backoffMs, type RetryPolicy } from "../http/policy.js";
+import {
+  BillingPause,
+  backoffMs,
+  LEAST_WAIT_MS,
+  Patience,
+  type PatienceOptions,
+  type RetryPolicy,
+} from "../http/retry-policy.js";
 import type { Transport } from "../http/transport.js";
 import { type DynamicFlags, type Flags, fetchDynamicFlags } from "./handshake.js";
 import { Heartbeat } from "./heartbeat.js";
 import { isLost, isUnknownSession, markIfLost } from "./lost.js";
+import { Poller } from "./poll.js";
 import type { Workload } from "./workload.js";
 
 const LEAST_REFRESH_MS = 10_000;

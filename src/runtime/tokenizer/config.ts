@@ -1,5 +1,5 @@
-import { messageOf } from "../errors.js";
-import { isRecord } from "../schema.js";
+import { messageOf } from "../core/errors.js";
+import { isRecord } from "../core/validation.js";
 import type { Marker } from "./markers.js";
 
 /** What tinkex uses of `tokenizer_config.json`. The rest would override `tokenizer.json`, which is the authority. */

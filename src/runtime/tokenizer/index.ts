@@ -1,7 +1,6 @@
-import { abortable } from "../async/abort.js";
-import { holdProcess } from "../async/hold.js";
-import { assertValid } from "../schema.js";
-import { checkOptions } from "./options.js";
+import { abortable } from "../core/abort.js";
+import { holdProcess } from "../core/async.js";
+import { assertValid, checkOptions } from "../core/validation.js";
 import { NAME, type ResolveTokenizerOptions, resolveTokenizerId } from "./resolve.js";
 import type { LoadTokenizerOptions, Tokenizer } from "./types.js";
 

@@ -1,6 +1,6 @@
 import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
-import { invalid, messageOf, reword, TinkerError } from "../errors.js";
+import { invalid, messageOf, reword, TinkerError } from "../core/errors.js";
 import { readTokenizer } from "./directory.js";
 import { failure } from "./failure.js";
 import { CACHE_REMEDY } from "./hub/cache.js";

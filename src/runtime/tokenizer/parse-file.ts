@@ -1,3 +1,3 @@
-import { fileParser } from "../files/parse.js";
+import { fileParser } from "../core/text.js";
 
 export const parseFile = fileParser({ unreadable: "tokenizer", damaged: "tokenizer" });

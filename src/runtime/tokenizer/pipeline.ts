@@ -1,7 +1,7 @@
 import { ByteLevelDecoder, type Tokenizer as Library } from "@huggingface/tokenizers";
 import type { Numbers, Schema } from "../../generated/client.js";
-import { invalid } from "../errors.js";
-import { assertValid } from "../schema.js";
+import { invalid } from "../core/errors.js";
+import { assertValid } from "../core/validation.js";
 import { spellBytes } from "./byte-level.js";
 import { type Marker, splitterOf } from "./markers.js";
 import { normalize } from "./normalize.js";

@@ -1,10 +1,9 @@
 import type { Schema } from "../../generated/client.js";
-import { abortable } from "../async/abort.js";
-import { holdProcess } from "../async/hold.js";
-import { invalid } from "../errors.js";
-import { assertValid } from "../schema.js";
+import { abortable } from "../core/abort.js";
+import { holdProcess } from "../core/async.js";
+import { invalid } from "../core/errors.js";
+import { assertValid, checkOptions } from "../core/validation.js";
 import { failure } from "./failure.js";
-import { checkOptions } from "./options.js";
 
 /** The local server's model, whose tokenizer is built in. */
 export const TINY_MODEL = "tinkex/tiny";

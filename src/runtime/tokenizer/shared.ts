@@ -1,6 +1,6 @@
-import { abortable } from "../async/abort.js";
-import { harmlessly } from "../async/harmlessly.js";
-import type { TransferProgress } from "../transfer/progress.js";
+import { abortable } from "../core/abort.js";
+import { harmlessly } from "../core/async.js";
+import type { TransferProgress } from "../http/progress.js";
 import type { LoadTokenizerOptions, Tokenizer } from "./types.js";
 
 /** What a load gets in place of any one caller's options. */

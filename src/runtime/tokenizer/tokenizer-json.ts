@@ -1,5 +1,5 @@
 import { BPE, Tokenizer as Library } from "@huggingface/tokenizers";
-import { isRecord } from "../schema.js";
+import { isRecord } from "../core/validation.js";
 import { type Config, isId, parseObject, toMarker } from "./config.js";
 import type { Vocabulary } from "./pipeline.js";
 import { placeIn, rankPairsBy } from "./ranks.js";

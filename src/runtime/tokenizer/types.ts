@@ -1,5 +1,5 @@
 import type { Numbers } from "../../generated/client.js";
-import type { TransferProgress } from "../transfer/progress.js";
+import type { TransferProgress } from "../http/progress.js";
 
 /** How `encode` treats markers, the added tokens such as `<|im_end|>` that stand outside the ordinary vocabulary. */
 export interface EncodeOptions {

@@ -1,8 +1,8 @@
 import type { Input, Schema, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
-import { invalid } from "../errors.js";
-import { copyOf } from "../json.js";
-import { assertValid, closest, isList, resolve, suggest } from "../schema.js";
+import { invalid } from "../core/errors.js";
+import { copyOf } from "../core/json.js";
+import { assertValid, closest, isList, resolve, suggest } from "../core/validation.js";
 import { captureModelInput, knownLength } from "./model-input.js";
 import { captureTensor, FLOATS, type TensorLike, TOKENS, type Values } from "./tensor.js";
 

@@ -1,7 +1,7 @@
 import type { Input, Numbers, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
-import { invalid } from "../errors.js";
-import { assertValid, isList, isRecord } from "../schema.js";
+import { invalid } from "../core/errors.js";
+import { assertValid, isList, isRecord } from "../core/validation.js";
 import { toInt32, toNumbers } from "./numbers.js";
 
 /** What a model reads: chunks of token ids, images and audio. */

@@ -1,7 +1,7 @@
 import type { Input, Numbers, Schema, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
-import { invalid } from "../errors.js";
-import { assertValid, isList, isRecord } from "../schema.js";
+import { invalid } from "../core/errors.js";
+import { assertValid, isList, isRecord } from "../core/validation.js";
 import { toFloat32, toInt64, toNumbers } from "./numbers.js";
 
 /** A tensor as results hold it. */

@@ -1,5 +1,5 @@
 import { Parser } from "csv-parse";
-import { invalid, messageOf } from "../../runtime/errors.js";
+import { invalid, messageOf } from "../../runtime/core/errors.js";
 import { type Entry, MAX_ROW_LENGTH, TOO_LONG, unreadable } from "./entry.js";
 import { fromJson, isBlank, plain } from "./fields.js";
 import type { Header } from "./header.js";

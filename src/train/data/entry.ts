@@ -1,4 +1,4 @@
-import { invalid, type TinkerError } from "../../runtime/errors.js";
+import { invalid, type TinkerError } from "../../runtime/core/errors.js";
 
 /** The most characters in a row. It bounds memory, also where a quote or a bracket is never closed. */
 export const MAX_ROW_LENGTH = 16_000_000;

@@ -1,4 +1,4 @@
-import { invalid, messageOf } from "../../runtime/errors.js";
+import { invalid, messageOf } from "../../runtime/core/errors.js";
 
 /** A key or a role without its letter case, spacing and punctuation. */
 export const plain = (name: string): string =>

@@ -1,5 +1,5 @@
 import { type FileHandle, open } from "node:fs/promises";
-import { invalid, messageOf, TinkerError } from "../../runtime/errors.js";
+import { invalid, messageOf, TinkerError } from "../../runtime/core/errors.js";
 import { type Entry, printable } from "./entry.js";
 import { brief, isBlank } from "./fields.js";
 import { readJson } from "./json.js";

@@ -1,4 +1,4 @@
-import { isRecord } from "../../runtime/schema.js";
+import { isRecord } from "../../runtime/core/validation.js";
 import { type Entry, MAX_ROW_LENGTH, type Place, TOO_LONG, unreadable } from "./entry.js";
 import { whyNotJson } from "./fields.js";
 import { hasShape } from "./rows.js";

@@ -1,9 +1,8 @@
 import { createHash } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { invalid, messageOf, TinkerError } from "../../runtime/errors.js";
-import { signalOf } from "../abort.js";
-import { assertFunction, FLAG } from "../check.js";
+import { invalid, messageOf, TinkerError } from "../../runtime/core/errors.js";
+import { assertFunction, FLAG, signalOf } from "../../runtime/core/validation.js";
 import { type Entry, locate, MAX_ROW_LENGTH, printable, TOO_LONG } from "./entry.js";
 import { readFile } from "./file.js";
 import { toRow } from "./rows.js";

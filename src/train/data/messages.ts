@@ -1,6 +1,6 @@
 import type { ChatMessage } from "../../chat/index.js";
-import { invalid } from "../../runtime/errors.js";
-import { isRecord } from "../../runtime/schema.js";
+import { invalid } from "../../runtime/core/errors.js";
+import { isRecord } from "../../runtime/core/validation.js";
 import { brief, Fields, isBlank, itemsOf, plain, toJson, toText } from "./fields.js";
 import { toCalls } from "./tools.js";
 

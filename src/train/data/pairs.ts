@@ -1,5 +1,5 @@
 import type { ChatMessage } from "../../chat/index.js";
-import { invalid } from "../../runtime/errors.js";
+import { invalid } from "../../runtime/core/errors.js";
 import { same } from "./fields.js";
 import type { PreferenceRow } from "./types.js";
 

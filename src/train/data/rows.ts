@@ -1,6 +1,6 @@
 import type { ChatMessage } from "../../chat/index.js";
-import { invalid } from "../../runtime/errors.js";
-import { isRecord } from "../../runtime/schema.js";
+import { invalid } from "../../runtime/core/errors.js";
+import { isRecord } from "../../runtime/core/validation.js";
 import { Fields, isBlank, itemsOf, plain, quoteNames, toText } from "./fields.js";
 import { type Ignore, isMessage, toMessages } from "./messages.js";
 import { fromTranscript, toPair } from "./pairs.js";

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { closeSync, openSync, readSync, unlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { messageOf, TinkerError } from "../../runtime/errors.js";
+import { messageOf, TinkerError } from "../../runtime/core/errors.js";
 
 const MEMORY_BYTES = 4 * 2 ** 20;
 

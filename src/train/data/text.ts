@@ -1,6 +1,6 @@
 // biome-ignore-all lint/suspicious/noControlCharactersInRegex: file signatures are bytes
 import { isUtf8 } from "node:buffer";
-import { invalid } from "../../runtime/errors.js";
+import { invalid } from "../../runtime/core/errors.js";
 import { printable, unreadable } from "./entry.js";
 
 const EXPORT = "Export it as JSON Lines or CSV.";

@@ -1,6 +1,6 @@
 import type { ChatTool, ChatToolCall } from "../../chat/index.js";
-import { invalid } from "../../runtime/errors.js";
-import { isRecord } from "../../runtime/schema.js";
+import { invalid } from "../../runtime/core/errors.js";
+import { isRecord } from "../../runtime/core/validation.js";
 import { Fields, fromJson, isBlank, itemsOf, plain, toJson, toText } from "./fields.js";
 
 const DECLARATION = ["name", "description", "parameters", "strict"];

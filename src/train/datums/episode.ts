@@ -1,7 +1,6 @@
 import { ModelInput } from "../../index.js";
-import { invalid } from "../../runtime/errors.js";
-import { assertValid } from "../../runtime/schema.js";
-import { COUNT, fields, NUMBERS, type Schema } from "../check.js";
+import { invalid } from "../../runtime/core/errors.js";
+import { assertValid, COUNT, fields, NUMBERS, type Schema } from "../../runtime/core/validation.js";
 import { positions } from "./shift.js";
 
 /** One call of a sampler, as in `{ prompt, sequence: result.sequences[0] }`. */

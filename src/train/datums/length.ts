@@ -1,7 +1,6 @@
 import { ModelInput } from "../../index.js";
-import { invalid } from "../../runtime/errors.js";
-import { assertValid } from "../../runtime/schema.js";
-import { fields, POSITIVE } from "../check.js";
+import { invalid } from "../../runtime/core/errors.js";
+import { assertValid, fields, POSITIVE } from "../../runtime/core/validation.js";
 import { head, type ListDatum, sliceSpans, tokenCount } from "./shift.js";
 
 /** How long a datum may be, and what becomes of one that is longer. */

@@ -1,7 +1,6 @@
 import { ModelInput } from "../../index.js";
-import { invalid } from "../../runtime/errors.js";
-import { assertValid } from "../../runtime/schema.js";
-import { FLAG, fields, NUMBERS } from "../check.js";
+import { invalid } from "../../runtime/core/errors.js";
+import { assertValid, FLAG, fields, NUMBERS } from "../../runtime/core/validation.js";
 import { mean } from "../sums.js";
 import { type Episode, type Thread, threadsOf } from "./episode.js";
 import { type ListDatum, shift, sliceSpans } from "./shift.js";

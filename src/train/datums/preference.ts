@@ -1,6 +1,5 @@
 import type { ChatMessage, ChatTool, Renderer } from "../../chat/index.js";
-import { assertValid } from "../../runtime/schema.js";
-import { fields, NUMBERS, type Schema } from "../check.js";
+import { assertValid, fields, NUMBERS, type Schema } from "../../runtime/core/validation.js";
 import { mean } from "../sums.js";
 import { assertAligned, type SupervisedDatum, supervisedDatum, weightedSum } from "./supervised.js";
 

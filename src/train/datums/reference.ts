@@ -1,5 +1,5 @@
 import { ModelInput, type SamplingClient, TinkerError } from "../../index.js";
-import { type AbortOptions, signalOf } from "../abort.js";
+import { type AbortOptions, signalOf } from "../../runtime/core/validation.js";
 import { type Episode, threadsOf } from "./episode.js";
 import type { ListDatum } from "./shift.js";
 

@@ -1,5 +1,5 @@
 import { type Datum, ModelInput } from "../../index.js";
-import { invalid } from "../../runtime/errors.js";
+import { invalid } from "../../runtime/core/errors.js";
 import { sum } from "../sums.js";
 
 /** A datum whose loss inputs are plain lists, with one number for each position. */

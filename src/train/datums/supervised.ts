@@ -1,8 +1,7 @@
 import type { TrainingExample } from "../../chat/index.js";
 import type { ForwardBackwardOutput } from "../../index.js";
-import { invalid } from "../../runtime/errors.js";
-import { assertValid } from "../../runtime/schema.js";
-import { fields, NUMBERS } from "../check.js";
+import { invalid } from "../../runtime/core/errors.js";
+import { assertValid, fields, NUMBERS } from "../../runtime/core/validation.js";
 import { type ListDatum, positions, shift } from "./shift.js";
 
 /** A datum for `cross_entropy` and for custom losses. */

@@ -1,6 +1,6 @@
 import type { TinkerError } from "../../index.js";
-import { Waitlist } from "../../runtime/async/waitlist.js";
-import { invalid } from "../../runtime/errors.js";
+import { invalid } from "../../runtime/core/errors.js";
+import { Waitlist } from "../../runtime/core/waitlist.js";
 
 /** Keeps a run's tokens within its limit. Work is counted or reserved before it is sent. */
 export class TokenBudget {

@@ -5,8 +5,8 @@ import {
   TinkerError,
   type TrainingClient,
 } from "../../index.js";
-import { hasStatus, messageOf, reword } from "../../runtime/errors.js";
-import { fields, type Schema, TEXT } from "../check.js";
+import { hasStatus, messageOf, reword } from "../../runtime/core/errors.js";
+import { fields, type Schema, TEXT } from "../../runtime/core/validation.js";
 import type { RunDirectory } from "../run/directory.js";
 import type { Resolved } from "./params.js";
 import type { Run, RunState } from "./run.js";

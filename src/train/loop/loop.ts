@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
-import { withSignals } from "../../runtime/async/abort.js";
-import { holdProcess } from "../../runtime/async/hold.js";
-import { invalid, reword, TinkerError } from "../../runtime/errors.js";
+import { withSignals } from "../../runtime/core/abort.js";
+import { holdProcess } from "../../runtime/core/async.js";
+import { invalid, reword, TinkerError } from "../../runtime/core/errors.js";
 import { batchOrder } from "../batches.js";
 import { openRunDirectory } from "../run/directory.js";
 import { learningRateAt } from "../schedule.js";

@@ -1,7 +1,16 @@
 import { formatForModel } from "../../chat/index.js";
-import { invalid } from "../../runtime/errors.js";
-import { assertValid, resolve } from "../../runtime/schema.js";
-import { assertFunction, COUNT, FLAG, fields, POSITIVE, type Schema, TEXT } from "../check.js";
+import { invalid } from "../../runtime/core/errors.js";
+import {
+  assertFunction,
+  assertValid,
+  COUNT,
+  FLAG,
+  fields,
+  POSITIVE,
+  resolve,
+  type Schema,
+  TEXT,
+} from "../../runtime/core/validation.js";
 import { LENGTH_LIMIT } from "../datums/length.js";
 import type { RunDirectoryParams } from "../run/directory.js";
 import { SCHEDULE } from "../schedule.js";

@@ -1,5 +1,5 @@
-import { clock } from "../../runtime/async/clock.js";
-import { messageOf } from "../../runtime/errors.js";
+import { clock } from "../../runtime/core/clock.js";
+import { messageOf } from "../../runtime/core/errors.js";
 import type { TokenBudget } from "./budget.js";
 import type { LoopEvent, LoopParams, TrainingWarning } from "./types.js";
 

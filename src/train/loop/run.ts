@@ -1,6 +1,6 @@
 import { type ChatFormat, createRenderer, type Renderer, type RendererOptions } from "../../chat/index.js";
 import { type ForwardBackwardOutput, loadTokenizer, type Tokenizer, type TrainingClient } from "../../index.js";
-import type { DatasetSize } from "../loops/rows.js";
+import type { DatasetSize } from "../datums/rows.js";
 import type { RunDirectory } from "../run/directory.js";
 import type { TokenBudget } from "./budget.js";
 import type { Resolved } from "./params.js";

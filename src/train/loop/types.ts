@@ -1,8 +1,8 @@
 import type { ChatFormat, RendererOptions } from "../../chat/index.js";
 import type { Schemas, ServiceClient, Tokenizer } from "../../index.js";
-import type { TrainingWarningCode } from "../../runtime/events.js";
+import type { TrainingWarningCode } from "../../runtime/core/events.js";
 import type { LengthLimit } from "../datums/length.js";
-import type { DatasetSize } from "../loops/rows.js";
+import type { DatasetSize } from "../datums/rows.js";
 import type { Schedule } from "../schedule.js";
 
 /** What all three loops take. */

@@ -1,13 +1,13 @@
-import { hasStatus, invalid, misconfigured } from "../../runtime/errors.js";
+import { hasStatus, invalid, misconfigured } from "../../runtime/core/errors.js";
 import type { Dataset, DatasetRow, DatasetSource } from "../data/types.js";
 import { SCORING_TOKENS } from "../datums/reference.js";
+import { type DatasetSize, type RowRendering, renderRow, scan, withDataset } from "../datums/rows.js";
 import { tokenCount } from "../datums/shift.js";
 import type { SupervisedDatum } from "../datums/supervised.js";
 import { runLoop } from "../loop/loop.js";
 import type { Resolved } from "../loop/params.js";
 import { openRenderer, type Recipe, type Run, type RunState, type Work } from "../loop/run.js";
 import type { LoopParams, TrainingResult } from "../loop/types.js";
-import { type DatasetSize, type RowRendering, renderRow, scan, withDataset } from "../loops/rows.js";
 
 /** What the loops that learn from a dataset take. */
 export interface DatasetLoopParams extends LoopParams {

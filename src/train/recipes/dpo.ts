@@ -1,5 +1,4 @@
-import { type AbortOptions, signalOf } from "../abort.js";
-import { fields } from "../check.js";
+import { type AbortOptions, fields, signalOf } from "../../runtime/core/validation.js";
 import { BETA, DEFAULT_BETA, dpoLoss } from "../datums/preference.js";
 import { referenceLogprobs, SCORING_TOKENS } from "../datums/reference.js";
 import { logprobsOf } from "../datums/supervised.js";

@@ -6,8 +6,8 @@ import {
   TinkerError,
   type Tokenizer,
 } from "../../index.js";
-import { withSignals } from "../../runtime/async/abort.js";
-import { hasStatus, invalid } from "../../runtime/errors.js";
+import { withSignals } from "../../runtime/core/abort.js";
+import { hasStatus, invalid } from "../../runtime/core/errors.js";
 import type { Turn } from "../datums/episode.js";
 import type { TokenBudget } from "../loop/budget.js";
 import { sum } from "../sums.js";

@@ -1,9 +1,9 @@
 import { setMaxListeners } from "node:events";
 import type { Renderer } from "../../chat/index.js";
 import { type SamplingClient, TinkerError } from "../../index.js";
-import { abortable, withSignals } from "../../runtime/async/abort.js";
-import { clock } from "../../runtime/async/clock.js";
-import { assertValid } from "../../runtime/schema.js";
+import { abortable, withSignals } from "../../runtime/core/abort.js";
+import { clock } from "../../runtime/core/clock.js";
+import { assertValid } from "../../runtime/core/validation.js";
 import { seededBytes } from "../batches.js";
 import type { Episode } from "../datums/episode.js";
 import { limitLength } from "../datums/length.js";

@@ -1,4 +1,4 @@
-import { messageOf } from "../../runtime/errors.js";
+import { messageOf } from "../../runtime/core/errors.js";
 import { hasSampledTokens } from "../datums/episode.js";
 import type { Progress } from "../loop/progress.js";
 import type { SampleSettings } from "./episode-sampler.js";

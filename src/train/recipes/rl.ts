@@ -1,10 +1,18 @@
 import { createHash } from "node:crypto";
 import { type ForwardBackwardOutput, type LossConfig, TinkerError } from "../../index.js";
-import { invalid, messageOf } from "../../runtime/errors.js";
-import { assertValid, resolve } from "../../runtime/schema.js";
-import { type AbortOptions, signalOf } from "../abort.js";
+import { invalid, messageOf } from "../../runtime/core/errors.js";
+import {
+  type AbortOptions,
+  assertFunction,
+  assertValid,
+  FLAG,
+  fields,
+  POSITIVE,
+  resolve,
+  type Schema,
+  signalOf,
+} from "../../runtime/core/validation.js";
 import { batchOrder } from "../batches.js";
-import { assertFunction, FLAG, fields, POSITIVE, type Schema } from "../check.js";
 import { type Episode, hasSampledTokens } from "../datums/episode.js";
 import { limitLength, trains } from "../datums/length.js";
 import { groupAdvantages, type PolicyGradientDatum, policyGradientDatums } from "../datums/policy.js";

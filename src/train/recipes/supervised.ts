@@ -1,10 +1,9 @@
 import type { ForwardBackwardOutput } from "../../index.js";
-import { type AbortOptions, signalOf } from "../abort.js";
-import { fields } from "../check.js";
+import { type AbortOptions, fields, signalOf } from "../../runtime/core/validation.js";
+import { type RowRendering, TRAIN_ON } from "../datums/rows.js";
 import { meanNll } from "../datums/supervised.js";
 import { resolveParams } from "../loop/params.js";
 import type { TrainingResult } from "../loop/types.js";
-import { type RowRendering, TRAIN_ON } from "../loops/rows.js";
 import { sum } from "../sums.js";
 import { type DatasetLoopParams, trainOnDataset } from "./dataset.js";
 

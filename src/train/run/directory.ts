@@ -1,13 +1,10 @@
-import { mkdir, open, readFile } from "node:fs/promises";
+import { mkdir, open, readFile, rename } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { invalid, messageOf, misconfigured } from "../../runtime/errors.js";
-import { writeThrough } from "../../runtime/files/atomic.js";
-import { diskFault, unlessAbsent } from "../../runtime/files/errors.js";
-import { lockDirectory } from "../../runtime/files/lock.js";
-import { renameWithRetry } from "../../runtime/files/rename.js";
-import { encodingOf } from "../../runtime/files/text.js";
-import { assertValid } from "../../runtime/schema.js";
-import { fields, type Schema, TEXT } from "../check.js";
+import { invalid, messageOf, misconfigured } from "../../runtime/core/errors.js";
+import { diskFault, unlessAbsent, writeThrough } from "../../runtime/core/files.js";
+import { lockDirectory } from "../../runtime/core/lock.js";
+import { encodingOf } from "../../runtime/core/text.js";
+import { assertValid, fields, type Schema, TEXT } from "../../runtime/core/validation.js";
 import { CHECKPOINT, differences, type RunRecord, readRecord, type Values, VERSION } from "./record.js";
 
 /** Which run to open. */
@@ -87,8 +84,8 @@ export async function openRunDirectory<State extends object = Values>(
 
   async function replace(file: string, text: string): Promise<void> {
     await writeThrough(lock.temporary, "w", text);
-    await renameWithRetry(lock.temporary, file);
-    // Windows and some network file systems cannot flush a directory, and the file has been replaced either way.
+    await rename(lock.temporary, file);
+    // Windows and some network file systems cannot flush a directory.
     await writeThrough(directory, "r").catch(() => {});
   }
 

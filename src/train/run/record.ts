@@ -1,7 +1,6 @@
-import { invalid, messageOf, TinkerError } from "../../runtime/errors.js";
-import { fileParser } from "../../runtime/files/parse.js";
-import { findMismatch, isRecord } from "../../runtime/schema.js";
-import { COUNT, fields, TEXT } from "../check.js";
+import { invalid, messageOf, TinkerError } from "../../runtime/core/errors.js";
+import { fileParser } from "../../runtime/core/text.js";
+import { COUNT, fields, findMismatch, isRecord, TEXT } from "../../runtime/core/validation.js";
 
 export const VERSION = 1;
 

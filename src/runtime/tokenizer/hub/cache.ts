@@ -1,8 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { copyFile, mkdir, rm, stat, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { underlyingError } from "../../files/errors.js";
-import { renameWithRetry } from "../../files/rename.js";
+import { renameWithRetry, underlyingError } from "../../core/files.js";
 import { failure } from "../failure.js";
 import { parseFile } from "../parse-file.js";
 import { isCommit } from "./names.js";

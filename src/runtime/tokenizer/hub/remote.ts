@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
-import { clock, sleep } from "../../async/clock.js";
-import { TinkerError } from "../../errors.js";
-import { retryAfterMs } from "../../headers.js";
+import { clock, sleep } from "../../core/clock.js";
+import { TinkerError } from "../../core/errors.js";
+import { retryAfterMs } from "../../core/headers.js";
 import { isTransient, serverWords } from "../../http/failure.js";
-import { type RetryPolicy, shortPolicy } from "../../http/policy.js";
+import { type RetryPolicy, shortPolicy } from "../../http/retry-policy.js";
 import { failure } from "../failure.js";
 import { isBlobName, isCommit } from "./names.js";
 import { type HubReply, isRedirect, type Remote, requestFile, transient } from "./request.js";

@@ -1,8 +1,8 @@
 import { Agent, ProxyAgent, request } from "undici";
-import { abortable } from "../../async/abort.js";
-import { messageOf, TinkerError } from "../../errors.js";
-import { MOST_REDIRECTS, redirectOf } from "../../headers.js";
-import { VERSION } from "../../version.js";
+import { abortable } from "../../core/abort.js";
+import { VERSION } from "../../core/config.js";
+import { messageOf, TinkerError } from "../../core/errors.js";
+import { MOST_REDIRECTS, redirectOf } from "../../core/headers.js";
 import { failure } from "../failure.js";
 import type { LoadContext } from "../shared.js";
 import type { Settings } from "./settings.js";

@@ -1,6 +1,6 @@
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { type ProxyRule, readProxyRule } from "../../config/proxy.js";
+import { type ProxyRule, readProxyRule } from "../../core/proxy.js";
 import { failure } from "../failure.js";
 import { parseFile } from "../parse-file.js";
 

@@ -1,4 +1,4 @@
-import { hasStatus, TinkerError } from "../../errors.js";
+import { hasStatus, TinkerError } from "../../core/errors.js";
 import { FILES } from "../directory.js";
 import { failure } from "../failure.js";
 import type { LoadContext } from "../shared.js";

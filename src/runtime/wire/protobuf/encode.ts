@@ -1,5 +1,5 @@
 import { type Field, type Messages, messages, type Scalar } from "../../../generated/messages.js";
-import { invalid } from "../../errors.js";
+import { invalid } from "../../core/errors.js";
 import { isMessage, LENGTH_DELIMITED, wireTypeOf } from "./fields.js";
 import { writeNumber } from "./scalars.js";
 

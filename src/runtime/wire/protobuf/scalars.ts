@@ -1,5 +1,5 @@
 import type { Scalar } from "../../../generated/messages.js";
-import { invalid } from "../../errors.js";
+import { invalid } from "../../core/errors.js";
 
 // protobuf-es has these too, but loading it adds an eighth to the time until a script's first result. Tests compare the two.
 

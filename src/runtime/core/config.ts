@@ -1,0 +1,166 @@
+import { readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import type { PoolName, Schema } from "../../generated/client.js";
+import { DEFAULT_BASE_URL, PROTOCOL_VERSION } from "../../generated/operations.js";
+import type { Middleware } from "../http/call.js";
+import { messageOf, misconfigured } from "./errors.js";
+import { lowerCaseHeaders } from "./headers.js";
+import { type ClientOptions, type Logger, POOL_SIZES, type ServiceClientOptions } from "./options.js";
+import { type ProxyRule, readProxyRule } from "./proxy.js";
+import { encodingOf } from "./text.js";
+import { findMismatch, isRecord } from "./validation.js";
+
+/** The version of this package, which a test holds equal to the one in `package.json`. */
+export const VERSION = "0.1.0";
+
+/** Settings with every default filled in. It holds credentials, so clients keep it in private fields. */
+export type Config = Readonly<{
+  baseUrl: string;
+  credential: CredentialSource;
+  headers: Readonly<Record<string, string>>;
+  attemptTimeoutMs: number;
+  maxRetries: number;
+  /** False if the user has set `maxRetries`, which then limits the retries of a busy server too. */
+  waitsWhileBusy: boolean;
+  outageMs: number;
+  maxReplyBytes: number;
+  pools: Readonly<Record<PoolName, number>>;
+  proxyFor: ProxyRule;
+  middleware: readonly Middleware[];
+  fetch: ServiceClientOptions["fetch"];
+  logger: Logger;
+  userMetadata: Readonly<Record<string, string>>;
+  telemetry: boolean;
+  protocolVersion: string;
+  projectId: string | undefined;
+  displayName: string | undefined;
+  tags: readonly string[];
+  encoding: "auto" | "protobuf" | "json";
+}>;
+
+export function resolveConfig(options: ServiceClientOptions, allowed: Record<string, Schema>): Config {
+  checkOptions(options, allowed);
+  const env = { ...process.env };
+  const baseUrl = checkBaseUrl(options.baseUrl?.trim() || env.TINKER_BASE_URL?.trim() || DEFAULT_BASE_URL);
+  const proxyFor = readProxyRule(env);
+  // Bun and Deno replace undici, or the sockets under it, with versions of their own that the pools cannot use.
+  const fetch = options.fetch ?? (process.versions.bun || process.versions.deno ? globalThis.fetch : undefined);
+  if (!fetch) proxyFor(new URL(baseUrl));
+  const cloudflare = {
+    "cf-access-client-id": env.CLOUDFLARE_ACCESS_CLIENT_ID?.trim() || undefined,
+    "cf-access-client-secret": env.CLOUDFLARE_ACCESS_CLIENT_SECRET?.trim() || undefined,
+  };
+  const pools = Object.entries(options.pools ?? {}).filter(([, size]) => size !== undefined);
+  return Object.freeze({
+    baseUrl,
+    credential: findCredential(options, env),
+    headers: lowerCaseHeaders({ ...cloudflare, ...options.headers }, misconfigured),
+    attemptTimeoutMs: options.attemptTimeoutMs ?? 120_000,
+    maxRetries: options.maxRetries ?? 2,
+    waitsWhileBusy: options.maxRetries === undefined,
+    outageMs: options.outageMs ?? 600_000,
+    maxReplyBytes: options.maxReplyBytes ?? 256 * 2 ** 20,
+    pools: { ...POOL_SIZES, ...Object.fromEntries(pools) },
+    proxyFor,
+    middleware: [...(options.middleware ?? [])],
+    fetch,
+    logger: options.logger ?? stderrLogger(env.TINKER_LOG === "debug"),
+    userMetadata: Object.freeze({ ...options.userMetadata }),
+    telemetry: options.telemetry ?? /^\s*(1|true|yes|on)\s*$/i.test(env.TINKER_TELEMETRY ?? ""),
+    protocolVersion: options.protocolVersion ?? (env.TINKEX_PROTOCOL_VERSION?.trim() || PROTOCOL_VERSION),
+    projectId: options.projectId || env.TINKER_PROJECT_ID || undefined,
+    displayName: options.displayName,
+    tags: [...new Set(options.tags ?? env.TINKER_TAGS?.split(",").filter(Boolean))],
+    encoding: options.encoding ?? "auto",
+  });
+}
+
+function checkOptions(options: ServiceClientOptions, properties: Record<string, Schema>): void {
+  const found = findMismatch({ type: ["object"], properties }, options, "request");
+  if (found) throw misconfigured(`options${found.at} ${found.problem}.`);
+  const { fetch, logger, middleware = [] } = options;
+  if (fetch !== undefined && typeof fetch !== "function") throw misconfigured("options.fetch has to be a function.");
+  if (logger !== undefined && typeof logger?.warn !== "function") {
+    throw misconfigured("options.logger has to have a warn method, as console does.");
+  }
+  if (middleware.some((layer) => typeof layer !== "function")) {
+    throw misconfigured("options.middleware has to hold functions of the form (next) => (call) => next(call).");
+  }
+}
+
+function checkBaseUrl(text: string): string {
+  const name = "The base URL (baseUrl or TINKER_BASE_URL)";
+  // What is not shaped like a host is not repeated: it may be a key in the wrong place.
+  if (!/^https?:\/\//i.test(text)) {
+    const host = /^(localhost|[\w-]+\.[\w.-]+|\[[\da-f:]+\]|[\w-]+(?=:))(:\d+)?(\/[\w./-]*)?$/i.test(text) ? text : "";
+    const scheme = /^(localhost|127\.|\[::1\])/i.test(host) ? "http" : "https";
+    throw misconfigured(`${name} has to begin with https:// or http://, as in ${scheme}://${host || "example.com"}`);
+  }
+  if (!URL.canParse(text)) throw misconfigured(`${name} is not a valid URL. Write it as https://example.com/prefix`);
+  const url = new URL(text);
+  if (url.username || url.password || url.search || url.hash) {
+    throw misconfigured(`${name} may not hold a user, a password, a query or a fragment. Use apiKey or headers.`);
+  }
+  // Every route begins with this, and people copy it along.
+  return url.origin + url.pathname.replace(/\/+$/, "").replace(/\/api\/v1$/, "");
+}
+
+function stderrLogger(debug: boolean): Logger {
+  const write = (message: string): void => console.warn(`tinkex: ${message}`);
+  return debug ? { warn: write, info: write, debug: write } : { warn: write, info: write };
+}
+
+/** A key, a command that prints one, or both, in which case the server may ask for the command. */
+export interface CredentialSource {
+  key: string | undefined;
+  command: string | undefined;
+  /** The command's environment. */
+  env: NodeJS.ProcessEnv;
+}
+
+export function findCredential(options: ClientOptions, env: NodeJS.ProcessEnv): CredentialSource {
+  const command = options.credentialCommand?.trim() || env.TINKER_CREDENTIAL_CMD?.trim() || undefined;
+  const key =
+    checkKey(options.apiKey, "apiKey") ??
+    (options.credentialCommand ? undefined : checkKey(env.TINKER_API_KEY, "TINKER_API_KEY")) ??
+    (command ? undefined : readDefaultKey(join(homedir(), ".tinker", "credentials.json")));
+  if (!key && !command) {
+    throw misconfigured("There is no API key. Set TINKER_API_KEY or TINKER_CREDENTIAL_CMD, or pass apiKey.");
+  }
+  return { key, command, env };
+}
+
+export function checkKey(text: string | undefined, source: string): string | undefined {
+  const key = text?.trim();
+  if (key && !/^[!-~]+$/.test(key)) {
+    throw misconfigured(`The key from ${source} has a space, a line break or a character that is not ASCII inside it.`);
+  }
+  return key || undefined;
+}
+
+/** Reads the file of the official command line, which tinkex never writes. */
+function readDefaultKey(path: string): string | undefined {
+  const unusable = (why: string): Error => misconfigured(`${path} ${why}. Mend it, or set TINKER_API_KEY.`);
+  let bytes: Buffer;
+  try {
+    bytes = readFileSync(path);
+  } catch (error) {
+    if (isRecord(error) && (error.code === "ENOENT" || error.code === "ENOTDIR")) return undefined;
+    throw unusable(`cannot be read (${messageOf(error)})`);
+  }
+  let file: unknown;
+  try {
+    file = JSON.parse(new TextDecoder(encodingOf(bytes)).decode(bytes));
+  } catch {
+    // The parser's own message quotes the text, keys included.
+    throw unusable("is not valid JSON");
+  }
+  if (!isRecord(file) || !isRecord(file.keys)) throw unusable('has no "keys" object');
+  if (Number(file.version) !== 1) throw unusable('is not of "version" 1, the only one that tinkex reads');
+  const entry = file.keys[String(file.default)];
+  if (file.default === undefined || file.default === null) return undefined;
+  if (entry === undefined) throw unusable('has a "default" that names none of its "keys"');
+  if (!isRecord(entry) || typeof entry.key !== "string") throw unusable('has a default entry without a "key"');
+  return checkKey(entry.key, path);
+}

@@ -1,0 +1,140 @@
+import { channel } from "node:diagnostics_channel";
+import type { PoolName } from "../../generated/client.js";
+import { harmlessly } from "./async.js";
+import { clock } from "./clock.js";
+import { invalid, type TinkerError } from "./errors.js";
+import type { Logger } from "./options.js";
+import { suggest } from "./validation.js";
+
+/** What every event about a request says. */
+export interface RequestEvent {
+  /** The name of the endpoint function. */
+  operation: string;
+  /** The HTTP method. */
+  method: string;
+  /** The path below the base URL, without the query. */
+  path: string;
+  /** The kind of traffic. */
+  pool: PoolName;
+  /** The client's server. */
+  baseUrl: string;
+  /** The client's option of that name. */
+  userMetadata: Readonly<Record<string, string>>;
+}
+
+interface Outcome extends RequestEvent {
+  /** From the start of the call to its final outcome, retries included. */
+  durationMs: number;
+  /** How many times it was sent. */
+  attempts: number;
+}
+
+/** What a warning is about. Later releases may add codes. */
+export type WarningCode =
+  | "queue_paused"
+  | "billing_paused"
+  | "rate_limited"
+  | "outage"
+  | "heartbeat"
+  | "session"
+  | "credentials"
+  | "fallback"
+  | "sequence_gap"
+  | "slow_loss"
+  | "adapter_config"
+  | "slow_result"
+  | "unawaited_failure"
+  | TrainingWarningCode;
+
+/** What a warning of a training loop is about. Later releases may add codes. */
+export type TrainingWarningCode =
+  | "no_update"
+  | "failed_episodes"
+  | "empty_episodes"
+  | "biased_sampling"
+  | "alternative_turns"
+  | "slow_episode"
+  | "already_ended"
+  | "recovered"
+  | "checkpoint_not_deleted";
+
+/** The events of a client, by name. Each is also published on the diagnostics channel `tinkex:NAME`. */
+export interface TinkerEvents {
+  /** A call begins. */
+  "request:start": RequestEvent;
+  /** The call succeeded, or failed with a `TinkerError`. */
+  "request:stop": Outcome &
+    ({ result: "ok"; status: number } | { result: "error"; status: number | undefined; error: TinkerError });
+  /** The call threw something else, such as an abort reason or a middleware's error. */
+  "request:exception": Outcome & { result: "error"; error: unknown };
+  /** Attempt number `attempt`, counted from 1, failed and will be repeated. */
+  retry: RequestEvent & { attempt: number; delayMs: number; error: TinkerError };
+  /** The server holds work back. */
+  pause: { kind: "queue" | "billing"; reason: string; queueState?: string };
+  /** Something that the user should know. It goes to the logger as well. */
+  warning: { code: WarningCode; message: string; error?: unknown };
+}
+
+export type Listener<Name extends keyof TinkerEvents> = (event: TinkerEvents[Name]) => unknown;
+
+const NAMES = ["request:start", "request:stop", "request:exception", "retry", "pause", "warning"] as const;
+const CHANNELS = new Map(NAMES.map((name) => [name, channel(`tinkex:${name}`)]));
+const REPEAT_MS = 60_000;
+
+/** One client's way of telling its user what happens. */
+export class Events {
+  readonly #listeners = new Map<string, Set<(event: never) => unknown>>(NAMES.map((name) => [name, new Set()]));
+  readonly #saidAt = new Map<string, number>();
+  readonly #logger: Logger;
+
+  constructor(logger: Logger) {
+    this.#logger = logger;
+  }
+
+  on<Name extends keyof TinkerEvents>(name: Name, listener: Listener<Name>): () => void {
+    const listeners = this.#listeners.get(name);
+    if (!listeners) throw invalid(`There is no event ${name}; ${suggest(String(name), NAMES)}.`);
+    if (typeof listener !== "function") throw invalid("A listener has to be a function.");
+    // Wrapped, so that subscribing twice takes two unsubscriptions.
+    const subscription: Listener<Name> = (event) => listener(event);
+    listeners.add(subscription);
+    return () => void listeners.delete(subscription);
+  }
+
+  emit<Name extends keyof TinkerEvents>(name: Name, event: TinkerEvents[Name]): void {
+    for (const listener of this.#listeners.get(name) ?? []) harmlessly(() => listener(event as never));
+    CHANNELS.get(name)?.publish(event);
+  }
+
+  isHeard(name: keyof TinkerEvents): boolean {
+    return Boolean(this.#listeners.get(name)?.size || CHANNELS.get(name)?.hasSubscribers);
+  }
+
+  log(level: keyof Logger, message: string): void {
+    harmlessly(() => this.#logger[level]?.(message));
+  }
+
+  warn(code: WarningCode, message: string, error?: unknown): void {
+    this.emit("warning", error === undefined ? { code, message } : { code, message, error });
+    this.log("warn", message);
+  }
+
+  /** For a lasting condition, which thousands of calls may meet at once: warns once a minute for each code. */
+  remind(code: WarningCode, message: string, error?: unknown): void {
+    if (this.#isDue(code)) this.warn(code, message, error);
+  }
+
+  /** Reports each kind of pause once a minute for as long as it lasts. */
+  pause(event: TinkerEvents["pause"]): void {
+    if (!this.#isDue(`${event.kind} ${event.queueState}`)) return;
+    this.emit("pause", event);
+    this.warn(`${event.kind}_paused`, `Work is paused and will go on by itself. ${event.reason}`);
+  }
+
+  #isDue(key: string): boolean {
+    const now = clock.now();
+    if (now - (this.#saidAt.get(key) ?? -Infinity) < REPEAT_MS) return false;
+    this.#saidAt.set(key, now);
+    return true;
+  }
+}

@@ -1,0 +1,154 @@
+import { accessSync, closeSync, constants, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { open, rename } from "node:fs/promises";
+import { dirname } from "node:path";
+import { holdProcess } from "./async.js";
+import { sleep } from "./clock.js";
+import { TinkerError } from "./errors.js";
+
+const REMEDIES: Record<string, string> = {
+  ENOSPC: "Free some space, or choose another disk.",
+  EDQUOT: "Free some space, or choose another disk.",
+  EFBIG: "The file is too large for that disk. Choose another.",
+  EROFS: "That disk is read-only. Choose another place.",
+  ENOENT: "Check the path, and that its folder exists.",
+  EISDIR: "That is a folder. Name a file.",
+  ENOTDIR: "A part of that path is a file. Choose another place.",
+  EEXIST: "A file is in the way. Choose another place.",
+};
+
+export const isSystemError = (error: unknown): error is NodeJS.ErrnoException =>
+  error instanceof Error && "syscall" in error;
+
+/** A file or folder cannot be used as it is. */
+export const fileError = (message: string, cause?: unknown): TinkerError =>
+  new TinkerError(message, { code: "file", category: "user", cause });
+
+/** A fault of the file system and its remedy. Node's own message may name a temporary file, so that part is cut. */
+export function diskError(doing: string, error: NodeJS.ErrnoException): TinkerError {
+  const cause = underlyingError(error);
+  const hint = REMEDIES[cause.code ?? ""] ?? "Check the path and its permissions.";
+  const problem = `Could not ${doing} (${cause.message.split(",")[0]}).`;
+  return new TinkerError(problem, { code: "file", category: "user", hint, cause });
+}
+
+/** Node's recursive `mkdir` reports a read-only disk as ENOENT. The nearest folder that exists gives the real cause. */
+export function underlyingError(error: NodeJS.ErrnoException): NodeJS.ErrnoException {
+  if (error.code !== "ENOENT" || error.syscall !== "mkdir" || !error.path) return error;
+  for (let path = error.path; path !== dirname(path); path = dirname(path)) {
+    try {
+      accessSync(dirname(path), constants.W_OK);
+      break;
+    } catch (refusal) {
+      if (isSystemError(refusal) && refusal.code !== "ENOENT") return refusal;
+    }
+  }
+  return error;
+}
+
+/** For `catch`: turns a fault of the file system into a `TinkerError`, and passes anything else on. */
+export const diskFault =
+  (doing: string) =>
+  (cause: unknown): never => {
+    throw isSystemError(cause) ? diskError(doing, cause) : cause;
+  };
+
+export function unlessAbsent(error: unknown): undefined {
+  if (isSystemError(error) && error.code === "ENOENT") return undefined;
+  throw error;
+}
+
+/** The waits double from 10 ms, and add up to about 2.5 s. */
+const MAX_RETRIES = 8;
+
+/** The wait before the next attempt. Throws the error if there is to be none. */
+function delayAfter(error: unknown, retries: number): number {
+  // Windows refuses a rename while a virus scanner, an indexer or a reader has either file open.
+  const isLocked =
+    process.platform === "win32" && isSystemError(error) && /^E(PERM|ACCES|BUSY)$/.test(error.code ?? "");
+  if (!isLocked || retries >= MAX_RETRIES) throw error;
+  return 10 * 2 ** retries;
+}
+
+/** Renames a file or folder, and on Windows waits briefly for other programs to release it. */
+export async function renameWithRetry(from: string, to: string, signal?: AbortSignal): Promise<void> {
+  for (let retries = 0; ; retries++) {
+    try {
+      return await rename(from, to);
+    } catch (error) {
+      const delayMs = delayAfter(error, retries);
+      await holdProcess(() => sleep(delayMs, signal));
+    }
+  }
+}
+
+/** `renameWithRetry` for callers that cannot yield. It blocks the thread while it waits. */
+export function renameWithRetrySync(from: string, to: string): void {
+  for (let retries = 0; ; retries++) {
+    try {
+      renameSync(from, to);
+      return;
+    } catch (error) {
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, delayAfter(error, retries));
+    }
+  }
+}
+
+export const UNFINISHED = ".tmp";
+
+function flushed(path: string, flags: string, write?: (descriptor: number) => void): void {
+  const descriptor = openSync(path, flags);
+  try {
+    write?.(descriptor);
+    fsyncSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+/** After a crash or a power cut, the path holds either what it held before or all of `content`. */
+export function writeAtomically(path: string, content: Uint8Array | string, temporary = path + UNFINISHED): void {
+  try {
+    flushed(temporary, "w", (descriptor) => writeFileSync(descriptor, content));
+    renameWithRetrySync(temporary, path);
+  } catch (error) {
+    discard(temporary);
+    throw error;
+  }
+  try {
+    flushed(dirname(path), "r");
+  } catch (error) {
+    unlessFlushUnsupported(error);
+  }
+}
+
+/** Windows and some network file systems cannot flush a directory. A failing or full disk is still an error. */
+function unlessFlushUnsupported(error: unknown): void {
+  if (!isSystemError(error) || /^E(IO|NOSPC|DQUOT|ROFS)$/.test(error.code ?? "")) throw error;
+}
+
+/** Resolves once the text, or without one what the file or folder already holds, is on the disk. */
+export async function writeThrough(path: string, flags: "w" | "a" | "r" | "r+", text?: string): Promise<void> {
+  const file = await open(path, flags);
+  try {
+    if (text !== undefined) await file.writeFile(text);
+    await file.sync();
+  } finally {
+    await file.close();
+  }
+}
+
+/** `writeAtomically` for a thread that has other work, and is the only one to write the path. */
+export async function replaceFile(path: string, text: string, temporary = path + UNFINISHED): Promise<void> {
+  await writeThrough(temporary, "w", text);
+  await renameWithRetry(temporary, path);
+  await writeThrough(dirname(path), "r").catch(unlessFlushUnsupported);
+}
+
+/** Removes a file that nothing refers to. It never fails. */
+export function discard(path: string): void {
+  try {
+    rmSync(path, { force: true });
+  } catch {
+    // A leftover file does no harm, and this error would hide the one that the caller is cleaning up after.
+  }
+}

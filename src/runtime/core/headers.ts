@@ -1,0 +1,37 @@
+import { isRecord } from "./validation.js";
+
+/** Checks headers and writes their names in lower case. A value is never repeated in an error: it may be a secret. */
+export function lowerCaseHeaders(headers: unknown, refuse: (message: string) => Error): Record<string, string> {
+  if (!isRecord(headers) || Symbol.iterator in headers) throw refuse("headers has to be a plain object.");
+  const checked: Record<string, string> = {};
+  for (const name of Object.keys(headers)) {
+    const value = headers[name];
+    if (value === undefined) continue;
+    if (!/^[\w!#$%&'*+.^`|~-]+$/.test(name)) throw refuse(`${JSON.stringify(name)} is not a valid header name.`);
+    if (/^(connection|content-length|expect|keep-alive|transfer-encoding|upgrade)$/i.test(name)) {
+      throw refuse(`The header ${name} belongs to the connection and cannot be set.`);
+    }
+    if (typeof value !== "string" || /[^\t -~]/.test(value)) {
+      throw refuse(`The header ${name} has to be ASCII text on one line.`);
+    }
+    checked[name.toLowerCase()] = value;
+  }
+  return checked;
+}
+
+/** The wait that a reply asks for. */
+export function retryAfterMs(headers: Record<string, string>, now: number): number | undefined {
+  const amount = (text = ""): number => (/^\s*\d+(\.\d+)?\s*$/.test(text) ? Number(text) : Number.NaN);
+  const after = headers["retry-after"] ?? "";
+  // Date.parse finds a date in nearly anything, such as "-5".
+  const untilDate = /\d\d:\d\d/.test(after) ? Math.max(0, Date.parse(after) - now) : Number.NaN;
+  return [amount(headers["retry-after-ms"]), amount(after) * 1000, untilDate].find(Number.isFinite);
+}
+
+export const MOST_REDIRECTS = 5;
+
+/** Where a reply points, if it is a redirect. */
+export const redirectOf = (reply: {
+  status: number;
+  headers: Record<string, string | undefined>;
+}): string | undefined => ([301, 302, 303, 307, 308].includes(reply.status) ? reply.headers.location : undefined);

@@ -1,0 +1,66 @@
+import { invalid } from "./errors.js";
+import { isList, isRecord } from "./validation.js";
+
+const utf8 = new TextDecoder();
+
+/** `JSON.stringify` writes NaN as null and a typed array as an object, so both are dealt with first. */
+export const encodeJson = (value: unknown): Uint8Array => Buffer.from(JSON.stringify(plain(value, [])));
+
+/** A deep copy as plain data, for keeping what a caller may go on to change. */
+export const copyOf = <T>(value: T): T => plain(value, []) as T;
+
+/** Also reads the bare NaN and Infinity that Python writes. NaN comes out as null, as other servers write it. */
+export function decodeJson(bytes: Uint8Array): unknown {
+  const text = utf8.decode(bytes);
+  try {
+    return JSON.parse(text);
+  } catch {
+    // If those words were not the cause, the second parse throws the same error.
+    const mend = (word: string): string => (word === "NaN" ? "null" : word === "Infinity" ? "1e999" : word);
+    return JSON.parse(text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"?|NaN|Infinity/g, mend));
+  }
+}
+
+type Path = (string | number)[];
+
+const nameOf = (path: Path): string =>
+  path
+    .map((key) => (typeof key === "number" ? `[${key}]` : `.${key}`))
+    .join("")
+    .replace(/^\./, "");
+
+function plain(value: unknown, path: Path): unknown {
+  if (typeof value === "number" || typeof value === "bigint") {
+    const number = Number(value);
+    if (typeof value === "number" ? Number.isFinite(number) : Number.isSafeInteger(number)) return number;
+    throw invalid(`${nameOf(path)} is ${value}, which JSON cannot carry.`);
+  }
+  if (typeof value !== "object" || value === null) return value;
+  if (value instanceof Int32Array) return tokensOf(value);
+  if (path.length > 100) throw invalid(`${nameOf(path).slice(0, 60)}... contains itself, or is nested too deeply.`);
+  if (value instanceof Map || value instanceof Set || value instanceof Promise)
+    throw invalid(`${nameOf(path)} is a ${value.constructor.name}, which JSON cannot carry.`);
+  if (isList(value)) {
+    const items: unknown[] = [];
+    for (let i = 0; i < value.length; i++) items.push(Number.isFinite(value[i]) ? value[i] : inner(value[i], path, i));
+    return items;
+  }
+  if (!isRecord(value) || typeof value.toJSON === "function") return value;
+  const copy = { ...value };
+  for (const key of Object.keys(copy)) copy[key] = inner(copy[key], path, key);
+  return copy;
+}
+
+function inner(value: unknown, path: Path, key: string | number): unknown {
+  path.push(key);
+  const copy = plain(value, path);
+  path.pop();
+  return copy;
+}
+
+/** Every prompt comes through here, and a loop that sees only one kind of list is several times as fast. */
+function tokensOf(tokens: Int32Array): number[] {
+  const list: number[] = [];
+  for (let i = 0; i < tokens.length; i++) list.push(tokens[i] as number);
+  return list;
+}

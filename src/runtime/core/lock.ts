@@ -1,0 +1,176 @@
+import { createHash, randomBytes } from "node:crypto";
+import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, utimesSync } from "node:fs";
+import { hostname } from "node:os";
+import { join } from "node:path";
+import { misconfigured } from "./errors.js";
+import { isSystemError, renameWithRetrySync, unlessAbsent } from "./files.js";
+
+/** Exclusive use of a directory, until it is released or another process takes it over. */
+export interface DirectoryLock {
+  /**
+   * Where to write a file before renaming it into the directory. The path is inside the lock's own folder, which a
+   * takeover removes. So the rename fails for a process that has lost the lock, at whatever point it was suspended.
+   */
+  readonly temporary: string;
+  /** Throws if the lock has been lost. */
+  assertHeld(): void;
+  release(): void;
+}
+
+/** What a lock's name says about its holder. Having it all in the name means that a lock is never seen half written. */
+interface Holder {
+  pid: string;
+  /** A hash of the host name. */
+  host?: string | undefined;
+  /** When the process started, which reveals a pid that has been reused. */
+  start?: string | undefined;
+  /** The directory's inode, which reveals a lock that was copied along with its directory. */
+  inode?: string | undefined;
+}
+
+interface Kind {
+  pattern: RegExp;
+  name(holder: Required<Holder>, nonce: string): string;
+  /** How long a lock lasts without renewal. Without a lease, it lasts for as long as its process can be seen running. */
+  leaseMs?: number;
+  /** The start of the holder's description in an error. */
+  user: string;
+}
+
+/**
+ * A run and a local server may share a directory, so each looks only at locks of its own kind. Earlier releases wrote
+ * empty files with names of the same patterns, so they and this one exclude each other.
+ */
+const KINDS: Record<"run" | "server", Kind> = {
+  run: {
+    pattern: /^lock\.(?<host>\w+)\.(?<pid>\d+)\.(?:(?<start>\d+)_(?<inode>\d+)_)?\w+$/,
+    name: ({ host, pid, start, inode }, nonce) => `lock.${host}.${pid}.${start}_${inode}_${nonce}`,
+    leaseMs: 60_000,
+    user: "",
+  },
+  // No lease, so that a server in a new container starts at once after the last one was killed.
+  server: {
+    pattern: /^server-(?<pid>[1-9]\d*)-(?<start>\d+)-(?<inode>\d+)-[\da-f]{8}\.lock$/,
+    name: ({ pid, start, inode }, nonce) => `server-${pid}-${start}-${inode}-${nonce}.lock`,
+    user: "another local server, in ",
+  },
+};
+
+const RENEW_MS = 10_000;
+const UNKNOWN_START = "0";
+/** The names of the locks that this module holds. */
+const held = new Set<string>();
+
+/**
+ * Each contender creates a folder of its own and then looks for others, so two that start together cannot both win,
+ * and removing a stale lock never removes a newer one. Faults of the disk are thrown as they are.
+ */
+export function lockDirectory(directory: string, kindName: keyof typeof KINDS): DirectoryLock {
+  const kind = KINDS[kindName];
+  const self = {
+    pid: `${process.pid}`,
+    host: createHash("sha256").update(hostname()).digest("hex").slice(0, 8),
+    start: startOf(process.pid) ?? UNKNOWN_START,
+    inode: `${statSync(directory, { bigint: true }).ino}`,
+  };
+  const own = kind.name(self, randomBytes(4).toString("hex"));
+  const folder = join(directory, own);
+  mkdirSync(folder);
+  held.add(own);
+
+  const renew = (): void => utimesSync(folder, new Date(), new Date());
+  const timer = kind.leaseMs ? setInterval(() => ignoreDiskFault(renew), RENEW_MS).unref() : undefined;
+  const lock: DirectoryLock = {
+    temporary: join(folder, "unfinished"),
+    assertHeld() {
+      try {
+        renew();
+      } catch (error) {
+        unlessAbsent(error);
+        throw misconfigured(`This process has lost ${directory}: its lock was removed, or another process took over.`, {
+          hint: "Start it again once nothing else uses the directory.",
+        });
+      }
+    },
+    release() {
+      clearInterval(timer);
+      held.delete(own);
+      ignoreDiskFault(() => rmSync(folder, { recursive: true, force: true }));
+    },
+  };
+
+  try {
+    for (const name of readdirSync(directory)) {
+      const holder = kind.pattern.exec(name)?.groups as Holder | undefined;
+      if (!holder || name === own) continue;
+      const path = join(directory, name);
+      const renewedAt = statSync(path, { throwIfNoEntry: false })?.mtimeMs;
+      if (renewedAt === undefined) continue;
+      const remote = holder.host !== undefined && holder.host !== self.host;
+      const expired = Date.now() - renewedAt >= (kind.leaseMs ?? Infinity);
+      if (!expired && (remote || ((holder.inode ?? self.inode) === self.inode && isRunning(holder, name)))) {
+        const hint = remote
+          ? "If it has died, wait a minute. Otherwise stop it, or choose another directory."
+          : `Stop it, or choose another directory. If that process does not use the directory, delete ${name}.`;
+        const where = remote ? " on another machine" : "";
+        throw misconfigured(`${directory} is in use by ${kind.user}process ${holder.pid}${where}.`, { hint });
+      }
+      evict(path, join(folder, name));
+    }
+    lock.assertHeld();
+  } catch (error) {
+    lock.release();
+    throw error;
+  }
+  return lock;
+}
+
+/** Moving the folder cuts its holder off in one step. Removing it in place would race with the holder's writes. */
+function evict(path: string, bin: string): void {
+  try {
+    renameWithRetrySync(path, bin);
+  } catch (error) {
+    // Its holder or another contender has just removed it.
+    unlessAbsent(error);
+  }
+  rmSync(bin, { recursive: true, force: true });
+}
+
+/**
+ * A renewal that fails is reported by the next `assertHeld`. A lock that cannot be removed becomes stale and is cleared
+ * by the next holder, and reporting that would hide the outcome of the work that was done under it.
+ */
+function ignoreDiskFault(action: () => void): void {
+  try {
+    action();
+  } catch (error) {
+    if (!isSystemError(error)) throw error;
+  }
+}
+
+function isRunning({ pid, start = UNKNOWN_START }: Holder, name: string): boolean {
+  const actual = startOf(Number(pid));
+  if (actual === undefined) return false;
+  if (start !== UNKNOWN_START && actual !== UNKNOWN_START) return start === actual;
+  // In a restarted container, the dead holder may have had the pid of this process.
+  return Number(pid) !== process.pid || held.has(name);
+}
+
+/** When a process started, where Linux tells. Undefined if it is not running. */
+function startOf(pid: number): string | undefined {
+  try {
+    const [state, ...rest] = readFileSync(`/proc/${pid}/stat`, "utf8")
+      .replace(/^.*\) /s, "")
+      .split(" ");
+    return state === "Z" ? undefined : rest[18];
+  } catch {
+    // Either the process is gone, or this system has no /proc or hides it. Signal 0 tells which.
+  }
+  try {
+    process.kill(pid, 0);
+    return UNKNOWN_START;
+  } catch (error) {
+    // EPERM means that it is running as another user.
+    return isSystemError(error) && error.code === "EPERM" ? UNKNOWN_START : undefined;
+  }
+}

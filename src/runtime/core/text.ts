@@ -1,0 +1,54 @@
+import { readFile } from "node:fs/promises";
+import { messageOf, TinkerError, type TinkerErrorCode } from "./errors.js";
+
+/** UTF-16 shows by its byte order mark, or by the zero beside a first letter. */
+export function encodingOf(bytes: Buffer): "utf-8" | "utf-16le" | "utf-16be" {
+  const start = bytes.toString("latin1", 0, 2);
+  if (/^(\xff\xfe|[\t-~]\0)/.test(start)) return "utf-16le";
+  return /^(\xfe\xff|\0[\t-~])/.test(start) ? "utf-16be" : "utf-8";
+}
+
+/** The text, however an editor saved it, with LF for every line end. Undefined if it is cut short or is not text. */
+export function decodeText(bytes: Buffer): string | undefined {
+  try {
+    const text = new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
+    return text.includes("\0") ? undefined : text.replace(/\r\n?/g, "\n");
+  } catch (error) {
+    // The decoder throws a TypeError for invalid bytes, which the caller reports.
+    if (error instanceof TypeError) return undefined;
+    throw error;
+  }
+}
+
+type Parser = <T>(path: string, remedy: string, parse: (text: string) => T) => Promise<T | undefined>;
+
+/**
+ * Makes a function that parses a text file, or returns undefined if there is none. Its `parse` throws to say what is
+ * wrong with the text, and its `remedy` tells the user what to do about a damaged file.
+ */
+export const fileParser =
+  (codes: Record<"unreadable" | "damaged", TinkerErrorCode>): Parser =>
+  async (path, remedy, parse) => {
+    const bytes = await readFile(path).catch((cause: NodeJS.ErrnoException) => {
+      if (cause.code === "ENOENT" || cause.code === "ENOTDIR") return undefined;
+      const message = `${path} cannot be read (${cause.code}). Check that it is a file that you may read.`;
+      throw new TinkerError(message, { code: codes.unreadable, category: "user", cause });
+    });
+    if (!bytes) return undefined;
+    try {
+      return parse(textOf(bytes));
+    } catch (cause) {
+      const message = `${path} is not usable: ${messageOf(cause)}. ${remedy}`;
+      throw new TinkerError(message, { code: codes.damaged, category: "user", cause });
+    }
+  };
+
+function textOf(bytes: Buffer): string {
+  if (["1f8b", "504b"].includes(bytes.toString("hex", 0, 2))) throw new Error("it is compressed (unpack it)");
+  // Python also reads every line end as LF, so a template checked out on Windows renders the same.
+  const text = decodeText(bytes);
+  if (text === undefined) throw new Error("it is cut short, or is neither UTF-8 nor UTF-16 text");
+  if (text.startsWith("version https://git-lfs")) throw new Error("it is a Git LFS pointer (run `git lfs pull`)");
+  if (/^\s*<(!doctype html|html)/i.test(text)) throw new Error("it is an HTML page, saved in place of the file");
+  return text;
+}

@@ -1,0 +1,314 @@
+import type { CallOptions, Numbers, RequestOptions, Schema } from "../../generated/client.js";
+import { schemas } from "../../generated/schemas.js";
+import { invalid } from "./errors.js";
+import { lowerCaseHeaders } from "./headers.js";
+import { CLIENT_OPTIONS } from "./options.js";
+
+/**
+ * A request is held to every keyword, and may have no field that the schema lacks. A reply only has to have the
+ * required fields and the right types: servers add fields, enum values and variants.
+ */
+type Mode = "request" | "reply";
+
+/** Where a value breaks its schema, as in `.data[2]`, and how, as in `is missing`. */
+export interface Mismatch {
+  at: string;
+  problem: string;
+}
+
+export const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === "object" && value !== null && !isList(value);
+
+export const isList = (value: unknown): value is readonly unknown[] | Numbers =>
+  Array.isArray(value) || (ArrayBuffer.isView(value) && !(value instanceof DataView));
+
+/** The schema of an object with these fields and no others. */
+export const objectOf = (required: Record<string, Schema>, optional: Record<string, Schema> = {}): Schema => ({
+  type: ["object"],
+  properties: { ...required, ...optional },
+  required: Object.keys(required),
+});
+
+export const resolve = (schema: Schema): Schema => (schema.$ref ? resolve(schemas[schema.$ref]) : schema);
+
+/** Throws a `validation` error that names the field at fault, below `name`. `remedies` has advice by `Mismatch.at`. */
+export function assertValid(schema: Schema, value: unknown, name: string, remedies?: Record<string, string>): void {
+  const found = findMismatch(schema, value, "request");
+  if (!found) return;
+  const field = (name + found.at).replace(/^\./, "") || "params";
+  const isOption = /^(signal|headers)$/.test(field) && !schema.properties?.[field];
+  const remedy = isOption ? `Pass it after the params, as in ({ … }, { ${field} }).` : remedies?.[found.at];
+  throw invalid(`${field} ${found.problem}.${remedy ? ` ${remedy}` : ""}`);
+}
+
+export function findMismatch(schema: Schema, value: unknown, mode: Mode, partial = false): Mismatch | undefined {
+  if (schema.$ref) return findMismatch(schemas[schema.$ref], value, mode, partial);
+  if (!fitsType(schema, value) || (mode === "request" && !fitsLimits(schema, value))) return unexpected(schema, value);
+  const inner = isList(value) ? inList(schema, value, mode) : isRecord(value) && inRecord(schema, value, mode, partial);
+  if (inner) return inner;
+  for (const part of schema.allOf ?? []) {
+    const found = findMismatch(part, value, mode, true);
+    if (found) return found;
+  }
+  return inUnion(schema, value, mode);
+}
+
+function fitsType({ type }: Schema, value: unknown): boolean {
+  if (!type) return true;
+  if (typeof value === "number") {
+    return type.includes("number") || (type.includes("integer") && Number.isInteger(value));
+  }
+  // These have no fields of their own, and would pass for an empty object.
+  if (value instanceof Promise || value instanceof Map || value instanceof Set) return false;
+  const actual = value === null ? "null" : isList(value) ? "array" : typeof value;
+  return type.some((name) => name === actual);
+}
+
+function fitsLimits(schema: Schema, value: unknown): boolean {
+  if ("const" in schema && value !== schema.const) return false;
+  if (schema.enum && !schema.enum.includes(value)) return false;
+  const within = (n: number, least = -Infinity, most = Infinity): boolean => n >= least && n <= most;
+  if (typeof value === "number") {
+    // NaN and the infinities fail these too. In a reply they are the model's own figures.
+    const { minimum, maximum, exclusiveMinimum = -Infinity, exclusiveMaximum = Infinity } = schema;
+    return within(value, minimum, maximum) && value > exclusiveMinimum && value < exclusiveMaximum;
+  }
+  if (typeof value === "string") {
+    const { minLength, maxLength, pattern } = schema;
+    return within(value.length, minLength, maxLength) && (!pattern || new RegExp(pattern).test(value));
+  }
+  return !isList(value) || within(value.length, schema.minItems, schema.maxItems);
+}
+
+function inList({ items }: Schema, list: ArrayLike<unknown>, mode: Mode): Mismatch | undefined {
+  if (!items) return undefined;
+  for (let i = countPlainNumbers(items, list); i < list.length; i++) {
+    const item = list[i];
+    const found = findMismatch(items, typeof item === "bigint" && !Array.isArray(list) ? Number(item) : item, mode);
+    if (found) return { at: `[${i}]${found.at}`, problem: found.problem };
+  }
+  return undefined;
+}
+
+/**
+ * How many items at the start are surely right. Lists of a million tokens pass through here, and each loop is fast
+ * because it meets few kinds of list.
+ */
+function countPlainNumbers(items: Schema, list: ArrayLike<unknown>): number {
+  const { type = [], minimum = -Number.MAX_VALUE, maximum = Number.MAX_VALUE } = items;
+  for (const key in items) if (key !== "type" && key !== "minimum" && key !== "maximum") return 0;
+  if (type.includes("number")) return countFloats(list, minimum, maximum);
+  return type.includes("integer") ? countIntegers(list, minimum, maximum) : 0;
+}
+
+function countFloats(list: ArrayLike<unknown>, least: number, most: number): number {
+  for (let i = 0; i < list.length; i++) {
+    const item = list[i];
+    if (typeof item !== "number" || !(item >= least && item <= most)) return i;
+  }
+  return list.length;
+}
+
+function countIntegers(list: ArrayLike<unknown>, least: number, most: number): number {
+  for (let i = 0; i < list.length; i++) {
+    const item = list[i];
+    if (typeof item !== "number" || (item | 0) !== item || item < least || item > most) return i;
+  }
+  return list.length;
+}
+
+function inRecord(schema: Schema, record: Record<string, unknown>, mode: Mode, partial: boolean): Mismatch | undefined {
+  const { properties, required = [], additionalProperties: others } = schema;
+  for (const key of Object.keys(record)) {
+    const value = record[key];
+    if (value === undefined) continue;
+    const known = properties && Object.hasOwn(properties, key) ? properties[key] : undefined;
+    if (mode === "reply" && known && value === null && !required.includes(key)) continue;
+    const field = known ?? (typeof others === "object" ? others : undefined);
+    const found = field && findMismatch(field, value, mode);
+    if (found) return { at: `.${key}${found.at}`, problem: found.problem };
+    if (!field && properties && mode === "request" && !others && !partial && !schema.allOf) {
+      return { at: `.${key}`, problem: `is not a known field; ${suggest(key, Object.keys(properties))}` };
+    }
+  }
+  const missing = required.find((key) => record[key] === undefined);
+  return missing === undefined ? undefined : { at: `.${missing}`, problem: "is missing" };
+}
+
+function inUnion({ anyOf, oneOf }: Schema, value: unknown, mode: Mode): Mismatch | undefined {
+  const branches = (oneOf ?? anyOf)?.map(resolve);
+  if (!branches) return undefined;
+  const tagOf = (branch: Schema): unknown => branch.properties?.type?.const;
+  const typed = branches.filter((branch) => fitsType(branch, value));
+  const tagged = typed.filter((branch) => !isRecord(value) || [undefined, value.type].includes(tagOf(branch)));
+  if (typed.length === 0) return unexpected({ type: branches.flatMap((branch) => branch.type ?? []) }, value);
+  if (tagged.length === 0) {
+    const tag = isRecord(value) ? value.type : undefined;
+    if (mode === "reply" && typeof tag === "string") return undefined;
+    return { ...unexpected({ enum: typed.map(tagOf) }, tag), at: ".type" };
+  }
+  const mismatches = tagged.map((branch) => findMismatch(branch, value, mode));
+  const fits = mismatches.filter((found) => !found).length;
+  if (fits === 1 || (fits > 1 && (!oneOf || mode === "reply"))) return undefined;
+  if (tagged.every((branch) => branch.required && !branch.type)) {
+    const choices = tagged.map((branch) => branch.required?.join(" with ")).join(" or ");
+    return { at: "", problem: `needs ${choices}${fits > 1 ? ", not both" : ""}` };
+  }
+  // The form that fits furthest is the one that was meant.
+  const furthest = mismatches
+    .filter(Boolean)
+    .sort((a, b) => `${a?.at}`.localeCompare(`${b?.at}`, "en", { numeric: true }));
+  return furthest.at(-1) ?? { at: "", problem: "fits more than one of its forms" };
+}
+
+function unexpected(schema: Schema, value: unknown): Mismatch {
+  const { type = [], pattern } = schema;
+  const values = "const" in schema ? [schema.const] : schema.enum;
+  const kinds = values?.map((allowed) => JSON.stringify(allowed)) ?? [...new Set(type)].map((name) => KINDS[name]);
+  const limits = Object.entries(LIMITS).flatMap(([key, words]) =>
+    key in schema ? [words.replace("N", String(Reflect.get(schema, key)))] : [],
+  );
+  if (pattern) limits.push(`matching ${pattern}`);
+  return { at: "", problem: `is ${describe(value)}; expected ${[kinds.join(" or "), ...limits].join(", ")}` };
+}
+
+const KINDS = {
+  string: "text",
+  number: "a finite number",
+  integer: "a whole number",
+  boolean: "true or false",
+  null: "null",
+  array: "a list",
+  object: "an object",
+};
+
+const LIMITS = {
+  minimum: "at least N",
+  exclusiveMinimum: "above N",
+  maximum: "at most N",
+  exclusiveMaximum: "below N",
+  minLength: "of length N or more",
+  maxLength: "of length N or less",
+  minItems: "of length N or more",
+  maxItems: "of length N or less",
+};
+
+/** Text is not quoted, because it may be a prompt or a credential. */
+function describe(value: unknown): string {
+  if (typeof value === "string") return value ? "text" : "empty";
+  if (isList(value)) return value.length > 0 ? `a list of length ${value.length}` : "empty";
+  if (value instanceof Promise) return "a promise (is an await missing?)";
+  if (isRecord(value))
+    return value instanceof Map || value instanceof Set ? `a ${value.constructor.name}` : "an object";
+  if (typeof value === "function" || typeof value === "bigint") return `a ${typeof value}`;
+  return value === undefined ? "missing" : String(value);
+}
+
+/** The known name that differs only in letter case, underscores and hyphens. */
+export function closest(name: string, known: readonly string[]): string | undefined {
+  const plain = (text: string): string => text.toLowerCase().replace(/[_-]/g, "");
+  return known.find((candidate) => plain(candidate) === plain(name));
+}
+
+/** What to say about a mistyped name. */
+export function suggest(name: string, known: readonly string[]): string {
+  const close = closest(name, known);
+  if (close) return `did you mean ${close}`;
+  return known.length > 0 ? `the known ones are ${known.join(", ")}` : "there are none";
+}
+
+/** A copy in which every missing or null field has the default that the schema gives it. */
+export function withDefaults<T extends object>(schema: Schema, value: T): T {
+  const filled = Object.assign({}, value);
+  const { properties = {} } = schema;
+  for (const key of Object.keys(properties)) {
+    const field = properties[key];
+    if (field && "default" in field) Reflect.set(filled, key, Reflect.get(value, key) ?? field.default);
+  }
+  return filled;
+}
+
+/** A request's schema as a method's params: without the fields that the client fills in, and with some of its own. */
+export function paramsSchema(
+  request: Schema,
+  omitted: readonly string[],
+  added: Record<string, Schema> = {},
+  required: string[] = [],
+): Schema {
+  const kept = Object.entries(request.properties ?? {}).filter(([name]) => name !== "type" && !omitted.includes(name));
+  return {
+    type: ["object"],
+    properties: { ...Object.fromEntries(kept), ...added },
+    required: [...kept.map(([name]) => name).filter((name) => request.required?.includes(name)), ...required],
+  };
+}
+
+const CALL: Record<keyof CallOptions, Schema> = { signal: {}, headers: {} };
+const { attemptTimeoutMs, maxRetries } = CLIENT_OPTIONS;
+
+const CALL_OPTIONS: Schema = { type: ["object"], properties: CALL };
+export const WAIT_OPTIONS: Schema = { type: ["object"], properties: { ...CALL, attemptTimeoutMs } };
+export const REQUEST_OPTIONS: Schema = { type: ["object"], properties: { ...CALL, attemptTimeoutMs, maxRetries } };
+
+/** Checks the last argument of a call, and copies it. */
+export function captureOptions<Options extends RequestOptions>(
+  options: Options,
+  schema: Schema = CALL_OPTIONS,
+): Options {
+  if (options instanceof AbortSignal) throw invalid("A signal goes inside the options: { signal }.");
+  if (typeof options === "string")
+    throw invalid("The params go in one object, and only { signal, headers } follows it.");
+  assertValid(schema, options, "options");
+  const { signal, headers } = options;
+  if (signal !== undefined && typeof signal?.throwIfAborted !== "function")
+    throw invalid("options.signal has to be an AbortSignal.");
+  return headers === undefined ? { ...options } : { ...options, headers: lowerCaseHeaders(headers, invalid) };
+}
+
+export type { Schema };
+
+export const COUNT: Schema = { type: ["integer"], minimum: 0 };
+export const POSITIVE: Schema = { type: ["integer"], minimum: 1 };
+export const AMOUNT: Schema = { type: ["number"], minimum: 0 };
+export const TEXT: Schema = { type: ["string"], minLength: 1 };
+export const FLAG: Schema = { type: ["boolean"] };
+export const NUMBERS: Schema = { type: ["array"], items: { type: ["number"] } };
+
+/** An object with these fields and no others. */
+export const fields = (properties: Record<string, Schema>, required: string[] = []): Schema => ({
+  type: ["object"],
+  properties,
+  required,
+});
+
+export function assertFunction(value: unknown, name: string): void {
+  if (value !== undefined && typeof value !== "function") throw invalid(`${name} has to be a function.`);
+}
+
+/** The last argument of whatever can be aborted. */
+export interface AbortOptions {
+  /** Makes the call reject with the signal's reason. A loop first finishes the steps that it has sent, and saves. */
+  signal?: AbortSignal | undefined;
+}
+
+/** Checks a last argument, which may have `others` beside the signal. Throws the reason if that has already aborted. */
+export function signalOf(options: AbortOptions, others: Record<string, Schema> = {}): AbortSignal | undefined {
+  if (options instanceof AbortSignal) throw invalid("A signal goes inside the options: { signal }.");
+  assertValid(fields({ ...others, signal: {} }), options, "options");
+  const { signal } = options;
+  if (signal !== undefined && !(signal instanceof AbortSignal)) throw invalid("signal has to be an AbortSignal.");
+  signal?.throwIfAborted();
+  return signal;
+}
+
+/** Checks options that consist of a signal, one callback and perhaps some `data`. */
+export function checkOptions<Options extends Pick<CallOptions, "signal">>(
+  options: Options,
+  callback: keyof Options & string,
+  data: Record<string, Schema> = {},
+): void {
+  const given = captureOptions(options, { type: ["object"], properties: { signal: {}, [callback]: {}, ...data } });
+  if (given[callback] !== undefined && typeof given[callback] !== "function") {
+    throw invalid(`options.${callback} has to be a function.`);
+  }
+}

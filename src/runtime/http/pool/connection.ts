@@ -1,0 +1,151 @@
+import type { Socket } from "node:net";
+import type { TLSSocket } from "node:tls";
+import type { Dispatcher } from "undici";
+import Client from "undici/lib/dispatcher/client.js";
+import { onAbort } from "../../core/abort.js";
+import type { Call, Context, Reply } from "../call.js";
+import { connectionError, tooLargeError } from "../failure.js";
+import { TimeLimit } from "../time-limit.js";
+import { abandonWhenIdle } from "./exit.js";
+import { openSocket, type Route, requestTarget } from "./socket.js";
+
+const MOST_STREAMS = 100;
+/** Uploads share a memory limit on an HTTP/2 connection, and passing it fails their neighbours. 100 of these fit. */
+export const LARGEST_SHARED_BODY = 64 * 1024;
+
+const NOTHING = new Uint8Array();
+
+/** What the pools of one origin know about it. */
+export interface Origin extends Route {
+  /** How many requests one connection carries: above 1 on HTTP/2, and unknown until one has been tried. */
+  streams: number | undefined;
+}
+
+/** One socket at a time, opened anew when the last has closed. */
+export class Connection {
+  inFlight = 0;
+  /** Set after a fault. A broken HTTP/2 connection can look healthy for minutes, so it takes no new requests. */
+  retired = false;
+  /** Whether a request has ended since the pool last looked for idle connections. */
+  recentlyUsed = false;
+  readonly #client: Client;
+  readonly #closing = new AbortController();
+  #socket: Socket | undefined;
+
+  constructor(
+    private readonly origin: Origin,
+    readonly allowH2: boolean,
+    onConnect: () => void,
+  ) {
+    this.#client = new Client(origin.origin.origin, {
+      allowH2,
+      // Time-outs are ours, so that they run on the replaceable clock.
+      headersTimeout: 0,
+      bodyTimeout: 0,
+      keepAliveTimeout: 30_000,
+      connect: (_options, callback) =>
+        void openSocket(origin, allowH2, this.#closing.signal).then(
+          (socket) => {
+            const h2 = (socket as TLSSocket).alpnProtocol === "h2";
+            if (allowH2) origin.streams = !h2 ? 1 : (origin.streams ?? 1) > 1 ? origin.streams : MOST_STREAMS;
+            this.#client.pipelining = h2 ? MOST_STREAMS : 1;
+            this.#socket = socket;
+            callback(null, socket);
+            onConnect();
+          },
+          (error: Error) => {
+            origin.streams ??= 1;
+            callback(error, null);
+          },
+        ),
+    });
+  }
+
+  send(call: Call, url: URL, context: Context, maxBytes: number): Promise<Reply> {
+    return new Promise((resolve, reject) => {
+      call.signal.throwIfAborted();
+      const reply: Reply = { status: 0, headers: {}, body: NOTHING };
+      const chunks: Buffer[] = [];
+      let size = 0;
+      let controller: Dispatcher.DispatchController | undefined;
+      let settled = false;
+      const settle = (): boolean => {
+        const first = !settled;
+        settled = true;
+        limit.cancel();
+        stopUploadWatch?.();
+        stopWatching();
+        return first;
+      };
+      const fail = (error: unknown): void => {
+        if (!settle()) return;
+        // A caller's abort says nothing about the connection, unless it leaves one half open with nothing to carry.
+        this.retired ||= !call.signal.aborted || (!controller && this.inFlight === 1);
+        reject(error);
+        controller?.abort(new Error("The request was given up."));
+      };
+      const broken = (cause: unknown): void => void (settled || fail(connectionError(cause, call.url, context)));
+      const limit = new TimeLimit(call.url, context, fail);
+      const isLarge = (call.body?.length ?? 0) > LARGEST_SHARED_BODY;
+      const stopUploadWatch = isLarge
+        ? abandonWhenIdle(() => (this.#socket?.writableLength ? this.#socket : undefined))
+        : undefined;
+      const stopWatching = onAbort(call.signal, () => fail(call.signal.reason));
+
+      this.#client.dispatch(this.#describe(call, url), {
+        onRequestStart: (started) => {
+          // undici sends a request again by itself after a GOAWAY, but only the retry layer may do that.
+          if (controller) broken(new Error("the connection was closed"));
+          controller = started;
+          if (settled) started.abort(new Error("The request was given up."));
+        },
+        onResponseStart: (_controller, status, headers) => {
+          reply.status = status;
+          for (const name in headers) reply.headers[name] = String(headers[name]);
+          if (Number(headers["content-length"]) > maxBytes) fail(tooLargeError(context, maxBytes));
+        },
+        onResponseData: (_controller, chunk) => {
+          size = limit.receive(chunk.length);
+          if (size > maxBytes) fail(tooLargeError(context, maxBytes));
+          else chunks.push(chunk);
+        },
+        onResponseEnd: () => {
+          if (size < Number(reply.headers["content-length"])) return broken(new Error("the reply was cut short"));
+          this.#learnStreamLimit();
+          reply.body = chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks, size);
+          chunks.length = 0;
+          if (settle()) resolve(reply);
+        },
+        onResponseError: (_controller, error) => broken(error),
+      });
+    });
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await this.#client.destroy();
+  }
+
+  #describe({ method, headers, body }: Call, url: URL): Dispatcher.DispatchOptions {
+    const target = requestTarget(url, this.origin);
+    return {
+      method,
+      path: target.path,
+      headers: Object.assign({ "accept-encoding": "gzip" }, headers, target.headers),
+      body: body ? Buffer.from(body.buffer, body.byteOffset, body.length) : null,
+      // Without both, undici lets only one POST at a time onto an HTTP/2 connection.
+      idempotent: true,
+      blocking: false,
+    };
+  }
+
+  /** Requests beyond the server's own limit would wait unseen while their time runs out. undici keeps it private. */
+  #learnStreamLimit(): void {
+    if (this.#client.pipelining === 1) return;
+    streamLimitKey ??= Object.getOwnPropertySymbols(this.#client).find((key) => /concurrent streams/.test(String(key)));
+    const limit: unknown = streamLimitKey && Reflect.get(this.#client, streamLimitKey);
+    if (typeof limit === "number") this.origin.streams = Math.max(1, Math.min(limit, MOST_STREAMS));
+  }
+}
+
+let streamLimitKey: symbol | undefined;

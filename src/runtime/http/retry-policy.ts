@@ -1,0 +1,158 @@
+import { clock } from "../core/clock.js";
+import type { TinkerError } from "../core/errors.js";
+import type { Events } from "../core/events.js";
+import { isPage, serverWords } from "./failure.js";
+
+/** An attempt that failed. */
+export interface Fault {
+  error: TinkerError;
+  /** What the retry table says. */
+  retryable: boolean;
+  /** The server said that it is busy or restarting, and the caller has set no limit on retries. */
+  busy?: boolean;
+}
+
+/** Decides how one call is retried, and may keep state for it. */
+export interface RetryPolicy {
+  /** The wait before the next attempt, or undefined to give up. */
+  delayAfter(fault: Fault): number | undefined;
+  onSuccess?(): void;
+  /** Runs each attempt once it may go out. */
+  admit?<T>(attempt: () => Promise<T>, signal: AbortSignal): Promise<T>;
+}
+
+const SHORT_WINDOW_MS = 30_000;
+
+/** The wait after failure number `attempt`, from 0. It is random so that calls which failed together spread out. */
+export const backoffMs = (attempt: number): number => Math.random() * Math.min(500 * 2 ** attempt, 8000);
+
+/** Retries for up to 30 s: `maxRetries` times, or for all of that time while the server is busy. 0 allows no retry. */
+export function shortPolicy(maxRetries: number): RetryPolicy {
+  const start = clock.now();
+  let retries = 0;
+  let counted = 0;
+  return {
+    delayAfter({ error, retryable, busy }) {
+      if (!retryable || maxRetries === 0 || (!busy && counted++ >= maxRetries)) return undefined;
+      const attempt = retries++;
+      const leftMs = start + SHORT_WINDOW_MS - clock.now();
+      const delayMs = error.retryAfterMs ?? backoffMs(attempt);
+      if (!busy) return delayMs > leftMs ? undefined : delayMs;
+      if (leftMs < 1 || (error.retryAfterMs ?? 0) > leftMs) return undefined;
+      // A server that keeps asking for very short waits must not get thousands of requests.
+      const leastMs = attempt >= maxRetries && error.retryAfterMs !== undefined ? backoffMs(attempt) : 0;
+      return Math.min(Math.max(delayMs, leastMs), leftMs);
+    },
+  };
+}
+
+/** No reply, however fast, makes a patient call or a poll repeat sooner than this. */
+export const LEAST_WAIT_MS = 50;
+/** Trouble that passes sooner than this is not worth a warning. */
+const QUIET_MS = 5000;
+/** A gateway's 400 on a poll may pass. An open-source server's report of failed work does not. */
+const POLL_REFUSALS = 3;
+const BILLING_WAIT_MS = 5000;
+const BILLING_RESET_MS = 300_000;
+
+/** The clock of a billing incident, which all of a session's work shares. */
+export class BillingPause {
+  #since = 0;
+  #lastAt = -Infinity;
+
+  constructor(
+    private readonly events: Events,
+    private readonly limitMs: number,
+  ) {}
+
+  delayAfter(error: TinkerError): number | undefined {
+    const now = clock.now();
+    if (now - this.#lastAt > BILLING_RESET_MS) this.#since = now;
+    const leftMs = this.#since + this.limitMs - now;
+    const waitMs = Math.max(LEAST_WAIT_MS, Math.min(leftMs, error.retryAfterMs ?? BILLING_WAIT_MS));
+    // Our own wait is no sign that the incident has ended.
+    this.#lastAt = Math.max(this.#lastAt, now + waitMs);
+    if (leftMs <= 0) return undefined;
+    this.events.pause({ kind: "billing", reason: `Billing blocks the account. ${serverWords(error.data)}`.trim() });
+    return waitMs;
+  }
+}
+
+export interface PatienceOptions {
+  events: Events;
+  outageMs: number;
+  billing: BillingPause;
+  /** Whether heartbeats succeed, in which case a poll that times out is only being held. */
+  isServerUp(): boolean;
+  /** Nothing of this kind has got through for `outageMs`. */
+  onOutage?(error: TinkerError): void;
+}
+
+/** The patient policy for one kind of work: it gives up only after `outageMs` without a sign of life. */
+export class Patience {
+  readonly #options: PatienceOptions;
+  /** Since when every attempt of every call has failed. */
+  #downSince: number | undefined;
+
+  constructor(options: PatienceOptions) {
+    this.#options = options;
+  }
+
+  noteLife(): void {
+    this.#downSince = undefined;
+  }
+
+  policy({ polling = false } = {}): RetryPolicy {
+    const { events, outageMs, billing, isServerUp, onOutage } = this.#options;
+    const start = clock.now();
+    let failingSince: number | undefined;
+    let failures = 0;
+    let refusals = 0;
+    const alive = (delayMs: number | undefined): number | undefined => {
+      this.noteLife();
+      failingSince = undefined;
+      return delayMs;
+    };
+    return {
+      onSuccess: () => this.noteLife(),
+      delayAfter: ({ error, retryable }) => {
+        const { code, status, message } = error;
+        if (status === 402) return alive(billing.delayAfter(error));
+        // This URL has worked, so a proxy's refusal may pass, unless it is of the request's size.
+        if (!retryable && !(isPage(error.data) && status !== 413))
+          return alive(polling && status === 400 && refusals++ < POLL_REFUSALS ? LEAST_WAIT_MS : undefined);
+        if (polling && code === "timeout" && isServerUp()) return alive(LEAST_WAIT_MS);
+
+        const now = clock.now();
+        const delayMs = Math.max(LEAST_WAIT_MS, error.retryAfterMs ?? backoffMs(failures));
+        failures++;
+        if (status === 429) {
+          if (now + delayMs - start >= QUIET_MS)
+            events.remind(
+              "rate_limited",
+              `Waiting ${Math.ceil(delayMs / 1000)} s for the server to take more work. ${message}`,
+              error,
+            );
+          return alive(delayMs);
+        }
+        failingSince ??= now;
+        this.#downSince ??= now;
+        // A call that spent an outage waiting for a connection does not get to start its own count afterwards.
+        const failingMs = now - Math.min(failingSince, Math.max(this.#downSince, start));
+        if (failingMs >= outageMs) {
+          if (now - this.#downSince >= outageMs) onOutage?.(error);
+          return undefined;
+        }
+        if (failingMs + delayMs >= Math.min(QUIET_MS, outageMs / 2)) {
+          const seconds = Math.ceil((outageMs - failingMs) / 1000);
+          events.remind(
+            "outage",
+            `The server is not getting work done. Retrying for up to ${seconds} s more. ${message}`,
+            error,
+          );
+        }
+        return Math.min(delayMs, Math.max(LEAST_WAIT_MS, outageMs - failingMs));
+      },
+    };
+  }
+}

@@ -1,0 +1,149 @@
+import { mkdir } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { getCheckpointArchive, getCheckpointArchiveByName, getExternalWeightsUrls } from "../../generated/endpoints.js";
+import { sleep } from "../core/clock.js";
+import { hasStatus, messageOf, reword, TinkerError } from "../core/errors.js";
+import type { Scope } from "./calls.js";
+import { withExport } from "./export.js";
+import { type Grant, Links } from "./links.js";
+import type { DownloadCheckpointParams, DownloadedCheckpoint } from "./params.js";
+import { parseTinkerPath, type TinkerPathParts } from "./path.js";
+import { CONFIG_FILE, readAdapterConfig } from "./transfer/adapter.js";
+import { unpack } from "./transfer/archive.js";
+import { FileNames, quoted, refused } from "./transfer/names.js";
+import { writeDirectory } from "./transfer/target.js";
+
+const ARCHIVE = "archive.tar";
+const BUILD_WAIT_MS = 30_000;
+const BUILD_ATTEMPTS = 6;
+
+const ONLY_OTHER_KINDS = {
+  sampler_weights: "Save with saveState or saveWeightsExternal, and download that.",
+  weights: "If this is SkyRL, save with saveWeightsForSampler, and download that.",
+};
+
+/** One download, and the folders that it writes to. */
+interface Job extends DownloadCheckpointParams {
+  scope: Scope;
+  scratch: string;
+}
+
+export async function downloadCheckpoint(
+  scope: Scope,
+  params: DownloadCheckpointParams,
+): Promise<DownloadedCheckpoint> {
+  const parts = parseTinkerPath(params.path);
+  const target = { path: resolve(params.directory), overwrite: params.overwrite, signal: scope.options.signal };
+  const files = await writeDirectory(target, async (directory, scratch) => {
+    await scope.ready();
+    return fetchInto({ ...params, scope, directory, scratch }, parts);
+  });
+  if (files.includes(CONFIG_FILE)) await checkAdapter(scope, target.path);
+  return { directory: target.path, files };
+}
+
+/** Only `external_weights` have file URLs. A training checkpoint is exported first, and archives are the last resort. */
+async function fetchInto(job: Job, parts: TinkerPathParts): Promise<string[]> {
+  const { scope, path } = job;
+  const { kind } = parts;
+  const saveFiles = async (exported: TinkerPathParts): Promise<string[]> =>
+    saveAll(job, await fileLinks(scope, exported));
+  if (kind === "external_weights") return saveFiles(parts);
+  const hint = ONLY_OTHER_KINDS[kind];
+  if (kind === "weights") {
+    const files = await withExport(scope, path, saveFiles);
+    if (files) return files;
+  } else if (await hasFileUrls(scope, parts)) {
+    throw new TinkerError(`This server gives out no files of sampler weights, such as ${path}.`, {
+      code: "api_status",
+      category: "user",
+      status: 400,
+      hint,
+    });
+  }
+  return saveArchive(job, parts).catch((error: unknown) => {
+    if (!hasStatus(error, 404, 405, 501) || !error.path) throw error;
+    // SkyRL has the route for sampler weights, so its own 404 means that the checkpoint is not there.
+    if (kind === "sampler_weights" && error.reason !== "route_missing") throw error;
+    throw reword(error, `${path} does not exist, or this server cannot give out its kind. ${error.problem}`, { hint });
+  });
+}
+
+/**
+ * The archive route hangs on the hosted service, so it is used only on servers without the route for file URLs. Asking
+ * about an export of the same name shows whether that route exists, even though the export usually does not.
+ */
+async function hasFileUrls({ transport, options }: Scope, parts: TinkerPathParts): Promise<boolean> {
+  try {
+    await getExternalWeightsUrls(transport, { ...parts, kind: "external_weights" }, options);
+    return true;
+  } catch (error) {
+    if (!hasStatus(error, 400, 404, 405, 422, 501)) throw error;
+    return error.reason !== "route_missing";
+  }
+}
+
+/** The files stay as the server wrote them, so a configuration that PEFT would misread has to be pointed out. */
+async function checkAdapter({ transport }: Scope, directory: string): Promise<void> {
+  const problem = await readAdapterConfig(directory).then(
+    ({ hasNullTargets }) =>
+      hasNullTargets &&
+      `${join(directory, CONFIG_FILE)} has "target_modules": null, so PEFT would load only part of the adapter, without an error. Set it to the modules that the adapter's tensors name, such as ["q_proj", "k_proj", "up_proj"].`,
+    messageOf,
+  );
+  if (problem) transport.events.warn("adapter_config", problem);
+}
+
+async function fileLinks({ transport, options }: Scope, parts: TinkerPathParts): Promise<Links> {
+  const ask = (): Promise<Grant> => getExternalWeightsUrls(transport, parts, options);
+  return new Links(await ask(), ask);
+}
+
+async function saveAll({ scope, path, directory, onProgress }: Job, links: Links): Promise<string[]> {
+  const names = new FileNames();
+  const files = links.names.map((name) => ({ name, file: join(directory, names.add(name)) }));
+  if (files.length === 0) throw refused(`The server lists no files for ${path}.`);
+  for (const { name, file } of files) {
+    await mkdir(dirname(file), { recursive: true });
+    await links.save(scope, name, file, onProgress);
+  }
+  return names.sorted;
+}
+
+/** The archive goes to disk first, so that its download can resume. */
+async function saveArchive({ scope, directory, scratch, onProgress }: Job, parts: TinkerPathParts): Promise<string[]> {
+  const ask = (): Promise<Grant> => archiveGrant(scope, parts);
+  const archive = join(scratch, ARCHIVE);
+  await new Links(await ask(), ask).save(scope, ARCHIVE, archive, onProgress);
+  return unpack(archive, directory, scope.options.signal);
+}
+
+/** TuFT's way. Following the link would let a server choose which files of this machine are read. */
+const onServersDisk = (url: string): TinkerError =>
+  new TinkerError(
+    `The server gave ${quoted(url)}, a link to its own disk and not an HTTP URL. Copy the checkpoint from there.`,
+    { code: "invalid_response", category: "server" },
+  );
+
+async function archiveGrant({ transport, options }: Scope, parts: TinkerPathParts): Promise<Grant> {
+  const { kind, ...bare } = parts;
+  for (let attempt = 1; ; attempt++) {
+    try {
+      const { url, expires } = await getCheckpointArchive(transport, parts, options).catch((error: unknown) => {
+        // SkyRL's bare name always means sampler weights, which may share their name with a training checkpoint.
+        if (kind !== "sampler_weights" || !hasStatus(error, 404, 405)) throw error;
+        return getCheckpointArchiveByName(transport, bare, options);
+      });
+      if (/^file:/i.test(url)) throw onServersDisk(url);
+      return { urls: { [ARCHIVE]: url }, expires };
+    } catch (error) {
+      // 503 while the archive is being built, and on SkyRL 425 while the checkpoint is being written.
+      if (attempt === BUILD_ATTEMPTS || !hasStatus(error, 425, 503)) throw error;
+      transport.events.log(
+        "info",
+        `The server is still preparing the archive. Asking again in ${BUILD_WAIT_MS / 1000} s.`,
+      );
+      await sleep(BUILD_WAIT_MS, options.signal);
+    }
+  }
+}

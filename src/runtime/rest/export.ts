@@ -1,0 +1,94 @@
+import { randomUUID } from "node:crypto";
+import { deleteCheckpoint, setCheckpointTtl, unloadModel } from "../../generated/endpoints.js";
+import { withSignals } from "../core/abort.js";
+import { sleep } from "../core/clock.js";
+import { hasStatus, messageOf } from "../core/errors.js";
+import { tidy } from "../session/closing.js";
+import { TrainingClient } from "../training/client.js";
+import { load } from "../training/create.js";
+import { type Scope, withSession } from "./calls.js";
+import { parseTinkerPath, type TinkerPathParts } from "./path.js";
+
+/** The shortest that the service allows. It removes the export even if this process dies. */
+const TTL_SECONDS = 3600;
+const EXTEND_EVERY_MS = 20 * 60_000;
+
+/** Runs a task on a temporary export of a checkpoint. Resolves with undefined if the server cannot export. */
+export async function withExport<T>(
+  scope: Scope,
+  path: string,
+  task: (made: TinkerPathParts) => Promise<T>,
+): Promise<T | undefined> {
+  const done = new AbortController();
+  const leftover: Leftover = {};
+  try {
+    const made = await makeExport(scope, path, leftover);
+    if (!made) return undefined;
+    void withSignals([done.signal, scope.options.signal], (signal) => keepAlive(scope, made, signal));
+    return await task(made);
+  } finally {
+    done.abort();
+    if (leftover.parts) await remove(scope, leftover.parts);
+  }
+}
+
+/** Where an export is, or would be if the server carried out a request whose result never came. */
+interface Leftover {
+  parts?: TinkerPathParts | undefined;
+}
+
+/** The session ends as soon as the export is written, so that it holds no model while the files travel. */
+function makeExport(scope: Scope, path: string, leftover: Leftover): Promise<TinkerPathParts | undefined> {
+  return withSession(scope, async (session) => {
+    const linked = { signal: session.signal, headers: scope.options.headers };
+    const model = await load(session, { path, optimizer: false }, linked);
+    const name = `download-${randomUUID()}`;
+    leftover.parts = { training_run_id: model.id, kind: "external_weights", name };
+    try {
+      const training = TrainingClient.on(session, model);
+      const saved = await training.saveWeightsExternal({ name, ttl_seconds: TTL_SECONDS }, linked);
+      leftover.parts = parseTinkerPath(saved.path);
+    } catch (error) {
+      if (!hasStatus(error, 404, 405, 501)) throw error;
+      leftover.parts = undefined;
+      await unload(scope, model.id);
+    }
+    return leftover.parts;
+  });
+}
+
+/** Servers too old to export cannot finish a session either, and would keep the model in memory. */
+async function unload({ transport }: Scope, model_id: string): Promise<void> {
+  await tidy(transport, (signal) => unloadModel(transport, { model_id }, { signal })).catch((error: unknown) =>
+    transport.events.warn("session", `Could not unload the temporary model ${model_id}. ${messageOf(error)}`, error),
+  );
+}
+
+/** A slow download can outlast the export, so its expiry is put off until the signal aborts. */
+async function keepAlive({ transport, options }: Scope, parts: TinkerPathParts, signal: AbortSignal): Promise<void> {
+  while (!signal.aborted) {
+    try {
+      await sleep(EXTEND_EVERY_MS, signal);
+      await setCheckpointTtl(transport, { ...parts, ttl_seconds: TTL_SECONDS }, { ...options, signal });
+    } catch (error) {
+      // An abort means that the download is over.
+      if (signal.aborted) return;
+      transport.events.warn(
+        "session",
+        `Could not extend the temporary export ${parts.name}. ${messageOf(error)}`,
+        error,
+      );
+    }
+  }
+}
+
+async function remove({ transport, options }: Scope, parts: TinkerPathParts): Promise<void> {
+  try {
+    await tidy(transport, (signal) => deleteCheckpoint(transport, parts, { ...options, signal }));
+  } catch (error) {
+    // The export was never written, or has expired.
+    if (hasStatus(error, 404)) return;
+    const message = `Could not delete the temporary export ${parts.name}, which expires within an hour.`;
+    transport.events.warn("session", `${message} ${messageOf(error)}`, error);
+  }
+}

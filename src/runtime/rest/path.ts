@@ -1,0 +1,35 @@
+import type { operations as Spec } from "../../generated/types.js";
+import { invalid } from "../core/errors.js";
+
+/** The parts of a `tinker://` path, named as the endpoint functions take them. */
+export type TinkerPathParts = Spec["deleteCheckpoint"]["parameters"]["path"];
+
+const PREFIX = "tinker://";
+export const KINDS: readonly TinkerPathParts["kind"][] = ["weights", "sampler_weights", "external_weights"];
+
+const kindOf = (text: string | undefined): TinkerPathParts["kind"] | undefined => KINDS.find((kind) => kind === text);
+
+/**
+ * Splits `tinker://RUN/KIND/NAME`, which a URL parser cannot do, because run ids hold colons. SkyRL's
+ * `tinker://RUN/NAME` is read as sampler weights. Anything else throws a `validation` error.
+ */
+export function parseTinkerPath(path: string): TinkerPathParts {
+  // What is not shaped like a path is not repeated: it may be a key in the wrong place.
+  if (typeof path !== "string" || !path.startsWith(PREFIX)) {
+    throw invalid(
+      `path has to be a checkpoint's path, of the form ${PREFIX}RUN/KIND/NAME. A file or folder will not do.`,
+    );
+  }
+  const refuse = (why: string): Error =>
+    invalid(`${JSON.stringify(path.slice(0, 300))} is not a checkpoint's path: ${why}.`);
+  if (/[\\\p{Cc}\p{Surrogate}]/u.test(path)) throw refuse("it holds a backslash or a control character");
+  const parts = path.slice(PREFIX.length).split("/");
+  if (parts.length === 2 && !kindOf(parts[1])) parts.splice(1, 0, "sampler_weights");
+  const [training_run_id = "", middle, name = ""] = parts;
+  if (parts.length !== 3 || parts.some((part) => /^\.{0,2}$/.test(part))) {
+    throw refuse(`it has to have the form ${PREFIX}RUN/KIND/NAME, with no part empty, "." or ".."`);
+  }
+  const kind = kindOf(middle);
+  if (!kind) throw refuse(`its kind has to be one of ${KINDS.join(", ")}`);
+  return { training_run_id, kind, name };
+}

@@ -1,0 +1,54 @@
+import { join } from "node:path";
+import type { Schemas } from "../../../generated/client.js";
+import { fileError } from "../../core/files.js";
+import { fileParser } from "../../core/text.js";
+import { isRecord } from "../../core/validation.js";
+
+export const CONFIG_FILE = "adapter_config.json";
+const parseFile = fileParser({ unreadable: "file", damaged: "validation" });
+
+/** The words by which PEFT's `target_modules` name each part of a model. */
+const PARTS = {
+  train_attn: /att(n|ention)|(^|[^a-z])(q|k|v|o|qkv|in|out)(_[ab])?_proj/,
+  train_mlp: /mlp|expert|(gate|up|down)_proj|(^|\.)(w[123]|fc[12])$/,
+  train_unembed: /lm_head|embed/,
+};
+
+/** What a PEFT `adapter_config.json` says, in the API's terms. */
+export interface AdapterConfig {
+  /** The file as plain UTF-8, however an editor saved it. */
+  bytes: Buffer;
+  base_model: string | undefined;
+  lora_config: Partial<Schemas["LoraConfig"]>;
+  /** SkyRL writes `target_modules: null`, which PEFT reads as its own default modules for the model. */
+  hasNullTargets: boolean;
+}
+
+export async function readAdapterConfig(directory: string): Promise<AdapterConfig> {
+  const file = join(directory, CONFIG_FILE);
+  const config = await parseFile(file, "Save the adapter again, or repair the file.", parse);
+  if (!config) throw fileError(`There is no ${file}. Name the folder that holds an adapter's files.`);
+  return config;
+}
+
+function parse(text: string): AdapterConfig {
+  const json: unknown = JSON.parse(text);
+  if (!isRecord(json)) throw new Error("it is not a JSON object");
+  const { r = null, base_model_name_or_path: model = null, target_modules: modules } = json;
+  if (r !== null && !(Number.isInteger(r) && Number(r) > 0)) throw new Error("r is not a whole number above 0");
+  if (model !== null && typeof model !== "string") throw new Error("base_model_name_or_path is not text");
+  // Text such as "all-linear" does not say which parts there are, and neither does a list with unknown names.
+  const covers = (name: unknown): boolean => Object.values(PARTS).some((pattern) => pattern.test(String(name)));
+  const listed: unknown[] = Array.isArray(modules) && modules.every(covers) ? modules : [];
+  const parts = Object.entries(PARTS).flatMap(([part, pattern]) => {
+    const stated = json[part] ?? (listed.length > 0 ? listed.some((name) => pattern.test(String(name))) : undefined);
+    if (stated !== undefined && typeof stated !== "boolean") throw new Error(`${part} is not true or false`);
+    return stated === undefined ? [] : [[part, stated]];
+  });
+  return {
+    bytes: Buffer.from(text),
+    base_model: model?.trim() || undefined,
+    lora_config: { ...(r !== null && { rank: r }), ...Object.fromEntries(parts) },
+    hasNullTargets: modules === null,
+  };
+}

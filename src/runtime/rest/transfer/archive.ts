@@ -1,0 +1,85 @@
+import { closeSync, createReadStream, mkdirSync, openSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { pipeline } from "node:stream";
+import { buffer } from "node:stream/consumers";
+import { createGunzip } from "node:zlib";
+import type { ReadEntry } from "tar";
+import { messageOf, TinkerError } from "../../core/errors.js";
+import { isSystemError } from "../../core/files.js";
+import { FileNames, quoted, refused, safePath } from "./names.js";
+
+const FILE_TYPES = ["File", "OldFile", "ContiguousFile"];
+/** The pax records by which GNU tar, star and Solaris mark a sparse file. Its entry looks like a plain file, and holds only the parts between its holes. */
+const SPARSE_RECORD = /^\d+ (GNU\.sparse\.|SCHILY\.filetype=sparse|SUN\.holesdata=)/m;
+
+/**
+ * Unpacks a tar file, gzipped or not, and names its files. tar only parses: plain files are all that is ever made, with
+ * no owner or mode from the archive, and no write is still on its way when this fails.
+ */
+export async function unpack(archive: string, directory: string, signal: AbortSignal): Promise<string[]> {
+  const { Parser } = await import("tar");
+  const names = new FileNames();
+  let descriptor: number | undefined;
+  let ended = false;
+  let sparse = false;
+  const closeFile = (): void => {
+    if (descriptor !== undefined) closeSync(descriptor);
+    descriptor = undefined;
+  };
+  const refuse = ({ path, type }: ReadEntry): never => {
+    throw refused(`The archive holds ${quoted(path)}, which is ${/Link$/.test(type) ? "a link" : "not a plain file"}.`);
+  };
+  const extract = (entry: ReadEntry): void => {
+    if (sparse) {
+      throw new TinkerError(`The archive holds ${quoted(entry.path)} as a sparse file, which tinkex cannot unpack.`, {
+        code: "invalid_response",
+        category: "server",
+        hint: "Have the server pack it as a plain file.",
+      });
+    }
+    // Folders are made only for the files in them. SkyRL names the archive's own folder "/".
+    if (entry.type === "Directory") safePath(entry.path === "/" ? "." : entry.path);
+    else if (!FILE_TYPES.includes(entry.type)) refuse(entry);
+    else {
+      const file = join(directory, names.add(entry.path));
+      mkdirSync(dirname(file), { recursive: true });
+      closeFile();
+      const opened = openSync(file, "wx");
+      descriptor = opened;
+      entry.on("data", (chunk) => writeFileSync(opened, chunk));
+    }
+    entry.resume();
+  };
+  // The parser calls these from within `write`, so what they throw comes out there.
+  const parser = new Parser({ strict: true, onReadEntry: extract });
+  parser.on("meta", (records: string) => {
+    sparse ||= SPARSE_RECORD.test(records);
+  });
+  parser.on("ignoredEntry", refuse).on("eof", () => {
+    ended = true;
+  });
+  try {
+    // The loop outlasts the last entry, because gzip's checksum comes after it.
+    for await (const chunk of await contentOf(archive)) {
+      signal.throwIfAborted();
+      if (!ended) parser.write(chunk);
+    }
+    if (!ended) throw new Error("it is cut short, or is not a tar file");
+    if (names.sorted.length === 0) throw new Error("it holds no files");
+    return names.sorted;
+  } catch (cause) {
+    if (signal.aborted || cause instanceof TinkerError || isSystemError(cause)) throw cause;
+    const message = `The checkpoint's archive cannot be unpacked: ${messageOf(cause)}. Try again, or check the server.`;
+    throw new TinkerError(message, { code: "invalid_response", category: "server" });
+  } finally {
+    closeFile();
+  }
+}
+
+/** tar would inflate each chunk whole, and on the main thread. */
+async function contentOf(archive: string): Promise<AsyncIterable<Buffer>> {
+  const gzipped = (await buffer(createReadStream(archive, { end: 1 }))).toString("hex") === "1f8b";
+  const stream = createReadStream(archive);
+  // An error of either stream reaches the reader of the last one, so the callback has nothing to do.
+  return gzipped ? pipeline(stream, createGunzip({ chunkSize: 2 ** 16 }), () => {}) : stream;
+}

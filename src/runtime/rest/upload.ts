@@ -1,0 +1,85 @@
+import { stat } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import type { Schemas } from "../../generated/client.js";
+import { finishExternalWeightsUpload, startExternalWeightsUpload } from "../../generated/endpoints.js";
+import { invalid } from "../core/errors.js";
+import { diskFault, fileError, unlessAbsent } from "../core/files.js";
+import { lowerCaseHeaders } from "../core/headers.js";
+import { reporter } from "../http/progress.js";
+import type { Scope } from "./calls.js";
+import type { CheckpointParams, UploadCheckpointParams } from "./params.js";
+import { CONFIG_FILE, readAdapterConfig } from "./transfer/adapter.js";
+import { mayHaveExpired, signedUrl } from "./transfer/exchange.js";
+import { FileNames, quoted, refused } from "./transfer/names.js";
+import { NeedsParam } from "./transfer/needs-param.js";
+import { type Destination, putFile } from "./transfer/put.js";
+
+export async function uploadCheckpoint(scope: Scope, params: UploadCheckpointParams): Promise<CheckpointParams> {
+  const { transport, options } = scope;
+  const { directory: given, onProgress, lora_config = {}, ...others } = params;
+  const directory = resolve(given);
+  const config = await readAdapterConfig(directory);
+  const unsaid = `${join(directory, CONFIG_FILE)} does not name the`;
+  const { base_model = config.base_model, destination_project_id = transport.config.projectId } = others;
+  const stated = Object.fromEntries(Object.entries(lora_config).filter(([, value]) => value !== undefined));
+  const { rank, ...parts } = { ...config.lora_config, ...stated };
+  if (!base_model) throw new NeedsParam("validation", (param) => `${unsaid} base model. Pass ${param.base_model}.`);
+  if (!rank) throw invalid(`${unsaid} rank. Add it there as "r".`);
+  const request = {
+    ...others,
+    base_model,
+    destination_project_id,
+    lora_config: { rank, ...parts },
+    supports_urls_v2: true,
+  };
+
+  await scope.ready();
+  // No route renews an upload's URLs, so when they have run out it begins again, once.
+  for (let again = false; ; again = true) {
+    const upload = await startExternalWeightsUpload(transport, request, options);
+    try {
+      for (const { name, ...to } of await filesOf(upload, directory)) {
+        const transfer = { transport, signal: options.signal, method: "PUT", name } as const;
+        await putFile(
+          transfer,
+          to,
+          name === CONFIG_FILE ? config.bytes : join(directory, name),
+          reporter(name, onProgress),
+        );
+      }
+    } catch (error) {
+      if (again || !mayHaveExpired(error)) throw error;
+      continue;
+    }
+    return {
+      path: (await finishExternalWeightsUpload(transport, { upload_id: upload.upload_id }, options)).tinker_path,
+    };
+  }
+}
+
+/** The files that the server asks for, all checked before the first is sent. */
+async function filesOf(
+  { urls, urls_v2 }: Schemas["StartUploadResponse"],
+  directory: string,
+): Promise<(Destination & { name: string })[]> {
+  const plain = Object.entries(urls ?? {}).map(([name, url]) => [name, { url, headers: {} }] as const);
+  const asked = Object.entries({ ...Object.fromEntries(plain), ...urls_v2 });
+  if (asked.length === 0) throw refused("The server gave no URLs to upload to.");
+  const names = new FileNames();
+  const files = asked.map(([given, { url, headers }]) => {
+    const name = names.add(given);
+    if (/(^|\/)\./.test(name)) throw refused(`The server asked for the hidden file ${quoted(name)}.`);
+    // The length is that of the file, whatever was signed.
+    const kept = Object.entries(headers).filter(([header]) => header.toLowerCase() !== "content-length");
+    return { name, url: signedUrl(url, name), headers: lowerCaseHeaders(Object.fromEntries(kept), refused) };
+  });
+  for (const { name } of files) {
+    const file = join(directory, name);
+    const found = await stat(file)
+      .catch(unlessAbsent)
+      .catch(diskFault(`read ${file}`));
+    if (!found?.isFile())
+      throw fileError(`${directory} has no file ${quoted(name)}, which the server needs. Nothing was uploaded.`);
+  }
+  return files;
+}

@@ -1,0 +1,124 @@
+import type { CallOptions, Schemas } from "../../generated/client.js";
+import { getSampler } from "../../generated/endpoints.js";
+import { abortable } from "../core/abort.js";
+import { holdProcess, once } from "../core/async.js";
+import { assertValid, captureOptions } from "../core/validation.js";
+import type { Session } from "../session/session.js";
+import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../tokenizer/index.js";
+import { fromTokens } from "../wire/model-input.js";
+import { writeHandle } from "./handle.js";
+import { captureSample, type SampleParams, type SampleRequest } from "./request.js";
+import { Sampler } from "./sampler.js";
+
+/** The result of a sample whose prompt was a string. */
+export type TextSampleResponse = Omit<Schemas["SampleResponse"], "sequences"> & {
+  sequences: (Schemas["SampledSequence"] & {
+    /** The tokens decoded, without special ones such as an end-of-turn marker. */
+    text: string;
+  })[];
+};
+
+/** A sampling session on the server, and what is known about it. */
+export interface SamplerSource {
+  id: string;
+  cloneId: number;
+  baseModel: string | undefined;
+  /** A training client may know better than the base model's name which tokenizer is right. */
+  tokenizer?: (options: LoadTokenizerOptions) => Promise<Tokenizer>;
+}
+
+/** Samples from fixed weights. Get one from a `ServiceClient` or a `TrainingClient`, and make any number of calls at once. */
+export class SamplingClient {
+  /** The id of the sampling session. */
+  readonly samplerId: string;
+  readonly #session: Session;
+  readonly #source: SamplerSource;
+  readonly #sampler: Sampler;
+  readonly #baseModel: () => Promise<string>;
+
+  /** @internal */
+  static on(session: Session, source: SamplerSource): SamplingClient {
+    return new SamplingClient(session, source);
+  }
+
+  private constructor(session: Session, source: SamplerSource) {
+    const { id, cloneId, baseModel } = source;
+    this.samplerId = id;
+    this.#session = session;
+    this.#source = source;
+    this.#sampler = new Sampler(session, id, cloneId);
+    this.#baseModel = once(
+      async () =>
+        baseModel ?? (await getSampler(session.api, { sampler_id: id }, { signal: session.signal })).base_model,
+    );
+  }
+
+  /** Generates sequences after a text, and adds `text` to each. No chat template is applied. */
+  sample(params: SampleParams<string>, options?: CallOptions): Promise<TextSampleResponse>;
+  /** Generates sequences after a prompt. */
+  sample(params: SampleParams, options?: CallOptions): Promise<Schemas["SampleResponse"]>;
+  async sample(params: SampleParams, options: CallOptions = {}): Promise<Schemas["SampleResponse"]> {
+    return this.#sample("sample", params, options);
+  }
+
+  /** The logprob of each token of a prompt. The first is null, as are those before `prompt_logprobs_last_n`. */
+  async computeLogprobs(
+    params: Pick<SampleParams, "prompt" | "prompt_logprobs_last_n">,
+    options: CallOptions = {},
+  ): Promise<(number | null)[]> {
+    assertValid({ type: ["object"], properties: { prompt: {}, prompt_logprobs_last_n: {} } }, params, "");
+    const { prompt_logprobs } = await this.#sample(
+      "computeLogprobs",
+      { ...params, prompt_logprobs: true, sampling_params: { max_tokens: 1 } },
+      options,
+    );
+    return prompt_logprobs ?? [];
+  }
+
+  /** The name of the base model. */
+  async getBaseModel(options: Pick<CallOptions, "signal"> = {}): Promise<string> {
+    return this.#session.run("getBaseModel", [captureOptions(options).signal], (signal) =>
+      abortable(this.#baseModel(), signal),
+    );
+  }
+
+  /** Loads the tokenizer of the base model. */
+  async getTokenizer(options: LoadTokenizerOptions = {}): Promise<Tokenizer> {
+    if (this.#source.tokenizer) return this.#source.tokenizer(options);
+    const { signal } = captureOptions({ signal: options.signal });
+    return tokenizerFor(await holdProcess(() => abortable(this.#baseModel(), signal)), options);
+  }
+
+  /** Text with which `createSamplingClient({ handle })` uses this sampler from another thread or process. */
+  getHandle(): string {
+    const { id: session_id, transport } = this.#session;
+    const { id: sampling_session_id, baseModel: base_model } = this.#source;
+    return writeHandle({ version: 1, base_url: transport.config.baseUrl, session_id, sampling_session_id, base_model });
+  }
+
+  /** Nothing here may keep `params`: with thousands of samples pending, their prompts would be most of the memory. */
+  #sample(method: string, params: SampleParams, given: CallOptions): Promise<Schemas["SampleResponse"]> {
+    const options = captureOptions(given);
+    const request = captureSample(params);
+    const { prompt } = request;
+    return this.#session.work.run(method, () =>
+      typeof prompt === "string"
+        ? this.#sampleText(request, prompt, options)
+        : this.#sampler.sample(request as SampleRequest, options),
+    );
+  }
+
+  async #sampleText(
+    request: Omit<SampleRequest, "prompt">,
+    text: string,
+    options: CallOptions,
+  ): Promise<TextSampleResponse> {
+    const tokenizer = await this.#session.within([options.signal], (signal) => this.getTokenizer({ signal }));
+    const result = await this.#sampler.sample({ ...request, prompt: fromTokens(tokenizer.encode(text)) }, options);
+    const sequences = result.sequences.map((sequence) => ({
+      ...sequence,
+      text: tokenizer.decode(sequence.tokens, { skipSpecialTokens: true }),
+    }));
+    return { ...result, sequences };
+  }
+}

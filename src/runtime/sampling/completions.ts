@@ -1,0 +1,189 @@
+import type { Future, Input, Schemas } from "../../generated/client.js";
+import { retrieveFutures } from "../../generated/endpoints.js";
+import { abortable, Tripwire, withSignals } from "../core/abort.js";
+import { clock, sleep } from "../core/clock.js";
+import { hasStatus, messageOf, TinkerError } from "../core/errors.js";
+import { isRefusal } from "../http/middleware/retry.js";
+import { LEAST_WAIT_MS, shortPolicy } from "../http/retry-policy.js";
+import type { Transport } from "../http/transport.js";
+
+/** Of the five reserved connections, so that training polls always have two. */
+const MOST_LOOPS = 3;
+/** Keeps a poll small enough to share an HTTP/2 connection. */
+const MOST_ACKNOWLEDGED = 500;
+const FAILURES_IN_A_ROW = 4;
+const RETRY_MS = 1000;
+/** How long a poll that nobody waits for stays open, to deliver its acknowledgements. */
+const LINGER_MS = 1000;
+/** Only a single poll learns of a paused queue, so after this long without a notice one waiter is sent to ask. */
+const QUIET_MS = 15_000;
+/** A notice can be lost, and the loop never learns that a result has expired. */
+const LONGEST_WAIT_MS = 300_000;
+
+export interface CompletionsHost {
+  transport: Transport;
+  signal: AbortSignal;
+  /** The running loops of the whole session. */
+  loops: { count: number };
+  isServerUp(): boolean;
+  noteLife(): void;
+}
+
+type Size = number | undefined;
+
+/**
+ * Learns through one long poll which samples of a sampler have ended. It is only a way to poll less: whenever it cannot
+ * help, it lets its waiters go on to single polls, which handle every kind of trouble.
+ */
+export class Completions {
+  /** False once the server has refused batched polling. */
+  usable = true;
+  readonly #waiters = new Map<string, { since: number; wake(size: Size): void }>();
+  /** For each submission on its way, the notices that nobody has claimed since it began. One may be its own. */
+  readonly #inboxes = new Set<Map<string, Size>>();
+  readonly #retrieved: string[] = [];
+  readonly #idle = new Tripwire();
+  #cancelLinger: (() => void) | undefined;
+  #running = false;
+  #cursor = 0;
+  /** When the server has asked for a long wait, single polls serve until it is over. */
+  #restUntil = -Infinity;
+
+  constructor(
+    private readonly host: CompletionsHost,
+    private readonly target: Input<Schemas["RetrieveFuturesRequest"]>["target"],
+  ) {}
+
+  /** Runs a submission. `ended` resolves, with the result's size if that is known, when it is time to ask for it. */
+  async expect<F extends Future>(
+    submit: () => Promise<F>,
+    signal: AbortSignal,
+  ): Promise<{ future: F; ended: Promise<Size> }> {
+    const inbox = new Map<string, Size>();
+    this.#inboxes.add(inbox);
+    try {
+      const future = await submit();
+      const id = future.request_id;
+      return { future, ended: inbox.has(id) ? Promise.resolve(inbox.get(id)) : this.#wait(id, signal) };
+    } finally {
+      this.#inboxes.delete(inbox);
+    }
+  }
+
+  /** Lets the server delete a result. Only for one that has been read. */
+  acknowledge(requestId: string): void {
+    this.#retrieved.push(requestId);
+    if (!this.#start()) this.#retrieved.length = 0;
+  }
+
+  async #wait(id: string, signal: AbortSignal): Promise<Size> {
+    if (this.#waiters.has(id)) return undefined;
+    const notice = new Promise<Size>((wake) => this.#waiters.set(id, { since: clock.now(), wake }));
+    try {
+      return this.#start() ? await abortable(notice, signal) : undefined;
+    } finally {
+      this.#waiters.delete(id);
+      if (this.#waiters.size === 0) this.#linger();
+    }
+  }
+
+  #start(): boolean {
+    if (!this.#running && this.usable && this.host.loops.count < MOST_LOOPS && clock.now() >= this.#restUntil)
+      void this.#loop();
+    return this.#running;
+  }
+
+  #linger(): void {
+    this.#cancelLinger?.();
+    if (!this.#running) return;
+    this.#cancelLinger = clock.after(LINGER_MS, () => {
+      if (this.#waiters.size === 0) this.#idle.trip(IDLE);
+    });
+  }
+
+  async #loop(): Promise<void> {
+    const { transport, signal, loops } = this.host;
+    this.#running = true;
+    loops.count++;
+    let quietSince = clock.now();
+    for (let failures = 0; failures < FAILURES_IN_A_ROW && this.#waiters.size + this.#retrieved.length > 0; ) {
+      let waitMs = LEAST_WAIT_MS;
+      try {
+        if (await this.#poll()) waitMs = 0;
+        failures = 0;
+      } catch (error) {
+        if (signal.aborted) break;
+        if (isRefusal(error) && !hasStatus(error, 400, 402, 409)) failures = FAILURES_IN_A_ROW - 1;
+        if (++failures === FAILURES_IN_A_ROW) {
+          this.usable =
+            hasStatus(error, 402) ||
+            (error instanceof TinkerError && error.code !== "invalid_response" && !isRefusal(error));
+          transport.events.remind(
+            "fallback",
+            `Batched polling failed, so samples are polled one by one. ${messageOf(error)}`,
+            error,
+          );
+          break;
+        }
+        waitMs = Math.max(RETRY_MS, (error instanceof TinkerError && error.retryAfterMs) || 0);
+        if (waitMs > QUIET_MS) {
+          this.#restUntil = clock.now() + waitMs;
+          break;
+        }
+      }
+      this.#release(clock.now() - LONGEST_WAIT_MS);
+      const probe = waitMs > 0 && clock.now() - quietSince >= QUIET_MS;
+      if (probe) this.#release(Infinity, 1);
+      if (probe || waitMs === 0) quietSince = clock.now();
+      // The sleep fails only when the signal aborts, and then the next poll ends the loop.
+      if (waitMs > 0) await sleep(waitMs, signal).catch(() => {});
+    }
+    this.#running = false;
+    loops.count--;
+    this.#retrieved.length = 0;
+    this.#cancelLinger?.();
+    this.#release(Infinity);
+  }
+
+  /** Resolves with whether it woke anybody. */
+  async #poll(): Promise<boolean> {
+    const { transport, isServerUp, noteLife } = this.host;
+    const api = transport.via({ policy: () => shortPolicy(0), reserved: true, background: true });
+    const retrieved_request_ids = this.#retrieved.slice(0, MOST_ACKNOWLEDGED);
+    // With more left to acknowledge, the server is asked not to hold the poll.
+    const timeout = this.#retrieved.length > MOST_ACKNOWLEDGED ? 0 : undefined;
+    const params = { target: this.target, prev_cursor: this.#cursor, retrieved_request_ids, timeout };
+    if (this.#waiters.size === 0) this.#linger();
+    const reply = await withSignals([this.host.signal, this.#idle.signal], (signal) =>
+      retrieveFutures(api, params, { signal }),
+    ).catch((error: unknown) => {
+      const held = hasStatus(error, 408) || (error instanceof TinkerError && error.code === "timeout" && isServerUp());
+      // A poll that the server held until it timed out, or that we closed for lack of waiters, has not failed.
+      if (!held && error !== IDLE) throw error;
+      return error === IDLE ? { cursor: this.#cursor, completions: [] } : undefined;
+    });
+    noteLife();
+    if (!reply) return false;
+    this.#cursor = reply.cursor;
+    this.#retrieved.splice(0, retrieved_request_ids.length);
+    const waiting = this.#waiters.size;
+    for (const { request_id: id, response_payload_uncompressed_size: size } of reply.completions) {
+      const waiter = this.#waiters.get(id);
+      waiter?.wake(size ?? undefined);
+      if (!this.#waiters.delete(id)) for (const inbox of this.#inboxes) inbox.set(id, size ?? undefined);
+    }
+    return this.#waiters.size < waiting;
+  }
+
+  /** Sends up to `most` of those who have waited since before the given time on to single polls. */
+  #release(before: number, most = Infinity): void {
+    let released = 0;
+    for (const [id, { since, wake }] of this.#waiters) {
+      if (since > before || released++ === most) return;
+      this.#waiters.delete(id);
+      wake(undefined);
+    }
+  }
+}
+
+const IDLE = new Error("No sample is waiting, so the batched poll was closed.");

@@ -1,0 +1,68 @@
+import { randomInt } from "node:crypto";
+import type { CallOptions, Input, Schemas } from "../../generated/client.js";
+import { createSamplingSession, joinSamplingSession } from "../../generated/endpoints.js";
+import { schemas } from "../../generated/schemas.js";
+import { invalid } from "../core/errors.js";
+import { copyOf } from "../core/json.js";
+import { assertValid, isRecord, paramsSchema } from "../core/validation.js";
+import type { Session } from "../session/session.js";
+import type { SamplerSource } from "./client.js";
+import { type Handle, readHandle } from "./handle.js";
+import { CLONE_BLOCK } from "./sampler.js";
+
+const FILLED_IN = ["session_id", "sampling_session_seq_id", "type"] as const;
+const PARAMS = paramsSchema(schemas.CreateSamplingSessionRequest, FILLED_IN);
+/** Any higher, and the clone's numbers would not all be exact in JavaScript. */
+const HIGHEST_CLONE_ID = Math.floor(Number.MAX_SAFE_INTEGER / CLONE_BLOCK) - 1;
+
+type Weights = Omit<Input<Schemas["CreateSamplingSessionRequest"]>, (typeof FILLED_IN)[number]>;
+
+/** A base model, saved sampler weights, or the handle of a sampler in another thread or process. */
+export type CreateSamplingClientParams =
+  | (Weights & ({ base_model: string } | { model_path: string }))
+  | {
+      /** The `handle` of that sampler. */
+      handle: string;
+    };
+
+export function captureSampler(
+  params: CreateSamplingClientParams,
+  baseUrl: string,
+): { weights: Weights } | { handle: Handle } {
+  if (isRecord(params) && "handle" in params) {
+    assertValid({ properties: { handle: { type: ["string"] } }, required: ["handle"] }, params, "");
+    const handle = readHandle(params.handle);
+    // The handle's own URL is never used, since this client's key would go to wherever it points.
+    if (handle.base_url === baseUrl) return { handle };
+    throw invalid(
+      `The handle belongs to ${JSON.stringify(handle.base_url)}, but this client's base URL is ${baseUrl}.`,
+    );
+  }
+  assertValid(PARAMS, params, "");
+  const { base_model, model_path: path } = params;
+  if (!base_model && !path) throw invalid("createSamplingClient needs base_model, model_path or handle.");
+  if (base_model?.startsWith("tinker://")) throw invalid("base_model is a tinker:// path. Pass it as model_path.");
+  if (path && !path.startsWith("tinker://"))
+    throw invalid("model_path has to be a tinker:// path. A model's name is base_model.");
+  if (path && /^tinker:\/\/[^/]+\/weights\/./.test(path)) {
+    throw invalid(
+      "model_path is a training checkpoint, which cannot be sampled. Save with saveWeightsForSampler in place of " +
+        "saveState, or load this one with createTrainingClientFromState and call saveWeightsAndGetSamplingClient.",
+    );
+  }
+  return { weights: copyOf(params) };
+}
+
+export async function openSampler(session: Session, weights: Weights, options: CallOptions): Promise<SamplerSource> {
+  const ids = { session_id: session.id, sampling_session_seq_id: session.nextSampler++ };
+  const { sampling_session_id: id } = await createSamplingSession(session.api, { ...weights, ...ids }, options);
+  return { id, cloneId: 0, baseModel: weights.base_model };
+}
+
+export async function joinSampler(session: Session, handle: Handle, options: CallOptions): Promise<SamplerSource> {
+  const { sampling_session_id, base_model: baseModel } = handle;
+  const cloneId = session.flags.sample_join_sampling_session
+    ? (await joinSamplingSession(session.api, { sampling_session_id }, options)).client_counter
+    : randomInt(1, HIGHEST_CLONE_ID + 1);
+  return { id: sampling_session_id, cloneId, baseModel };
+}

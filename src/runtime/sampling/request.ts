@@ -1,0 +1,94 @@
+import type { Input, Schemas } from "../../generated/client.js";
+import { schemas } from "../../generated/schemas.js";
+import { invalid } from "../core/errors.js";
+import { copyOf } from "../core/json.js";
+import { assertValid, paramsSchema, withDefaults } from "../core/validation.js";
+import { captureModelInput, HOW_TO_MAKE, knownLength, type ModelInputLike } from "../wire/model-input.js";
+import { captureTensor, type TensorLike, TOKENS, type Values } from "../wire/tensor.js";
+
+const FILLED_IN = ["sampling_session_id", "seq_id", "base_model", "model_path", "type"] as const;
+
+/** A sample request without its address. */
+export type SampleRequest = Omit<Input<Schemas["SampleRequest"]>, (typeof FILLED_IN)[number]>;
+
+/** What to sample. A string as `prompt` is tokenized as it is, without any chat template. */
+export type SampleParams<Prompt = ModelInputLike | string> = Omit<
+  SampleRequest,
+  "prompt" | "target_prompt_logprobs"
+> & {
+  /** What the model goes on from. */
+  prompt: Prompt;
+  /** Token ids to score, shaped `[P - 1, K]` for a prompt of P tokens. -1 skips a cell. */
+  target_prompt_logprobs?: TensorLike | undefined;
+};
+
+const PARAMS = paramsSchema(schemas.SampleRequest, FILLED_IN, {
+  prompt: { type: ["object", "string"] },
+  target_prompt_logprobs: {},
+});
+const REMEDIES = { ".prompt": HOW_TO_MAKE };
+const TARGETS: Values = { ...TOKENS, items: { ...TOKENS.items, minimum: -1 } };
+
+/** Checks and copies what can be without a tokenizer. */
+export function captureSample(
+  params: SampleParams,
+): Omit<SampleRequest, "prompt"> & { prompt: ModelInputLike | string } {
+  assertValid(PARAMS, params, "", REMEDIES);
+  const { prompt, target_prompt_logprobs: targets, ...rest } = params;
+  const { sampling_params, num_samples = 1, ...others } = copyOf(rest);
+  const { stop } = sampling_params;
+  // Strict older servers refuse options that they do not know, even at their defaults.
+  const chosen = Object.entries(others).filter(([key, value]) => value !== PARAMS.properties?.[key]?.default);
+  return {
+    prompt: typeof prompt === "string" ? prompt : captureModelInput(prompt, "prompt"),
+    num_samples,
+    sampling_params: withDefaults(
+      schemas.SamplingParams,
+      typeof stop === "string" ? { ...sampling_params, stop: [stop] } : sampling_params,
+    ),
+    target_prompt_logprobs:
+      targets === undefined ? undefined : captureTensor(targets, "target_prompt_logprobs", TARGETS),
+    ...Object.fromEntries(chosen),
+  };
+}
+
+/** Checks the options that depend on the prompt's length. */
+export function checkAgainstPrompt(request: SampleRequest): void {
+  const { prompt_logprobs, prompt_logprobs_last_n: lastN, target_prompt_logprobs: targets } = request;
+  const length = knownLength(request.prompt);
+  if (length === 0) throw invalid("prompt is empty. A model needs at least one token to go on from.");
+  if (lastN !== undefined && !prompt_logprobs) throw invalid("prompt_logprobs_last_n needs prompt_logprobs: true.");
+  if (lastN !== undefined && length !== undefined && lastN >= length) {
+    throw invalid(`prompt_logprobs_last_n is ${lastN}, but only ${length - 1} tokens of this prompt can be scored.`);
+  }
+  if (!targets) return;
+  if (targets.shape?.length !== 2 || (length !== undefined && targets.shape[0] !== length - 1)) {
+    throw invalid(
+      `target_prompt_logprobs has the shape [${targets.shape}]. It needs one row for each prompt token after the first.`,
+    );
+  }
+  if (!targets.data.some((id) => id >= 0)) throw invalid("target_prompt_logprobs holds no token id to score.");
+}
+
+/** Lines prompt logprobs up with the prompt, and says how the result falls short of the request, if it does. */
+export function reconcile(request: SampleRequest, result: Schemas["SampleResponse"]): string | undefined {
+  const length = knownLength(request.prompt);
+  if (request.prompt_logprobs && length === 1) result.prompt_logprobs ??= [null];
+  // SkyRL leaves out the null for the first token, which would put every logprob one token early.
+  for (const list of [result.prompt_logprobs, result.topk_prompt_logprobs]) {
+    if (list && list[0] !== null && (length === undefined || list.length === length - 1)) list.unshift(null);
+  }
+  const { num_samples, prompt_logprobs_last_n: lastN } = request;
+  const scored = result.prompt_logprobs?.length ?? 0;
+  const ignored = (option: string): string => `the server ignored ${option}, so it does not offer that option`;
+  if (result.sequences.length !== num_samples) return `it has ${result.sequences.length} sequences, not ${num_samples}`;
+  if (request.prompt_logprobs && (scored === 0 || scored !== (length ?? scored)))
+    return `it has ${scored} prompt_logprobs, which is not one for each token of the prompt`;
+  if (lastN && result.prompt_logprobs?.slice(0, -lastN).some((value) => value !== null))
+    return ignored("prompt_logprobs_last_n");
+  if (request.prompt_logprobs && request.topk_prompt_logprobs && !result.topk_prompt_logprobs && length !== 1)
+    return ignored("topk_prompt_logprobs");
+  if (request.target_prompt_logprobs && !result.target_prompt_logprobs) return ignored("target_prompt_logprobs");
+  if (request.prompt_alt_tokens_k && !result.prompt_alt_tokens && length !== 1) return ignored("prompt_alt_tokens_k");
+  return undefined;
+}

@@ -1,0 +1,246 @@
+import type { CallOptions, Schema, Schemas } from "../generated/client.js";
+import { schemas } from "../generated/schemas.js";
+import { abortable, onAbort, withSignals } from "./core/abort.js";
+import { holdProcess, once } from "./core/async.js";
+import { resolveConfig } from "./core/config.js";
+import { closedError, hasStatus, reword, TinkerError } from "./core/errors.js";
+import type { Listener, TinkerEvents, WarningCode } from "./core/events.js";
+import { SERVICE_OPTIONS, type ServiceClientOptions } from "./core/options.js";
+import { assertValid, captureOptions } from "./core/validation.js";
+import { serverWords } from "./http/failure.js";
+import { Transport } from "./http/transport.js";
+import { type RestClient, restOn } from "./rest/client.js";
+import { SamplingClient } from "./sampling/client.js";
+import { type CreateSamplingClientParams, captureSampler, joinSampler, openSampler } from "./sampling/create.js";
+import { finish, untilGone } from "./session/closing.js";
+import { type Flags, handshake } from "./session/handshake.js";
+import { isLost } from "./session/lost.js";
+import { Session } from "./session/session.js";
+import { type Usage, Workload } from "./session/workload.js";
+import { TrainingClient } from "./training/client.js";
+import {
+  type CreateLoraTrainingClientParams,
+  type CreateTrainingClientFromStateParams,
+  captureCreate,
+  captureFromState,
+  create,
+  load,
+} from "./training/create.js";
+
+/** How to close a client. */
+export interface CloseParams {
+  /** What the session is recorded as. Defaults to `errored` after a halt, `interrupted` if work was cut off, else `success`. */
+  status?: Schemas["FinishStatus"] | undefined;
+  /** The same in words. */
+  detail?: string | undefined;
+  /** Fail pending calls with `closed`, in place of waiting for them. */
+  abandon?: boolean | undefined;
+}
+
+const CLOSE: Schema = {
+  type: ["object"],
+  properties: { status: schemas.FinishStatus, detail: { type: ["string"] }, abandon: { type: ["boolean"] } },
+};
+
+/**
+ * Creates training and sampling clients. It opens a session at the first call that needs one, and a new one if the
+ * server has ended or forgotten that session.
+ */
+export class ServiceClient implements AsyncDisposable {
+  /** Runs, checkpoints, sessions and billing, on this client's connections. It opens no session. */
+  readonly rest: RestClient;
+  readonly #transport: Transport;
+  readonly #work: Workload;
+  readonly #stop = new AbortController();
+  readonly #flags: () => Promise<Flags>;
+  /** How to get each session: its own under `undefined`, and those of sampler handles by their id. */
+  readonly #openers = new Map<string | undefined, () => Promise<Session>>();
+  readonly #sessions: Session[] = [];
+  #own: Session | undefined;
+  #closed: Promise<void> | undefined;
+
+  /** Checks the options and reads the environment. It sends nothing. */
+  constructor(options: ServiceClientOptions = {}) {
+    this.#transport = new Transport(resolveConfig(options, SERVICE_OPTIONS));
+    this.#work = new Workload(this.#transport.reporter);
+    this.#flags = once(() => handshake(this.#transport));
+    this.rest = restOn(this.#transport, this.#flags);
+  }
+
+  /** The tokens of all the results that this client's training and sampling clients have received so far. */
+  get usage(): Usage {
+    return { ...this.#work.usage };
+  }
+
+  /** Creates a new LoRA adapter on a base model. */
+  async createLoraTrainingClient(
+    params: CreateLoraTrainingClientParams,
+    options: CallOptions = {},
+  ): Promise<TrainingClient> {
+    const captured = captureCreate(params);
+    return this.#run("createLoraTrainingClient", options, async (session, linked) =>
+      TrainingClient.on(session, await create(session, captured, linked)),
+    )
+      .catch(aboutModel(captured.base_model))
+      .catch(aboutSeed(captured.seed, "seed"));
+  }
+
+  /** Goes on training from a checkpoint, as a new run. */
+  async createTrainingClientFromState(
+    params: CreateTrainingClientFromStateParams,
+    options: CallOptions = {},
+  ): Promise<TrainingClient> {
+    const captured = captureFromState(params);
+    return this.#run("createTrainingClientFromState", options, async (session, linked) =>
+      TrainingClient.on(session, await load(session, captured, linked)),
+    );
+  }
+
+  /** Creates a sampler on a base model or on saved sampler weights, or joins one by its handle. */
+  async createSamplingClient(params: CreateSamplingClientParams, options: CallOptions = {}): Promise<SamplingClient> {
+    const captured = captureSampler(params, this.#transport.config.baseUrl);
+    return this.#run(
+      "createSamplingClient",
+      options,
+      async (session, linked) =>
+        SamplingClient.on(
+          session,
+          await ("handle" in captured
+            ? joinSampler(session, captured.handle, linked)
+            : openSampler(session, captured.weights, linked).catch(aboutModel(captured.weights.base_model))),
+        ),
+      "handle" in captured ? captured.handle.session_id : undefined,
+    );
+  }
+
+  /** Subscribes to the events of this client and of those it creates. Returns the function that unsubscribes. */
+  on<Name extends keyof TinkerEvents>(event: Name, listener: Listener<Name>): () => void {
+    return this.#transport.events.on(event, listener);
+  }
+
+  /**
+   * Lets the training loops send their warnings to this client's logger and listeners.
+   * @internal
+   */
+  warn(code: WarningCode, message: string): void {
+    this.#transport.events.warn(code, message);
+  }
+
+  /** Sends the telemetry that is queued, if telemetry is on. It takes five seconds at most, and never fails. */
+  async flushTelemetry(): Promise<void> {
+    await this.#transport.reporter?.flush();
+  }
+
+  /**
+   * Takes no more calls, waits for those pending, finishes the session and closes the connections. If the server is out
+   * of reach for 10 s meanwhile, the pending calls are abandoned. So they are when the signal aborts, or on a second
+   * call with `abandon`.
+   */
+  async close(params: CloseParams = {}, options: Pick<CallOptions, "signal"> = {}): Promise<void> {
+    assertValid(CLOSE, params, "");
+    const { signal } = captureOptions(options);
+    this.#closed ??= holdProcess(() => this.#close({ ...params }));
+    if (params.abandon || signal?.aborted) this.#abandon("as asked");
+    const stopWatching = onAbort(signal, () => this.#abandon("as asked"));
+    await abortable(this.#closed, signal).finally(stopWatching);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #run<T>(
+    method: string,
+    given: CallOptions,
+    task: (session: Session, options: CallOptions & { signal: AbortSignal }) => Promise<T>,
+    sessionId?: string,
+  ): Promise<T> {
+    const { signal: own, headers } = captureOptions(given);
+    return this.#work.run(method, async () => {
+      for (let isRetry = false; ; isRetry = true) {
+        const session = await withSignals([own, this.#stop.signal], (signal) =>
+          abortable(this.#session(sessionId), signal),
+        );
+        try {
+          return await session.within([own], (signal) => task(session, { signal, headers }));
+        } catch (error) {
+          // A handle's sampler exists only in its own session.
+          if (sessionId !== undefined || isRetry) throw error;
+          await session.endIfUnknown(error, own);
+          if (!session.ended) throw error;
+        }
+      }
+    });
+  }
+
+  #session(given: string | undefined): Promise<Session> {
+    if (given !== undefined && given === this.#own?.id) return Promise.resolve(this.#own);
+    if (given === undefined && this.#own?.ended) {
+      this.#transport.events.warn("session", `Opening a new session in place of ${this.#own.id}.`);
+      this.#own = undefined;
+      this.#openers.delete(undefined);
+      this.#work.status = "success";
+    }
+    const host = { transport: this.#transport, work: this.#work, signal: this.#stop.signal };
+    const open =
+      this.#openers.get(given) ??
+      once(async () => {
+        const session = await Session.open(host, await this.#flags(), given);
+        this.#sessions.push(session);
+        if (given === undefined) {
+          this.#own = session;
+          this.#transport.reporter?.sessionStarted(session.id);
+        }
+        return session;
+      });
+    this.#openers.set(given, open);
+    return open();
+  }
+
+  async #close({ status, detail }: CloseParams): Promise<void> {
+    const work = this.#work;
+    const { signal } = this.#stop;
+    work.closing = true;
+    untilGone(this.#sessions, this.#transport.config.outageMs, signal).then(
+      () => this.#abandon("because the server was out of reach"),
+      // It rejects only when `#stop` aborts, and by then nothing is left to abandon.
+      () => {},
+    );
+    await work.drained();
+    const own = this.#own?.ended ? undefined : this.#own;
+    this.#abandon("");
+    if (own) {
+      this.#transport.reporter?.sessionEnded();
+      await Promise.all([this.flushTelemetry(), finish(own, status ?? work.status, detail ?? null)]);
+    }
+    await this.rest.close();
+    await this.#transport.close();
+  }
+
+  #abandon(why: string): void {
+    if (!this.#work.idle && this.#work.status === "success") this.#work.status = "interrupted";
+    const message = `The client was closed, and abandoned this call ${why}. The server may still carry it out.`;
+    this.#stop.abort(why ? new TinkerError(message, { code: "closed" }) : closedError());
+  }
+}
+
+const UNKNOWN = /(invalid|unknown|unsupported|no such).{0,12}model|model.*not (found|supported|available|exist)/i;
+
+/** Throws an error again. A server that refuses a base model need not say which it was, or where the others are listed. */
+export const aboutModel =
+  (name: string | null | undefined) =>
+  (error: unknown): never => {
+    if (!name || !(error instanceof TinkerError) || isLost(error) || !UNKNOWN.test(serverWords(error.data)))
+      throw error;
+    const hint = "`tinkex model list` and rest.getServerCapabilities() give the models on offer.";
+    throw reword(error, `${error.problem} The base model was ${JSON.stringify(name)}.`, { hint, param: "base_model" });
+  };
+
+/** Throws an error again. SkyRL fails on a seed of 2^32 - 1 with an overflow that does not mention the seed. */
+export const aboutSeed =
+  (seed: number | null | undefined, param: string) =>
+  (error: unknown): never => {
+    const failed = hasStatus(error, 400, 422) || (error instanceof TinkerError && error.code === "request_failed");
+    if (!failed || (seed ?? 0) < 2 ** 31 || isLost(error) || error.hint) throw error;
+    throw reword(error, error.problem, { hint: `Some servers fail on large seeds. Try a ${param} below 2^31.` });
+  };

@@ -1,0 +1,229 @@
+import type { CallOptions, Input, Schemas } from "../../generated/client.js";
+import { getInfo, optimStep, saveWeightsForSampler } from "../../generated/endpoints.js";
+import { schemas } from "../../generated/schemas.js";
+import { abortable } from "../core/abort.js";
+import { holdProcess, once } from "../core/async.js";
+import { TinkerError } from "../core/errors.js";
+import { copyOf } from "../core/json.js";
+import { assertValid, captureOptions, paramsSchema } from "../core/validation.js";
+import { SamplingClient } from "../sampling/client.js";
+import { isLost, markIfModelLost } from "../session/lost.js";
+import { unusable } from "../session/result.js";
+import type { Session } from "../session/session.js";
+import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../tokenizer/index.js";
+import { captureBatch, type ForwardParams, type LossName } from "../wire/batch.js";
+import { type Model, unload } from "./create.js";
+import { customJob, type ForwardBackwardCustomParams } from "./custom.js";
+import { type PassMode, passJob } from "./pass.js";
+import { type Job, TrainingQueue } from "./queue.js";
+import {
+  EXPORT,
+  SAMPLER,
+  type Saved,
+  type SaveStateParams,
+  Saves,
+  type SaveWeightsExternalParams,
+  type SaveWeightsForSamplerParams,
+  STATE,
+} from "./saves.js";
+import { captureStep, type OptimStepParams } from "./step.js";
+
+const NOT_FOR_UNNAMED = [
+  "model_id",
+  "seq_id",
+  "sampling_session_seq_id",
+  "path",
+  "ttl_seconds",
+  "user_metadata",
+  "type",
+] as const;
+const UNNAMED_SAVE = paramsSchema(schemas.SaveWeightsForSamplerRequest, NOT_FOR_UNNAMED);
+
+/** How a sampler follows the model that it was taken from. */
+export type SaveWeightsAndGetSamplingClientParams = Omit<
+  Input<Schemas["SaveWeightsForSamplerRequest"]>,
+  (typeof NOT_FOR_UNNAMED)[number]
+>;
+
+/**
+ * Trains one adapter. Get one from a `ServiceClient`.
+ *
+ * Calls reach the server in the order in which they are made, awaited or not. Arguments are checked and copied during
+ * the call, and bad ones throw at once. If a call that adds or applies gradients fails in any other way, the client
+ * halts: it refuses further steps, and only saves still go through.
+ */
+export class TrainingClient {
+  /** The model's id, which is also that of its training run. */
+  readonly modelId: string;
+  readonly #session: Session;
+  readonly #model: Model;
+  readonly #queue: TrainingQueue;
+  readonly #saves: Saves;
+  readonly #info: () => Promise<Schemas["ModelInfo"]>;
+
+  /** @internal */
+  static on(session: Session, model: Model): TrainingClient {
+    return new TrainingClient(session, model);
+  }
+
+  private constructor(session: Session, model: Model) {
+    this.modelId = model.id;
+    this.#session = session;
+    this.#model = model;
+    this.#queue = new TrainingQueue(session, model.nextSeqId, model.origin);
+    this.#saves = new Saves(session, this.#queue, model.id);
+    this.#info = once(() =>
+      getInfo(session.api, { model_id: model.id }, { signal: session.signal }).catch((error: unknown) => {
+        throw markIfModelLost(error);
+      }),
+    );
+  }
+
+  /** Computes the loss and each target's logprob, and leaves the gradients as they are. */
+  forward<Loss extends LossName>(
+    params: ForwardParams<Loss>,
+    options: CallOptions = {},
+  ): Promise<Schemas["ForwardBackwardOutput"]> {
+    return this.#pass(params, { forwardOnly: true }, options);
+  }
+
+  /** Computes the loss, and adds its gradients to those that the next `optimStep` applies. */
+  forwardBackward<Loss extends LossName>(
+    params: ForwardParams<Loss>,
+    options?: CallOptions,
+  ): Promise<Schemas["ForwardBackwardOutput"]>;
+  /**
+   * With `optionalProvenance`, provenance spans are dropped instead of refused if the session can only send JSON.
+   * @internal
+   */
+  forwardBackward<Loss extends LossName>(
+    params: ForwardParams<Loss>,
+    options: CallOptions & { optionalProvenance: boolean },
+  ): Promise<Schemas["ForwardBackwardOutput"]>;
+  forwardBackward(
+    params: object,
+    options: CallOptions & { optionalProvenance?: boolean } = {},
+  ): Promise<Schemas["ForwardBackwardOutput"]> {
+    if (options?.optionalProvenance === undefined) return this.#pass(params, { forwardOnly: false }, options);
+    const { optionalProvenance, ...rest } = options;
+    return this.#pass(params, { forwardOnly: false, optionalProvenance }, rest);
+  }
+
+  /**
+   * Adds the gradients of a loss that is computed here, from the logprobs of a forward pass. It costs that pass on top
+   * of a forward-backward one, and later calls wait until both have been accepted.
+   */
+  forwardBackwardCustom(
+    params: ForwardBackwardCustomParams,
+    options: CallOptions = {},
+  ): Promise<Schemas["ForwardBackwardOutput"]> {
+    const { signal, headers } = captureOptions(options);
+    return this.#queue.add(customJob(this.#session, this.modelId, params, headers), signal);
+  }
+
+  /** Applies the accumulated gradients and clears them. */
+  optimStep(params: OptimStepParams, options: CallOptions = {}): Promise<Schemas["OptimStepResult"]> {
+    const { signal, headers } = captureOptions(options);
+    const step = captureStep(params, this.#model.optimizer);
+    const session = this.#session;
+    const submit: Job<Schemas["OptimStepResult"]>["submit"] = async (seqId) => {
+      const request = { ...step, model_id: this.modelId, seq_id: seqId(0) };
+      this.#queue.ledger.noteStep(request.seq_id);
+      const future = await optimStep(session.api, request, { signal: session.signal, headers });
+      return (signal) => session.poller.wait(future, { signal, headers });
+    };
+    return this.#queue.add({ name: "optimStep", gradient: true, submit }, signal);
+  }
+
+  /** Saves the weights and the optimizer's state, for `createTrainingClientFromState`. */
+  saveState(params: SaveStateParams, options: CallOptions = {}): Promise<Saved<Schemas["SaveWeightsResult"]>> {
+    return this.#saves.save(STATE, params, captureOptions(options));
+  }
+
+  /** Saves the weights, for `createSamplingClient({ model_path })`. */
+  saveWeightsForSampler(
+    params: SaveWeightsForSamplerParams,
+    options: CallOptions = {},
+  ): Promise<Saved<Schemas["SaveWeightsForSamplerResult"]>> {
+    return this.#saves.save(SAMPLER, params, captureOptions(options));
+  }
+
+  /** Exports the adapter as files that can be downloaded. */
+  saveWeightsExternal(
+    params: SaveWeightsExternalParams,
+    options: CallOptions = {},
+  ): Promise<Saved<Schemas["SaveWeightsExternalResult"]>> {
+    return this.#saves.save(EXPORT, params, captureOptions(options));
+  }
+
+  /** Gives a sampler on the weights as they are after the calls made so far. It leaves no checkpoint behind. */
+  saveWeightsAndGetSamplingClient(
+    params: SaveWeightsAndGetSamplingClientParams = {},
+    options: CallOptions = {},
+  ): Promise<SamplingClient> {
+    const { signal, headers } = captureOptions(options);
+    assertValid(UNNAMED_SAVE, params, "", { ".name": "saveWeightsForSampler saves under a name." });
+    const { kind, ...fields } = copyOf(params);
+    const session = this.#session;
+    const submit: Job<SamplingClient>["submit"] = async (seqId) => {
+      const ids = { model_id: this.modelId, seq_id: seqId(0), sampling_session_seq_id: session.nextSampler++ };
+      // Strict older servers refuse `kind` even at its default.
+      const request = { ...fields, ...ids, kind: kind === "snapshot" ? undefined : kind };
+      const future = await saveWeightsForSampler(session.api, request, { signal: session.signal, headers });
+      return async (signal) => {
+        const { sampling_session_id: id } = await session.poller.wait(future, { signal, headers });
+        if (!id) throw unusable(future, "result.sampling_session_id is missing");
+        return SamplingClient.on(session, {
+          id,
+          cloneId: 0,
+          baseModel: this.#model.baseModel,
+          tokenizer: (options) => this.getTokenizer(options),
+        });
+      };
+    };
+    return this.#queue.add({ name: "saveWeightsAndGetSamplingClient", gradient: false, submit }, signal);
+  }
+
+  /**
+   * Frees the model on the server once all earlier calls have ended, even if this client has halted. Later training
+   * calls fail with `closed`. Checkpoints stay, but on SkyRL the model's samplers stop working. It also succeeds if the
+   * model is already gone, or if the server cannot unload models.
+   */
+  unload(options: CallOptions = {}): Promise<void> {
+    const { signal, headers } = captureOptions(options);
+    const refusal = new TinkerError(`Model ${this.modelId} has been unloaded.`, {
+      code: "closed",
+      hint: "To train it further, load a checkpoint with createTrainingClientFromState.",
+    });
+    return this.#queue.end("unload", refusal, signal, (linked) =>
+      unload(this.#session, this.modelId, { signal: linked, headers }),
+    );
+  }
+
+  /** Describes the model. The server is asked once. */
+  async getInfo(options: Pick<CallOptions, "signal"> = {}): Promise<Schemas["ModelInfo"]> {
+    return copyOf(
+      await this.#session.run("getInfo", [captureOptions(options).signal], (signal) => abortable(this.#info(), signal)),
+    );
+  }
+
+  /** Loads the tokenizer of the base model. */
+  async getTokenizer(options: LoadTokenizerOptions = {}): Promise<Tokenizer> {
+    const { signal } = captureOptions({ signal: options.signal });
+    const { baseModel } = this.#model;
+    const info = await holdProcess(() => abortable(this.#info(), signal)).catch((error: unknown) => {
+      // Samplers ask for the tokenizer too, and can outlive the model. The base model's name is enough for them.
+      if (!baseModel || !isLost(error)) throw error;
+    });
+    if (!info) return tokenizerFor(baseModel ?? this.modelId, options);
+    const { model_data, model_name } = info;
+    const name = model_data.model_name ?? model_name ?? baseModel ?? this.modelId;
+    return tokenizerFor(name, { ...options, info: async () => model_data });
+  }
+
+  #pass(params: object, mode: PassMode, options: CallOptions): Promise<Schemas["ForwardBackwardOutput"]> {
+    const { signal, headers } = captureOptions(options);
+    const batch = captureBatch(params as ForwardParams<string>);
+    return this.#queue.add(passJob(this.#session, this.modelId, batch, mode, headers), signal);
+  }
+}

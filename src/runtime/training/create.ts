@@ -1,0 +1,141 @@
+import type { CallOptions, Input, Schemas } from "../../generated/client.js";
+import { createModel, getWeightsInfo, loadWeights, unloadModel } from "../../generated/endpoints.js";
+import { schemas } from "../../generated/schemas.js";
+import { hasStatus, invalid, messageOf, TinkerError } from "../core/errors.js";
+import { copyOf } from "../core/json.js";
+import { assertValid, paramsSchema } from "../core/validation.js";
+import { isPage, serverWords } from "../http/failure.js";
+import { tidy } from "../session/closing.js";
+import { isLost, markIfLost } from "../session/lost.js";
+import type { Session } from "../session/session.js";
+import type { ResumePoint } from "./ledger.js";
+
+const FILLED_IN = ["session_id", "model_seq_id", "model_id", "seq_id", "lora_config", "type"] as const;
+type FilledIn = (typeof FILLED_IN)[number];
+type Options = CallOptions & { signal: AbortSignal };
+
+/** A base model and the fields of `LoraConfig`. `rank` defaults to 32. */
+export type CreateLoraTrainingClientParams = Omit<Input<Schemas["CreateModelRequest"]>, FilledIn> &
+  Input<Partial<Schemas["LoraConfig"]>>;
+
+/** A checkpoint. `optimizer` says whether its optimizer state is restored too, as resuming a run needs. */
+export type CreateTrainingClientFromStateParams = Omit<Input<Schemas["LoadWeightsRequest"]>, FilledIn>;
+
+/** A model that is ready on the server. */
+export interface Model {
+  id: string;
+  nextSeqId: number;
+  baseModel: string | undefined;
+  optimizer: string | undefined;
+  origin?: ResumePoint;
+}
+
+const DEFAULT_RANK = 32;
+/** Sent even at their defaults, as the official SDK does, so that no server's own defaults decide what is trained. */
+const TRAIN_FLAGS = ["train_attn", "train_mlp", "train_unembed"] as const;
+const LORA_FIELDS = schemas.LoraConfig.properties ?? {};
+const CREATE = paramsSchema(schemas.CreateModelRequest, FILLED_IN, LORA_FIELDS);
+const FROM_STATE = paramsSchema(schemas.LoadWeightsRequest, FILLED_IN);
+
+export function captureCreate(params: CreateLoraTrainingClientParams): CreateLoraTrainingClientParams {
+  assertValid(CREATE, params, "");
+  if (TRAIN_FLAGS.every((flag) => params[flag] === false)) {
+    throw invalid("At least one of train_attn, train_mlp and train_unembed has to be true.");
+  }
+  return copyOf(params);
+}
+
+export function captureFromState(params: CreateTrainingClientFromStateParams): CreateTrainingClientFromStateParams {
+  if (params?.path && params.optimizer === undefined) {
+    throw invalid("optimizer is missing. Pass true to resume a run exactly, or false to start from its weights alone.");
+  }
+  assertValid(FROM_STATE, params, "");
+  if (!params.path.startsWith("tinker://")) throw invalid("path has to be a tinker:// path, as saveState returns.");
+  if (params.optimizer && params.optimizer_config) throw invalid("optimizer_config needs optimizer: false.");
+  return copyOf(params);
+}
+
+export async function create(
+  session: Session,
+  params: CreateLoraTrainingClientParams,
+  options: Options,
+): Promise<Model> {
+  const { base_model, rank = DEFAULT_RANK, optimizer_config } = params;
+  const fields = (lora: boolean) =>
+    Object.fromEntries(Object.entries(params).filter(([key]) => key in LORA_FIELDS === lora));
+  const ids = { session_id: session.id, model_seq_id: session.nextModel++ };
+  const trained = Object.fromEntries(TRAIN_FLAGS.map((flag) => [flag, params[flag] ?? true]));
+  const future = await createModel(
+    session.api,
+    { ...fields(false), ...ids, base_model, lora_config: { ...fields(true), ...trained, rank } },
+    options,
+  );
+  const { model_id } = await session.poller.wait(future, options);
+  return { id: model_id, nextSeqId: 1, baseModel: base_model, optimizer: optimizer_config?.type ?? "adamw" };
+}
+
+export async function load(
+  session: Session,
+  params: CreateTrainingClientFromStateParams,
+  options: Options,
+): Promise<Model> {
+  const { path, optimizer, base_model: baseModel, optimizer_config } = params;
+  const known = { origin: { path, optimizer }, optimizer: optimizer_config?.type };
+  const model_seq_id = session.nextModel++;
+  try {
+    const future = await loadWeights(session.api, { ...params, session_id: session.id, model_seq_id }, options);
+    const { model_id } = await session.poller.wait(future, options);
+    const id = model_id ?? future.model_id ?? `${session.id}:train:${model_seq_id}`;
+    return { id, nextSeqId: 1, baseModel, ...known };
+  } catch (refusal) {
+    if (!hasStatus(refusal, 400, 422)) throw refusal;
+    // A 422, or TuFT's "Missing model_id", only says that the server does not know this form of the request. Another
+    // 400 may be about the checkpoint itself, and then explains more than the refusal of the fallback.
+    const aboutForm = refusal.status === 422 || /model_id/.test(serverWords(refusal.data));
+    const model = await loadTheOlderWay(session, params, options).catch((error: unknown) => {
+      const refused = error instanceof TinkerError && (error.code === "api_status" || error.code === "request_failed");
+      throw aboutForm || !refused || isLost(markIfLost(error)) ? error : refusal;
+    });
+    return { ...model, ...known };
+  }
+}
+
+/** Creates a model like the checkpoint's, and loads into it as its first operation. */
+async function loadTheOlderWay(
+  session: Session,
+  params: CreateTrainingClientFromStateParams,
+  options: Options,
+): Promise<Model> {
+  const { base_model, user_metadata, optimizer_config, ...checkpoint } = params;
+  const info = await getWeightsInfo(session.transport, { tinker_path: params.path }, options);
+  const like = {
+    base_model: base_model ?? info.base_model,
+    rank: info.lora_rank ?? undefined,
+    train_attn: info.train_attn ?? undefined,
+    train_mlp: info.train_mlp ?? undefined,
+    train_unembed: info.train_unembed ?? undefined,
+  };
+  const model = await create(session, { ...like, user_metadata, optimizer_config }, options);
+  try {
+    const future = await loadWeights(session.api, { ...checkpoint, model_id: model.id, seq_id: 1 }, options);
+    await session.poller.wait(future, options);
+  } catch (error) {
+    // Nobody else can free the empty model, and SkyRL has few slots. The failed load is the error to report.
+    await tidy(session.transport, (signal) => unload(session, model.id, { ...options, signal })).catch(
+      (failure: unknown) =>
+        session.transport.events.log("debug", `Could not unload ${model.id}. ${messageOf(failure)}`),
+    );
+    throw error;
+  }
+  return { ...model, nextSeqId: 2 };
+}
+
+/** Frees a model on the server. */
+export async function unload(session: Session, model_id: string, options: Options): Promise<void> {
+  try {
+    await session.poller.wait(await unloadModel(session.transport, { model_id }, options), options);
+  } catch (error) {
+    // Either the model is already gone, or the server has no such route and frees the model with its session.
+    if (!hasStatus(error, 404, 405, 501) || isPage(error.data)) throw error;
+  }
+}

@@ -1,0 +1,122 @@
+import type { CallOptions, Numbers, Schema, Schemas } from "../../generated/client.js";
+import { invalid, TinkerError } from "../core/errors.js";
+import { assertValid, isRecord } from "../core/validation.js";
+import type { Session } from "../session/session.js";
+import { type Batch, captureBatch, type Datum } from "../wire/batch.js";
+import { captureTensor, FLOATS, sizeOf, type TensorLike, TOKENS } from "../wire/tensor.js";
+import { passJob } from "./pass.js";
+import type { Job } from "./queue.js";
+
+type Output = Schemas["ForwardBackwardOutput"];
+
+/** A loss and its derivatives at the given logprobs. */
+export interface CustomLossResult {
+  /** Becomes the result's `loss:sum`. */
+  loss: number;
+  /** For each datum, the derivative of `loss` by each of its logprobs. */
+  gradients: readonly Numbers[];
+  /** Added to the result's metrics. */
+  metrics?: Readonly<Record<string, number>> | undefined;
+}
+
+/** A differentiable function of the logprobs of each datum's targets. Targets shaped `[N, K]` come row after row. */
+export type CustomLoss = (logprobs: number[][]) => CustomLossResult | Promise<CustomLossResult>;
+
+/** A batch and a loss that is computed in this process. */
+export interface ForwardBackwardCustomParams {
+  /** Only `target_tokens` is needed. Other loss inputs have no effect, and may be there for the loss to read. */
+  data: readonly (Omit<Datum, "loss_fn_inputs"> & { loss_fn_inputs: { target_tokens: TensorLike } })[];
+  /** Runs once, between the two passes. */
+  loss: CustomLoss;
+}
+
+const PARAMS: Schema = { type: ["object"], properties: { data: { type: ["array"] }, loss: {} }, required: ["data"] };
+const RESULT: Schema = {
+  type: ["object"],
+  required: ["loss", "gradients"],
+  properties: {
+    loss: { type: ["number"] },
+    gradients: { type: ["array"], items: { type: ["array"], items: FLOATS.items } },
+    metrics: { type: ["object"], additionalProperties: { type: ["number"] } },
+  },
+};
+
+/** Runs a loss and checks what it gives. */
+export async function evaluate(loss: CustomLoss, logprobs: readonly Numbers[]): Promise<CustomLossResult> {
+  const result = await loss(logprobs.map((values) => Array.from(values as ArrayLike<number>)));
+  assertValid(RESULT, result, "loss()");
+  const { gradients } = result;
+  if (gradients.length !== logprobs.length)
+    throw invalid(`loss().gradients has ${gradients.length} lists for ${logprobs.length} datums.`);
+  for (const [i, { length }] of logprobs.entries()) {
+    if (gradients[i]?.length !== length)
+      throw invalid(`loss().gradients[${i}] has ${gradients[i]?.length} values for ${length} logprobs.`);
+  }
+  return result;
+}
+
+/**
+ * A forward pass gives the logprobs p, and the loss their derivatives g. Cross-entropy with the weights -g is then the
+ * sum of g * p, which has the same gradient in the model's parameters as the loss itself.
+ */
+export function customJob(
+  session: Session,
+  modelId: string,
+  params: ForwardBackwardCustomParams,
+  headers: CallOptions["headers"],
+): Job<Output> {
+  assertValid(PARAMS, params, "");
+  const { loss } = params;
+  if (typeof loss !== "function") throw invalid("loss has to be a function from logprobs to { loss, gradients }.");
+  const batch = captureBatch({ data: Array.from(params.data, withoutWeight), loss_fn: "cross_entropy" });
+  const forward = passJob(session, modelId, batch, { forwardOnly: true }, headers);
+
+  return {
+    name: "forwardBackwardCustom",
+    gradient: true,
+    async submit(seqId, turn) {
+      let taken = 0;
+      const counted = (i: number): number => {
+        taken = Math.max(taken, i + 1);
+        return seqId(i);
+      };
+      const logprobs = logprobsOf(await turn.wait(await forward.submit(counted, turn)), batch);
+      const { gradients, ...value } = await turn.callBack(() => evaluate(loss, logprobs));
+      const own = { ...value.metrics, "loss:sum": value.loss };
+      const backward = passJob(session, modelId, weighted(batch, gradients), { forwardOnly: false }, headers);
+      const collect = await backward.submit((i) => seqId(taken + i), turn);
+      return async (signal) => {
+        const output = await collect(signal);
+        const { "loss:sum": surrogate, ...others } = output.metrics;
+        const metrics = { ...others, ...(surrogate !== undefined && { "surrogate_loss:sum": surrogate }), ...own };
+        return { ...output, metrics };
+      };
+    },
+  };
+}
+
+/** The datum for the first pass. One that is not even in outline right is left for `captureBatch` to name. */
+function withoutWeight(datum: ForwardBackwardCustomParams["data"][number], i: number): Datum<string> {
+  if (!isRecord(datum) || !isRecord(datum.loss_fn_inputs)) return datum;
+  const name = `data[${i}].loss_fn_inputs.target_tokens`;
+  const target_tokens = captureTensor(datum.loss_fn_inputs.target_tokens, name, TOKENS);
+  const { shape } = target_tokens;
+  return { ...datum, loss_fn_inputs: { target_tokens, weights: { data: new Float32Array(sizeOf(shape)), shape } } };
+}
+
+const logprobsOf = ({ loss_fn_outputs }: Output, { data }: Batch): number[][] =>
+  data.map(({ loss_fn_inputs: { weights } }, i) => {
+    const logprobs = loss_fn_outputs[i]?.logprobs?.data;
+    if (logprobs && logprobs.length === weights?.data.length) return logprobs;
+    const message = `The server gave ${logprobs?.length ?? 0} logprobs for the ${weights?.data.length} targets of data[${i}].`;
+    throw new TinkerError(message, { code: "invalid_response", category: "server" });
+  });
+
+const weighted = (batch: Batch, gradients: readonly Numbers[]): Batch => ({
+  ...batch,
+  data: batch.data.map((datum, i) => {
+    const data = Float32Array.from(gradients[i] as ArrayLike<number>, (gradient) => 0 - Number(gradient));
+    const weights = { ...datum.loss_fn_inputs.weights, data, dtype: "float32" as const };
+    return { ...datum, loss_fn_inputs: { ...datum.loss_fn_inputs, weights } };
+  }),
+});

@@ -1,0 +1,89 @@
+import { messageOf, reword, TinkerError } from "../core/errors.js";
+import { isLost } from "../session/lost.js";
+
+/** What to pass to `createTrainingClientFromState`. */
+export interface ResumePoint {
+  path: string;
+  optimizer: boolean;
+}
+
+/** The gradient call that halted a client. */
+export interface Halt {
+  name: string;
+  /** Undefined if it never got a number. */
+  seqId: number | undefined;
+  /** What that call rejects with. */
+  cause: unknown;
+  /** The failure as a sentence, without the advice for a halt. */
+  problem: string;
+}
+
+/** Remembers a model's steps and checkpoints, so that a halt can say where the run stands. */
+export class Ledger {
+  readonly #checkpoints: (ResumePoint & { seqId: number })[];
+  /** The gradient calls that have been sent and have not succeeded. Results arrive in any order. */
+  readonly #unsure = new Set<number>();
+  #lastStep = 0;
+
+  constructor(origin?: ResumePoint) {
+    this.#checkpoints = origin ? [{ ...origin, seqId: 0 }] : [];
+  }
+
+  noteStep(seqId: number): void {
+    this.#lastStep = seqId;
+  }
+
+  noteGradient(seqId: number, state: "sent" | "done"): void {
+    if (state === "sent") this.#unsure.add(seqId);
+    else this.#unsure.delete(seqId);
+  }
+
+  noteCheckpoint(seqId: number, path: string): void {
+    this.#checkpoints.push({ seqId, path, optimizer: true });
+  }
+
+  halt(name: string, seqId: number | undefined, error: unknown): Halt {
+    // The advice for a lost model is repeated below, with the checkpoint. Any other advice is part of the cause.
+    const text = error instanceof TinkerError && isLost(error) ? error.problem : messageOf(error);
+    const halt = { name, seqId, cause: error, problem: text.replace(/\.?$/, ".") };
+    return error instanceof TinkerError
+      ? { ...halt, cause: reword(error, halt.problem, { hint: this.#advice(halt) }) }
+      : halt;
+  }
+
+  haltedError(halt: Halt): TinkerError {
+    const { name, cause, problem } = halt;
+    return new TinkerError(`This call was not sent, because an earlier ${name} failed: ${problem}`, {
+      code: "training_halted",
+      hint: this.#advice(halt),
+      reason: cause instanceof TinkerError ? cause.reason : undefined,
+      category: cause instanceof TinkerError ? cause.category : "user",
+      cause,
+    });
+  }
+
+  #advice({ seqId = Infinity, cause }: Halt): string {
+    // A checkpoint from after a failure, even one that is yet to be heard of, may hold a step with doubtful gradients.
+    const [firstUnsure = seqId] = this.#unsure;
+    const sound = this.#checkpoints
+      .filter((checkpoint) => checkpoint.seqId < Math.min(seqId, firstUnsure))
+      .sort((a, b) => a.seqId - b.seqId)
+      .at(-1);
+    const resume = sound
+      ? `Resume with createTrainingClientFromState({ path: ${JSON.stringify(sound.path)}, optimizer: ${sound.optimizer} }).`
+      : "There is no checkpoint from before the failure to resume from with createTrainingClientFromState.";
+    if (isLost(cause)) return `The server can no longer train this model, so this client has halted. ${resume}`;
+    return [
+      "The accumulated gradients are in doubt, so this client has halted.",
+      this.#lastStep > seqId &&
+        `An optimStep (seq_id ${this.#lastStep}) was already on the server and cannot be recalled.`,
+      this.#lastStep === seqId && "The step had been sent and cannot be recalled, so it may have been applied.",
+      resume,
+      seqId === Infinity
+        ? "saveState can still rescue the weights as they are."
+        : "saveState may still rescue the weights as they are, unless the server refuses all calls after a failed one.",
+    ]
+      .filter(Boolean)
+      .join(" ");
+  }
+}

@@ -1,0 +1,153 @@
+import { setImmediate } from "node:timers/promises";
+import type { CallOptions, Future, Schemas } from "../../generated/client.js";
+import { withSignals } from "../core/abort.js";
+import { invalid } from "../core/errors.js";
+import { isRefusal } from "../http/middleware/retry.js";
+import { unusable } from "../session/result.js";
+import type { Session } from "../session/session.js";
+import { type Batch, type BatchDatum, protobufOnlyField, withoutProvenance } from "../wire/batch.js";
+import { type Chunk, splitBatch } from "../wire/chunking.js";
+import { mergeOutputs } from "../wire/merge.js";
+import { knownLength } from "../wire/model-input.js";
+import { submitChunk } from "./encoding.js";
+import type { Job } from "./queue.js";
+
+type Output = Schemas["ForwardBackwardOutput"];
+type Check = (output: Output) => string | undefined;
+type Headers = CallOptions["headers"];
+
+const LARGE_CHUNK_BYTES = 2 ** 20;
+
+let lastTurn = Promise.resolve();
+
+/** Lets timers and sockets in before each large chunk is encoded. Immediates that are set together would run together. */
+function ownTurnOfTheLoop(): Promise<void> {
+  lastTurn = lastTurn.then(() => setImmediate());
+  return lastTurn;
+}
+
+export interface PassMode {
+  forwardOnly: boolean;
+  /** Drop provenance spans, instead of refusing them, if the batch has to be sent as JSON. */
+  optionalProvenance?: boolean;
+}
+
+/** A forward or forward-backward pass over a batch, in as many requests as the server's limits call for. */
+export function passJob(
+  session: Session,
+  model_id: string,
+  batch: Batch,
+  { forwardOnly: forward_only, optionalProvenance }: PassMode,
+  headers: Headers,
+): Job<Output> {
+  const { flags, uploads, signal } = session;
+  const forJson = <T extends Batch>(part: T): T => (optionalProvenance ? withoutProvenance(part) : part);
+  const binaryField = protobufOnlyField(forJson(batch));
+  const assertSendable = (): void => {
+    if (binaryField && session.encoding === "json")
+      throw invalid(`${binaryField} needs protobuf, and this session sends JSON.`);
+  };
+  assertSendable();
+  const { data, ...rest } = batch;
+  const chunks = splitBatch(data, flags.fwdbwd_max_chunk_len, flags.fwdbwd_max_chunk_bytes_count);
+  let offset = 0;
+  const checks = chunks.map((chunk) => {
+    const check = checker(chunk.data.map(targetCount), offset);
+    offset += chunk.data.length;
+    return check;
+  });
+  const counts = chunks.map((chunk) => chunk.data.length);
+  const sizes = chunks.map((chunk) => chunk.data.reduce((sum, datum) => sum + positionsOf(datum), 0));
+  const meter = (i: number): void => {
+    session.work.usage[forward_only ? "forwardTokens" : "trainedTokens"] += sizes[i] ?? 0;
+  };
+
+  return {
+    name: forward_only ? "forward" : "forwardBackward",
+    gradient: !forward_only,
+    async submit(seqId) {
+      // An earlier call may have fallen back to JSON meanwhile.
+      assertSendable();
+      const futures: Future<Output>[] = [];
+      const failures: unknown[] = [];
+      const send = (chunk: Chunk, i: number): Promise<void> =>
+        uploads.spend(chunk.bytes, signal, async () => {
+          if (chunk.bytes > LARGE_CHUNK_BYTES) await ownTurnOfTheLoop();
+          // After a refusal the first chunk still goes, or the server would wait for its number and run nothing again.
+          if (failures.length > 0 && (i > 0 || !failures.every(isRefusal))) return;
+          const request = { ...rest, data: chunk.data, model_id, seq_id: seqId(i), forward_only };
+          try {
+            futures[i] = await submitChunk(session, request, forJson(request), { signal, headers });
+          } catch (error) {
+            failures.push(error);
+          }
+        });
+      // Taken out of the list, so that the data can be freed while the results are awaited.
+      const sends = chunks.splice(0).map((chunk, i) => () => send(chunk, i));
+      // The server cannot start without the first chunk, so sending that last lets it find the whole batch waiting.
+      if (flags.parallel_fwdbwd_chunks) await Promise.all(sends.splice(1).map((start) => start()));
+      for (const start of sends) await start();
+      // The call has failed as a whole, and later failures usually follow from the first.
+      if (failures.length > 0) throw failures[0];
+      return collector(session, futures, counts, checks, meter, headers);
+    },
+  };
+}
+
+/** Only the server can count an image, but each position has a target. */
+const positionsOf = ({ model_input, loss_fn_inputs }: BatchDatum): number =>
+  knownLength(model_input) ?? Number(loss_fn_inputs.target_tokens?.shape?.[0] ?? 0);
+
+/** How many logprobs a datum's output has. That is not specified for sparse targets. */
+function targetCount({ loss_fn_inputs: { target_tokens: targets } }: BatchDatum): number | undefined {
+  return targets && !targets.sparse_crow_indices ? targets.data.length : undefined;
+}
+
+/** Compares a chunk's result with its datums, the first of which is number `offset` in the batch. */
+const checker =
+  (targetCounts: (number | undefined)[], offset: number): Check =>
+  ({ loss_fn_outputs: outputs, metrics }) => {
+    // Some losses give only metrics.
+    if (outputs.length === 0 && Object.keys(metrics).length > 0) return undefined;
+    if (outputs.length !== targetCounts.length)
+      return `it has ${outputs.length} outputs for ${targetCounts.length} datums`;
+    for (const [i, targets] of targetCounts.entries()) {
+      const logprobs = outputs[i]?.logprobs?.data.length;
+      if (logprobs !== undefined && targets !== undefined && logprobs !== targets)
+        return `it has ${logprobs} logprobs for the ${targets} targets of data[${offset + i}]`;
+    }
+    return undefined;
+  };
+
+const collector =
+  (
+    session: Session,
+    futures: Future<Output>[],
+    counts: number[],
+    checks: Check[],
+    meter: (chunk: number) => void,
+    headers: Headers,
+  ) =>
+  async (signal: AbortSignal): Promise<Output> => {
+    const rest = new AbortController();
+    const outputs = await withSignals([signal, rest.signal], (linked) =>
+      Promise.all(
+        futures.map(async (future, i) => {
+          const output = await session.poller.wait(future, { signal: linked, headers }, { check: checks[i] });
+          meter(i);
+          return output;
+        }),
+      ).catch((error: unknown) => {
+        rest.abort(error);
+        throw error;
+      }),
+    );
+    // If only some chunks have outputs, every later output would pass for that of the wrong datum.
+    if (outputs.some((output) => output.loss_fn_outputs.length > 0)) {
+      for (const [i, future] of futures.entries()) {
+        const count = outputs[i]?.loss_fn_outputs.length;
+        if (count !== counts[i]) throw unusable(future, `it has ${count} outputs for ${counts[i]} datums`);
+      }
+    }
+    return mergeOutputs(outputs);
+  };

@@ -1,0 +1,212 @@
+import { setImmediate } from "node:timers/promises";
+import { abortable, onAbort, withSignals } from "../core/abort.js";
+import { clock } from "../core/clock.js";
+import { hasStatus, invalid, messageOf, TinkerError } from "../core/errors.js";
+import { Budget } from "../core/waitlist.js";
+import { isRefusal } from "../http/middleware/retry.js";
+import { isLost, markIfModelLost } from "../session/lost.js";
+import type { Session } from "../session/session.js";
+import { GapWatch } from "./gap.js";
+import { type Halt, Ledger, type ResumePoint } from "./ledger.js";
+import { isInside, runInside } from "./reentry.js";
+import { WatchedPromise } from "./watched.js";
+
+const MOST_POLLED = 4;
+const SLOW_LOSS_MS = 60_000;
+
+/** One call of a training client, with its arguments already checked and captured. */
+export interface Job<T> {
+  name: string;
+  /** Whether it adds to or applies the accumulated gradients. */
+  gradient: boolean;
+  /**
+   * Hands the work to the server, and resolves once all of it has been accepted. `seqId(i)` gives the number of its
+   * request `i`, and is to be called only for a request that is then sent.
+   */
+  submit(seqId: (index: number) => number, turn: Turn): Promise<(signal: AbortSignal) => Promise<T>>;
+  /** Called when it has failed in a way that shows that the server has not carried it out. */
+  onNotDone?(): void;
+}
+
+/** How a job waits between two requests. Both ways end when its call is aborted or the client halts. */
+export interface Turn {
+  wait<T>(collect: (signal: AbortSignal) => Promise<T>): Promise<T>;
+  /** Runs the user's code, which may not call this client: that call would wait for the job, and the job for it. */
+  callBack<T>(callback: () => Promise<T>): Promise<T>;
+}
+
+interface Ticket<T> {
+  job: Job<T>;
+  signal: AbortSignal | undefined;
+  /** Its first number, once it has one. */
+  seqId?: number;
+}
+
+/** Sends a model's operations in the order in which they were asked for, and halts when its gradients are in doubt. */
+export class TrainingQueue {
+  readonly ledger: Ledger;
+  readonly #session: Session;
+  readonly #gaps: GapWatch;
+  readonly #turn = new Budget(1);
+  /** Operations end in order, and polls for the later ones would only keep other models from the connections. */
+  readonly #polls = new Budget(MOST_POLLED);
+  /** Turns away whatever is queued at the moment of the halt. */
+  readonly #halting = new AbortController();
+  #halt: Halt | undefined;
+  #nextSeqId: number;
+  /** What calls are rejected with once `end` has been called. */
+  #ended: TinkerError | undefined;
+  /** Settles once every call so far has. */
+  #settled: Promise<unknown> = Promise.resolve();
+
+  constructor(session: Session, nextSeqId: number, origin?: ResumePoint) {
+    this.#session = session;
+    this.#nextSeqId = nextSeqId;
+    this.ledger = new Ledger(origin);
+    this.#gaps = new GapWatch(session, () => this.#halt !== undefined);
+  }
+
+  add<T>(job: Job<T>, signal: AbortSignal | undefined): Promise<T> {
+    if (isInside(this) || this.#ended) job.onNotDone?.();
+    this.#assertOutsideLoss(job.name);
+    if (this.#ended) return this.#reportIfUnawaited(job.name, Promise.reject(this.#ended));
+    const ticket: Ticket<T> = { job, signal };
+    // The halt has to come with the abort itself, or a step on the caller's next line would get ahead of it.
+    const haltOnAbort = (): void => void this.#fail(ticket, signal?.reason);
+    if (signal?.aborted) haltOnAbort();
+    const stopWatching = onAbort(signal, haltOnAbort);
+    const outcome = this.#session
+      .run(job.name, [signal], (linked) => this.#perform(ticket, linked).finally(stopWatching))
+      .catch((error: unknown) => {
+        stopWatching();
+        throw this.#fail(ticket, error);
+      });
+    return this.#reportIfUnawaited(job.name, outcome);
+  }
+
+  /**
+   * Rejects later calls with `refusal`, and runs a last task. The task has no seq_id by which the server could order
+   * it, so it waits for the results of all earlier calls, and for the submissions of those that were aborted.
+   */
+  end(
+    name: string,
+    refusal: TinkerError,
+    signal: AbortSignal | undefined,
+    task: (signal: AbortSignal) => Promise<void>,
+  ): Promise<void> {
+    this.#assertOutsideLoss(name);
+    this.#ended = refusal;
+    const earlier = this.#settled;
+    const session = this.#session;
+    const outcome = session.work.run(name, () =>
+      session
+        .within([signal], async (linked) => {
+          await abortable(earlier, linked);
+          await this.#turn.spend(1, linked, () => task(linked));
+        })
+        .catch((error: unknown) => {
+          // A model that the server has lost needs no last task.
+          if (!isLost(markIfModelLost(error))) throw error;
+        }),
+    );
+    return this.#reportIfUnawaited(name, outcome);
+  }
+
+  #assertOutsideLoss(name: string): void {
+    if (isInside(this))
+      throw invalid(`${name} was called from inside a custom loss of the same client. Call it before or after.`);
+  }
+
+  async #perform<T>(ticket: Ticket<T>, signal: AbortSignal): Promise<T> {
+    if (this.#halt && ticket.job.gradient) throw this.ledger.haltedError(this.#halt);
+    const submission = withSignals([signal, this.#halt ? undefined : this.#halting.signal], (queued) =>
+      this.#turn.spend(1, queued, () => {
+        queued.throwIfAborted();
+        return this.#submit(ticket, queued);
+      }),
+    );
+    const collect = await abortable(this.#session.work.track(submission), signal);
+    const { job, seqId = 0 } = ticket;
+    const result = await this.#gaps.watch(job.name, seqId, signal, (watched) =>
+      this.#polls.spend(1, watched, () => collect(watched)),
+    );
+    signal.throwIfAborted();
+    this.ledger.noteGradient(seqId, "done");
+    return result;
+  }
+
+  /** Runs under no signal of the caller's: a number that has been taken has to reach the server. */
+  async #submit<T>(ticket: Ticket<T>, queued: AbortSignal): ReturnType<Job<T>["submit"]> {
+    const first = this.#nextSeqId;
+    const seqId = (index: number): number => {
+      ticket.seqId = first;
+      if (ticket.job.gradient) this.ledger.noteGradient(first, "sent");
+      this.#nextSeqId = Math.max(this.#nextSeqId, first + index + 1);
+      return first + index;
+    };
+    let firstUnaccepted = first;
+    const turn: Turn = {
+      wait: (collect) => {
+        firstUnaccepted = this.#nextSeqId;
+        return this.#gaps.watch(ticket.job.name, first, queued, collect);
+      },
+      callBack: (callback) => withSignals([queued], (signal) => this.#callBack(callback, signal)),
+    };
+    try {
+      return await this.#session.within([], () => ticket.job.submit(seqId, turn));
+    } catch (error) {
+      if (this.#nextSeqId > firstUnaccepted) this.#gaps.suspect(firstUnaccepted);
+      // Here, while the turn is still held, so that the next call finds the client halted.
+      throw this.#fail(ticket, error);
+    }
+  }
+
+  #callBack<T>(callback: () => Promise<T>, signal: AbortSignal): Promise<T> {
+    const remind = (): void => {
+      const message =
+        "A custom loss is still running, and this client's later calls wait for it. It must not await one.";
+      this.#session.transport.events.remind("slow_loss", message);
+      cancel = clock.after(SLOW_LOSS_MS, remind);
+    };
+    let cancel = clock.after(SLOW_LOSS_MS, remind);
+    return abortable(runInside(this, callback), signal).finally(() => cancel());
+  }
+
+  /** Halts if the failure calls for it, and returns what the caller is to be told. */
+  #fail({ job, seqId, signal }: Ticket<unknown>, failure: unknown): unknown {
+    const error = markIfModelLost(failure);
+    const { work, ended } = this.#session;
+    const code = error instanceof TinkerError ? error.code : undefined;
+    if (code === "request_failed" && seqId !== undefined) this.#gaps.suspect(seqId);
+    if (seqId === undefined || code === "request_failed" || (isRefusal(error) && !hasStatus(error, 409)))
+      job.onNotDone?.();
+    // A call that closing turned away touched nothing, and nothing can follow it.
+    if (!job.gradient || this.#halt || code === "closed") return error;
+    this.#halt = this.ledger.halt(job.name, seqId, error);
+    // The status is reported for the client's current session, which an ended one no longer is.
+    if (!ended && work.status !== "errored") work.status = signal?.aborted ? "interrupted" : "errored";
+    // Once the session is over, that is what every call has to hear.
+    if (!this.#session.signal.aborted) this.#halting.abort(this.ledger.haltedError(this.#halt));
+    return this.#halt.cause;
+  }
+
+  #reportIfUnawaited<T>(name: string, outcome: Promise<T>): Promise<T> {
+    const watched = WatchedPromise.of(outcome);
+    const earlier = this.#settled;
+    this.#settled = outcome.then(
+      () => earlier,
+      async (error: unknown) => {
+        // A caller who awaits in order cannot get to this call before the earlier ones have settled.
+        await earlier;
+        await setImmediate();
+        if (watched.observed) return;
+        this.#session.transport.events.warn(
+          "unawaited_failure",
+          `${name} failed, and nothing awaited it. ${messageOf(error)}`,
+          error,
+        );
+      },
+    );
+    return watched;
+  }
+}

@@ -17,7 +17,7 @@ import { header, plain, row } from "./support.js";
 const MIB = 2 ** 20;
 const WEIGHTS = "adapter_model.safetensors";
 const mebibytes = Number(process.argv[2] ?? 2048);
-if (!Number.isInteger(mebibytes) || mebibytes < 1) throw new Error("The size has to be a whole number of MiB.");
+if (!Number.isInteger(mebibytes) || mebibytes < 1) throw new Error("The size must be a whole number of MiB.");
 
 async function sha256(chunks: AsyncIterable<Buffer> | Iterable<Buffer>): Promise<string> {
   const hash = createHash("sha256");

@@ -129,7 +129,7 @@ function checkTypes(project: string): void {
 
 function checkRuntimes(project: string): void {
   install(project, ...Object.keys(OTHER_RUNTIMES));
-  // A script has to end by itself there too.
+  // A script must end by itself there too.
   writeFileSync(join(project, "unclosed.js"), EXAMPLE.replace("await service.close();", ""));
   for (const command of Object.values(OTHER_RUNTIMES)) {
     for (const file of ["readme.js", "unclosed.js"]) assert.equal(npx(project, ...command, file), "Oslo.");

@@ -56,7 +56,7 @@ function readEndpoint(id: string, item: Node, node: Node, messages: ReadonlySet<
   const body = content.get(JSON_TYPE).get("schema");
   if (content.exists && node.key === "get") content.fail("a GET request has no body");
   if (content.exists && ![undefined, "object"].includes(body.resolve().get("type").value as string)) {
-    body.fail("a request body has to be an object, because its fields become the function's params");
+    body.fail("a request body must be an object, because its fields become the function's params");
   }
 
   const fields = parameters.map((parameter): Field => {

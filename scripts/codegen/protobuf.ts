@@ -44,7 +44,7 @@ function describe(field: DescField): { name: string; no: number; type: string; f
   const { name, number: no, fieldKind, message, scalar = ScalarType.INT32, parent, proto } = field;
   const refuse = (what: string): Error => new SourceError(`tinker.proto, at ${parent.name}.${name}: ${what}`);
   if (message?.parent) throw refuse("nested message types are not supported");
-  if (fieldKind === "map" && field.mapKey !== ScalarType.STRING) throw refuse("a map's keys have to be strings");
+  if (fieldKind === "map" && field.mapKey !== ScalarType.STRING) throw refuse("a map's keys must be strings");
   const single = message || proto.proto3Optional || field.oneof ? "optional" : "plain";
   const form = fieldKind === "list" || fieldKind === "map" ? fieldKind : single;
   const type = message?.name ?? ScalarType[scalar].toLowerCase();

@@ -34,7 +34,7 @@ export function renderReply(renderer: Renderer, messages: ChatMessage[], tools: 
   }
 }
 
-/** The prompt. Where a tool has to be called, it begins the reply with as much of the call as is already settled. */
+/** The prompt. Where a tool must be called, it begins the reply with as much of the call as is already settled. */
 export function renderPrompt(
   renderer: Renderer,
   messages: ChatMessage[],

@@ -1,5 +1,5 @@
 import { invalid } from "../runtime/core/errors.js";
-import { isList, isRecord, suggest } from "../runtime/core/validation.js";
+import { assertValid, isList, objectOf, suggest } from "../runtime/core/validation.js";
 import type { Tokenizer } from "../runtime/tokenizer/index.js";
 import { fromTokens } from "../runtime/wire/model-input.js";
 import { toNumbers } from "../runtime/wire/numbers.js";
@@ -29,17 +29,17 @@ export function createRenderer(format: ChatFormat, tokenizer: Tokenizer, options
   return {
     stop: "text" in codec.stop ? [codec.stop.text] : codec.stop.markers.map((name) => markers.get(name) as number),
     prompt(messages, options = {}) {
-      checkOptions(options, ["tools"]);
+      assertValid(PROMPT, options, "options");
       return fromTokens(codec.prompt(toChat(messages, options.tools)));
     },
     examples(messages, options = {}) {
-      checkOptions(options, ["tools", "trainOn"]);
+      assertValid(EXAMPLES, options, "options");
       const chat = toChat(messages, options.tools);
       const examples = codec.examples(chat, selectTrained(chat.messages, options.trainOn));
       return examples.map(({ tokens, weights }) => ({ model_input: fromTokens(tokens), weights }));
     },
     parse(tokens, options = {}) {
-      checkOptions(options, ["tools"]);
+      assertValid(PROMPT, options, "options");
       const ids = isList(tokens) ? toNumbers(tokens) : undefined;
       if (!ids?.every(Number.isInteger)) throw invalid("parse takes a list of token ids, such as a sequence's tokens.");
       return parseReply(codec, ids, checkTools(options.tools), tokenizer.specialTokens.eos_token);
@@ -55,16 +55,15 @@ function createCodec(format: ChatFormat, tokenizer: Tokenizer, options: Renderer
     throw invalid(`${format} is not a chat format; ${suggest(format, FORMAT_NAMES)}.${forModel}`);
   }
   if (!tokenizer?.addedTokens) throw invalid("createRenderer takes a loaded tokenizer. Is an await missing?");
-  checkOptions(options, format === "template" ? ["date", "template", "variables"] : ["date"]);
+  assertValid(format === "template" ? TEMPLATE : BUILT_IN, options, "options");
   const date = checkDate(options.date);
   return format === "template" ? templateCodec(tokenizer, date, options) : builtInCodec(format, tokenizer, date);
 }
 
-function checkOptions(options: unknown, known: string[]): void {
-  if (!isRecord(options)) throw invalid(`The options must be an object, such as { ${known.join(", ")} }.`);
-  const unknown = Object.keys(options).find((key) => options[key] !== undefined && !known.includes(key));
-  if (unknown) throw invalid(`${unknown} is not an option here; ${suggest(unknown, known)}.`);
-}
+const PROMPT = objectOf({}, { tools: {} });
+const EXAMPLES = objectOf({}, { tools: {}, trainOn: {} });
+const BUILT_IN = objectOf({}, { date: {} });
+const TEMPLATE = objectOf({}, { date: {}, template: {}, variables: {} });
 
 function checkDate(date: string | undefined): string {
   const day = (time: number): string | undefined => new Date(time).toJSON()?.slice(0, 10);

@@ -8,7 +8,7 @@ function bounded(noun: string, form: RegExp, least: number, most: number): (text
   const range = most < Number.MAX_SAFE_INTEGER ? `from ${least} to ${most}` : `of ${least} or more`;
   return (text) => {
     if (form.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
-    throw new InvalidArgumentError(`It has to be ${noun} ${range}.`);
+    throw new InvalidArgumentError(`It must be ${noun} ${range}.`);
   };
 }
 

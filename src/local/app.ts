@@ -14,7 +14,7 @@ import { findRoute, type Incoming, type Route, readParams } from "./request.js";
 import { checkpointRoutes } from "./routes/checkpoints.js";
 import { FILES_PREFIX, Files } from "./routes/files.js";
 import { futureRoutes } from "./routes/futures.js";
-import type { Circumstances, Handlers } from "./routes/handlers.js";
+import type { Handlers, RequestContext } from "./routes/handlers.js";
 import { modelRoutes } from "./routes/models.js";
 import { samplingRoutes } from "./routes/sampling.js";
 import { sessionRoutes } from "./routes/sessions.js";
@@ -101,7 +101,7 @@ export class App {
     if (!this.#handlers[route.operation.id]) throw notImplemented(`${route.operation.method} ${route.operation.path}`);
     const body = decompress(request.body, headers["content-encoding"], this.maxBodyBytes);
     const { operation, params } = readParams(route, { ...request, body });
-    const handler = this.#handlers[operation.id] as (params: object, circumstances: Circumstances) => unknown;
+    const handler = this.#handlers[operation.id] as (params: object, context: RequestContext) => unknown;
     const digest = createHash("sha256")
       .update(request.method + url.pathname)
       .update(body)

@@ -33,7 +33,7 @@ export async function startLocalServer(options: LocalServerOptions = {}): Promis
   const found = findMismatch(OPTIONS, options, "request");
   if (found) throw misconfigured(`options${found.at} ${found.problem}.`);
   if (options.faults !== undefined && typeof options.faults !== "function")
-    throw misconfigured("options.faults has to be a function.");
+    throw misconfigured("options.faults must be a function.");
   const { host = HOST, port = 0, apiKey = `tml-local-${randomUUID()}` } = options;
   const store = options.directory === undefined ? undefined : new Store(options.directory);
   const app = new App(apiKey, options, store);

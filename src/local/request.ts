@@ -61,7 +61,7 @@ function readProtobuf({ id }: Operation, body: Uint8Array): { operation: Operati
   if (id !== "forwardBackward") throw new Refusal(415, "Only /forward_backward takes protobuf.");
   try {
     const { model_id, seq_id, forward_only, ...input } = decodeTrainingRequest(body);
-    if (seq_id < 1) throw new Error("seq_id has to be 1 or more");
+    if (seq_id < 1) throw new Error("seq_id must be 1 or more");
     return forward_only
       ? { operation: operations.forward, params: { model_id, seq_id, forward_input: input } }
       : { operation: operations.forwardBackward, params: { model_id, seq_id, forward_backward_input: input } };

@@ -5,8 +5,8 @@ import { resolveConfig } from "./core/config.js";
 import { invalid } from "./core/errors.js";
 import type { Listener, TinkerEvents } from "./core/events.js";
 import { CLIENT_OPTIONS, type ClientOptions } from "./core/options.js";
-import { captureOptions, REQUEST_OPTIONS, WAIT_OPTIONS } from "./core/validation.js";
-import { BillingPause, Patience } from "./http/retry-policy.js";
+import { captureOptions, optionsSchema } from "./core/validation.js";
+import { BillingPause, OutageRetryPolicy } from "./http/retry-policy.js";
 import { Transport } from "./http/transport.js";
 import { flagsFrom } from "./session/handshake.js";
 import { Poller } from "./session/poll.js";
@@ -20,6 +20,10 @@ export interface Client extends ApiClient, AsyncDisposable {
   /** Fails the calls that are pending, and closes the connections. */
   close(): Promise<void>;
 }
+
+const { attemptTimeoutMs, maxRetries } = CLIENT_OPTIONS;
+const WAIT_OPTIONS = optionsSchema({ headers: {}, attemptTimeoutMs });
+const REQUEST_OPTIONS = optionsSchema({ headers: {}, attemptTimeoutMs, maxRetries });
 
 const parts = new WeakMap<Client, { transport: Transport; poller: Poller }>();
 
@@ -39,7 +43,7 @@ export function createClient(options: ClientOptions = {}): Client {
   };
   const flags = flagsFrom({});
   const billing = new BillingPause(events, flags.billing_exception_max_pause_duration_sec * 1000);
-  const patience = new Patience({ events, outageMs: config.outageMs, billing, isServerUp: () => false });
+  const patience = new OutageRetryPolicy({ events, outageMs: config.outageMs, billing, isServerUp: () => false });
   parts.set(client, {
     transport,
     poller: new Poller(transport, patience, flags),

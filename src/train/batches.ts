@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { assertValid, COUNT, FLAG, fields, POSITIVE } from "../runtime/core/validation.js";
+import { assertValid, COUNT, FLAG, objectOf, POSITIVE } from "../runtime/core/validation.js";
 
 /** How rows are dealt into batches. */
 export interface BatchOrderParams {
@@ -13,7 +13,7 @@ export interface BatchOrderParams {
   shuffle?: boolean | undefined;
 }
 
-const ORDER = fields({ length: POSITIVE, batchSize: POSITIVE, seed: COUNT, shuffle: FLAG }, ["length", "batchSize"]);
+const ORDER = objectOf({ length: POSITIVE, batchSize: POSITIVE }, { seed: COUNT, shuffle: FLAG });
 
 /** Bytes that depend on nothing but `key`. A resumed run relies on these, so they can never change. */
 export const seededBytes = (key: readonly unknown[], outputLength: number): Buffer =>

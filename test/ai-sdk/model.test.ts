@@ -278,7 +278,7 @@ describe("tools", () => {
     });
   });
 
-  test("toolChoice has to name a declared tool", async () => {
+  test("toolChoice must name a declared tool", async () => {
     const { model } = await replying([]);
     await expect(generateText({ model, prompt, tools, toolChoice: SUB })).rejects.toEqual(refusal("asks for sub"));
   });

@@ -176,7 +176,7 @@ describe("train", () => {
     ["loss.svg", "loss.svg is in the way"],
     ["server/app.js", "server is in the way"],
     ["run.json", "is not the record of a run"],
-    ["", "has to be a directory"],
+    ["", "must be a directory"],
   ])("an --out with somebody else's %j is refused and left as it is", async (name, message) => {
     const root = folder();
     const file = join(root, "out", name);

@@ -106,7 +106,7 @@ test.each([
   ],
   [
     ({ operation }) => Object.assign(operation, { requestBody: json({ type: "array" }) }),
-    "> schema: a request body has to be an object",
+    "> schema: a request body must be an object",
   ],
   [
     ({ operation }) => Object.assign(operation, { requestBody: { content: { "text/csv": {} } } }),

@@ -88,7 +88,7 @@ test.each([
   [{ apiKey: "tml-a\nb" }, /key from apiKey has a space, a line break/],
   [{ baseUrl: "example.com" }, /as in https:\/\/example\.com$/],
   [{ baseUrl: "localhost:8000" }, /as in http:\/\/localhost:8000$/],
-  [{ baseUrl: "ftp://example.com" }, /has to begin with https:\/\/ or http:\/\//],
+  [{ baseUrl: "ftp://example.com" }, /must begin with https:\/\/ or http:\/\//],
   [{ baseUrl: KEY }, /as in https:\/\/example\.com$/],
   [{ baseUrl: "https://" }, /not a valid URL/],
   [{ baseUrl: `https://user:${KEY}@example.com` }, /may not hold a user/],
@@ -98,10 +98,10 @@ test.each([
   [{ outageMs: "600" }, /options\.outageMs is text/],
   [{ pools: { sampling: 0 } }, /options\.pools\.sampling is 0/],
   [{ pools: { train: 1 } }, /options\.pools\.train is not a known field/],
-  [{ headers: { "x-a": `${KEY}\r\nx-b: c` } }, /header x-a has to be ASCII text on one line/],
-  [{ middleware: [{}] }, /options\.middleware has to hold functions/],
-  [{ fetch: "fetch" }, /options\.fetch has to be a function/],
-  [{ logger: {} }, /options\.logger has to have a warn method/],
+  [{ headers: { "x-a": `${KEY}\r\nx-b: c` } }, /header x-a must be ASCII text on one line/],
+  [{ middleware: [{}] }, /options\.middleware must hold functions/],
+  [{ fetch: "fetch" }, /options\.fetch must be a function/],
+  [{ logger: {} }, /options\.logger must have a warn method/],
   [{ encoding: "xml" }, /options\.encoding .* "auto" or "protobuf" or "json"/],
 ])("%j is refused at construction", (options, words) => {
   const error = thrown(() => new ServiceClient({ apiKey: KEY, ...options }));

@@ -42,7 +42,7 @@ describe("while no call is pending", () => {
       import { clock } from "./src/runtime/async/clock.ts";
       import { CLIENT_OPTIONS } from "./src/runtime/config/options.ts";
       import { resolveConfig } from "./src/runtime/config/resolve.ts";
-      import "./src/runtime/http/pools/router.ts";
+      import "./src/runtime/http/pool/router.ts";
       import { Transport } from "./src/runtime/http/transport.ts";
       import { Heartbeat } from "./src/runtime/session/heartbeat.ts";
       const { after, now } = clock;

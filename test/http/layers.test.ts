@@ -149,7 +149,7 @@ describe("a user's middleware", () => {
     });
     const forget = (next) => async (call) => void (await next(call));
     expect((await failure(checkHealth(apiFor(server, { middleware: [forget] }).client))).message).toMatch(
-      /has to return a reply/,
+      /must return a reply/,
     );
   });
 

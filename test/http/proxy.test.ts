@@ -64,7 +64,7 @@ test.each(["http", "https"])("HTTPS_PROXY, itself on %s, tunnels HTTP/2 and neve
   ).toEqual([]);
 });
 
-test("through a tunnel, the certificate has to be that of the origin", async () => {
+test("through a tunnel, the certificate must be that of the origin", async () => {
   vi.stubEnv("HTTPS_PROXY", (await proxyTo((await tlsServer()).port)).url);
   const { client } = apiFor({ baseUrl: "https://other.test" }, { maxRetries: 0 });
   expect((await failure(checkHealth(client))).message).toMatch(/other\.test.*ERR_TLS_CERT_ALTNAME_INVALID/);
@@ -101,7 +101,7 @@ test("loopback is never proxied", async () => {
 test("a kind of proxy that is not supported is refused at construction", () => {
   vi.stubEnv("HTTPS_PROXY", "socks5://127.0.0.1:1");
   expect(thrown(() => createClient({ apiKey: KEY, baseUrl: "https://tinker.test" })).message).toMatch(
-    /^HTTPS_PROXY has to be a URL/,
+    /^HTTPS_PROXY must be a URL/,
   );
 });
 

@@ -46,11 +46,11 @@ describe("params", () => {
     ...["", ".", "..", "a/b", "a\\b"].map((session_id) => [
       api.getSession,
       { session_id },
-      /session_id has to be one part of a path/,
+      /session_id must be one part of a path/,
     ]),
     [api.getSession, { session_id: "\ud800" }, /half of a Unicode character/],
     [api.getSession, {}, /getSession needs the param session_id/],
-    [api.getSession, "s", /have to be an object/],
+    [api.getSession, "s", /must be an object/],
     [api.listSessions, { accessScope: "owned" }, /did you mean access_scope/],
     [api.optimStep, { adam_params: { learning_rate: Number.NaN } }, /adam_params\.learning_rate is NaN/],
     [
@@ -60,7 +60,7 @@ describe("params", () => {
     ],
     [api.createSession, { user_metadata: circle }, /contains itself/],
     [api.checkHealth, {}, /options\.timeout is not a known field/, { timeout: 5 }],
-    [api.checkHealth, {}, /header x-a has to be ASCII/, { headers: { "x-a": "1\n2" } }],
+    [api.checkHealth, {}, /header x-a must be ASCII/, { headers: { "x-a": "1\n2" } }],
     [api.checkHealth, {}, /goes inside the options/, new AbortController().signal],
   ])("are refused unsent when they cannot travel as they are (%#)", async (call, params, words, options = {}) => {
     const { server, client } = await scriptedApi();

@@ -168,7 +168,7 @@ test("a snapshot keeps its weights, and an inflight sampler follows later saves"
   expect(c).not.toEqual(a);
 });
 
-test("samples without a seed differ, and provenance has to name one of them", async () => {
+test("samples without a seed differ, and provenance must name one of them", async () => {
   const { training } = await withModel();
   const sampler = await training.saveWeightsAndGetSamplingClient();
   const [a, b] = (await Promise.all([sampler.sample(prompt()), sampler.sample(prompt())])).map(

@@ -153,7 +153,7 @@ test.each([
   ["setCheckpointTtl", { path: PATH }, /ttl_seconds is missing/],
   ["setCheckpointTtl", { path: PATH, ttl_seconds: 60 }, /at least 3600/],
   ["downloadCheckpoint", { path: PATH, directory: "x", on_progress: 1 }, /did you mean onProgress/],
-  ["downloadCheckpoint", { path: PATH, directory: "x", onProgress: 1 }, /has to be a function/],
+  ["downloadCheckpoint", { path: PATH, directory: "x", onProgress: 1 }, /must be a function/],
   ["getAuditLog", { day: "yesterday" }, /^day/],
   ["getBillingUsage", { starting_on: "2026-02-30", ending_before: "2026-03-05" }, /starting_on is not a time/],
   ["getBillingUsage", { starting_on: "2026-03-01", ending_before: "2026-03-02T00:30" }, /whole UTC hour/],

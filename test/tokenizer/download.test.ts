@@ -312,7 +312,7 @@ describe("a failure names the id and the remedy:", () => {
     ["a repository without a vocabulary", ID, "main", {}, /acme\/model.*neither tokenizer\.json nor tiktoken\.model/],
     ["an empty cache offline", ID, "main", { HF_HUB_OFFLINE: "Yes" }, /acme\/model.*not in the cache.*HF_HUB_OFFLINE/],
     ["no server", ID, "main", { HF_ENDPOINT: "http://127.0.0.1:1" }, /acme\/model.*ECONNREFUSED.*HF_ENDPOINT/],
-    ["a bare host", ID, "main", { HF_ENDPOINT: "127.0.0.1:1" }, /HF_ENDPOINT has to be a URL/],
+    ["a bare host", ID, "main", { HF_ENDPOINT: "127.0.0.1:1" }, /HF_ENDPOINT must be a URL/],
   ])("%s", async (_, id, revision, env, message) => {
     await startHub({});
     for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);

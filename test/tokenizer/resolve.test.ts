@@ -56,9 +56,9 @@ test.each<[() => Promise<unknown>, string]>([
   [() => resolveTokenizerId("tinker://run:train:0/sampler_weights/a"), "Name its base model"],
   [() => resolveTokenizerId("a/a", null as never), "options is null"],
   [() => resolveTokenizerId("a/a", { infos: 1 } as never), "options.infos is not a known field"],
-  [() => resolveTokenizerId("a/a", { info: { tokenizer_id: "b/b" } as never }), "options.info has to be a function"],
-  [() => loadTokenizer("tinkex/tiny", { signal: new AbortController() as never }), "has to be an AbortSignal"],
-  [() => loadTokenizer("tinkex/tiny", { onProgress: true as never }), "options.onProgress has to be a function"],
+  [() => resolveTokenizerId("a/a", { info: { tokenizer_id: "b/b" } as never }), "options.info must be a function"],
+  [() => loadTokenizer("tinkex/tiny", { signal: new AbortController() as never }), "must be an AbortSignal"],
+  [() => loadTokenizer("tinkex/tiny", { onProgress: true as never }), "options.onProgress must be a function"],
 ])("bad argument %# is a validation error", async (call, text) => {
   await expect(call()).rejects.toMatchObject({ code: "validation", message: expect.stringContaining(text) });
 });

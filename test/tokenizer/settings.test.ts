@@ -43,7 +43,7 @@ test.each(['"hf_secret"', "HF_TOKEN=hf_secret", "# mine\nhf_secret"])(
   "the token file %j is refused, unquoted",
   async (token) => {
     const { message } = await failureOf(readSettings({ HF_HOME: directoryWith({ token }) }).readToken());
-    expect(message).toMatch(/token has to hold a Hugging Face token alone/);
+    expect(message).toMatch(/token must hold a Hugging Face token alone/);
     expect(message).not.toContain("hf_secret");
   },
 );

@@ -151,7 +151,7 @@ test.each([
   [{ reward: undefined }, "nothing to learn from"],
   [{ reward: undefined, kl: { coefficient: 1 } }, "name a teacher"],
   [{ groupSize: 1 }, "at least 2"],
-  [{ rollout: "play" }, "rollout has to be a function"],
+  [{ rollout: "play" }, "rollout must be a function"],
   [{ loss_fn: "ppo", loss_fn_config: { clip: 1 } }, "loss_fn_config.clip is not a known field"],
 ])("bad params are refused before any request: %#", async (change, message) => {
   const { params, operations } = await trainingSetup();

@@ -186,7 +186,7 @@ test("logprobs that do not match the targets never reach the loss", async () => 
 
 test.each([
   [{ data: [], loss: squares }, "data is empty"],
-  [{ data: [datum()], loss: "ppo" }, "loss has to be a function"],
+  [{ data: [datum()], loss: "ppo" }, "loss must be a function"],
   [{ data: [datum(), null], loss: squares }, "data[1] is null"],
   [{ data: [{ ...datum(), loss_fn_inputs: {} }], loss: squares }, "data[0].loss_fn_inputs.target_tokens is missing"],
   [{ data: [{ ...datum(), loss_fn_inputs: { target_tokens: [1] } }], loss: squares }, "model_input has 3 tokens"],

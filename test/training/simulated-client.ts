@@ -65,7 +65,7 @@ export async function checkPassingFaults(seed, sockets) {
   expect(checkpoints).toEqual(clean.checkpoints);
 }
 
-/** Each run has to end in a typed error and leave no other weights. Enough of them have to leave some to compare. */
+/** Each run must end in a typed error and leave no other weights. Enough of them have to leave some to compare. */
 export async function checkLastingFaults(seeds, sockets) {
   const clean = await cleanRun();
   const schedule = lastingFault(["forwardBackward", "optimStep", "retrieveFuture"]);

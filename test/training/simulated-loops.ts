@@ -98,7 +98,7 @@ export const SCHEDULES = {
   "a long outage": { finishing: 0, make: (operations) => longOutage(WORK.filter((id) => operations.includes(id))) },
 };
 
-/** Every run has to end with the weights and metrics of an unbroken one, at once or after a typed error. */
+/** Every run must end with the weights and metrics of an unbroken one, at once or after a typed error. */
 export async function checkLoop(name, kind, seeds, sockets) {
   const unbroken = await unbrokenRun(name);
   const schedule = SCHEDULES[kind].make(unbroken.operations);

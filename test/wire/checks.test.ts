@@ -54,9 +54,9 @@ test.each([
   ],
   [
     inputs({ weights: csr([0, 2, 2, 2], [1, 0]) }),
-    ".loss_fn_inputs.weights.sparse_col_indices[1] has to be below 2 and rise",
+    ".loss_fn_inputs.weights.sparse_col_indices[1] must be below 2 and rise",
   ],
-  [inputs({ weights: csr([0, 1, 2, 2], [0, 2]) }), ".loss_fn_inputs.weights.sparse_col_indices[1] has to be below 2"],
+  [inputs({ weights: csr([0, 1, 2, 2], [0, 2]) }), ".loss_fn_inputs.weights.sparse_col_indices[1] must be below 2"],
   [chunks(text(1), text(2, -1)), ".model_input.chunks[1].tokens[1] is -1"],
   [chunks(text(1, 0.5, 3)), ".model_input.chunks[0].tokens[1] is 0.5"],
   [chunks(text(1, Number.NaN, 3)), ".model_input.chunks[0].tokens[1] is NaN"],

@@ -1,7 +1,7 @@
 // The frame that the Qwen and Nemotron families share.
 import { join, type Markup, markup, THINK_TAGS, withThinkTags } from "../markup.js";
 import type { Chat, Message } from "../messages.js";
-import { type Format, splitSystem, type Turn } from "./format.js";
+import { type Format, type RenderedMessage, splitSystem } from "./format.js";
 
 /** What sets one ChatML family apart. */
 export interface Dialect extends Pick<Format, "rewritesHistory" | "read"> {
@@ -36,7 +36,7 @@ export function chatml(dialect: Dialect): Format {
     rewritesHistory: dialect.rewritesHistory,
     read: dialect.read,
     history(chat) {
-      const turns: Turn[] = [];
+      const turns: RenderedMessage[] = [];
       const add = (role: string, { lead = "", body }: ReturnType<Dialect["past"]>, message?: Message): void => {
         turns.push({ header: [header(role, turns.length === 0), lead], body: close(body), message });
       };

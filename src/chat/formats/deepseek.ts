@@ -4,7 +4,7 @@ import { type Markup, markup, THINK_TAGS, withThinkTags } from "../markup.js";
 import type { Message } from "../messages.js";
 import { type CallSyntax, taggedReader } from "../reading/tagged.js";
 import { asCall, type Tool } from "../tools.js";
-import type { Format, Turn } from "./format.js";
+import type { Format, RenderedMessage } from "./format.js";
 
 const SECTION = ["<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>"];
 
@@ -49,7 +49,7 @@ export function deepseek(thinking: boolean): Format {
   const thought = ({ reasoning }: Message): Markup =>
     thinking && reasoning ? markup`<think>${reasoning}</think>` : "";
 
-  function turn(message: Message, previous: Message | undefined): Turn {
+  function turn(message: Message, previous: Message | undefined): RenderedMessage {
     const { at, role, content, calls } = message;
     if (role === "system")
       throw invalid(`${at}.role cannot be system: DeepSeek takes system messages only at the start.`);

@@ -5,7 +5,7 @@ import type { Chat, Message } from "../messages.js";
 import type { Reader } from "../reading/reply.js";
 
 /** Header and body are encoded apart, so that no token lies across the edge of what is trained. */
-export interface Turn {
+export interface RenderedMessage {
   header: Markup;
   body: Markup;
   /** The message that the body stands for. */
@@ -19,7 +19,7 @@ export interface Format {
   stop: Codec["stop"];
   /** Whether a reply is written differently once it is history. */
   rewritesHistory: boolean;
-  history(chat: Chat): Turn[];
+  history(chat: Chat): RenderedMessage[];
   /** What the prompt supplies of the next reply. It is told of a reply that is being trained. */
   opening(chat: Chat, reply?: Message): Markup;
   /** The rest of the reply to `chat`, through its stop. */

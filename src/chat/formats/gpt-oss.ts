@@ -3,7 +3,7 @@ import { writeJson } from "../json.js";
 import { type Markup, markup } from "../markup.js";
 import type { Message } from "../messages.js";
 import { readHarmony } from "../reading/harmony.js";
-import { type Format, splitSystem, type Turn } from "./format.js";
+import { type Format, type RenderedMessage, splitSystem } from "./format.js";
 import { declareNamespace } from "./gpt-oss-tools.js";
 
 const ASSISTANT = markup`<|start|>assistant`;
@@ -17,7 +17,7 @@ Reasoning: ${effort}
 
 # Valid channels: analysis, commentary, final. Channel must be included for every message.`;
 
-const say = (role: string, text: string): Turn => ({
+const say = (role: string, text: string): RenderedMessage => ({
   header: markup`<|start|>${role}`,
   body: markup`<|message|>${text}<|end|>`,
 });
@@ -41,7 +41,7 @@ function answer({ at, content, reasoning, calls }: Message, end: Markup): Markup
   return [aside("analysis", reasoning), aside("commentary", content), written];
 }
 
-function turn(message: Message): Turn {
+function turn(message: Message): RenderedMessage {
   const { at, role, content, answers } = message;
   if (role === "assistant") return { header: ASSISTANT, body: answer(message, markup`<|end|>`), message };
   if (role === "system") return say("developer", instructions(content));

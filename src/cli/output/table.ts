@@ -12,7 +12,7 @@ const NUMERIC = /^-?[\d,.]+( [kMGT]?B)?$/;
 
 const show = (cell: Cell): string => (typeof cell === "boolean" ? (cell ? "yes" : "no") : safeLine(`${cell ?? "-"}`));
 
-/** Nothing is cut to fit the window, since ids and paths have to be copied whole. */
+/** Nothing is cut to fit the window, since ids and paths must be copied whole. */
 function align(rows: Cell[][], toRight: boolean[] = []): string {
   const texts = rows.map((row) => row.map(show));
   const widths: number[] = [];

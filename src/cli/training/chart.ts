@@ -15,7 +15,7 @@ const [WIDTH, HEIGHT] = [800, 460];
 const [LEFT, RIGHT, TOP, BOTTOM] = [76, WIDTH - 32, 100, HEIGHT - 60];
 /** Blue and orange, which stay apart for colour-blind readers. The held-out line is dashed as well. */
 const [BLUE, ORANGE, GREY] = ["#0072b2", "#c85200", "#555"];
-const MOST_POINTS = 500;
+const MAX_POINTS = 500;
 
 /** Text that stays text in XML, which cannot hold every character even escaped. */
 function escaped(text: string, most = Infinity): string {
@@ -53,7 +53,7 @@ export function drawChart({ title, subtitle, measure, training, heldOut }: Chart
     { name: "Held-out", colour: ORANGE, dash: "6 4", all: heldOut },
   ];
   const series = given.flatMap(({ all, ...style }) => {
-    const [size, last] = [Math.ceil(all.length / MOST_POINTS), all.at(-1)];
+    const [size, last] = [Math.ceil(all.length / MAX_POINTS), all.at(-1)];
     return last ? [{ ...style, size, last, points: thin(all, size) }] : [];
   });
   const steps = Math.max(1, ...series.map(({ last }) => last[0]));

@@ -14,7 +14,7 @@ export const metricsFile = (out: string): string => join(out, "metrics.jsonl");
 /** Refuses, before anything is written, an `--out` in which the command would replace or add to what is not a run's. */
 export async function checkOut({ out, local }: TrainOptions): Promise<void> {
   if (!existsSync(out)) return;
-  if (!statSync(out).isDirectory()) throw new Failure(`--out has to be a directory, and ${out} is a file.`);
+  if (!statSync(out).isDirectory()) throw new Failure(`--out must be a directory, and ${out} is a file.`);
   if (await readRecord(join(out, "run.json"))) return;
   const taken = [chartFile(out), metricsFile(out)].find(existsSync) ?? (local && foreign(serverDirectory(out)));
   if (taken) throw new Failure(`${taken} is in the way, and is not from a run. Choose another directory for --out.`);

@@ -8,7 +8,7 @@ type ReplyOf<Id extends OperationId> = Awaited<ReturnType<Endpoints[Id]>>;
 export type ParamsOf<Id extends OperationId> = Exclude<NonNullable<Parameters<Endpoints[Id]>[1]>, Uint8Array>;
 
 /** What a handler may need beside its params. */
-export interface Circumstances {
+export interface RequestContext {
   /** Equal for requests with the same route and body. */
   digest: string;
   /** How the client reached this server. */
@@ -20,14 +20,14 @@ export interface Circumstances {
 
 /** Typed by the generated functions, so that the server cannot drift from the spec unseen. */
 export type Handlers = {
-  [Id in OperationId]?: (params: ParamsOf<Id>, circumstances: Circumstances) => ReplyOf<Id> | Promise<ReplyOf<Id>>;
+  [Id in OperationId]?: (params: ParamsOf<Id>, context: RequestContext) => ReplyOf<Id> | Promise<ReplyOf<Id>>;
 };
 
 /** One page of a list. The bounds come from the query, as text. */
 export function pageOf<T>(all: T[], query: { limit?: unknown; offset?: unknown }, defaultLimit: number) {
   const [limit, offset] = [Number(query.limit ?? defaultLimit), Number(query.offset ?? 0)];
   if (!Number.isInteger(limit) || limit < 1 || !Number.isInteger(offset) || offset < 0) {
-    throw new Refusal(422, "limit has to be a whole number from 1, and offset one from 0.");
+    throw new Refusal(422, "limit must be a whole number from 1, and offset one from 0.");
   }
   return { items: all.slice(offset, offset + limit), cursor: { offset, limit, total_count: all.length } };
 }

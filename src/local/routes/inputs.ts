@@ -4,7 +4,7 @@ import { sizeOf, type Tensor } from "../../runtime/wire/tensor.js";
 import { notImplemented, Refusal } from "../refusal.js";
 
 /** A sparse tensor can name a shape far larger than itself. */
-const MOST_CELLS = 2 ** 22;
+const MAX_CELLS = 2 ** 22;
 
 export function textTokens(input: ModelInputLike): number[] {
   if (input.chunks.some(({ type }) => type !== "encoded_text")) throw notImplemented("images or audio");
@@ -20,8 +20,7 @@ export function cellsOf({ data, shape, sparse_crow_indices: rows, sparse_col_ind
 
 export function densify(tensor: Tensor, fill: number): { shape: number[]; data: number[] } {
   const shape = toNumbers(tensor.shape ?? [tensor.data.length]);
-  if (sizeOf(shape) > MOST_CELLS)
-    throw new Refusal(400, `The local server takes tensors of up to ${MOST_CELLS} cells.`);
+  if (sizeOf(shape) > MAX_CELLS) throw new Refusal(400, `The local server takes tensors of up to ${MAX_CELLS} cells.`);
   const data = new Array<number>(sizeOf(shape)).fill(fill);
   for (const [i, cell] of cellsOf(tensor).entries()) data[cell] = Number(tensor.data[i]);
   return { shape, data };

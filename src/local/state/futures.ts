@@ -5,7 +5,7 @@ import { ModelError } from "../model/index.js";
 import { found, Refusal } from "../refusal.js";
 
 /** A result that has been read stays for a client whose reply was lost, but not for ever. */
-const MOST_READ_RESULTS = 10_000;
+const MAX_READ_RESULTS = 10_000;
 
 export interface Outcome {
   json: object;
@@ -50,8 +50,8 @@ export class Futures {
 
   markRead(id: string): void {
     this.#read.add(id);
-    if (this.#read.size <= MOST_READ_RESULTS) return;
-    for (const old of [...this.#read].slice(0, MOST_READ_RESULTS / 2)) this.drop(old);
+    if (this.#read.size <= MAX_READ_RESULTS) return;
+    for (const old of [...this.#read].slice(0, MAX_READ_RESULTS / 2)) this.drop(old);
   }
 
   drop(id: string): void {

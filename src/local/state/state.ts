@@ -66,7 +66,7 @@ export class State {
     this.checkpoints = new Checkpoints(checkpoints, store && ((all) => store.write(all, this.runs.values())));
   }
 
-  /** The session, which has to be open. */
+  /** The session, which must be open. */
   session(id: string): Session {
     const session = this.sessions.get(id);
     if (!session) throw new Refusal(403, `There is no session ${id}.`);

@@ -79,14 +79,14 @@ export function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefine
 }
 
 /** A signal that can abort again and again, each time for those who were watching it then. */
-export class Tripwire {
+export class ResettableAbort {
   #controller = new AbortController();
 
   get signal(): AbortSignal {
     return this.#controller.signal;
   }
 
-  trip(reason: unknown): void {
+  abort(reason: unknown): void {
     const tripped = this.#controller;
     this.#controller = new AbortController();
     tripped.abort(reason);

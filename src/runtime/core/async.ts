@@ -1,3 +1,5 @@
+import { messageOf } from "./errors.js";
+
 let holders = 0;
 let port: MessagePort | undefined;
 
@@ -40,12 +42,29 @@ export function once<T>(task: () => Promise<T>): () => Promise<T> {
   };
 }
 
-/** An observer's fault, thrown or rejected, must not reach the call that it observes. */
-export function harmlessly(observe: () => unknown): void {
+/**
+ * Calls a user's listener, whose error must not reach the work that it observes. The first error of each listener is
+ * a process warning, because the listener may be the logger itself. It returns a promise if the listener is async.
+ */
+export function callListener<Event>(
+  listener: ((event: Event) => unknown) | undefined,
+  event: Event,
+  name: string,
+): Promise<void> | undefined {
+  if (!listener) return undefined;
+  const report = (error: unknown): void => {
+    if (!failedListeners.has(listener))
+      process.emitWarning(`${name} threw, and the work continues: ${messageOf(error)}`, "TinkerWarning");
+    failedListeners.add(listener);
+  };
   try {
-    const result = observe();
-    if (result instanceof Promise) result.catch(() => {});
-  } catch {
-    // There is nowhere to report it: the observer may be the logger itself.
+    const result = listener(event);
+    return typeof (result as PromiseLike<unknown>)?.then === "function"
+      ? Promise.resolve(result).then(() => {}, report)
+      : undefined;
+  } catch (error) {
+    return void report(error);
   }
 }
+
+const failedListeners = new WeakSet<object>();

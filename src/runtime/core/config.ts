@@ -3,13 +3,12 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import type { PoolName, Schema } from "../../generated/client.js";
 import { DEFAULT_BASE_URL, PROTOCOL_VERSION } from "../../generated/operations.js";
-import type { Middleware } from "../http/call.js";
 import { messageOf, misconfigured } from "./errors.js";
 import { lowerCaseHeaders } from "./headers.js";
-import { type ClientOptions, type Logger, POOL_SIZES, type ServiceClientOptions } from "./options.js";
+import { type ClientOptions, type Logger, type Middleware, POOL_SIZES, type ServiceClientOptions } from "./options.js";
 import { type ProxyRule, readProxyRule } from "./proxy.js";
 import { encodingOf } from "./text.js";
-import { findMismatch, isRecord } from "./validation.js";
+import { findMismatch, isRecord, objectOf } from "./validation.js";
 
 /** The version of this package, which a test holds equal to the one in `package.json`. */
 export const VERSION = "0.1.0";
@@ -40,7 +39,8 @@ export type Config = Readonly<{
 }>;
 
 export function resolveConfig(options: ServiceClientOptions, allowed: Record<string, Schema>): Config {
-  checkOptions(options, allowed);
+  const found = findMismatch(objectOf({}, allowed), options, "request");
+  if (found) throw misconfigured(`options${found.at} ${found.problem}.`, { param: found.at.slice(1) || undefined });
   const env = { ...process.env };
   const baseUrl = checkBaseUrl(options.baseUrl?.trim() || env.TINKER_BASE_URL?.trim() || DEFAULT_BASE_URL);
   const proxyFor = readProxyRule(env);
@@ -76,26 +76,13 @@ export function resolveConfig(options: ServiceClientOptions, allowed: Record<str
   });
 }
 
-function checkOptions(options: ServiceClientOptions, properties: Record<string, Schema>): void {
-  const found = findMismatch({ type: ["object"], properties }, options, "request");
-  if (found) throw misconfigured(`options${found.at} ${found.problem}.`);
-  const { fetch, logger, middleware = [] } = options;
-  if (fetch !== undefined && typeof fetch !== "function") throw misconfigured("options.fetch has to be a function.");
-  if (logger !== undefined && typeof logger?.warn !== "function") {
-    throw misconfigured("options.logger has to have a warn method, as console does.");
-  }
-  if (middleware.some((layer) => typeof layer !== "function")) {
-    throw misconfigured("options.middleware has to hold functions of the form (next) => (call) => next(call).");
-  }
-}
-
 function checkBaseUrl(text: string): string {
   const name = "The base URL (baseUrl or TINKER_BASE_URL)";
   // What is not shaped like a host is not repeated: it may be a key in the wrong place.
   if (!/^https?:\/\//i.test(text)) {
     const host = /^(localhost|[\w-]+\.[\w.-]+|\[[\da-f:]+\]|[\w-]+(?=:))(:\d+)?(\/[\w./-]*)?$/i.test(text) ? text : "";
     const scheme = /^(localhost|127\.|\[::1\])/i.test(host) ? "http" : "https";
-    throw misconfigured(`${name} has to begin with https:// or http://, as in ${scheme}://${host || "example.com"}`);
+    throw misconfigured(`${name} must begin with https:// or http://, as in ${scheme}://${host || "example.com"}`);
   }
   if (!URL.canParse(text)) throw misconfigured(`${name} is not a valid URL. Write it as https://example.com/prefix`);
   const url = new URL(text);
@@ -141,7 +128,7 @@ export function checkKey(text: string | undefined, source: string): string | und
 
 /** Reads the file of the official command line, which tinkex never writes. */
 function readDefaultKey(path: string): string | undefined {
-  const unusable = (why: string): Error => misconfigured(`${path} ${why}. Mend it, or set TINKER_API_KEY.`);
+  const unusable = (why: string): Error => misconfigured(`${path} ${why}. Fix it, or set TINKER_API_KEY.`);
   let bytes: Buffer;
   try {
     bytes = readFileSync(path);

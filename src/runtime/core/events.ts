@@ -1,6 +1,6 @@
 import { channel } from "node:diagnostics_channel";
 import type { PoolName } from "../../generated/client.js";
-import { harmlessly } from "./async.js";
+import { callListener } from "./async.js";
 import { clock } from "./clock.js";
 import { invalid, type TinkerError } from "./errors.js";
 import type { Logger } from "./options.js";
@@ -85,16 +85,16 @@ const REPEAT_MS = 60_000;
 export class Events {
   readonly #listeners = new Map<string, Set<(event: never) => unknown>>(NAMES.map((name) => [name, new Set()]));
   readonly #saidAt = new Map<string, number>();
-  readonly #logger: Logger;
+  readonly #write: (entry: { level: keyof Logger; message: string }) => void;
 
   constructor(logger: Logger) {
-    this.#logger = logger;
+    this.#write = ({ level, message }) => logger[level]?.(message);
   }
 
   on<Name extends keyof TinkerEvents>(name: Name, listener: Listener<Name>): () => void {
     const listeners = this.#listeners.get(name);
     if (!listeners) throw invalid(`There is no event ${name}; ${suggest(String(name), NAMES)}.`);
-    if (typeof listener !== "function") throw invalid("A listener has to be a function.");
+    if (typeof listener !== "function") throw invalid("A listener must be a function.");
     // Wrapped, so that subscribing twice takes two unsubscriptions.
     const subscription: Listener<Name> = (event) => listener(event);
     listeners.add(subscription);
@@ -102,16 +102,17 @@ export class Events {
   }
 
   emit<Name extends keyof TinkerEvents>(name: Name, event: TinkerEvents[Name]): void {
-    for (const listener of this.#listeners.get(name) ?? []) harmlessly(() => listener(event as never));
+    for (const listener of this.#listeners.get(name) ?? [])
+      void callListener(listener, event as never, `A listener for ${name}`);
     CHANNELS.get(name)?.publish(event);
   }
 
-  isHeard(name: keyof TinkerEvents): boolean {
+  hasListeners(name: keyof TinkerEvents): boolean {
     return Boolean(this.#listeners.get(name)?.size || CHANNELS.get(name)?.hasSubscribers);
   }
 
   log(level: keyof Logger, message: string): void {
-    harmlessly(() => this.#logger[level]?.(message));
+    void callListener(this.#write, { level, message }, "The logger");
   }
 
   warn(code: WarningCode, message: string, error?: unknown): void {

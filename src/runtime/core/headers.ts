@@ -1,18 +1,16 @@
-import { isRecord } from "./validation.js";
-
 /** Checks headers and writes their names in lower case. A value is never repeated in an error: it may be a secret. */
 export function lowerCaseHeaders(headers: unknown, refuse: (message: string) => Error): Record<string, string> {
-  if (!isRecord(headers) || Symbol.iterator in headers) throw refuse("headers has to be a plain object.");
+  if (typeof headers !== "object" || headers === null || Symbol.iterator in headers)
+    throw refuse("headers must be a plain object.");
   const checked: Record<string, string> = {};
-  for (const name of Object.keys(headers)) {
-    const value = headers[name];
+  for (const [name, value] of Object.entries(headers)) {
     if (value === undefined) continue;
     if (!/^[\w!#$%&'*+.^`|~-]+$/.test(name)) throw refuse(`${JSON.stringify(name)} is not a valid header name.`);
     if (/^(connection|content-length|expect|keep-alive|transfer-encoding|upgrade)$/i.test(name)) {
       throw refuse(`The header ${name} belongs to the connection and cannot be set.`);
     }
     if (typeof value !== "string" || /[^\t -~]/.test(value)) {
-      throw refuse(`The header ${name} has to be ASCII text on one line.`);
+      throw refuse(`The header ${name} must be ASCII text on one line.`);
     }
     checked[name.toLowerCase()] = value;
   }
@@ -28,7 +26,7 @@ export function retryAfterMs(headers: Record<string, string>, now: number): numb
   return [amount(headers["retry-after-ms"]), amount(after) * 1000, untilDate].find(Number.isFinite);
 }
 
-export const MOST_REDIRECTS = 5;
+export const MAX_REDIRECTS = 5;
 
 /** Where a reply points, if it is a redirect. */
 export const redirectOf = (reply: {

@@ -1,5 +1,36 @@
 import type { PoolName, Schema } from "../../generated/client.js";
-import type { Middleware } from "../http/call.js";
+import { ABOVE_ZERO, COUNT, FLAG, FUNCTION, objectOf, POSITIVE, STRING, TEXT } from "./validation.js";
+
+/** A request on its way through the layers. To change one, pass on a copy: `next({ ...call, headers })`. */
+export interface Call {
+  /** The name of the endpoint function. */
+  operation: string;
+  /** In capitals. */
+  method: string;
+  /** With the base URL and the query. */
+  url: string;
+  /** Names are in lower case. Credentials are added further in. */
+  headers: Record<string, string>;
+  /** JSON or protobuf, already encoded. */
+  body: Uint8Array | undefined;
+  /** Aborts when the caller gives up or the client closes. */
+  signal: AbortSignal;
+}
+
+/** A reply that has been read to its end, whatever its status. */
+export interface Reply {
+  /** The HTTP status. */
+  status: number;
+  /** Names are in lower case. */
+  headers: Record<string, string>;
+  /** Decompressed, and not yet parsed. */
+  body: Uint8Array;
+}
+
+export type Send = (call: Call) => Promise<Reply>;
+
+/** A layer around every call. */
+export type Middleware = (next: Send) => Send;
 
 /** Where messages go. `console` fits. */
 export interface Logger {
@@ -57,10 +88,7 @@ export interface ServiceClientOptions extends ClientOptions {
   encoding?: "auto" | "protobuf" | "json" | undefined;
 }
 
-const text: Schema = { type: ["string"] };
-const labels: Schema = { type: ["object"], additionalProperties: text };
-const positive: Schema = { type: ["number"], exclusiveMinimum: 0 };
-const count: Schema = { type: ["integer"], minimum: 1 };
+const labels: Schema = { type: ["object"], additionalProperties: STRING };
 
 export const POOL_SIZES: Readonly<Record<PoolName, number>> = {
   training: 5,
@@ -71,29 +99,28 @@ export const POOL_SIZES: Readonly<Record<PoolName, number>> = {
   default: 10,
 };
 
-/** An empty schema stands for an option that holds functions, which is checked by hand. */
 export const CLIENT_OPTIONS: Record<keyof ClientOptions, Schema> = {
-  apiKey: text,
-  credentialCommand: text,
-  baseUrl: text,
-  attemptTimeoutMs: positive,
-  maxRetries: { type: ["integer"], minimum: 0 },
-  outageMs: positive,
-  maxReplyBytes: count,
-  pools: { type: ["object"], properties: Object.fromEntries(Object.keys(POOL_SIZES).map((name) => [name, count])) },
+  apiKey: STRING,
+  credentialCommand: STRING,
+  baseUrl: STRING,
+  attemptTimeoutMs: ABOVE_ZERO,
+  maxRetries: COUNT,
+  outageMs: ABOVE_ZERO,
+  maxReplyBytes: POSITIVE,
+  pools: { type: ["object"], properties: Object.fromEntries(Object.keys(POOL_SIZES).map((name) => [name, POSITIVE])) },
   headers: labels,
-  middleware: { type: ["array"] },
-  fetch: {},
-  logger: {},
+  middleware: { type: ["array"], items: FUNCTION },
+  fetch: FUNCTION,
+  logger: { ...objectOf({ warn: FUNCTION }), additionalProperties: true },
   userMetadata: labels,
-  telemetry: { type: ["boolean"] },
-  protocolVersion: { ...text, minLength: 1 },
+  telemetry: FLAG,
+  protocolVersion: TEXT,
 };
 
 export const SERVICE_OPTIONS: Record<keyof ServiceClientOptions, Schema> = {
   ...CLIENT_OPTIONS,
-  projectId: text,
-  displayName: text,
-  tags: { type: ["array"], items: text },
+  projectId: STRING,
+  displayName: STRING,
+  tags: { type: ["array"], items: STRING },
   encoding: { enum: ["auto", "protobuf", "json"] },
 };

@@ -24,7 +24,7 @@ export function readProxyRule(env: NodeJS.ProcessEnv): ProxyRule {
     if (!text || exceptions.some((exception) => covers(exception, url))) return undefined;
     const full = text.includes("://") ? text : `http://${text}`;
     if (/^https?:/i.test(full) && URL.canParse(full)) return new URL(full);
-    throw misconfigured(`${name} has to be a URL that begins with http:// or https://, as in http://proxy:3128`);
+    throw misconfigured(`${name} must be a URL that begins with http:// or https://, as in http://proxy:3128`);
   };
 }
 

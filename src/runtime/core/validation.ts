@@ -1,11 +1,10 @@
-import type { CallOptions, Numbers, RequestOptions, Schema } from "../../generated/client.js";
+import type { CallOptions, Numbers, Schema } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
 import { invalid } from "./errors.js";
 import { lowerCaseHeaders } from "./headers.js";
-import { CLIENT_OPTIONS } from "./options.js";
 
 /**
- * A request is held to every keyword, and may have no field that the schema lacks. A reply only has to have the
+ * A request is held to every keyword, and may have no field that the schema lacks. A reply only must have the
  * required fields and the right types: servers add fields, enum values and variants.
  */
 type Mode = "request" | "reply";
@@ -21,6 +20,22 @@ export const isRecord = (value: unknown): value is Record<string, unknown> =>
 
 export const isList = (value: unknown): value is readonly unknown[] | Numbers =>
   Array.isArray(value) || (ArrayBuffer.isView(value) && !(value instanceof DataView));
+
+export type { Schema };
+
+export const STRING: Schema = { type: ["string"] };
+/** A string that is not empty. */
+export const TEXT: Schema = { type: ["string"], minLength: 1 };
+export const FLAG: Schema = { type: ["boolean"] };
+export const COUNT: Schema = { type: ["integer"], minimum: 0 };
+export const POSITIVE: Schema = { type: ["integer"], minimum: 1 };
+export const AMOUNT: Schema = { type: ["number"], minimum: 0 };
+export const ABOVE_ZERO: Schema = { type: ["number"], exclusiveMinimum: 0 };
+export const NUMBERS: Schema = { type: ["array"], items: { type: ["number"] } };
+export const OBJECT: Schema = { type: ["object"] };
+// JSON Schema has no words for these two, so the checker recognises the constants themselves.
+export const FUNCTION: Schema = {};
+export const SIGNAL: Schema = {};
 
 /** The schema of an object with these fields and no others. */
 export const objectOf = (required: Record<string, Schema>, optional: Record<string, Schema> = {}): Schema => ({
@@ -38,11 +53,13 @@ export function assertValid(schema: Schema, value: unknown, name: string, remedi
   const field = (name + found.at).replace(/^\./, "") || "params";
   const isOption = /^(signal|headers)$/.test(field) && !schema.properties?.[field];
   const remedy = isOption ? `Pass it after the params, as in ({ … }, { ${field} }).` : remedies?.[found.at];
-  throw invalid(`${field} ${found.problem}.${remedy ? ` ${remedy}` : ""}`);
+  throw invalid(`${field} ${found.problem}.`, { param: field, hint: remedy });
 }
 
 export function findMismatch(schema: Schema, value: unknown, mode: Mode, partial = false): Mismatch | undefined {
   if (schema.$ref) return findMismatch(schemas[schema.$ref], value, mode, partial);
+  if (schema === FUNCTION) return typeof value === "function" ? undefined : mismatch("a function", describe(value));
+  if (schema === SIGNAL) return isSignal(value) ? undefined : mismatch("an AbortSignal", describe(value));
   if (!fitsType(schema, value) || (mode === "request" && !fitsLimits(schema, value))) return unexpected(schema, value);
   const inner = isList(value) ? inList(schema, value, mode) : isRecord(value) && inRecord(schema, value, mode, partial);
   if (inner) return inner;
@@ -52,6 +69,9 @@ export function findMismatch(schema: Schema, value: unknown, mode: Mode, partial
   }
   return inUnion(schema, value, mode);
 }
+
+/** Not `instanceof`, because test runners and polyfills have an `AbortSignal` class of their own. */
+const isSignal = (value: unknown): boolean => isRecord(value) && typeof value.throwIfAborted === "function";
 
 function fitsType({ type }: Schema, value: unknown): boolean {
   if (!type) return true;
@@ -169,11 +189,16 @@ function unexpected(schema: Schema, value: unknown): Mismatch {
     key in schema ? [words.replace("N", String(Reflect.get(schema, key)))] : [],
   );
   if (pattern) limits.push(`matching ${pattern}`);
-  return { at: "", problem: `is ${describe(value)}; expected ${[kinds.join(" or "), ...limits].join(", ")}` };
+  const expected = values && values.length > 2 ? `one of ${kinds.join(", ")}` : kinds.join(" or ");
+  // Where a name is expected, a short word is a misspelling of one, and is safe to show.
+  const isName = values && typeof value === "string" && /^[\w-]{1,24}$/.test(value);
+  return mismatch([expected, ...limits].join(", "), isName ? JSON.stringify(value) : describe(value));
 }
 
+const mismatch = (expected: string, got: string): Mismatch => ({ at: "", problem: `must be ${expected}; got ${got}` });
+
 const KINDS = {
-  string: "text",
+  string: "a string",
   number: "a finite number",
   integer: "a whole number",
   boolean: "true or false",
@@ -195,13 +220,13 @@ const LIMITS = {
 
 /** Text is not quoted, because it may be a prompt or a credential. */
 function describe(value: unknown): string {
-  if (typeof value === "string") return value ? "text" : "empty";
-  if (isList(value)) return value.length > 0 ? `a list of length ${value.length}` : "empty";
+  if (typeof value === "string") return value ? "a string" : "an empty string";
+  if (isList(value)) return value.length > 0 ? `a list of length ${value.length}` : "an empty list";
   if (value instanceof Promise) return "a promise (is an await missing?)";
   if (isRecord(value))
     return value instanceof Map || value instanceof Set ? `a ${value.constructor.name}` : "an object";
   if (typeof value === "function" || typeof value === "bigint") return `a ${typeof value}`;
-  return value === undefined ? "missing" : String(value);
+  return value === undefined ? "undefined" : String(value);
 }
 
 /** The known name that differs only in letter case, underscores and hyphens. */
@@ -243,72 +268,31 @@ export function paramsSchema(
   };
 }
 
-const CALL: Record<keyof CallOptions, Schema> = { signal: {}, headers: {} };
-const { attemptTimeoutMs, maxRetries } = CLIENT_OPTIONS;
-
-const CALL_OPTIONS: Schema = { type: ["object"], properties: CALL };
-export const WAIT_OPTIONS: Schema = { type: ["object"], properties: { ...CALL, attemptTimeoutMs } };
-export const REQUEST_OPTIONS: Schema = { type: ["object"], properties: { ...CALL, attemptTimeoutMs, maxRetries } };
-
-/** Checks the last argument of a call, and copies it. */
-export function captureOptions<Options extends RequestOptions>(
-  options: Options,
-  schema: Schema = CALL_OPTIONS,
-): Options {
-  if (options instanceof AbortSignal) throw invalid("A signal goes inside the options: { signal }.");
-  if (typeof options === "string")
-    throw invalid("The params go in one object, and only { signal, headers } follows it.");
-  assertValid(schema, options, "options");
-  const { signal, headers } = options;
-  if (signal !== undefined && typeof signal?.throwIfAborted !== "function")
-    throw invalid("options.signal has to be an AbortSignal.");
-  return headers === undefined ? { ...options } : { ...options, headers: lowerCaseHeaders(headers, invalid) };
-}
-
-export type { Schema };
-
-export const COUNT: Schema = { type: ["integer"], minimum: 0 };
-export const POSITIVE: Schema = { type: ["integer"], minimum: 1 };
-export const AMOUNT: Schema = { type: ["number"], minimum: 0 };
-export const TEXT: Schema = { type: ["string"], minLength: 1 };
-export const FLAG: Schema = { type: ["boolean"] };
-export const NUMBERS: Schema = { type: ["array"], items: { type: ["number"] } };
-
-/** An object with these fields and no others. */
-export const fields = (properties: Record<string, Schema>, required: string[] = []): Schema => ({
-  type: ["object"],
-  properties,
-  required,
-});
-
-export function assertFunction(value: unknown, name: string): void {
-  if (value !== undefined && typeof value !== "function") throw invalid(`${name} has to be a function.`);
-}
-
-/** The last argument of whatever can be aborted. */
+/** The last argument of a call that can be aborted. */
 export interface AbortOptions {
-  /** Makes the call reject with the signal's reason. A loop first finishes the steps that it has sent, and saves. */
+  /** Makes the call reject with the signal's reason. A training loop first finishes the steps that it has sent, and saves. */
   signal?: AbortSignal | undefined;
 }
 
-/** Checks a last argument, which may have `others` beside the signal. Throws the reason if that has already aborted. */
-export function signalOf(options: AbortOptions, others: Record<string, Schema> = {}): AbortSignal | undefined {
+/** The schema of a last argument that takes a signal and these other options. */
+export const optionsSchema = (others: Record<string, Schema> = {}): Schema =>
+  objectOf({}, { signal: SIGNAL, ...others });
+
+const [SIGNAL_OPTIONS, CALL_OPTIONS] = [optionsSchema(), optionsSchema({ headers: {} })];
+
+/** Checks the last argument of a call, and copies it. By default it may hold `signal` and `headers`. */
+export function captureOptions<Options extends object>(options: Options, schema: Schema = CALL_OPTIONS): Options {
   if (options instanceof AbortSignal) throw invalid("A signal goes inside the options: { signal }.");
-  assertValid(fields({ ...others, signal: {} }), options, "options");
-  const { signal } = options;
-  if (signal !== undefined && !(signal instanceof AbortSignal)) throw invalid("signal has to be an AbortSignal.");
-  signal?.throwIfAborted();
-  return signal;
+  if (typeof options === "string" && schema.properties?.headers)
+    throw invalid("The params go in one object, and only { signal, headers } follows it.");
+  assertValid(schema, options, "options");
+  const { headers } = options as CallOptions;
+  return headers === undefined ? { ...options } : { ...options, headers: lowerCaseHeaders(headers, invalid) };
 }
 
-/** Checks options that consist of a signal, one callback and perhaps some `data`. */
-export function checkOptions<Options extends Pick<CallOptions, "signal">>(
-  options: Options,
-  callback: keyof Options & string,
-  data: Record<string, Schema> = {},
-): void {
-  const given = captureOptions(options, { type: ["object"], properties: { signal: {}, [callback]: {}, ...data } });
-  if (given[callback] !== undefined && typeof given[callback] !== "function") {
-    throw invalid(`options.${callback} has to be a function.`);
-  }
+/** Checks the last argument of a call and returns its signal. Throws the signal's reason if it has already aborted. */
+export function signalOf(options: AbortOptions, schema: Schema = SIGNAL_OPTIONS): AbortSignal | undefined {
+  const { signal } = captureOptions(options, schema);
+  signal?.throwIfAborted();
+  return signal;
 }

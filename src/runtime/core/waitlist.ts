@@ -46,7 +46,7 @@ export class Waitlist {
 }
 
 /** Admits a task whenever some of the amount is left, however much it costs, so that an oversized one cannot block. */
-export class Budget {
+export class Semaphore {
   readonly #waitlist = new Waitlist();
   #left: number;
 

@@ -1,37 +1,9 @@
 import type { Operation } from "../../generated/client.js";
 import type { RequestEvent } from "../core/events.js";
+import type { Call, Reply } from "../core/options.js";
 import type { RetryPolicy } from "./retry-policy.js";
 
-/** A request on its way through the layers. To change one, pass on a copy: `next({ ...call, headers })`. */
-export interface Call {
-  /** The name of the endpoint function. */
-  operation: string;
-  /** In capitals. */
-  method: string;
-  /** With the base URL and the query. */
-  url: string;
-  /** Names are in lower case. Credentials are added further in. */
-  headers: Record<string, string>;
-  /** JSON or protobuf, already encoded. */
-  body: Uint8Array | undefined;
-  /** Aborts when the caller gives up or the client closes. */
-  signal: AbortSignal;
-}
-
-/** A reply that has been read to its end, whatever its status. */
-export interface Reply {
-  /** The HTTP status. */
-  status: number;
-  /** Names are in lower case. */
-  headers: Record<string, string>;
-  /** Decompressed, and not yet parsed. */
-  body: Uint8Array;
-}
-
-export type Send = (call: Call) => Promise<Reply>;
-
-/** A layer around every call. */
-export type Middleware = (next: Send) => Send;
+export type { Call, Middleware, Reply, Send } from "../core/options.js";
 
 /** What the built-in layers know about a call, and what they note for each other. */
 export interface Context {

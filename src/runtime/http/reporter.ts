@@ -11,7 +11,7 @@ type Event = Schemas["TelemetryEvent"];
 type Facts = Omit<Event, "event_id" | "event_session_index" | "timestamp">;
 
 const BATCH = 100;
-const MOST_QUEUED = 10_000;
+const MAX_QUEUED = 10_000;
 const PERIOD_MS = 10_000;
 const FLUSH_WITHIN_MS = 5000;
 
@@ -78,7 +78,7 @@ export class Reporter {
   }
 
   #add(facts: Facts): void {
-    if (this.#queue.length >= MOST_QUEUED) return;
+    if (this.#queue.length >= MAX_QUEUED) return;
     const timestamp = new Date(clock.date()).toISOString();
     this.#queue.push({ ...facts, event_id: randomUUID(), event_session_index: this.#index++, timestamp });
     this.#cancelTimer ??= clock.after(PERIOD_MS, () => void this.#send());

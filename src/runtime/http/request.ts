@@ -64,7 +64,7 @@ function sortParams({ id, parameters, constants, body }: Operation, params: obje
   const fields: Record<string, unknown> = {};
   const sorted: Sorted = { path: {}, query: {}, header: {}, body: body && fields };
   if (params instanceof Uint8Array && body) return { ...sorted, body: params };
-  if (!isRecord(params)) throw invalid(`The params of ${id} have to be an object.`);
+  if (!isRecord(params)) throw invalid(`The params of ${id} must be an object.`);
   const given = Object.assign({}, params, constants);
   for (const name of Object.keys(given)) {
     const value = given[name];
@@ -90,7 +90,7 @@ function checkParameter(name: string, value: unknown, place: string): unknown {
   if (place === "query") return value;
   // Servers undo the escaping before they route, so an escaped slash would still lead to another endpoint.
   if (typeof value === "object" || /^\.{0,2}$|[/\\]/.test(String(value))) {
-    throw invalid(`${name} has to be one part of a path: not empty, "." or "..", and without slashes.`);
+    throw invalid(`${name} must be one part of a path: not empty, "." or "..", and without slashes.`);
   }
   return String(value);
 }

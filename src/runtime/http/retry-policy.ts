@@ -47,7 +47,7 @@ export function shortPolicy(maxRetries: number): RetryPolicy {
 }
 
 /** No reply, however fast, makes a patient call or a poll repeat sooner than this. */
-export const LEAST_WAIT_MS = 50;
+export const MIN_WAIT_MS = 50;
 /** Trouble that passes sooner than this is not worth a warning. */
 const QUIET_MS = 5000;
 /** A gateway's 400 on a poll may pass. An open-source server's report of failed work does not. */
@@ -69,7 +69,7 @@ export class BillingPause {
     const now = clock.now();
     if (now - this.#lastAt > BILLING_RESET_MS) this.#since = now;
     const leftMs = this.#since + this.limitMs - now;
-    const waitMs = Math.max(LEAST_WAIT_MS, Math.min(leftMs, error.retryAfterMs ?? BILLING_WAIT_MS));
+    const waitMs = Math.max(MIN_WAIT_MS, Math.min(leftMs, error.retryAfterMs ?? BILLING_WAIT_MS));
     // Our own wait is no sign that the incident has ended.
     this.#lastAt = Math.max(this.#lastAt, now + waitMs);
     if (leftMs <= 0) return undefined;
@@ -78,7 +78,7 @@ export class BillingPause {
   }
 }
 
-export interface PatienceOptions {
+export interface OutageRetryOptions {
   events: Events;
   outageMs: number;
   billing: BillingPause;
@@ -89,12 +89,12 @@ export interface PatienceOptions {
 }
 
 /** The patient policy for one kind of work: it gives up only after `outageMs` without a sign of life. */
-export class Patience {
-  readonly #options: PatienceOptions;
+export class OutageRetryPolicy {
+  readonly #options: OutageRetryOptions;
   /** Since when every attempt of every call has failed. */
   #downSince: number | undefined;
 
-  constructor(options: PatienceOptions) {
+  constructor(options: OutageRetryOptions) {
     this.#options = options;
   }
 
@@ -120,11 +120,11 @@ export class Patience {
         if (status === 402) return alive(billing.delayAfter(error));
         // This URL has worked, so a proxy's refusal may pass, unless it is of the request's size.
         if (!retryable && !(isPage(error.data) && status !== 413))
-          return alive(polling && status === 400 && refusals++ < POLL_REFUSALS ? LEAST_WAIT_MS : undefined);
-        if (polling && code === "timeout" && isServerUp()) return alive(LEAST_WAIT_MS);
+          return alive(polling && status === 400 && refusals++ < POLL_REFUSALS ? MIN_WAIT_MS : undefined);
+        if (polling && code === "timeout" && isServerUp()) return alive(MIN_WAIT_MS);
 
         const now = clock.now();
-        const delayMs = Math.max(LEAST_WAIT_MS, error.retryAfterMs ?? backoffMs(failures));
+        const delayMs = Math.max(MIN_WAIT_MS, error.retryAfterMs ?? backoffMs(failures));
         failures++;
         if (status === 429) {
           if (now + delayMs - start >= QUIET_MS)
@@ -151,7 +151,7 @@ export class Patience {
             error,
           );
         }
-        return Math.min(delayMs, Math.max(LEAST_WAIT_MS, outageMs - failingMs));
+        return Math.min(delayMs, Math.max(MIN_WAIT_MS, outageMs - failingMs));
       },
     };
   }

@@ -21,7 +21,7 @@ import { request } from "./request.js";
 import { type RetryPolicy, shortPolicy } from "./retry-policy.js";
 
 /** How the clients ask for more than an endpoint's defaults. */
-export interface Manner {
+export interface CallConfig {
   /** Makes the policy for each call. */
   policy?: () => RetryPolicy;
   reserved?: boolean;
@@ -84,7 +84,7 @@ export class Transport implements ApiClient {
   }
 
   /** A client for endpoint functions whose calls are made in the given manner. */
-  via(manner: Manner): ApiClient {
+  via(manner: CallConfig): ApiClient {
     return { call: (operation, params, options) => this.call(operation, params, options, manner) };
   }
 
@@ -93,7 +93,7 @@ export class Transport implements ApiClient {
     operation: Operation,
     params: object,
     options: RequestOptions = {},
-    manner: Manner = {},
+    manner: CallConfig = {},
   ): Promise<Reply> {
     const { baseUrl, userMetadata, attemptTimeoutMs, maxRetries, waitsWhileBusy } = this.#config;
     const { id, method, pool, timeoutMs = Infinity } = operation;

@@ -83,7 +83,7 @@ async function hasFileUrls({ transport, options }: Scope, parts: TinkerPathParts
   }
 }
 
-/** The files stay as the server wrote them, so a configuration that PEFT would misread has to be pointed out. */
+/** The files stay as the server wrote them, so a configuration that PEFT would misread must be pointed out. */
 async function checkAdapter({ transport }: Scope, directory: string): Promise<void> {
   const problem = await readAdapterConfig(directory).then(
     ({ hasNullTargets }) =>

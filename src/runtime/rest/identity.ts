@@ -14,7 +14,7 @@ export interface Identity {
   email: string | null;
 }
 
-/** A JWT says whose it is. About a plain key the server has to be asked, and tells only the address. */
+/** A JWT says whose it is. About a plain key the server must be asked, and tells only the address. */
 export async function whoami({ transport, options }: Scope): Promise<Identity> {
   const claims = claimsOf(await abortable(Promise.resolve(transport.credentials.current()), options.signal));
   const claim = (name: string): string | null =>

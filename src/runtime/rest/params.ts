@@ -52,7 +52,7 @@ export type CopyWeightsParams = CheckpointParams &
 
 /** A checkpoint and where its files go. */
 export interface DownloadCheckpointParams extends CheckpointParams, Watched {
-  /** The folder that will hold the files. It has to be missing or empty, unless `overwrite` is set. */
+  /** The folder that will hold the files. It must be missing or empty, unless `overwrite` is set. */
   directory: string;
   /** Replace a folder that holds an earlier checkpoint, once the new one is complete. */
   overwrite?: boolean | undefined;
@@ -137,7 +137,7 @@ export type Method = keyof typeof TAKES;
 export function capture<Params extends object>(method: Method, params: Params): Params {
   assertValid(TAKES[method], params, "");
   const { onProgress, path } = params as Watched & Partial<CheckpointParams>;
-  if (onProgress !== undefined && typeof onProgress !== "function") throw invalid("onProgress has to be a function.");
-  if (path?.startsWith("tinker://") === false) throw invalid("path has to be a tinker:// path, as a save returns.");
+  if (onProgress !== undefined && typeof onProgress !== "function") throw invalid("onProgress must be a function.");
+  if (path?.startsWith("tinker://") === false) throw invalid("path must be a tinker:// path, as a save returns.");
   return copyOf(params);
 }

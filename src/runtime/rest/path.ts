@@ -17,7 +17,7 @@ export function parseTinkerPath(path: string): TinkerPathParts {
   // What is not shaped like a path is not repeated: it may be a key in the wrong place.
   if (typeof path !== "string" || !path.startsWith(PREFIX)) {
     throw invalid(
-      `path has to be a checkpoint's path, of the form ${PREFIX}RUN/KIND/NAME. A file or folder will not do.`,
+      `path must be a checkpoint's path, of the form ${PREFIX}RUN/KIND/NAME. A file or folder will not do.`,
     );
   }
   const refuse = (why: string): Error =>
@@ -27,9 +27,9 @@ export function parseTinkerPath(path: string): TinkerPathParts {
   if (parts.length === 2 && !kindOf(parts[1])) parts.splice(1, 0, "sampler_weights");
   const [training_run_id = "", middle, name = ""] = parts;
   if (parts.length !== 3 || parts.some((part) => /^\.{0,2}$/.test(part))) {
-    throw refuse(`it has to have the form ${PREFIX}RUN/KIND/NAME, with no part empty, "." or ".."`);
+    throw refuse(`it must have the form ${PREFIX}RUN/KIND/NAME, with no part empty, "." or ".."`);
   }
   const kind = kindOf(middle);
-  if (!kind) throw refuse(`its kind has to be one of ${KINDS.join(", ")}`);
+  if (!kind) throw refuse(`its kind must be one of ${KINDS.join(", ")}`);
   return { training_run_id, kind, name };
 }

@@ -2,7 +2,7 @@ import { invalid } from "../core/errors.js";
 import type { GetBillingUsageParams, Query } from "./params.js";
 
 const HOUR_MS = 3_600_000;
-const MOST_DAYS = 14;
+const MAX_DAYS = 14;
 
 /** An ISO time in milliseconds, or NaN. Without a zone it is in UTC, where `Date` would take local time. */
 export function parseTime(text: string): number {
@@ -18,13 +18,13 @@ export function billingSpan(params: GetBillingUsageParams): Query<"getBillingUsa
     const value = params[name];
     const ms = value instanceof Date ? value.getTime() : parseTime(String(value));
     if (Number.isNaN(ms)) throw invalid(`${name} is not a time. Write it as 2026-11-01 or 2026-11-01T08:00:00Z.`);
-    if (ms % HOUR_MS !== 0) throw invalid(`${name} has to be a whole UTC hour, as in 2026-11-01T08:00:00Z.`);
+    if (ms % HOUR_MS !== 0) throw invalid(`${name} must be a whole UTC hour, as in 2026-11-01T08:00:00Z.`);
     return ms;
   };
   const [start, end] = [hour("starting_on"), hour("ending_before")];
-  if (end <= start) throw invalid("ending_before has to be later than starting_on.");
-  if (end - start > MOST_DAYS * 24 * HOUR_MS) {
-    throw invalid(`starting_on and ending_before may be at most ${MOST_DAYS} days apart. Ask for the span in parts.`);
+  if (end <= start) throw invalid("ending_before must be later than starting_on.");
+  if (end - start > MAX_DAYS * 24 * HOUR_MS) {
+    throw invalid(`starting_on and ending_before may be at most ${MAX_DAYS} days apart. Ask for the span in parts.`);
   }
   const iso = (ms: number): string => new Date(ms).toISOString().replace(".000", "");
   return { starting_on: iso(start), ending_before: iso(end) };

@@ -1,16 +1,16 @@
 import type { Future, Input, Schemas } from "../../generated/client.js";
 import { retrieveFutures } from "../../generated/endpoints.js";
-import { abortable, Tripwire, withSignals } from "../core/abort.js";
+import { abortable, ResettableAbort, withSignals } from "../core/abort.js";
 import { clock, sleep } from "../core/clock.js";
 import { hasStatus, messageOf, TinkerError } from "../core/errors.js";
 import { isRefusal } from "../http/middleware/retry.js";
-import { LEAST_WAIT_MS, shortPolicy } from "../http/retry-policy.js";
+import { MIN_WAIT_MS, shortPolicy } from "../http/retry-policy.js";
 import type { Transport } from "../http/transport.js";
 
 /** Of the five reserved connections, so that training polls always have two. */
-const MOST_LOOPS = 3;
+const MAX_LOOPS = 3;
 /** Keeps a poll small enough to share an HTTP/2 connection. */
-const MOST_ACKNOWLEDGED = 500;
+const MAX_ACKNOWLEDGED = 500;
 const FAILURES_IN_A_ROW = 4;
 const RETRY_MS = 1000;
 /** How long a poll that nobody waits for stays open, to deliver its acknowledgements. */
@@ -42,7 +42,7 @@ export class Completions {
   /** For each submission on its way, the notices that nobody has claimed since it began. One may be its own. */
   readonly #inboxes = new Set<Map<string, Size>>();
   readonly #retrieved: string[] = [];
-  readonly #idle = new Tripwire();
+  readonly #idle = new ResettableAbort();
   #cancelLinger: (() => void) | undefined;
   #running = false;
   #cursor = 0;
@@ -88,7 +88,7 @@ export class Completions {
   }
 
   #start(): boolean {
-    if (!this.#running && this.usable && this.host.loops.count < MOST_LOOPS && clock.now() >= this.#restUntil)
+    if (!this.#running && this.usable && this.host.loops.count < MAX_LOOPS && clock.now() >= this.#restUntil)
       void this.#loop();
     return this.#running;
   }
@@ -97,7 +97,7 @@ export class Completions {
     this.#cancelLinger?.();
     if (!this.#running) return;
     this.#cancelLinger = clock.after(LINGER_MS, () => {
-      if (this.#waiters.size === 0) this.#idle.trip(IDLE);
+      if (this.#waiters.size === 0) this.#idle.abort(IDLE);
     });
   }
 
@@ -107,7 +107,7 @@ export class Completions {
     loops.count++;
     let quietSince = clock.now();
     for (let failures = 0; failures < FAILURES_IN_A_ROW && this.#waiters.size + this.#retrieved.length > 0; ) {
-      let waitMs = LEAST_WAIT_MS;
+      let waitMs = MIN_WAIT_MS;
       try {
         if (await this.#poll()) waitMs = 0;
         failures = 0;
@@ -149,9 +149,9 @@ export class Completions {
   async #poll(): Promise<boolean> {
     const { transport, isServerUp, noteLife } = this.host;
     const api = transport.via({ policy: () => shortPolicy(0), reserved: true, background: true });
-    const retrieved_request_ids = this.#retrieved.slice(0, MOST_ACKNOWLEDGED);
+    const retrieved_request_ids = this.#retrieved.slice(0, MAX_ACKNOWLEDGED);
     // With more left to acknowledge, the server is asked not to hold the poll.
-    const timeout = this.#retrieved.length > MOST_ACKNOWLEDGED ? 0 : undefined;
+    const timeout = this.#retrieved.length > MAX_ACKNOWLEDGED ? 0 : undefined;
     const params = { target: this.target, prev_cursor: this.#cursor, retrieved_request_ids, timeout };
     if (this.#waiters.size === 0) this.#linger();
     const reply = await withSignals([this.host.signal, this.#idle.signal], (signal) =>

@@ -43,7 +43,7 @@ export function captureSampler(
   if (!base_model && !path) throw invalid("createSamplingClient needs base_model, model_path or handle.");
   if (base_model?.startsWith("tinker://")) throw invalid("base_model is a tinker:// path. Pass it as model_path.");
   if (path && !path.startsWith("tinker://"))
-    throw invalid("model_path has to be a tinker:// path. A model's name is base_model.");
+    throw invalid("model_path must be a tinker:// path. A model's name is base_model.");
   if (path && /^tinker:\/\/[^/]+\/weights\/./.test(path)) {
     throw invalid(
       "model_path is a training checkpoint, which cannot be sampled. Save with saveWeightsForSampler in place of " +

@@ -1,10 +1,10 @@
 import { clock } from "../core/clock.js";
-import { Budget, Waitlist } from "../core/waitlist.js";
+import { Semaphore, Waitlist } from "../core/waitlist.js";
 import type { RetryPolicy } from "../http/retry-policy.js";
-import { LEAST_WAIT_MS } from "../http/retry-policy.js";
+import { MIN_WAIT_MS } from "../http/retry-policy.js";
 
-const MOST_SUBMISSIONS = 400;
-const MOST_WHILE_THROTTLED = 10;
+const MAX_SUBMISSIONS = 400;
+const MAX_WHILE_THROTTLED = 10;
 const THROTTLE_MS = 10_000;
 const THROTTLED_COST = 20;
 const LARGE_PROMPT_BYTES = 131_072;
@@ -12,7 +12,7 @@ const LARGE_PROMPT_BYTES = 131_072;
 /** Paces the sample submissions of a session: when the server pushes back on one, all of them wait. */
 export class Gate {
   /** Held from a submission's first attempt to its last, so that only so many bodies are encoded at once. */
-  readonly slots: Budget;
+  readonly slots: Semaphore;
   readonly #waitlist = new Waitlist();
   #bytesLeft: number;
   #inFlight = 0;
@@ -21,7 +21,7 @@ export class Gate {
 
   /** No more pass than there are connections, since one that waited for a connection would miss a pause. */
   constructor(connections: number, bytes: number) {
-    this.slots = new Budget(Math.min(MOST_SUBMISSIONS, connections));
+    this.slots = new Semaphore(Math.min(MAX_SUBMISSIONS, connections));
     this.#bytesLeft = Math.max(1, bytes);
   }
 
@@ -35,7 +35,7 @@ export class Gate {
         const { status, retryAfterMs } = fault.error;
         if (ownMs === undefined || (status !== 429 && status !== 402 && retryAfterMs === undefined)) return ownMs;
         const sharedMs =
-          status === 429 ? Math.max(LEAST_WAIT_MS, retryAfterMs ?? (bytes > LARGE_PROMPT_BYTES ? 5000 : 1000)) : ownMs;
+          status === 429 ? Math.max(MIN_WAIT_MS, retryAfterMs ?? (bytes > LARGE_PROMPT_BYTES ? 5000 : 1000)) : ownMs;
         this.#pause(sharedMs);
         return sharedMs;
       },
@@ -55,7 +55,7 @@ export class Gate {
 
   #take(bytes: number): number | undefined {
     const throttled = clock.now() < this.#pausedUntil + THROTTLE_MS;
-    if (this.#cancelPause || this.#bytesLeft <= 0 || (throttled && this.#inFlight >= MOST_WHILE_THROTTLED))
+    if (this.#cancelPause || this.#bytesLeft <= 0 || (throttled && this.#inFlight >= MAX_WHILE_THROTTLED))
       return undefined;
     const cost = throttled ? bytes * THROTTLED_COST : bytes;
     this.#inFlight++;

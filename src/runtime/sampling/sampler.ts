@@ -1,9 +1,9 @@
 import type { CallOptions, Future, Schemas } from "../../generated/client.js";
-import { Tripwire } from "../core/abort.js";
+import { ResettableAbort } from "../core/abort.js";
 import { clock, sleep } from "../core/clock.js";
 import { TinkerError } from "../core/errors.js";
-import { Budget } from "../core/waitlist.js";
-import { backoffMs, LEAST_WAIT_MS } from "../http/retry-policy.js";
+import { Semaphore } from "../core/waitlist.js";
+import { backoffMs, MIN_WAIT_MS } from "../http/retry-policy.js";
 import { aboutSeed } from "../service.js";
 import type { WaitOptions } from "../session/poll.js";
 import type { Session } from "../session/session.js";
@@ -17,7 +17,7 @@ type Result = Schemas["SampleResponse"];
 /** Each process that shares a sampler counts its samples within a block of this size. */
 export const CLONE_BLOCK = 1e9;
 /** Each resubmission is paid for, so a server that loses every result is not given the whole outage time. */
-const MOST_RESUBMISSIONS = 5;
+const MAX_RESUBMISSIONS = 5;
 const STUCK_MS = 7_200_000;
 
 /** Takes samples of one sampling session from submission to result. */
@@ -26,8 +26,8 @@ export class Sampler {
   readonly #id: string;
   readonly #traffic: SamplingTraffic;
   readonly #completions: Completions | undefined;
-  readonly #unfinished: Budget;
-  readonly #stuck = new Tripwire();
+  readonly #unfinished: Semaphore;
+  readonly #stuck = new ResettableAbort();
   #nextSeqId: number;
   #waiting = 0;
   #progressAt = 0;
@@ -40,7 +40,7 @@ export class Sampler {
     this.#id = id;
     this.#traffic = traffic;
     this.#nextSeqId = cloneId * CLONE_BLOCK;
-    this.#unfinished = new Budget(flags.sample_max_concurrent_requests);
+    this.#unfinished = new Semaphore(flags.sample_max_concurrent_requests);
     if (!flags.sample_use_retrieve_futures) return;
     this.#completions = new Completions(
       {
@@ -74,14 +74,14 @@ export class Sampler {
   }
 
   async #untilDelivered(request: SampleRequest, options: WaitOptions): Promise<Result> {
-    const limit = this.#session.flags.sample_no_retries ? 0 : MOST_RESUBMISSIONS;
+    const limit = this.#session.flags.sample_no_retries ? 0 : MAX_RESUBMISSIONS;
     for (let resubmissions = 0; ; resubmissions++) {
       try {
         return await this.#attempt(request, options);
       } catch (error) {
         if (!(error instanceof TinkerError && error.code === "result_expired") || resubmissions >= limit) throw error;
         this.#session.transport.events.log("debug", `Sampling again. ${error.message}`);
-        await sleep(Math.max(LEAST_WAIT_MS, backoffMs(resubmissions)), options.signal);
+        await sleep(Math.max(MIN_WAIT_MS, backoffMs(resubmissions)), options.signal);
       }
     }
   }
@@ -133,7 +133,7 @@ export class Sampler {
     if (leftMs <= 0) {
       const message = "No sample of this sampler has ended for two hours. Check the service's state, and sample again.";
       this.#progressAt = clock.now();
-      this.#stuck.trip(new TinkerError(message, { code: "timeout", category: "server" }));
+      this.#stuck.abort(new TinkerError(message, { code: "timeout", category: "server" }));
     }
     this.#cancelWatchdog = clock.after(leftMs > 0 ? leftMs : STUCK_MS, () => this.#watch());
   }

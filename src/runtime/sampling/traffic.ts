@@ -1,8 +1,8 @@
 import type { Future, Input, Schemas } from "../../generated/client.js";
 import { cancelFuture, sampleAsync } from "../../generated/endpoints.js";
-import { Tripwire } from "../core/abort.js";
+import { ResettableAbort } from "../core/abort.js";
 import { messageOf, reword } from "../core/errors.js";
-import type { Patience } from "../http/retry-policy.js";
+import type { OutageRetryPolicy } from "../http/retry-policy.js";
 import { Poller, type WaitOptions } from "../session/poll.js";
 import { resendConflicts, type Session } from "../session/session.js";
 import { estimateInputBytes } from "../wire/model-input.js";
@@ -15,8 +15,8 @@ const bySession = new WeakMap<Session, SamplingTraffic>();
 /** What all the samplers of a session share. */
 export class SamplingTraffic {
   /** Fails every waiting sample at the end of an outage, which they would otherwise sit out one batch after another. */
-  readonly outage = new Tripwire();
-  readonly patience: Patience;
+  readonly outage = new ResettableAbort();
+  readonly patience: OutageRetryPolicy;
   readonly poller: Poller;
   /** How many samplers have a batched poll running. */
   readonly batchedPolls = { count: 0 };
@@ -36,7 +36,7 @@ export class SamplingTraffic {
     const { outageMs, pools } = transport.config;
     this.#session = session;
     this.patience = session.createPatience((error) =>
-      this.outage.trip(
+      this.outage.abort(
         reword(error, `No sample has got through for ${outageMs / 1000} s (outageMs). ${error.problem}`),
       ),
     );

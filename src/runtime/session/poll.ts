@@ -3,10 +3,10 @@ import { retrieveFuture } from "../../generated/endpoints.js";
 import { operations } from "../../generated/operations.js";
 import { clock, sleep } from "../core/clock.js";
 import { hasStatus, messageOf, reword, TinkerError } from "../core/errors.js";
-import { Budget } from "../core/waitlist.js";
+import { Semaphore } from "../core/waitlist.js";
 import { categoryIn, isPage, isTransient, serverWords } from "../http/failure.js";
 import { PROTOBUF } from "../http/middleware/decode.js";
-import { LEAST_WAIT_MS, type Patience } from "../http/retry-policy.js";
+import { MIN_WAIT_MS, type OutageRetryPolicy } from "../http/retry-policy.js";
 import type { Transport } from "../http/transport.js";
 import type { Flags } from "./handshake.js";
 import { asLost, isLost, markIfLost } from "./lost.js";
@@ -28,7 +28,7 @@ interface Progress {
   paused: boolean;
 }
 
-const MOST_REREADS = 3;
+const MAX_REREADS = 3;
 const SLOW_MINUTES = 5;
 /** A failure's data is cut off at this depth, because deeper nesting overflows the stack of whatever prints it. */
 const DEEPEST_DATA = 32;
@@ -44,16 +44,16 @@ const MISSING_INPUT = /checkpoint|loss function|unknown model/i;
 /** Collects the results of accepted work, for as long as the server says that they are on their way. */
 export class Poller {
   readonly #transport: Transport;
-  readonly #patience: Patience;
+  readonly #patience: OutageRetryPolicy;
   /** Its own, since a sample holds its share while it waits for a connection, and training must not wait for that. */
-  readonly #downloads: Budget;
+  readonly #downloads: Semaphore;
   /** Whether the server is known to send training results without a loss, as SkyRL does. */
   #omitsLoss = false;
 
-  constructor(transport: Transport, patience: Patience, flags: Flags) {
+  constructor(transport: Transport, patience: OutageRetryPolicy, flags: Flags) {
     this.#transport = transport;
     this.#patience = patience;
-    this.#downloads = new Budget(flags.inflight_response_bytes_semaphore_size);
+    this.#downloads = new Semaphore(flags.inflight_response_bytes_semaphore_size);
   }
 
   async wait<Result>(
@@ -84,7 +84,7 @@ export class Poller {
     const expected = future.operation && operations[future.operation]?.future;
     let unconfirmed: { length: number; result: Result } | undefined;
     for (let rereads = 0; ; rereads++) {
-      if (rereads > 0) await sleep(LEAST_WAIT_MS * 2 ** (rereads - 1), signal);
+      if (rereads > 0) await sleep(MIN_WAIT_MS * 2 ** (rereads - 1), signal);
       let body: object;
       try {
         body = await fetchBody();
@@ -95,7 +95,7 @@ export class Poller {
         return unconfirmed.result;
       }
       const length = body instanceof Uint8Array && readsProtobuf(expected) ? body.length : undefined;
-      const isFinal = length === undefined || rereads === MOST_REREADS;
+      const isFinal = length === undefined || rereads === MAX_REREADS;
       try {
         const result = readResult(body, future, expected) as Result;
         const problem = check?.(result);
@@ -134,7 +134,7 @@ export class Poller {
         });
         if (reply.type === "try_again") {
           progress.paused = this.#notePause(reply);
-          await sleep(LEAST_WAIT_MS, options.signal);
+          await sleep(MIN_WAIT_MS, options.signal);
         } else if (reply.status === "complete_metadata") {
           if (!allowMetadata) throw unusable(future, "the server sent its size again in place of it");
           const announced = reply.response_payload_size;

@@ -3,14 +3,14 @@ import { createSession } from "../../generated/endpoints.js";
 import { abortable, onAbort, withSignals } from "../core/abort.js";
 import { sleep } from "../core/clock.js";
 import { hasStatus, messageOf, reword, type TinkerError } from "../core/errors.js";
-import { Budget } from "../core/waitlist.js";
+import { Semaphore } from "../core/waitlist.js";
 import { serverWords } from "../http/failure.js";
 import {
   BillingPause,
   backoffMs,
-  LEAST_WAIT_MS,
-  Patience,
-  type PatienceOptions,
+  MIN_WAIT_MS,
+  type OutageRetryOptions,
+  OutageRetryPolicy,
   type RetryPolicy,
 } from "../http/retry-policy.js";
 import type { Transport } from "../http/transport.js";
@@ -20,8 +20,8 @@ import { isLost, isUnknownSession, markIfLost } from "./lost.js";
 import { Poller } from "./poll.js";
 import type { Workload } from "./workload.js";
 
-const LEAST_REFRESH_MS = 10_000;
-const MOST_CONFLICT_RESENDS = 3;
+const MIN_REFRESH_MS = 10_000;
+const MAX_CONFLICT_RESENDS = 3;
 
 /** What a `ServiceClient` lends to its sessions. */
 export interface SessionHost {
@@ -39,14 +39,14 @@ export class Session {
   /** For submissions, retried patiently. */
   readonly api: ApiClient;
   readonly poller: Poller;
-  readonly uploads: Budget;
+  readonly uploads: Semaphore;
   /** How training data travels. `auto` gives way to whichever encoding the server first accepts. */
   encoding: "auto" | "protobuf" | "json";
   nextModel = 0;
   nextSampler = 0;
   readonly #ended = new AbortController();
-  readonly #patience: Patience;
-  readonly #patienceOptions: PatienceOptions;
+  readonly #patience: OutageRetryPolicy;
+  readonly #patienceOptions: OutageRetryOptions;
 
   /** Opens a new session, or takes part in the one with the given id. */
   static async open(host: SessionHost, flags: Flags, id?: string): Promise<Session> {
@@ -75,7 +75,7 @@ export class Session {
     };
     this.#patience = this.createPatience();
     this.api = this.apiWith(resendConflicts);
-    this.uploads = new Budget(flags.fwdbwd_dispatch_bytes_semaphore_size);
+    this.uploads = new Semaphore(flags.fwdbwd_dispatch_bytes_semaphore_size);
     this.poller = new Poller(transport, this.#patience, flags);
     const announced = flags.proto_write_fwdbwd || flags.proto_compress_fwdbwd;
     this.encoding = config.encoding === "auto" && announced ? "protobuf" : config.encoding;
@@ -128,8 +128,8 @@ export class Session {
     return this.transport.via({ policy: () => adapt(this.#patience.policy()) });
   }
 
-  createPatience(onOutage: (error: TinkerError) => void = () => {}): Patience {
-    return new Patience({ ...this.#patienceOptions, onOutage });
+  createPatience(onOutage: (error: TinkerError) => void = () => {}): OutageRetryPolicy {
+    return new OutageRetryPolicy({ ...this.#patienceOptions, onOutage });
   }
 
   #end(cause: TinkerError): void {
@@ -146,7 +146,7 @@ export class Session {
   async #refreshFlags(): Promise<never> {
     const { transport, signal } = this;
     for (;;) {
-      await sleep(Math.max(this.dynamicFlags.refresh_interval_sec * 1000, LEAST_REFRESH_MS), signal);
+      await sleep(Math.max(this.dynamicFlags.refresh_interval_sec * 1000, MIN_REFRESH_MS), signal);
       this.dynamicFlags = await fetchDynamicFlags(transport.background, transport.config.protocolVersion, signal).catch(
         (error: unknown) => {
           // The last flags still work, and the heartbeat warns if the server stays out of reach.
@@ -165,8 +165,8 @@ export function resendConflicts(policy: RetryPolicy): RetryPolicy {
     ...policy,
     delayAfter(fault) {
       const delayMs = policy.delayAfter(fault);
-      if (delayMs !== undefined || fault.error.status !== 409 || resends === MOST_CONFLICT_RESENDS) return delayMs;
-      return Math.max(LEAST_WAIT_MS, backoffMs(resends++));
+      if (delayMs !== undefined || fault.error.status !== 409 || resends === MAX_CONFLICT_RESENDS) return delayMs;
+      return Math.max(MIN_WAIT_MS, backoffMs(resends++));
     },
   };
 }

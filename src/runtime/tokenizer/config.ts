@@ -9,7 +9,7 @@ export interface Config {
   specialTokens: Record<string, string>;
 }
 
-/** Parses JSON that has to be an object. */
+/** Parses JSON that must be an object. */
 export function parseObject(text: string): Record<string, unknown> {
   if (!text.trim()) throw new Error("it is empty");
   let value: unknown;

@@ -1,7 +1,7 @@
 import { abortable } from "../core/abort.js";
 import { holdProcess } from "../core/async.js";
-import { assertValid, checkOptions } from "../core/validation.js";
-import { NAME, type ResolveTokenizerOptions, resolveTokenizerId } from "./resolve.js";
+import { assertValid, captureOptions, FUNCTION, optionsSchema, TEXT } from "../core/validation.js";
+import { type ResolveTokenizerOptions, resolveTokenizerId } from "./resolve.js";
 import type { LoadTokenizerOptions, Tokenizer } from "./types.js";
 
 export { type ResolveTokenizerOptions, resolveTokenizerId, TINY_MODEL } from "./resolve.js";
@@ -12,7 +12,7 @@ export type { DecodeOptions, EncodeOptions, LoadTokenizerOptions, Tokenizer } fr
  * that Python uses. Each thread loads a tokenizer once, and later calls return the same object.
  */
 export async function loadTokenizer(idOrDirectory: string, options: LoadTokenizerOptions = {}): Promise<Tokenizer> {
-  assertValid(NAME, idOrDirectory, "idOrDirectory");
+  assertValid(TEXT, idOrDirectory, "idOrDirectory");
   return lazily("loadIdOrDirectory", idOrDirectory, options);
 }
 
@@ -30,7 +30,7 @@ function lazily(
   name: string,
   options: LoadTokenizerOptions,
 ): Promise<Tokenizer> {
-  checkOptions(options, "onProgress", { revision: NAME });
+  captureOptions(options, optionsSchema({ onProgress: FUNCTION, revision: TEXT }));
   const load = async (): Promise<Tokenizer> => (await import("./load.js"))[entry](name, options);
   return holdProcess(() => abortable(load(), options.signal));
 }

@@ -1,15 +1,13 @@
-import type { Schema } from "../../generated/client.js";
 import { abortable } from "../core/abort.js";
 import { holdProcess } from "../core/async.js";
 import { invalid } from "../core/errors.js";
-import { assertValid, checkOptions } from "../core/validation.js";
+import { assertValid, captureOptions, FUNCTION, optionsSchema, TEXT } from "../core/validation.js";
 import { failure } from "./failure.js";
 
 /** The local server's model, whose tokenizer is built in. */
 export const TINY_MODEL = "tinkex/tiny";
 
 /** The schema of a model name, id or revision given as an argument. */
-export const NAME: Schema = { type: ["string"], minLength: 1 };
 
 /** Meta's own repositories are gated. */
 const LLAMA_3 = "thinkingmachineslabinc/meta-llama-3-instruct-tokenizer";
@@ -40,8 +38,8 @@ export async function resolveTokenizerId(
   model: string,
   options: ResolveTokenizerOptions = {},
 ): Promise<{ id: string; revision?: string }> {
-  assertValid(NAME, model, "model");
-  checkOptions(options, "info");
+  assertValid(TEXT, model, "model");
+  captureOptions(options, optionsSchema({ info: FUNCTION }));
   const { info, signal } = options;
   signal?.throwIfAborted();
   const data = info && (await holdProcess(() => abortable(Promise.resolve(info(signal)), signal)));

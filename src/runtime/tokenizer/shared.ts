@@ -1,5 +1,5 @@
 import { abortable } from "../core/abort.js";
-import { harmlessly } from "../core/async.js";
+import { callListener } from "../core/async.js";
 import type { TransferProgress } from "../http/progress.js";
 import type { LoadTokenizerOptions, Tokenizer } from "./types.js";
 
@@ -50,7 +50,7 @@ function start(task: (context: LoadContext) => Promise<Tokenizer>): Load {
   const callers = new Set<LoadTokenizerOptions>();
   const controller = new AbortController();
   const report = (progress: TransferProgress): void => {
-    for (const { onProgress } of callers) harmlessly(() => onProgress?.(progress));
+    for (const { onProgress } of callers) void callListener(onProgress, progress, "onProgress");
   };
   return { callers, controller, result: task({ signal: controller.signal, report }) };
 }

@@ -55,7 +55,7 @@ export async function checkGradients(
     if (Math.abs(slope - claimed) <= noise + tolerance * Math.max(Math.abs(slope), Math.abs(claimed))) continue;
     throw invalid(
       `gradients[${i}][${j}] is ${claimed}, but the loss changes at the rate ${Number(slope.toPrecision(6))} there. ` +
-        "Mend the gradient, or try other logprobs if the loss has a corner at this one.",
+        "Fix the gradient, or try other logprobs if the loss has a corner at this one.",
     );
   }
 }

@@ -40,7 +40,7 @@ const FROM_STATE = paramsSchema(schemas.LoadWeightsRequest, FILLED_IN);
 export function captureCreate(params: CreateLoraTrainingClientParams): CreateLoraTrainingClientParams {
   assertValid(CREATE, params, "");
   if (TRAIN_FLAGS.every((flag) => params[flag] === false)) {
-    throw invalid("At least one of train_attn, train_mlp and train_unembed has to be true.");
+    throw invalid("At least one of train_attn, train_mlp and train_unembed must be true.");
   }
   return copyOf(params);
 }
@@ -50,7 +50,7 @@ export function captureFromState(params: CreateTrainingClientFromStateParams): C
     throw invalid("optimizer is missing. Pass true to resume a run exactly, or false to start from its weights alone.");
   }
   assertValid(FROM_STATE, params, "");
-  if (!params.path.startsWith("tinker://")) throw invalid("path has to be a tinker:// path, as saveState returns.");
+  if (!params.path.startsWith("tinker://")) throw invalid("path must be a tinker:// path, as saveState returns.");
   if (params.optimizer && params.optimizer_config) throw invalid("optimizer_config needs optimizer: false.");
   return copyOf(params);
 }

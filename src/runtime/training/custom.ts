@@ -67,7 +67,7 @@ export function customJob(
 ): Job<Output> {
   assertValid(PARAMS, params, "");
   const { loss } = params;
-  if (typeof loss !== "function") throw invalid("loss has to be a function from logprobs to { loss, gradients }.");
+  if (typeof loss !== "function") throw invalid("loss must be a function from logprobs to { loss, gradients }.");
   const batch = captureBatch({ data: Array.from(params.data, withoutWeight), loss_fn: "cross_entropy" });
   const forward = passJob(session, modelId, batch, { forwardOnly: true }, headers);
 

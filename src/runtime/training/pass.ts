@@ -28,7 +28,7 @@ function ownTurnOfTheLoop(): Promise<void> {
 
 export interface PassMode {
   forwardOnly: boolean;
-  /** Drop provenance spans, instead of refusing them, if the batch has to be sent as JSON. */
+  /** Drop provenance spans, instead of refusing them, if the batch must be sent as JSON. */
   optionalProvenance?: boolean;
 }
 

@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { abortable, onAbort, withSignals } from "../core/abort.js";
 import { clock } from "../core/clock.js";
 import { hasStatus, invalid, messageOf, TinkerError } from "../core/errors.js";
-import { Budget } from "../core/waitlist.js";
+import { Semaphore } from "../core/waitlist.js";
 import { isRefusal } from "../http/middleware/retry.js";
 import { isLost, markIfModelLost } from "../session/lost.js";
 import type { Session } from "../session/session.js";
@@ -11,7 +11,7 @@ import { type Halt, Ledger, type ResumePoint } from "./ledger.js";
 import { isInside, runInside } from "./reentry.js";
 import { WatchedPromise } from "./watched.js";
 
-const MOST_POLLED = 4;
+const MAX_POLLED = 4;
 const SLOW_LOSS_MS = 60_000;
 
 /** One call of a training client, with its arguments already checked and captured. */
@@ -23,13 +23,13 @@ export interface Job<T> {
    * Hands the work to the server, and resolves once all of it has been accepted. `seqId(i)` gives the number of its
    * request `i`, and is to be called only for a request that is then sent.
    */
-  submit(seqId: (index: number) => number, turn: Turn): Promise<(signal: AbortSignal) => Promise<T>>;
+  submit(seqId: (index: number) => number, turn: JobContext): Promise<(signal: AbortSignal) => Promise<T>>;
   /** Called when it has failed in a way that shows that the server has not carried it out. */
   onNotDone?(): void;
 }
 
 /** How a job waits between two requests. Both ways end when its call is aborted or the client halts. */
-export interface Turn {
+export interface JobContext {
   wait<T>(collect: (signal: AbortSignal) => Promise<T>): Promise<T>;
   /** Runs the user's code, which may not call this client: that call would wait for the job, and the job for it. */
   callBack<T>(callback: () => Promise<T>): Promise<T>;
@@ -47,9 +47,9 @@ export class TrainingQueue {
   readonly ledger: Ledger;
   readonly #session: Session;
   readonly #gaps: GapWatch;
-  readonly #turn = new Budget(1);
+  readonly #turn = new Semaphore(1);
   /** Operations end in order, and polls for the later ones would only keep other models from the connections. */
-  readonly #polls = new Budget(MOST_POLLED);
+  readonly #polls = new Semaphore(MAX_POLLED);
   /** Turns away whatever is queued at the moment of the halt. */
   readonly #halting = new AbortController();
   #halt: Halt | undefined;
@@ -71,7 +71,7 @@ export class TrainingQueue {
     this.#assertOutsideLoss(job.name);
     if (this.#ended) return this.#reportIfUnawaited(job.name, Promise.reject(this.#ended));
     const ticket: Ticket<T> = { job, signal };
-    // The halt has to come with the abort itself, or a step on the caller's next line would get ahead of it.
+    // The halt must come with the abort itself, or a step on the caller's next line would get ahead of it.
     const haltOnAbort = (): void => void this.#fail(ticket, signal?.reason);
     if (signal?.aborted) haltOnAbort();
     const stopWatching = onAbort(signal, haltOnAbort);
@@ -145,7 +145,7 @@ export class TrainingQueue {
       return first + index;
     };
     let firstUnaccepted = first;
-    const turn: Turn = {
+    const turn: JobContext = {
       wait: (collect) => {
         firstUnaccepted = this.#nextSeqId;
         return this.#gaps.watch(ticket.job.name, first, queued, collect);

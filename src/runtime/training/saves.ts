@@ -85,8 +85,7 @@ export class Saves {
     const { queue, modelId: model_id } = this;
     assertValid(kind.params, params, "");
     const { name, ...fields } = copyOf(params);
-    if (/^\.\.?$|[/\\\p{Cc}]/u.test(name))
-      throw invalid("name has to be a bare name, such as step-100, and not a path.");
+    if (/^\.\.?$|[/\\\p{Cc}]/u.test(name)) throw invalid("name must be a bare name, such as step-100, and not a path.");
     const id = `${kind.folder}/${name}`;
     let fresh = !this.#taken.has(id);
     // The server's refusal would come after the save had taken a number, which can stall the whole run.

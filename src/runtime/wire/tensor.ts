@@ -104,8 +104,7 @@ function checkSparse(
   const wrong = columns.findIndex(
     (column, i) => column >= width || (!firsts.has(i) && column <= (columns[i - 1] ?? -1)),
   );
-  if (wrong >= 0)
-    throw invalid(`${name}.sparse_col_indices[${wrong}] has to be below ${width} and rise within its row.`);
+  if (wrong >= 0) throw invalid(`${name}.sparse_col_indices[${wrong}] must be below ${width} and rise within its row.`);
 }
 
 /** The size that the server's limits and budgets count a tensor as. */

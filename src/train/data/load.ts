@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { invalid, messageOf, TinkerError } from "../../runtime/core/errors.js";
-import { assertFunction, FLAG, signalOf } from "../../runtime/core/validation.js";
+import { FLAG, FUNCTION, optionsSchema, signalOf } from "../../runtime/core/validation.js";
 import { type Entry, locate, MAX_ROW_LENGTH, printable, TOO_LONG } from "./entry.js";
 import { readFile } from "./file.js";
 import { toRow } from "./rows.js";
@@ -21,7 +21,7 @@ const ROWS_PER_TURN = 256;
  * for await (const { messages } of dataset) console.log(messages.length);
  */
 export async function loadDataset(source: DatasetSource, options: LoadDatasetOptions = {}): Promise<Dataset> {
-  checkOptions(options);
+  signalOf(options, optionsSchema({ skipBadRows: FLAG, onSkip: FUNCTION, check: FUNCTION }));
   const { skipBadRows, onSkip, check, signal } = options;
   const file = toPath(source);
   const name = printable(file ?? "The dataset");
@@ -100,12 +100,6 @@ function access(
       }
     },
   };
-}
-
-function checkOptions(options: LoadDatasetOptions): void {
-  signalOf(options, { skipBadRows: FLAG, onSkip: {}, check: {} });
-  assertFunction(options.onSkip, "onSkip");
-  assertFunction(options.check, "check");
 }
 
 function toPath(source: DatasetSource): string | undefined {

@@ -1,6 +1,6 @@
 import { ModelInput } from "../../index.js";
 import { invalid } from "../../runtime/core/errors.js";
-import { assertValid, COUNT, fields, NUMBERS, type Schema } from "../../runtime/core/validation.js";
+import { assertValid, COUNT, NUMBERS, objectOf, type Schema } from "../../runtime/core/validation.js";
 import { positions } from "./shift.js";
 
 /** One call of a sampler, as in `{ prompt, sequence: result.sequences[0] }`. */
@@ -32,7 +32,7 @@ export interface Thread {
 }
 
 const open = (properties: Record<string, Schema>): Schema => ({
-  ...fields(properties, Object.keys(properties)),
+  ...{ ...objectOf({}, properties), required: Object.keys(properties) },
   additionalProperties: true,
 });
 const SEQUENCE = open({ tokens: { type: ["array"], items: COUNT }, logprobs: NUMBERS });

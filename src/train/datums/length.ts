@@ -1,6 +1,6 @@
 import { ModelInput } from "../../index.js";
 import { invalid } from "../../runtime/core/errors.js";
-import { assertValid, fields, POSITIVE } from "../../runtime/core/validation.js";
+import { assertValid, objectOf, POSITIVE } from "../../runtime/core/validation.js";
 import { head, type ListDatum, sliceSpans, tokenCount } from "./shift.js";
 
 /** How long a datum may be, and what becomes of one that is longer. */
@@ -27,7 +27,7 @@ export function limitLength<D extends ListDatum>(
   datums: readonly D[],
   limit: LengthLimit,
 ): { datums: D[]; wasOverlong: boolean } {
-  assertValid(fields(LENGTH_LIMIT), limit, "");
+  assertValid(objectOf({}, LENGTH_LIMIT), limit, "");
   const { maxLength = Infinity, overlong = "error" } = limit;
   const isLong = (datum: D): boolean => tokenCount([datum]) > maxLength;
   const long = datums.find(isLong);

@@ -1,6 +1,6 @@
 import { ModelInput } from "../../index.js";
 import { invalid } from "../../runtime/core/errors.js";
-import { assertValid, FLAG, fields, NUMBERS } from "../../runtime/core/validation.js";
+import { assertValid, FLAG, NUMBERS, objectOf } from "../../runtime/core/validation.js";
 import { mean } from "../sums.js";
 import { type Episode, type Thread, threadsOf } from "./episode.js";
 import { type ListDatum, shift, sliceSpans } from "./shift.js";
@@ -19,9 +19,9 @@ export interface PolicyGradientOptions {
   provenance?: boolean | undefined;
 }
 
-const OPTIONS = fields(
-  { advantage: { anyOf: [{ type: ["number"] }, { ...NUMBERS, items: NUMBERS }] }, provenance: FLAG },
-  ["advantage"],
+const OPTIONS = objectOf(
+  { advantage: { anyOf: [{ type: ["number"] }, { ...NUMBERS, items: NUMBERS }] } },
+  { provenance: FLAG },
 );
 
 /**

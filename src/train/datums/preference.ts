@@ -1,5 +1,5 @@
 import type { ChatMessage, ChatTool, Renderer } from "../../chat/index.js";
-import { assertValid, fields, NUMBERS, type Schema } from "../../runtime/core/validation.js";
+import { assertValid, NUMBERS, objectOf, type Schema } from "../../runtime/core/validation.js";
 import { mean } from "../sums.js";
 import { assertAligned, type SupervisedDatum, supervisedDatum, weightedSum } from "./supervised.js";
 
@@ -41,9 +41,12 @@ export const DEFAULT_BETA = 0.1;
 const LIST: Schema = { type: ["array"], minItems: 1 };
 const MESSAGES: Schema = { ...LIST, items: { type: ["object"] } };
 const SIDES = ["chosen", "rejected"];
-const ROW = fields({ messages: MESSAGES, chosen: MESSAGES, rejected: MESSAGES, tools: {} }, ["messages", ...SIDES]);
-const PAIRS: Schema = { ...LIST, items: fields({ chosen: LIST, rejected: LIST }, SIDES) };
-const LOSS = fields({ pairs: PAIRS, reference: { ...LIST, items: NUMBERS }, beta: BETA }, ["pairs", "reference"]);
+const ROW = {
+  ...objectOf({}, { messages: MESSAGES, chosen: MESSAGES, rejected: MESSAGES, tools: {} }),
+  required: ["messages", ...SIDES],
+};
+const PAIRS: Schema = { ...LIST, items: { ...objectOf({}, { chosen: LIST, rejected: LIST }), required: SIDES } };
+const LOSS = objectOf({ pairs: PAIRS, reference: { ...LIST, items: NUMBERS } }, { beta: BETA });
 
 /** Renders both continuations of a prompt. Only their own assistant messages weigh anything. */
 export function preferencePair(renderer: Renderer, row: Comparison): PreferencePair {

@@ -8,7 +8,7 @@ export const SCORING_TOKENS = 2;
 
 type Scorer = Pick<SamplingClient, "computeLogprobs">;
 
-/** The logprob of each token after the first. Only those that are `needed` have to be there. */
+/** The logprob of each token after the first. Only those that are `needed` must be there. */
 async function score(
   sampler: Scorer,
   prompt: ModelInput,

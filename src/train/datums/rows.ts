@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import type { Renderer } from "../../chat/index.js";
 import { TinkerError } from "../../index.js";
 import { invalid, reword } from "../../runtime/core/errors.js";
-import { type AbortOptions, assertValid, fields, type Schema, signalOf } from "../../runtime/core/validation.js";
+import { type AbortOptions, assertValid, objectOf, type Schema, signalOf } from "../../runtime/core/validation.js";
 import { loadDataset } from "../data/load.js";
 import type { Dataset, DatasetRow, DatasetSource } from "../data/types.js";
 import { sum } from "../sums.js";
@@ -34,10 +34,7 @@ export interface RowRendering extends LengthLimit {
 }
 
 export const TRAIN_ON: Schema = { enum: ["all", "last"] };
-const MEASURE = fields({ data: {}, renderer: { type: ["object"] }, trainOn: TRAIN_ON, ...LENGTH_LIMIT }, [
-  "data",
-  "renderer",
-]);
+const MEASURE = objectOf({ data: {}, renderer: { type: ["object"] } }, { trainOn: TRAIN_ON, ...LENGTH_LIMIT });
 
 /** A conversation has one side and a preference row two. A row that is left out has none. */
 export function renderRow(
@@ -104,7 +101,7 @@ export async function measureDataset(
   options: AbortOptions = {},
 ): Promise<DatasetSize> {
   assertValid(MEASURE, params, "");
-  if (!params.renderer.examples) throw invalid("renderer has to come from createRenderer.");
+  if (!params.renderer.examples) throw invalid("renderer must come from createRenderer.");
   const signal = signalOf(options);
   return withDataset(params.data, signal, (dataset) => scan(dataset, (row) => renderRow(row, params), signal));
 }

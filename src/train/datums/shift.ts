@@ -40,7 +40,7 @@ export function shift(whole: ModelInput): { model_input: ModelInput; target_toke
   const tokens = positions(whole, () => 0);
   if (tokens.length < 2) throw invalid("An example needs at least two tokens: one to read and one to predict.");
   if (whole.chunks.findLast((chunk) => lengthOf(chunk) > 0)?.type !== "encoded_text") {
-    throw invalid("An example has to end in text, because an image or a sound cannot be predicted.");
+    throw invalid("An example must end in text, because an image or a sound cannot be predicted.");
   }
   return { model_input: head(whole, tokens.length - 1), target_tokens: tokens.slice(1) };
 }

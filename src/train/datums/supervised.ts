@@ -1,13 +1,13 @@
 import type { TrainingExample } from "../../chat/index.js";
 import type { ForwardBackwardOutput } from "../../index.js";
 import { invalid } from "../../runtime/core/errors.js";
-import { assertValid, fields, NUMBERS } from "../../runtime/core/validation.js";
+import { assertValid, NUMBERS, objectOf } from "../../runtime/core/validation.js";
 import { type ListDatum, positions, shift } from "./shift.js";
 
 /** A datum for `cross_entropy` and for custom losses. */
 export type SupervisedDatum = ListDatum<"weights">;
 
-const EXAMPLE = fields({ model_input: { $ref: "ModelInput" }, weights: NUMBERS }, ["model_input", "weights"]);
+const EXAMPLE = objectOf({ model_input: { $ref: "ModelInput" }, weights: NUMBERS });
 
 /**
  * Shifts an example, which has one weight for each token, into inputs and targets.
@@ -23,7 +23,7 @@ export function supervisedDatum(example: TrainingExample): SupervisedDatum {
     throw invalid(`The example has ${tokens.length} tokens and ${weights.length} weights. It needs one for each.`);
   }
   const media = weights.findIndex((weight, i) => weight !== 0 && tokens[i] === undefined);
-  if (media >= 0) throw invalid(`example.weights[${media}] has to be 0, because it falls on an image or a sound.`);
+  if (media >= 0) throw invalid(`example.weights[${media}] must be 0, because it falls on an image or a sound.`);
   const { model_input, target_tokens } = shift(example.model_input);
   // Nothing comes before the first token, so it is never a target.
   weights.shift();

@@ -6,7 +6,7 @@ import {
   type TrainingClient,
 } from "../../index.js";
 import { hasStatus, messageOf, reword } from "../../runtime/core/errors.js";
-import { fields, type Schema, TEXT } from "../../runtime/core/validation.js";
+import { objectOf, type Schema, TEXT } from "../../runtime/core/validation.js";
 import type { RunDirectory } from "../run/directory.js";
 import type { Resolved } from "./params.js";
 import type { Run, RunState } from "./run.js";
@@ -15,7 +15,7 @@ import type { Run, RunState } from "./run.js";
 export type ReferenceModel = { base_model: string } | { model_path: string };
 
 export const REFERENCE: Schema = {
-  ...fields({ base_model: TEXT, model_path: TEXT }),
+  ...objectOf({}, { base_model: TEXT, model_path: TEXT }),
   oneOf: [{ required: ["base_model"] }, { required: ["model_path"] }],
 };
 

@@ -1,11 +1,11 @@
 import { formatForModel } from "../../chat/index.js";
 import { invalid } from "../../runtime/core/errors.js";
 import {
-  assertFunction,
   assertValid,
   COUNT,
   FLAG,
-  fields,
+  FUNCTION,
+  objectOf,
   POSITIVE,
   resolve,
   type Schema,
@@ -25,20 +25,20 @@ const COMMON: Record<keyof LoopParams, Schema> = {
   lora: { ...resolve({ $ref: "LoraConfig" }), required: [] },
   from: { type: ["string"], pattern: "^tinker://" },
   ...SCHEDULE,
-  adam: fields(ADAM),
+  adam: objectOf({}, ADAM),
   batchSize: POSITIVE,
   epochs: POSITIVE,
   steps: POSITIVE,
   seed: COUNT,
   shuffle: FLAG,
-  chat: fields({ format: TEXT, date: TEXT, template: TEXT, variables: { type: ["object"] } }),
+  chat: objectOf({}, { format: TEXT, date: TEXT, template: TEXT, variables: { type: ["object"] } }),
   tokenizer: { type: ["object", "string"], minLength: 1 },
   ...LENGTH_LIMIT,
   evalEvery: POSITIVE,
   checkpointEvery: POSITIVE,
   checkpointTtlSeconds: { $ref: "TtlSeconds" },
   tokenBudget: POSITIVE,
-  onProgress: {},
+  onProgress: FUNCTION,
 };
 
 const DEFAULTS = {
@@ -65,9 +65,8 @@ export function resolveParams<Params extends LoopParams>(
   learning_rate: number,
 ): Resolved<Params> {
   const required = ["service", "base_model", "directory", ...(own.required ?? [])];
-  assertValid(fields({ ...COMMON, ...own.properties }, required), params, "");
-  assertFunction(params.onProgress, "onProgress");
-  if (!params.service.createLoraTrainingClient) throw invalid("service has to be a ServiceClient.");
+  assertValid({ ...objectOf({}, { ...COMMON, ...own.properties }), required: required }, params, "");
+  if (!params.service.createLoraTrainingClient) throw invalid("service must be a ServiceClient.");
   if (params.epochs && params.steps) throw invalid("Give epochs or steps, not both.");
   if (params.from && params.lora) throw invalid("lora cannot be given with from, whose adapter has its own settings.");
   return { ...DEFAULTS, learning_rate, ...defined(params) } as Resolved<Params>;

@@ -1,5 +1,5 @@
+import { callListener } from "../../runtime/core/async.js";
 import { clock } from "../../runtime/core/clock.js";
-import { messageOf } from "../../runtime/core/errors.js";
 import type { TokenBudget } from "./budget.js";
 import type { LoopEvent, LoopParams, TrainingWarning } from "./types.js";
 
@@ -11,7 +11,6 @@ export class Progress {
   steps = 0;
   readonly #pending = new Set<Promise<void>>();
   readonly #warned = new Set<string>();
-  #listenerFailed = false;
 
   constructor(
     private readonly params: Pick<LoopParams, "service" | "onProgress">,
@@ -21,18 +20,11 @@ export class Progress {
   ) {}
 
   emit(step: number, event: LoopEvent): void {
-    const call = async (): Promise<void> => {
-      try {
-        await this.params.onProgress?.({ ...event, step, steps: this.steps, tokensSpent: this.budget.spent });
-      } catch (error) {
-        // A fault in a listener is no reason to end a paid run.
-        if (!this.#listenerFailed)
-          process.emitWarning(`onProgress threw, and the run continues: ${messageOf(error)}`, "TinkerWarning");
-        this.#listenerFailed = true;
-      }
-    };
-    const done = call().finally(() => this.#pending.delete(done));
+    const full = { ...event, step, steps: this.steps, tokensSpent: this.budget.spent };
+    const done = callListener(this.params.onProgress, full, "onProgress");
+    if (!done) return;
     this.#pending.add(done);
+    void done.then(() => this.#pending.delete(done));
   }
 
   /** Warns once for each `topic`, so that a condition which holds at every step does not flood the log. */

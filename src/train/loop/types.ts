@@ -9,7 +9,7 @@ import type { Schedule } from "../schedule.js";
 export interface LoopParams extends LengthLimit, Omit<Schedule, "learning_rate"> {
   /** It stays open afterwards. */
   service: ServiceClient;
-  /** The model to train. With `from`, it has to be that checkpoint's. */
+  /** The model to train. With `from`, it must be that checkpoint's. */
   base_model: string;
   /** Where the run is recorded. A run that is already there is resumed. */
   directory: string;

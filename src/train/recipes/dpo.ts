@@ -1,4 +1,4 @@
-import { type AbortOptions, fields, signalOf } from "../../runtime/core/validation.js";
+import { type AbortOptions, objectOf, signalOf } from "../../runtime/core/validation.js";
 import { BETA, DEFAULT_BETA, dpoLoss } from "../datums/preference.js";
 import { referenceLogprobs, SCORING_TOKENS } from "../datums/reference.js";
 import { logprobsOf } from "../datums/supervised.js";
@@ -15,7 +15,7 @@ export interface DpoParams extends DatasetLoopParams {
   reference?: ReferenceModel | undefined;
 }
 
-const OWN = fields({ data: {}, evalData: {}, beta: BETA, reference: REFERENCE }, ["data"]);
+const OWN = objectOf({ data: {} }, { evalData: {}, beta: BETA, reference: REFERENCE });
 
 /**
  * Trains a model to prefer each row's chosen reply to its rejected one. Steps and evaluations also report `margin` and

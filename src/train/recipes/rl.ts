@@ -3,10 +3,10 @@ import { type ForwardBackwardOutput, type LossConfig, TinkerError } from "../../
 import { invalid, messageOf } from "../../runtime/core/errors.js";
 import {
   type AbortOptions,
-  assertFunction,
   assertValid,
   FLAG,
-  fields,
+  FUNCTION,
+  objectOf,
   POSITIVE,
   resolve,
   type Schema,
@@ -32,7 +32,7 @@ type Loss = (typeof LOSSES)[number];
 
 /** A run of reinforcement learning or on-policy distillation. */
 export interface RlParams<Problem, E extends Episode = Episode> extends LoopParams, Environment<Problem, E> {
-  /** Whatever `rollout` takes. Their JSON has to be the same in a resumed run. */
+  /** Whatever `rollout` takes. Their JSON must be the same in a resumed run. */
   problems: readonly Problem[];
   /** Held-out problems, which get one episode each and are never trained on. */
   evalProblems?: readonly Problem[] | undefined;
@@ -59,19 +59,17 @@ export interface RlParams<Problem, E extends Episode = Episode> extends LoopPara
 }
 
 const PROBLEMS: Schema = { type: ["array"], minItems: 1 };
-const OWN = fields(
+const OWN = objectOf(
+  { problems: PROBLEMS, rollout: FUNCTION },
   {
-    problems: PROBLEMS,
     evalProblems: PROBLEMS,
-    rollout: {},
-    reward: {},
+    reward: FUNCTION,
     groupSize: POSITIVE,
-    kl: fields({ coefficient: { type: ["number"], exclusiveMinimum: 0 }, reference: REFERENCE }, ["coefficient"]),
+    kl: objectOf({ coefficient: { type: ["number"], exclusiveMinimum: 0 } }, { reference: REFERENCE }),
     loss_fn: { enum: [...LOSSES] },
     loss_fn_config: { type: ["object"] },
     provenance: FLAG,
   },
-  ["problems", "rollout"],
 );
 
 /** One problem that always fails must not block a run of small batches. When this many fail, the fault lies elsewhere. */
@@ -88,13 +86,11 @@ export async function trainRl<Problem, E extends Episode>(
   const resolved = resolveParams(params, OWN, 1e-5);
   const { rollout, reward, kl, groupSize = 8, loss_fn = "importance_sampling", loss_fn_config } = params;
   const [problems, heldOut] = [[...params.problems], params.evalProblems?.slice()];
-  assertFunction(rollout, "rollout");
-  assertFunction(reward, "reward");
   const config = resolve({ $ref: "Losses" }).properties?.[loss_fn]?.properties?.config;
-  assertValid(config ?? fields({}), loss_fn_config ?? {}, "loss_fn_config");
+  assertValid(config ?? objectOf({}), loss_fn_config ?? {}, "loss_fn_config");
   if (!reward && !kl) throw invalid("There is nothing to learn from. Give reward, kl or both.");
-  if (!reward && !kl?.reference) throw invalid("Without a reward, kl.reference has to name a teacher.");
-  if (!kl && groupSize < 2) throw invalid("groupSize has to be at least 2, for rewards to be compared.");
+  if (!reward && !kl?.reference) throw invalid("Without a reward, kl.reference must name a teacher.");
+  if (!kl && groupSize < 2) throw invalid("groupSize must be at least 2, for rewards to be compared.");
   const data = { problems: identity(problems, "problems"), evalProblems: heldOut && identity(heldOut, "evalProblems") };
   const settings = { kind: "rl", ...data, groupSize, kl, loss_fn, loss_fn_config };
 
@@ -185,7 +181,7 @@ function identity(problems: readonly unknown[], name: string): { count: number; 
     try {
       hash.update(`${JSON.stringify(problem, plain)}\n`);
     } catch (error) {
-      throw invalid(`${name}[${i}] has to have a JSON form, by which a resumed run knows it: ${messageOf(error)}`);
+      throw invalid(`${name}[${i}] must have a JSON form, by which a resumed run knows it: ${messageOf(error)}`);
     }
   }
   return { count: problems.length, fingerprint: hash.digest("hex") };

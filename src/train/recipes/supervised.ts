@@ -1,5 +1,5 @@
 import type { ForwardBackwardOutput } from "../../index.js";
-import { type AbortOptions, fields, signalOf } from "../../runtime/core/validation.js";
+import { type AbortOptions, objectOf, signalOf } from "../../runtime/core/validation.js";
 import { type RowRendering, TRAIN_ON } from "../datums/rows.js";
 import { meanNll } from "../datums/supervised.js";
 import { resolveParams } from "../loop/params.js";
@@ -10,7 +10,7 @@ import { type DatasetLoopParams, trainOnDataset } from "./dataset.js";
 /** A supervised run. */
 export interface SupervisedParams extends DatasetLoopParams, Pick<RowRendering, "trainOn"> {}
 
-const OWN = fields({ data: {}, evalData: {}, trainOn: TRAIN_ON }, ["data"]);
+const OWN = objectOf({ data: {} }, { evalData: {}, trainOn: TRAIN_ON });
 
 /** Trains a model to write the assistant's messages of a dataset. Called again with the same directory, it resumes. */
 export async function trainSupervised(params: SupervisedParams, options: AbortOptions = {}): Promise<TrainingResult> {

@@ -1,17 +1,17 @@
-import { mkdir, open, readFile, rename } from "node:fs/promises";
+import { mkdir, open, readFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { invalid, messageOf, misconfigured } from "../../runtime/core/errors.js";
-import { diskFault, unlessAbsent, writeThrough } from "../../runtime/core/files.js";
+import { diskFault, replaceFile, unlessAbsent } from "../../runtime/core/files.js";
 import { lockDirectory } from "../../runtime/core/lock.js";
 import { encodingOf } from "../../runtime/core/text.js";
-import { assertValid, fields, type Schema, TEXT } from "../../runtime/core/validation.js";
+import { assertValid, OBJECT, objectOf, TEXT } from "../../runtime/core/validation.js";
 import { CHECKPOINT, differences, type RunRecord, readRecord, type Values, VERSION } from "./record.js";
 
 /** Which run to open. */
 export interface RunDirectoryParams {
   /** It is created if it is missing. */
   directory: string;
-  /** JSON values that have to be the same whenever the run is resumed, such as a dataset's fingerprint. */
+  /** JSON values that must be the same whenever the run is resumed, such as a dataset's fingerprint. */
   settings: Values;
   /** Values for settings that are left out, such as today's date. A resumed run keeps those that it began with. */
   defaults?: Values | undefined;
@@ -40,8 +40,7 @@ export interface RunDirectory<State extends object = Values> extends AsyncDispos
   close(): Promise<void>;
 }
 
-const OBJECT: Schema = { type: ["object"] };
-const PARAMS = fields({ directory: TEXT, settings: OBJECT, defaults: OBJECT }, ["directory", "settings"]);
+const PARAMS = objectOf({ directory: TEXT, settings: OBJECT }, { defaults: OBJECT });
 
 function toJson(value: object, param: string): string {
   try {
@@ -82,12 +81,7 @@ export async function openRunDirectory<State extends object = Values>(
     return done;
   }
 
-  async function replace(file: string, text: string): Promise<void> {
-    await writeThrough(lock.temporary, "w", text);
-    await rename(lock.temporary, file);
-    // Windows and some network file systems cannot flush a directory.
-    await writeThrough(directory, "r").catch(() => {});
-  }
+  const replace = (file: string, text: string): Promise<void> => replaceFile(file, text, lock.temporary);
 
   async function store(next: RunRecord): Promise<void> {
     await replace(recordFile, `${JSON.stringify(next, null, 2)}\n`);

@@ -1,6 +1,6 @@
 import { invalid, messageOf, TinkerError } from "../../runtime/core/errors.js";
 import { fileParser } from "../../runtime/core/text.js";
-import { COUNT, fields, findMismatch, isRecord, TEXT } from "../../runtime/core/validation.js";
+import { COUNT, findMismatch, isRecord, objectOf, TEXT } from "../../runtime/core/validation.js";
 
 export const VERSION = 1;
 
@@ -16,17 +16,11 @@ export interface RunRecord {
   metricsLines: number;
 }
 
-export const CHECKPOINT = fields({ step: COUNT, path: TEXT }, ["step", "path"]);
+export const CHECKPOINT = objectOf({ step: COUNT, path: TEXT });
 
-const RECORD = fields(
-  {
-    version: COUNT,
-    settings: { type: ["object"] },
-    state: { type: ["object"] },
-    checkpoint: CHECKPOINT,
-    metricsLines: COUNT,
-  },
-  ["version", "settings", "state", "metricsLines"],
+const RECORD = objectOf(
+  { version: COUNT, settings: { type: ["object"] }, state: { type: ["object"] }, metricsLines: COUNT },
+  { checkpoint: CHECKPOINT },
 );
 
 const parseFile = fileParser({ unreadable: "file", damaged: "validation" });

@@ -3,7 +3,7 @@ import type { Call, Context, Layer, Reply } from "../call.js";
 import type { Credentials } from "../credentials.js";
 
 /** A bound for a server that revokes tokens faster than a queued request can use them. */
-const MOST_RESENDS = 3;
+const MAX_RESENDS = 3;
 
 /** Adds the credential and the client's own headers, and after a 401 sends again with a fresh credential. */
 export const auth =
@@ -31,7 +31,7 @@ export const auth =
           return reply;
         }
         // A fresh credential that has never worked is a real refusal. One that has worked was revoked meanwhile.
-        if (resends >= (key === lastAccepted ? MOST_RESENDS : 1)) return reply;
+        if (resends >= (key === lastAccepted ? MAX_RESENDS : 1)) return reply;
         pending = credentials.replace(key);
         context.attempts++;
       }

@@ -1,4 +1,4 @@
-import { MOST_REDIRECTS, redirectOf } from "../../core/headers.js";
+import { MAX_REDIRECTS, redirectOf } from "../../core/headers.js";
 import type { Call, Layer } from "../call.js";
 import { callError } from "../failure.js";
 
@@ -19,7 +19,7 @@ export const redirect: Layer = (next) => async (first, context) => {
     if (target && context.operation.redirectIsReply)
       return { ...reply, headers: { ...reply.headers, location: target.href } };
     if (!target || !/^https?:$/.test(target.protocol)) throw refuse("to something that is not an HTTP URL");
-    if (hops === MOST_REDIRECTS) throw refuse(`more than ${MOST_REDIRECTS} times`);
+    if (hops === MAX_REDIRECTS) throw refuse(`more than ${MAX_REDIRECTS} times`);
     // By custom these two turn a request into a GET, which would lose its body.
     if (status <= 302 && call.method !== "GET") throw refuse(`to ${target.origin}. Correct the base URL`);
 

@@ -10,10 +10,10 @@ export const telemetry =
     const start = clock.now();
     const outcome = () => ({ ...context.event, durationMs: clock.now() - start, attempts: context.attempts });
     // Most programs do not listen, and making the events is a good part of a request's cost.
-    if (events.isHeard("request:start")) events.emit("request:start", { ...context.event });
+    if (events.hasListeners("request:start")) events.emit("request:start", { ...context.event });
     return next(call, context).then(
       (reply) => {
-        if (events.isHeard("request:stop"))
+        if (events.hasListeners("request:stop"))
           events.emit("request:stop", { ...outcome(), result: "ok", status: reply.status });
         return reply;
       },

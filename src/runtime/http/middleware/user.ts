@@ -15,8 +15,7 @@ export const userLayers =
     const bySignal = new WeakMap<AbortSignal, Context>();
     const inner: Send = async (call: Call & { [CONTEXT]?: () => Context }) => {
       const context = call[CONTEXT]?.() ?? bySignal.get(call.signal);
-      if (!context)
-        throw misconfigured("A middleware has to pass on its call, or a copy such as { ...call, headers }.");
+      if (!context) throw misconfigured("A middleware must pass on its call, or a copy such as { ...call, headers }.");
       return next({ ...call, headers: lowerCaseHeaders(call.headers, misconfigured) }, context);
     };
     const send = middleware.reduceRight((rest, layer) => layer(rest), inner);
@@ -29,7 +28,7 @@ export const userLayers =
         const marked = { ...call, signal: own.signal, [CONTEXT]: () => context };
         const reply = await abortable(Promise.resolve(send(marked)), call.signal);
         if (!isRecord(reply) || typeof reply.status !== "number" || !(reply.body instanceof Uint8Array)) {
-          throw misconfigured("A middleware has to return a reply, { status, headers, body }, with bytes as its body.");
+          throw misconfigured("A middleware must return a reply, { status, headers, body }, with bytes as its body.");
         }
         const headers = Object.entries(reply.headers ?? {}).map(([name, value]) => [name.toLowerCase(), value]);
         return { ...reply, headers: Object.fromEntries(headers) };

@@ -9,7 +9,7 @@ import { TimeLimit } from "../time-limit.js";
 import { abandonWhenIdle } from "./exit.js";
 import { openSocket, type Route, requestTarget } from "./socket.js";
 
-const MOST_STREAMS = 100;
+const MAX_STREAMS = 100;
 /** Uploads share a memory limit on an HTTP/2 connection, and passing it fails their neighbours. 100 of these fit. */
 export const LARGEST_SHARED_BODY = 64 * 1024;
 
@@ -47,8 +47,8 @@ export class Connection {
         void openSocket(origin, allowH2, this.#closing.signal).then(
           (socket) => {
             const h2 = (socket as TLSSocket).alpnProtocol === "h2";
-            if (allowH2) origin.streams = !h2 ? 1 : (origin.streams ?? 1) > 1 ? origin.streams : MOST_STREAMS;
-            this.#client.pipelining = h2 ? MOST_STREAMS : 1;
+            if (allowH2) origin.streams = !h2 ? 1 : (origin.streams ?? 1) > 1 ? origin.streams : MAX_STREAMS;
+            this.#client.pipelining = h2 ? MAX_STREAMS : 1;
             this.#socket = socket;
             callback(null, socket);
             onConnect();
@@ -144,7 +144,7 @@ export class Connection {
     if (this.#client.pipelining === 1) return;
     streamLimitKey ??= Object.getOwnPropertySymbols(this.#client).find((key) => /concurrent streams/.test(String(key)));
     const limit: unknown = streamLimitKey && Reflect.get(this.#client, streamLimitKey);
-    if (typeof limit === "number") this.origin.streams = Math.max(1, Math.min(limit, MOST_STREAMS));
+    if (typeof limit === "number") this.origin.streams = Math.max(1, Math.min(limit, MAX_STREAMS));
   }
 }
 

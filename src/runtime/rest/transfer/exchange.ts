@@ -1,7 +1,7 @@
 import { abortable, withSignals } from "../../core/abort.js";
 import { clock } from "../../core/clock.js";
 import { hasStatus, messageOf, TinkerError, type TinkerErrorDetails } from "../../core/errors.js";
-import { MOST_REDIRECTS, redirectOf, retryAfterMs } from "../../core/headers.js";
+import { MAX_REDIRECTS, redirectOf, retryAfterMs } from "../../core/headers.js";
 import { isTransient, rootCause, serverWords } from "../../http/failure.js";
 import type { Transport } from "../../http/transport.js";
 import { quoted, refused } from "./names.js";
@@ -78,7 +78,7 @@ export async function exchange<T>(
         if (body || location === undefined) {
           return await read({ ...reply, body: watched(reply.body) });
         }
-        if (hops === MOST_REDIRECTS) throw refused(`The URL for ${quoted(transfer.name)} redirects without end.`);
+        if (hops === MAX_REDIRECTS) throw refused(`The URL for ${quoted(transfer.name)} redirects without end.`);
         url = signedUrl(location, transfer.name, url);
       }
     } finally {

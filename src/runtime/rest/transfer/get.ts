@@ -4,7 +4,7 @@ import { exchange, mayHaveExpired, statusFault, type Transfer, transferError } f
 import { Retries } from "./retries.js";
 import type { Incoming } from "./send.js";
 
-const MOST_OVERLAP = 4096;
+const MAX_OVERLAP = 4096;
 
 /** Gives the file's URL. With `renew`, the last one was refused. */
 export type UrlSource = (renew: boolean) => Promise<URL>;
@@ -59,8 +59,8 @@ class PartialFile {
   /** Resolves with false if what is here cannot be continued. The next attempt then asks for all of the file. */
   async fetchRest(url: URL): Promise<boolean> {
     const known = this.bytes > 0 && this.#version?.resumable ? this.#version : undefined;
-    // Where the store names no version, the last bytes are fetched again, and have to be the same.
-    const overlap = known && !known.tag ? Math.min(MOST_OVERLAP, Math.ceil(this.bytes / 2)) : 0;
+    // Where the store names no version, the last bytes are fetched again, and must be the same.
+    const overlap = known && !known.tag ? Math.min(MAX_OVERLAP, Math.ceil(this.bytes / 2)) : 0;
     const from = this.bytes - overlap;
     const headers = { "accept-encoding": "identity", ...(known && { range: `bytes=${from}-` }) };
     const done = await exchange(this.transfer, { url, headers }, async (reply) => {
@@ -89,7 +89,7 @@ class PartialFile {
     return (await this.handle.read(Buffer.alloc(length), 0, length, this.bytes - length)).buffer;
   }
 
-  /** Writes a body that has to begin with the bytes `expected`, which the file ends in already. */
+  /** Writes a body that must begin with the bytes `expected`, which the file ends in already. */
   async #append({ body }: Incoming, expected: Buffer): Promise<boolean> {
     const size = this.#version?.size;
     let unmatched = expected;

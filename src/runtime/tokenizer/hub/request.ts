@@ -2,7 +2,7 @@ import { Agent, ProxyAgent, request } from "undici";
 import { abortable } from "../../core/abort.js";
 import { VERSION } from "../../core/config.js";
 import { messageOf, TinkerError } from "../../core/errors.js";
-import { MOST_REDIRECTS, redirectOf } from "../../core/headers.js";
+import { MAX_REDIRECTS, redirectOf } from "../../core/headers.js";
 import { failure } from "../failure.js";
 import type { LoadContext } from "../shared.js";
 import type { Settings } from "./settings.js";
@@ -38,10 +38,10 @@ export async function requestFile<T>(
 ): Promise<T> {
   const { endpoint } = remote.settings;
   if (!/^https?:\/\/[^@?#]+$/i.test(endpoint) || !URL.canParse(endpoint)) {
-    throw failure("HF_ENDPOINT has to be a URL such as https://huggingface.co, without a password or a query.");
+    throw failure("HF_ENDPOINT must be a URL such as https://huggingface.co, without a password or a query.");
   }
   let url = new URL(`${endpoint}/${remote.id}/resolve/${encodeURIComponent(revision)}/${file}`);
-  for (let hops = 0; hops <= MOST_REDIRECTS; hops++) {
+  for (let hops = 0; hops <= MAX_REDIRECTS; hops++) {
     const [result, location] = await send(
       remote,
       method,

@@ -35,7 +35,7 @@ export function readSettings(env: NodeJS.ProcessEnv): Settings {
     const file = expand(first("HF_TOKEN_PATH") ?? join(home, "token"));
     const token = name ? first(name) : await parseFile(file, "Save the token in it again.", (text) => text.trim());
     if (token && /[^!-~]|["']|^\w+=[^=]/.test(token)) {
-      throw failure(`${name ?? file} has to hold a Hugging Face token alone, without quotes, spaces or other lines.`);
+      throw failure(`${name ?? file} must hold a Hugging Face token alone, without quotes, spaces or other lines.`);
     }
     return token || undefined;
   }

@@ -27,7 +27,7 @@ export async function snapshotOf(
         [FILES.config, FILES.template, FILES.json, FILES.tiktoken].map((file) => cache.has(known, file)),
       )
     : [];
-  // Python may not have asked for the template's file, so only the config has to be accounted for.
+  // Python may not have asked for the template's file, so only the config must be accounted for.
   const cached = known && (json || tiktoken) && config !== undefined ? cache.snapshot(known) : undefined;
   if (cached && (settings.offline || (isCommit(revision) && template !== undefined))) return cached;
   if (settings.offline) {

@@ -5,7 +5,7 @@ import { dtypeName, unpack, unpackFloat32, unpackInt32, unpackInt64, unpackTenso
 import { decode } from "./decode.js";
 
 /** A record may count datums and hold nothing for them, so its size does not bound the count. A chunk has about 1,000. */
-const MOST_DATUMS = 100_000;
+const MAX_DATUMS = 100_000;
 const STOP_REASONS = ["stop", "length"] as const;
 /** The logprob of an unused top-k cell, whose token is 0. */
 export const PADDING = -99999;
@@ -13,8 +13,8 @@ export const PADDING = -99999;
 export function decodeTrainingResult(bytes: Uint8Array): Schemas["ForwardBackwardOutput"] {
   const message = decode("ForwardBackwardOutput", bytes);
   const { loss_fn_output_type: type, loss_fn_outputs: records } = message;
-  if (records.reduce((sum, record) => sum + countDatums(record), 0) > MOST_DATUMS) {
-    throw new Error(`it claims more than ${MOST_DATUMS} datums`);
+  if (records.reduce((sum, record) => sum + countDatums(record), 0) > MAX_DATUMS) {
+    throw new Error(`it claims more than ${MAX_DATUMS} datums`);
   }
   return {
     ...message,

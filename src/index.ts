@@ -16,6 +16,15 @@ export { SamplingClient, type TextSampleResponse } from "./runtime/sampling/clie
 export type { CreateSamplingClientParams } from "./runtime/sampling/create.js";
 export type { SampleParams } from "./runtime/sampling/request.js";
 export { type CloseParams, ServiceClient } from "./runtime/service.js";
+export type {
+  CreateLoraTrainingClientParams,
+  CreateTrainingClientFromStateParams,
+} from "./runtime/session/models.js";
+export type {
+  SaveStateParams,
+  SaveWeightsExternalParams,
+  SaveWeightsForSamplerParams,
+} from "./runtime/session/saves.js";
 export type { Usage } from "./runtime/session/workload.js";
 export {
   type DecodeOptions,
@@ -29,16 +38,7 @@ export {
 export { ModelInput } from "./runtime/tokenizer/model-input.js";
 export { type CheckGradientsOptions, checkGradients } from "./runtime/training/check-gradients.js";
 export { type SaveWeightsAndGetSamplingClientParams, TrainingClient } from "./runtime/training/client.js";
-export type {
-  CreateLoraTrainingClientParams,
-  CreateTrainingClientFromStateParams,
-} from "./runtime/training/create.js";
 export type { CustomLoss, CustomLossResult, ForwardBackwardCustomParams } from "./runtime/training/custom.js";
-export type {
-  SaveStateParams,
-  SaveWeightsExternalParams,
-  SaveWeightsForSamplerParams,
-} from "./runtime/training/saves.js";
 export type { OptimStepParams } from "./runtime/training/step.js";
 export type { Datum, ForwardParams, LossConfig, LossInputs, LossName } from "./runtime/wire/batch.js";
 export type { ModelInputLike } from "./runtime/wire/model-input.js";

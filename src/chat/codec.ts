@@ -1,6 +1,6 @@
 import type { Chat, Message } from "./messages.js";
-import type { Reader } from "./reading/reply.js";
-import type { Vocabulary } from "./vocabulary.js";
+import type { Call, Tool } from "./tools.js";
+import type { Span, Vocabulary } from "./vocabulary.js";
 
 /** Tokens and their loss weights. */
 export interface Weighted {
@@ -36,3 +36,14 @@ export function weigh(runs: [tokens: number[], weight: number][]): Weighted {
   }
   return joined;
 }
+
+/** What a format makes of a reply. */
+export interface Reading {
+  content: string;
+  reasoning: string;
+  calls: Call[];
+  unparsed: string[];
+}
+
+/** Reads a reply without its `ending`: the marker or text that stopped it, which a cut-off reply lacks. */
+export type Reader = (spans: Span[], context: { ending: string | undefined; tools: Tool[] }) => Reading;

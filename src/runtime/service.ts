@@ -3,21 +3,17 @@ import { schemas } from "../generated/schemas.js";
 import { abortable, onAbort, withSignals } from "./core/abort.js";
 import { holdProcess, once } from "./core/async.js";
 import { resolveConfig } from "./core/config.js";
-import { closedError, hasStatus, reword, TinkerError } from "./core/errors.js";
+import { closedError, TinkerError } from "./core/errors.js";
 import type { Listener, TinkerEvents, WarningCode } from "./core/events.js";
 import { SERVICE_OPTIONS, type ServiceClientOptions } from "./core/options.js";
 import { assertValid, captureOptions } from "./core/validation.js";
-import { serverWords } from "./http/failure.js";
 import { Transport } from "./http/transport.js";
 import { type RestClient, restOn } from "./rest/client.js";
 import { SamplingClient } from "./sampling/client.js";
 import { type CreateSamplingClientParams, captureSampler, joinSampler, openSampler } from "./sampling/create.js";
 import { finish, untilGone } from "./session/closing.js";
+import { aboutModel, aboutSeed } from "./session/diagnose.js";
 import { type Flags, handshake } from "./session/handshake.js";
-import { isLost } from "./session/lost.js";
-import { Session } from "./session/session.js";
-import { type Usage, Workload } from "./session/workload.js";
-import { TrainingClient } from "./training/client.js";
 import {
   type CreateLoraTrainingClientParams,
   type CreateTrainingClientFromStateParams,
@@ -25,7 +21,10 @@ import {
   captureFromState,
   create,
   load,
-} from "./training/create.js";
+} from "./session/models.js";
+import { Session } from "./session/session.js";
+import { type Usage, Workload } from "./session/workload.js";
+import { TrainingClient } from "./training/client.js";
 
 /** How to close a client. */
 export interface CloseParams {
@@ -223,24 +222,3 @@ export class ServiceClient implements AsyncDisposable {
     this.#stop.abort(why ? new TinkerError(message, { code: "closed" }) : closedError());
   }
 }
-
-const UNKNOWN = /(invalid|unknown|unsupported|no such).{0,12}model|model.*not (found|supported|available|exist)/i;
-
-/** Throws an error again. A server that refuses a base model need not say which it was, or where the others are listed. */
-export const aboutModel =
-  (name: string | null | undefined) =>
-  (error: unknown): never => {
-    if (!name || !(error instanceof TinkerError) || isLost(error) || !UNKNOWN.test(serverWords(error.data)))
-      throw error;
-    const hint = "`tinkex model list` and rest.getServerCapabilities() give the models on offer.";
-    throw reword(error, `${error.problem} The base model was ${JSON.stringify(name)}.`, { hint, param: "base_model" });
-  };
-
-/** Throws an error again. SkyRL fails on a seed of 2^32 - 1 with an overflow that does not mention the seed. */
-export const aboutSeed =
-  (seed: number | null | undefined, param: string) =>
-  (error: unknown): never => {
-    const failed = hasStatus(error, 400, 422) || (error instanceof TinkerError && error.code === "request_failed");
-    if (!failed || (seed ?? 0) < 2 ** 31 || isLost(error) || error.hint) throw error;
-    throw reword(error, error.problem, { hint: `Some servers fail on large seeds. Try a ${param} below 2^31.` });
-  };

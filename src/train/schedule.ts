@@ -20,7 +20,7 @@ export const SCHEDULE = { learning_rate: AMOUNT, schedule: { enum: Object.keys(S
 
 /** The learning rate of a step, counted from 1 up to `steps`. The last step's is still above 0. */
 export function learningRateAt(step: number, params: Schedule & { steps: number }): number {
-  assertValid({ ...objectOf({}, { ...SCHEDULE, steps: POSITIVE }), required: ["learning_rate", "steps"] }, params, "");
+  assertValid(objectOf({ learning_rate: AMOUNT, steps: POSITIVE }, SCHEDULE), params, "");
   const { learning_rate, steps, schedule = "linear", warmupSteps = 0 } = params;
   assertValid({ ...POSITIVE, maximum: steps }, step, "step");
   if (step <= warmupSteps) return (learning_rate * step) / warmupSteps;

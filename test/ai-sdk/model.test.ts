@@ -165,7 +165,7 @@ describe("settings", () => {
   test.each([
     [(sampler) => [Promise.resolve(sampler)], "Is an await missing?"],
     [(sampler) => [sampler, { max_output_tokens: 1 }], "did you mean maxOutputTokens"],
-    [(sampler) => [sampler, { maxOutputTokens: 0 }], "options.maxOutputTokens is 0"],
+    [(sampler) => [sampler, { maxOutputTokens: 0 }], "options.maxOutputTokens must be "],
     [(sampler) => [sampler, { format: "Qwen3" }], "did you mean qwen3"],
     [(sampler) => [sampler, AbortSignal.abort()], "inside the options"],
   ])("bad arguments are refused: %#", async (args, message) => {

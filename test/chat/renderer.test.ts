@@ -51,7 +51,7 @@ test("a tokenizer of another family is refused, with the tokens that it lacks", 
 test.each([
   [() => createRenderer("qwen3-instruct", standIn("qwen3")), "did you mean qwen3_instruct"],
   [() => createRenderer("qwen3", Promise.resolve(standIn("qwen3"))), "await missing"],
-  [() => createRenderer("qwen3", standIn("qwen3"), { variables: {} }), "variables is not an option"],
+  [() => createRenderer("qwen3", standIn("qwen3"), { variables: {} }), "options.variables is not a known field"],
   [() => createRenderer("qwen3", standIn("qwen3"), { date: "2026-02-30" }), "YYYY-MM-DD"],
   [() => createRenderer("qwen3", standIn("qwen3"), { date: "soon" }), "YYYY-MM-DD"],
   [() => formatForModel(undefined), "model name"],

@@ -95,7 +95,7 @@ test("training, saving, resuming and sampling keep to the spec on both sides", a
     events["request:stop"].filter(({ result }) => result === "ok").map(({ operation }) => operation),
   );
   const used =
-    "getClientConfig createAuthToken getDynamicConfig createSession createModel forwardBackward forward optimStep saveWeights loadWeights getInfo saveWeightsExternal saveWeightsForSampler createSamplingSession joinSamplingSession getSampler sampleAsync retrieveFutures retrieveFuture finishSession";
+    "getClientConfig createAuthToken getDynamicConfig createSession createModel forwardBackward forward optimStep saveWeights loadWeights getInfo saveWeightsExternal saveWeightsForSampler createSamplingSession joinSamplingSession getSampler sampleAsync retrieveFutures retrieveFuture sessionHeartbeat finishSession";
   expect([...succeeded].sort()).toEqual(used.split(" ").sort());
 });
 

@@ -93,16 +93,16 @@ test.each([
   [{ baseUrl: "https://" }, /not a valid URL/],
   [{ baseUrl: `https://user:${KEY}@example.com` }, /may not hold a user/],
   [{ baseURL: "https://example.com" }, /options\.baseURL is not a known field; did you mean baseUrl/],
-  [{ maxRetries: -1 }, /options\.maxRetries is -1; expected a whole number, at least 0/],
-  [{ attemptTimeoutMs: Number.NaN }, /options\.attemptTimeoutMs is NaN/],
-  [{ outageMs: "600" }, /options\.outageMs is text/],
-  [{ pools: { sampling: 0 } }, /options\.pools\.sampling is 0/],
+  [{ maxRetries: -1 }, /options\.maxRetries must be a whole number, at least 0/],
+  [{ attemptTimeoutMs: Number.NaN }, /options\.attemptTimeoutMs must be .*; got NaN/],
+  [{ outageMs: "600" }, /options\.outageMs must be .*; got a string/],
+  [{ pools: { sampling: 0 } }, /options\.pools\.sampling must be .*; got 0/],
   [{ pools: { train: 1 } }, /options\.pools\.train is not a known field/],
   [{ headers: { "x-a": `${KEY}\r\nx-b: c` } }, /header x-a must be ASCII text on one line/],
-  [{ middleware: [{}] }, /options\.middleware must hold functions/],
+  [{ middleware: [{}] }, /options\.middleware\[0\] must be a function/],
   [{ fetch: "fetch" }, /options\.fetch must be a function/],
   [{ logger: {} }, /options\.logger must have a warn method/],
-  [{ encoding: "xml" }, /options\.encoding .* "auto" or "protobuf" or "json"/],
+  [{ encoding: "xml" }, /options\.encoding must be one of "auto", "protobuf", "json"; got "xml"/],
 ])("%j is refused at construction", (options, words) => {
   const error = thrown(() => new ServiceClient({ apiKey: KEY, ...options }));
   expect(error).toMatchObject({ code: "config", category: "user", message: expect.stringMatching(words) });

@@ -81,10 +81,10 @@ test("a refused protocol level is an error of its own", async () => {
 
 test.each([
   [{}, "reply.supported_models is missing"],
-  [{ supported_models: null }, "reply.supported_models is null; expected a list"],
-  [{ supported_models: [{}, { max_context_length: "long" }] }, "reply.supported_models[1].max_context_length is text"],
-  [[], "reply is empty; expected an object"],
-  [null, "reply is null; expected an object"],
+  [{ supported_models: null }, "reply.supported_models must be a list"],
+  [{ supported_models: [{}, { max_context_length: "long" }] }, "reply.supported_models[1].max_context_length must be "],
+  [[], "reply must be an object"],
+  [null, "reply must be an object"],
 ])("the reply %j is invalid, and is not asked for again", async (json, words) => {
   const server = await scriptedServer({ get_server_capabilities: () => ({ json }) });
   const error = await failure(getServerCapabilities(apiFor(server).client));

@@ -39,10 +39,10 @@ describe("while no call is pending", () => {
   const heartbeats = (baseUrl, body) =>
     runScript(`
       import dns from "node:dns";
-      import { clock } from "./src/runtime/async/clock.ts";
-      import { CLIENT_OPTIONS } from "./src/runtime/config/options.ts";
-      import { resolveConfig } from "./src/runtime/config/resolve.ts";
-      import "./src/runtime/http/pool/router.ts";
+      import { clock } from "./src/runtime/core/clock.ts";
+      import { CLIENT_OPTIONS } from "./src/runtime/core/options.ts";
+      import { resolveConfig } from "./src/runtime/core/config.ts";
+      import "./src/runtime/http/middleware/routing.ts";
       import { Transport } from "./src/runtime/http/transport.ts";
       import { Heartbeat } from "./src/runtime/session/heartbeat.ts";
       const { after, now } = clock;

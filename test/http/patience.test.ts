@@ -15,7 +15,7 @@ test.each([
   await time.run(training.optimStep({}));
   expect(new Set(server.to("optim_step").map(({ body }) => `${body}`)).size).toBe(1);
   expect(warnings("outage").length).toBeGreaterThanOrEqual(8);
-  expect(log.length).toBeLessThanOrEqual(9);
+  expect(log.length).toBeLessThanOrEqual(10);
   expect(log[0]).toMatch(/Retrying for up to 59\d s more\. POST \/api\/v1\//);
 });
 

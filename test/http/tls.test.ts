@@ -118,7 +118,7 @@ test("large uploads go over HTTP/1.1, and leave the polls beside them alone", as
   const hold = ({ json }) =>
     json.request_id.startsWith("r")
       ? { until: release }
-      : { json: { model_id: "m", loss_fn_output_type: "t", loss_fn_outputs: [], metrics: {} } };
+      : { json: { model_id: "m", loss_fn_output_type: "t", loss_fn_outputs: [], metrics: { "loss:sum": 1 } } };
   const server = await http2Server({ retrieve_future: hold });
   const [api, sdk] = [apiFor(server), serviceFor(server)];
   const waiting = polls(api.client, 150);

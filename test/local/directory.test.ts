@@ -123,7 +123,7 @@ test("damage is named, and nothing in the directory is touched", async () => {
     [/index\.json is damaged \(it is not JSON/, (place) => truncateSync(join(place, "index.json"), 90)],
     [/does not list the run/, write({ ...index, runs: [] })],
     [
-      /adapter\.file is text/,
+      /adapter\.file must be .*; got a string/,
       write({ ...index, checkpoints: [{ ...entry, adapter: { ...entry.adapter, file: "../a" } }] }),
     ],
     [/holds checkpoints but no index\.json/, (place) => rmSync(join(place, "index.json"))],

@@ -43,7 +43,7 @@ test("it listens on loopback unless given a host, and an empty host is not taken
   expect(usual.baseUrl).toMatch(/^http:\/\/127\.0\.0\.1:\d+$/);
   await using named = await startLocalServer({ host: "localhost" });
   expect(await post(named, session())).toBe(200);
-  expect((await failure(startLocalServer({ host: "" }))).message).toMatch(/options\.host is empty/);
+  expect((await failure(startLocalServer({ host: "" }))).message).toMatch(/options\.host must be .*; got an empty/);
 });
 
 test("a reply that cannot be sent is reported with its cause, and not as a lost connection", async () => {

@@ -1,61 +1,75 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { join, relative, sep } from "node:path";
+import { posix } from "node:path";
 import { expect, test } from "vitest";
 
-/** What each folder may import beside itself. */
+const CLIENT = ["generated", "runtime", "index.ts"];
+
+/** What each folder of `src` may import beside itself. */
 const ALLOWED = {
   generated: [],
   runtime: ["generated"],
-  chat: ["generated", "runtime"],
-  train: ["index.ts", "chat", "generated", "runtime"],
-  "ai-sdk": ["index.ts", "chat", "runtime"],
-  local: ["generated", "runtime"],
-  cli: ["index.ts", "api.ts", "generated", "runtime", "chat", "train", "local"],
   "index.ts": ["generated", "runtime"],
   "api.ts": ["generated", "runtime"],
+  chat: ["generated", "runtime"],
+  train: [...CLIENT, "chat"],
+  "ai-sdk": [...CLIENT, "chat"],
+  gateway: [...CLIENT, "chat"],
+  export: [...CLIENT, "chat"],
+  local: ["generated", "runtime"],
+  cli: [...CLIENT, "api.ts", "chat", "train", "gateway", "export", "local"],
 };
 
-const files = readdirSync("src", { recursive: true }).filter((name) => name.endsWith(".ts"));
-const top = (file) => file.split(sep)[0];
-const target = (file, specifier) =>
-  specifier.startsWith(".") ? relative("src", join("src", file, "..", specifier.replace(/\.js$/, ".ts"))) : specifier;
-const matches = (file, pattern) =>
-  Array.from(readFileSync(join("src", file), "utf8").matchAll(pattern), ([, specifier]) => target(file, specifier));
+/** Each part of `src/runtime` may import only itself and the layers before its own. */
+const LAYERS = [
+  ["core"],
+  ["http"],
+  ["wire"],
+  ["tokenizer"],
+  ["session"],
+  ["sampling", "rest"],
+  ["training"],
+  ["service.ts", "api-client.ts"],
+];
 
-test("imports point one way", () => {
-  const crossings = files.flatMap((file) =>
-    matches(file, /(?:from |import\()"(\.[^"]+)"/g)
-      .filter((imported) => top(imported) !== top(file) && !ALLOWED[top(file)].includes(top(imported)))
-      .map((imported) => `${file} -> ${imported}`),
+const files = readdirSync("src", { recursive: true })
+  .map((name) => name.replaceAll("\\", "/"))
+  .filter((name) => name.endsWith(".ts"));
+const matches = (file, pattern) =>
+  Array.from(readFileSync(`src/${file}`, "utf8").matchAll(pattern), ([, specifier]) =>
+    specifier.startsWith(".") ? posix.join(file, "..", specifier.replace(/\.js$/, ".ts")) : specifier,
   );
-  expect(crossings).toEqual([]);
+/** Imports of every kind: static, dynamic and of types. */
+const importsOf = new Map(files.map((file) => [file, matches(file, /(?:from |import\()"(\.[^"]+)"/g)]));
+const edges = files.flatMap((file) => importsOf.get(file).map((imported) => [file.split("/"), imported.split("/")]));
+const show = ([from, to]) => `${from.join("/")} -> ${to.join("/")}`;
+
+test("imports between folders point one way", () => {
+  expect(edges.length).toBeGreaterThan(files.length);
+  expect(edges.filter(([[from], [to]]) => from !== to && !ALLOWED[from].includes(to)).map(show)).toEqual([]);
 });
 
-test("train and ai-sdk use the clients as any user would, and share only helpers that know nothing of them", () => {
-  const shared = [
-    "index",
-    "chat/index",
-    "generated/client",
-    "runtime/errors",
-    "runtime/schema",
-    "runtime/async/abort",
-    "runtime/files/atomic",
-    "runtime/files/text",
-  ].map((name) => join(`${name}.ts`));
-  const reaches = files
-    .filter((file) => ["train", "ai-sdk"].includes(top(file)))
-    .flatMap((file) =>
-      matches(file, /(?:from |import\()"(\.[^"]+)"/g)
-        .filter((imported) => top(imported) !== top(file) && !shared.includes(imported))
-        .map((imported) => `${file} -> ${imported}`),
-    );
-  expect(reaches).toEqual([]);
+test("imports inside runtime point to lower layers", () => {
+  const layerOf = ([, part]) => LAYERS.findIndex((names) => names.includes(part));
+  const inside = edges.filter(([from, to]) => from[0] === "runtime" && to[0] === "runtime" && from[1] !== to[1]);
+  expect(inside.filter(([from, to]) => layerOf(to) < 0 || layerOf(to) >= layerOf(from)).map(show)).toEqual([]);
+});
+
+test("no hand-written files import each other in a cycle", () => {
+  const [cycles, done] = [[], new Set()];
+  function visit(file, path) {
+    if (path.includes(file)) return void cycles.push([...path.slice(path.indexOf(file)), file].join(" -> "));
+    if (done.has(file) || file.startsWith("generated/")) return;
+    for (const imported of importsOf.get(file)) visit(imported, [...path, file]);
+    done.add(file);
+  }
+  for (const file of files) visit(file, []);
+  expect(cycles).toEqual([]);
 });
 
 test.each([
   ["index.ts", ["openapi-fetch"]],
   ["api.ts", ["openapi-fetch"]],
-  [join("chat", "index.ts"), ["@huggingface/jinja"]],
+  ["chat/index.ts", ["@huggingface/jinja"]],
 ])("importing %s loads only the packages %j", (entry, packages) => {
   const loaded = new Set([entry]);
   for (const file of loaded) {

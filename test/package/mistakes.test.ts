@@ -19,7 +19,7 @@ test.each([
   ["saveWeightsForSampler saves under", ({ training }) => training.saveWeightsAndGetSamplingClient({ name: "a" })],
   ["the format's name first", ({ tokenizer }) => createRenderer(tokenizer, "qwen3")],
   ["formatForModel gives", ({ tokenizer }) => createRenderer("Qwen/Qwen3-8B", tokenizer)],
-  ["options is 1; expected an object. Pass { advantage }", () => policyGradientDatums({ turns: [] }, 1)],
+  ["options must be an object; got 1. Pass { advantage }", () => policyGradientDatums({ turns: [] }, 1)],
 ])("a usual mistake is met with: %s", async (remedy, mistake) => {
   const { service } = await localService();
   const training = await service.createLoraTrainingClient({ base_model, rank: 1 });

@@ -148,7 +148,7 @@ test.each([
 test.each([
   ["getTrainingRun", {}, /needs training_run_id or path/],
   ["getTrainingRun", { training_run_id: "r", path: PATH }, /not both/],
-  ["deleteCheckpoint", PATH, /expected an object/],
+  ["deleteCheckpoint", PATH, /must be an object/],
   ["deleteCheckpoint", { path: "./a" }, /tinker:\/\//],
   ["setCheckpointTtl", { path: PATH }, /ttl_seconds is missing/],
   ["setCheckpointTtl", { path: PATH, ttl_seconds: 60 }, /at least 3600/],

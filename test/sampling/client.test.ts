@@ -47,14 +47,14 @@ test.each([[undefined], [["a", "b"]]])(
 );
 
 test.each([
-  [{ prompt: [1, 2] }, /^prompt is a list/],
+  [{ prompt: [1, 2] }, /^prompt must be .*; got a list/],
   [{ prompt: "" }, /^prompt is empty/],
-  [{ prompt: ModelInput.fromTokens([1, -2]) }, /^prompt\.chunks\[0\]\.tokens\[1\] is -2/],
+  [{ prompt: ModelInput.fromTokens([1, -2]) }, /^prompt\.chunks\[0\]\.tokens\[1\] must be .*; got -2/],
   [{ sampling_params: undefined }, /^sampling_params is missing/],
   [{ sampling_params: { maxTokens: 1 } }, /did you mean max_tokens/],
-  [{ sampling_params: { temperature: Number.NaN } }, /^sampling_params\.temperature is NaN/],
+  [{ sampling_params: { temperature: Number.NaN } }, /^sampling_params\.temperature must be .*; got NaN/],
   [{ sampling_params: { stop: ["a", 1] } }, /^sampling_params\.stop\[\d\]/],
-  [{ num_samples: 0 }, /^num_samples is 0/],
+  [{ num_samples: 0 }, /^num_samples must be .*; got 0/],
   [{ prompt_logprobs_last_n: 1 }, /needs prompt_logprobs: true/],
   [{ prompt_logprobs: true, prompt_logprobs_last_n: 3 }, /only 2 tokens/],
   [{ target_prompt_logprobs: [[1], [2], [3]] }, /has the shape \[3,1\]/],

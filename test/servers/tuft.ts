@@ -45,6 +45,11 @@ export function tuft(server, { persistence = false }) {
       };
       return json(200, { supported_models: [model] });
     }
+    if (route === "unload_model") {
+      // The run goes with its model, and its checkpoints can no longer be found.
+      for (const entry of state.checkpoints.all())
+        if (entry.run === body.model_id) state.checkpoints.delete(pathOf(entry));
+    }
     const [, run, rest] = /^training_runs\/([^/]+)\/checkpoints\/(.+)$/.exec(route) ?? [];
     return run && checkpointRoute(request, decodeURIComponent(run), rest);
   }

@@ -10,7 +10,7 @@ import { scriptedServer } from "../support/scripted.js";
 /** Long waits pass a hundred times as fast, so that heartbeats and refreshes begin during a short script. */
 const script = (body) => `
   import { ModelInput, ServiceClient } from "tinkex";
-  import { clock } from "./src/runtime/async/clock.ts";
+  import { clock } from "./src/runtime/core/clock.ts";
   const { after } = clock;
   clock.after = (ms, callback) => after(ms === 10_000 && new Error().stack.includes("sleep") ? 100 : ms >= 5000 ? 1e9 : ms, callback);
   // A script that stays for 2 s after its last output ends with another status.

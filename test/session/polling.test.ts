@@ -96,8 +96,8 @@ test("faults are polled through with a back-off", async () => {
 });
 
 test.each([
-  [{ json: { metrics: [] } }, /result\.metrics is empty; expected an object/],
-  [{ json: null }, /reply is null/],
+  [{ json: { metrics: [] } }, /result\.metrics must be an object/],
+  [{ json: null }, /reply must be .*; got null/],
   [{ bytes: Buffer.of(1) }, /protobuf, where JSON was asked for/],
 ])("the wrong result %j is final", async (step, words) => {
   const { outcome, polls } = await polled(() => step);
@@ -155,7 +155,9 @@ describe("waitForResult", () => {
       "poll m:1": [...Array(8).fill({ status: 503 }), { status: 408 }, { json: { metrics: 1 } }, done],
     });
     const future = JSON.parse(JSON.stringify(await optimStep(client, STEP)));
-    expect((await failure(time.run(waitForResult(client, future)))).message).toMatch(/result\.metrics is 1/);
+    expect((await failure(time.run(waitForResult(client, future)))).message).toMatch(
+      /result\.metrics must be .*; got 1/,
+    );
     expect(await waitForResult(client, future)).toEqual(METRICS);
   });
 

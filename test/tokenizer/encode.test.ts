@@ -80,7 +80,7 @@ test.each<[() => unknown, RegExp]>([
   [() => tiny.encode("a", { add_special_tokens: false } as never), /did you mean addSpecialTokens/],
   [() => tiny.encode("a", { splitAddedTokens: "<think>" as never }), /splitAddedTokens/],
   [() => tiny.decode([97, 1.5]), /ids\[1\]/],
-  [() => tiny.decode("97" as never), /ids is text/],
+  [() => tiny.decode("97" as never), /ids must be .*; got a string/],
 ])("bad argument %# is a validation error", (call, message) => {
   expect(call).toThrow(expect.objectContaining({ code: "validation", message: expect.stringMatching(message) }));
 });

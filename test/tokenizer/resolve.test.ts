@@ -54,7 +54,7 @@ test.each(["thinkingmachines/Inkling", "TML/x"])("%s needs Python, and the error
 
 test.each<[() => Promise<unknown>, string]>([
   [() => resolveTokenizerId("tinker://run:train:0/sampler_weights/a"), "Name its base model"],
-  [() => resolveTokenizerId("a/a", null as never), "options is null"],
+  [() => resolveTokenizerId("a/a", null as never), "options must be "],
   [() => resolveTokenizerId("a/a", { infos: 1 } as never), "options.infos is not a known field"],
   [() => resolveTokenizerId("a/a", { info: { tokenizer_id: "b/b" } as never }), "options.info must be a function"],
   [() => loadTokenizer("tinkex/tiny", { signal: new AbortController() as never }), "must be an AbortSignal"],

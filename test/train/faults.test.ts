@@ -152,6 +152,18 @@ test("a model that is lost again and again ends the run, with no advice to aband
   expect(server.requests.filter(({ route }) => route === "create_model")).toHaveLength(4);
 });
 
+test("on TuFT, a lost reply costs a DPO run the steps since its checkpoint, and no more", async () => {
+  let steps = 0;
+  const onRequest = ({ route }) => route === "optim_step" && ++steps === 4 && server.loseNextReply(route);
+  const { server, params } = on("TuFT", { onRequest });
+  const { statePath } = await trainSupervised({ ...params, data: conversations, steps: 1, directory: scratch() });
+  const run = { ...params, data: preferences, lora: undefined, from: statePath, steps: 4, checkpointEvery: 2 };
+  expect(await trainDpo(run)).toMatchObject({
+    status: "finished",
+    warnings: [{ code: "recovered", message: expect.stringContaining("checkpoint of step 2") }],
+  });
+});
+
 test("on TuFT, deleting the final sampler weights leaves the training state", async () => {
   const { params, service } = on("TuFT");
   const { statePath, samplerPath } = await trainSupervised({ ...params, data: conversations });

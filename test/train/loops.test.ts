@@ -212,7 +212,7 @@ test.each([
   [{ data: preferences }, /^row 1: .*for DPO/],
   [{ maxLength: 2, overlong: "skip" }, /all are over the length limit/],
   [{ learningRate: 1 }, /did you mean learning_rate/],
-  [{ adam: { beta1: 2 } }, /adam.beta1 is 2/],
+  [{ adam: { beta1: 2 } }, /adam.beta1 must be .*; got 2/],
   [{ epochs: 1, steps: 1 }, /not both/],
   [{ checkpointTtlSeconds: 5 }, /at least 3600/],
 ])("a bad start spends nothing and leaves the directory free: %#", async (change, message) => {

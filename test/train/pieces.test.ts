@@ -42,7 +42,7 @@ test.each([
   [example([1, 2], [1]), "2 tokens and 1 weights"],
   [example([1], [1]), "at least two tokens"],
   [example([1, 2], [1, 0]), "trains nothing"],
-  [example([1, 2], [0, Number.NaN]), "example.weights[1] is NaN"],
+  [example([1, 2], [0, Number.NaN]), "example.weights[1] must be "],
   [{ model_input: image, weights: [0, 1] }, "falls on an image"],
   [{ model_input: image, weights: [0, 0] }, "end in text"],
 ])("a bad example is refused: %#", (given, message) => {
@@ -92,10 +92,10 @@ test("turns that extend one another share a datum, even with another between the
 });
 
 test.each([
-  [{ ...turn([1], [2]), sequence: { tokens: [2], logprobs: null } }, 1, "turns[0].sequence.logprobs is null"],
+  [{ ...turn([1], [2]), sequence: { tokens: [2], logprobs: null } }, 1, "turns[0].sequence.logprobs must be "],
   [{ ...turn([1], [2]), sequence: { tokens: [2], logprobs: [] } }, 1, "1 tokens and 0 logprobs"],
   [turn([], [2]), 1, "prompt is empty"],
-  [turn([1], [2]), Number.NaN, "advantage is NaN"],
+  [turn([1], [2]), Number.NaN, "advantage must be "],
   [turn([1], [2]), [[1, 2]], "advantage[0] needs one number"],
 ])("a bad episode is refused: %#", (given, advantage, message) => {
   expect(thrown(() => policyGradientDatums({ turns: [given] }, { advantage })).message).toContain(message);
@@ -104,7 +104,7 @@ test.each([
 test("advantages are centred, and exactly 0 for equal rewards", () => {
   expect(groupAdvantages([1, 0, 5])).toEqual([-1, -2, 3]);
   expect(groupAdvantages([0.1, 0.1, 0.1])).toEqual([0, 0, 0]);
-  expect(thrown(() => groupAdvantages([1, Number.NaN])).message).toContain("rewards[1] is NaN");
+  expect(thrown(() => groupAdvantages([1, Number.NaN])).message).toContain("rewards[1] must be ");
 });
 
 test("a reference's logprobs line up with targets and with sampled tokens", async () => {
@@ -163,7 +163,7 @@ test("schedules warm up and then decay", () => {
   expect(rates({ warmupSteps: 2 })).toEqual([4, 8, 8, 4]);
   expect(rates({ schedule: "constant" })).toEqual([8, 8, 8, 8]);
   expect(rates({ schedule: "cosine" })[1]).toBeCloseTo(4 + Math.sqrt(8));
-  expect(thrown(() => learningRateAt(0, { learning_rate: 1, steps: 4 })).message).toContain("step is 0");
+  expect(thrown(() => learningRateAt(0, { learning_rate: 1, steps: 4 })).message).toContain("step must be ");
 });
 
 test("each epoch has every row once, in an order that depends on the seed and the step alone", () => {

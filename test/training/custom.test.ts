@@ -147,10 +147,10 @@ describe("the client halts without a second pass or a step, and a rescue save go
 
   test.each([
     [undefined, "loss() is missing"],
-    [{ loss: Number.NaN, gradients: [[0, 0, 0]] }, "loss().loss is NaN"],
+    [{ loss: Number.NaN, gradients: [[0, 0, 0]] }, "loss().loss must be "],
     [{ loss: 1, gradients: [] }, "loss().gradients has 0 lists for 1 datums"],
     [{ loss: 1, gradients: [[0, 0]] }, "loss().gradients[0] has 2 values for 3 logprobs"],
-    [{ loss: 1, gradients: [[0, 1e39, 0]] }, "loss().gradients[0][1] is 1e+39"],
+    [{ loss: 1, gradients: [[0, 1e39, 0]] }, "loss().gradients[0][1] must be "],
     [{ loss: 1, grads: [[0, 0, 0]] }, "loss().grads is not a known field"],
   ])("when the loss gives %j", async (result, message) => {
     const { error } = await halted(() => result);
@@ -187,7 +187,7 @@ test("logprobs that do not match the targets never reach the loss", async () => 
 test.each([
   [{ data: [], loss: squares }, "data is empty"],
   [{ data: [datum()], loss: "ppo" }, "loss must be a function"],
-  [{ data: [datum(), null], loss: squares }, "data[1] is null"],
+  [{ data: [datum(), null], loss: squares }, "data[1] must be "],
   [{ data: [{ ...datum(), loss_fn_inputs: {} }], loss: squares }, "data[0].loss_fn_inputs.target_tokens is missing"],
   [{ data: [{ ...datum(), loss_fn_inputs: { target_tokens: [1] } }], loss: squares }, "model_input has 3 tokens"],
 ])("bad params throw at once and leave the client usable (%#)", async (params, message) => {

@@ -61,7 +61,7 @@ test("what JSON cannot carry is not sent after a fall-back that came while it wa
 
 test.each([
   [{ clipHighThreshold: 1.1 }, "did you mean clip_high_threshold"],
-  [{ clip_high_threshold: "1.1" }, "loss_fn_config.clip_high_threshold is text"],
+  [{ clip_high_threshold: "1.1" }, "loss_fn_config.clip_high_threshold must be "],
 ])("the option %j is refused before it can halt a run", async (loss_fn_config, words) => {
   const { training } = await scriptedTraining();
   expect(thrown(() => training.forwardBackward({ ...batch(), loss_fn: "ppo", loss_fn_config })).message).toContain(

@@ -29,7 +29,7 @@ test("a used name or a TTL out of range is refused unsent, and the client stays 
   expect(thrown(() => training.saveState({ name: "a" })).message).toMatch(/name a is already used.*overwrite: true/);
   for (const ttl_seconds of [3599, 315_360_001, 3600.5]) {
     expect(thrown(() => training.saveState({ name: "b", ttl_seconds })).message).toMatch(
-      /^ttl_seconds is .* at least 3600, at most 315360000/,
+      /^ttl_seconds must be .* at least 3600, at most 315360000/,
     );
   }
   await Promise.all([first, training.saveState({ name: "a", overwrite: true }), training.saveState({ name: "b" })]);
@@ -162,7 +162,7 @@ describe("creating a training client", () => {
 
   test.each([
     ["createLoraTrainingClient", { baseModel: "b" }, /did you mean base_model/],
-    ["createLoraTrainingClient", { base_model: "b", rank: 0 }, /rank is 0/],
+    ["createLoraTrainingClient", { base_model: "b", rank: 0 }, /rank must be .*; got 0/],
     [
       "createLoraTrainingClient",
       { base_model: "b", train_attn: false, train_mlp: false, train_unembed: false },

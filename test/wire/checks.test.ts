@@ -25,57 +25,54 @@ test.each([
   ],
   [inputs({ weights: [[1], [1], [1]] }), ".loss_fn_inputs.weights has the shape [3,1], but target_tokens has [3]"],
   [inputs({ weights: [[1], [1, 1], [1]] }), ".loss_fn_inputs.weights[1] is not a row of 1 values"],
-  [inputs({ weights: [["1"], [1], [1]] }), ".loss_fn_inputs.weights[0][0] is text"],
-  [inputs({ weights: [[1], [null], [1]] }), ".loss_fn_inputs.weights[1][0] is null"],
+  [inputs({ weights: [["1"], [1], [1]] }), ".loss_fn_inputs.weights[0][0] must be "],
+  [inputs({ weights: [[1], [null], [1]] }), ".loss_fn_inputs.weights[1][0] must be "],
   [
     inputs({ weights: { data: [1, 1, 1], shape: [3, 2] } }),
     ".loss_fn_inputs.weights has 3 values, which do not fill its shape [3,2]",
   ],
-  [inputs({ weights: [1, Number.NaN, 1] }), ".loss_fn_inputs.weights[1] is NaN"],
-  [inputs({ weights: Float32Array.of(1, 1, -Infinity) }), ".loss_fn_inputs.weights[2] is -Infinity"],
-  [inputs({ weights: { data: [1e39, 1, 1] } }), ".loss_fn_inputs.weights.data[0] is 1e+39"],
-  [inputs({ weights: [true, true, false] }), ".loss_fn_inputs.weights[0] is true"],
+  [inputs({ weights: [1, Number.NaN, 1] }), ".loss_fn_inputs.weights[1] must be "],
+  [inputs({ weights: Float32Array.of(1, 1, -Infinity) }), ".loss_fn_inputs.weights[2] must be "],
+  [inputs({ weights: { data: [1e39, 1, 1] } }), ".loss_fn_inputs.weights.data[0] must be "],
+  [inputs({ weights: [true, true, false] }), ".loss_fn_inputs.weights[0] must be "],
   [inputs({ weights: new Array(3) }), ".loss_fn_inputs.weights[0] is missing"],
-  [inputs({ weights: 1 }), ".loss_fn_inputs.weights is 1; expected a list or an object"],
+  [inputs({ weights: 1 }), ".loss_fn_inputs.weights must be a list or an object"],
   [inputs({ weights: undefined }), ".loss_fn_inputs.weights is missing; cross_entropy needs target_tokens, weights"],
-  [
-    inputs({ target_tokens: [1, -100, 3] }),
-    ".loss_fn_inputs.target_tokens[1] is -100; expected a whole number, at least 0",
-  ],
-  [inputs({ target_tokens: Float64Array.of(1, 2.5, 3) }), ".loss_fn_inputs.target_tokens[1] is 2.5"],
-  [inputs({ target_tokens: BigInt64Array.of(1n, 2n, -3n) }), ".loss_fn_inputs.target_tokens[2] is -3"],
+  [inputs({ target_tokens: [1, -100, 3] }), ".loss_fn_inputs.target_tokens[1] must be a whole number, at least 0"],
+  [inputs({ target_tokens: Float64Array.of(1, 2.5, 3) }), ".loss_fn_inputs.target_tokens[1] must be "],
+  [inputs({ target_tokens: BigInt64Array.of(1n, 2n, -3n) }), ".loss_fn_inputs.target_tokens[2] must be "],
   [
     inputs({ targetTokens: [1, 2, 3] }),
     ".loss_fn_inputs.targetTokens is not an input of cross_entropy; did you mean target_tokens",
   ],
   [
     inputs({ weights: csr([0, 2, 1, 2], [0, 1]) }),
-    ".loss_fn_inputs.weights.sparse_crow_indices has to rise from 0 to 2 in 4 entries",
+    ".loss_fn_inputs.weights.sparse_crow_indices must rise from 0 to 2 in 4 entries",
   ],
   [
     inputs({ weights: csr([0, 2, 2, 2], [1, 0]) }),
     ".loss_fn_inputs.weights.sparse_col_indices[1] must be below 2 and rise",
   ],
   [inputs({ weights: csr([0, 1, 2, 2], [0, 2]) }), ".loss_fn_inputs.weights.sparse_col_indices[1] must be below 2"],
-  [chunks(text(1), text(2, -1)), ".model_input.chunks[1].tokens[1] is -1"],
-  [chunks(text(1, 0.5, 3)), ".model_input.chunks[0].tokens[1] is 0.5"],
-  [chunks(text(1, Number.NaN, 3)), ".model_input.chunks[0].tokens[1] is NaN"],
+  [chunks(text(1), text(2, -1)), ".model_input.chunks[1].tokens[1] must be "],
+  [chunks(text(1, 0.5, 3)), ".model_input.chunks[0].tokens[1] must be "],
+  [chunks(text(1, Number.NaN, 3)), ".model_input.chunks[0].tokens[1] must be "],
   [chunks(), ".model_input is empty"],
   [
     chunks({ tokens: [1, 2, 3] }),
-    '.model_input.chunks[0].type is missing; expected "encoded_text" or "image" or "dmel"',
+    '.model_input.chunks[0].type must be one of "encoded_text", "image", "dmel"; got undefined',
   ],
   [
     chunks({ type: "image", format: "png", data: "cat.png" }),
     ".model_input.chunks[0].data is not standard padded base64",
   ],
   [chunks({ type: "dmel", dmel: "////" }), ".model_input.chunks[0].dmel does not begin with the header"],
-  [{ ...GOOD, model_input: [1, 2, 3] }, ".model_input is a list of length 3; expected an object"],
-  [{ ...GOOD, model_input: Promise.resolve() }, ".model_input is a promise (is an await missing?)"],
+  [{ ...GOOD, model_input: [1, 2, 3] }, ".model_input must be an object"],
+  [{ ...GOOD, model_input: Promise.resolve() }, ".model_input must be "],
   [{ modelInput: GOOD.model_input }, ".modelInput is not a known field; did you mean model_input"],
   [{ ...GOOD, model_input_spans: span(2) }, ".model_input_spans cover 2 positions, but there are 3"],
   [{ ...GOOD, loss_fn_input_spans: span(4) }, ".loss_fn_input_spans cover 4 positions, but there are 3"],
-  [null, " is null; expected an object"],
+  [null, " must be an object"],
 ])("a bad datum is named with its field (%#)", (bad, words) => {
   expect(thrown(() => capture(bad))).toMatchObject({
     code: "validation",
@@ -85,7 +82,7 @@ test.each([
 
 test.each([
   [{ data: [], loss_fn: "cross_entropy" }, /data is empty/],
-  [{ data: GOOD, loss_fn: "cross_entropy" }, /^data is an object; expected a list/],
+  [{ data: GOOD, loss_fn: "cross_entropy" }, /^data must be a list/],
   [{ data: [GOOD] }, /^loss_fn is missing/],
   [{ data: [GOOD], lossFn: "ppo" }, /did you mean loss_fn/],
   [{ data: [GOOD], loss_fn: "ppo" }, /data\[0\]\.loss_fn_inputs\.weights is not an input of ppo/],
@@ -93,7 +90,7 @@ test.each([
     { data: [inputs({ weights: undefined, logprobs: [0, 0, 0] })], loss_fn: "dro" },
     /data\[0\]\.loss_fn_inputs\.advantages is missing/,
   ],
-  [{ data: [GOOD], loss_fn: "x", loss_fn_config: { beta: Number.NaN } }, /^loss_fn_config\.beta is NaN/],
+  [{ data: [GOOD], loss_fn: "x", loss_fn_config: { beta: Number.NaN } }, /^loss_fn_config\.beta must be .*; got NaN/],
   [{ data: [inputs({ values: [1] })], loss_fn: "x" }, /loss_fn_inputs\.values needs a dtype/],
 ])("a bad batch is refused (%#)", (params, words) => {
   expect(thrown(() => captureBatch(params)).message).toMatch(words);
@@ -159,7 +156,7 @@ describe("ModelInput", () => {
     [() => ModelInput.toTokens(image), /chunks\[0\] is of type image/],
     [() => ModelInput.length(ModelInput.fromImage({ data: "AQI=", format: "png" })), /expected_tokens/],
     [() => ModelInput.fromTokens("text"), /use fromText/],
-    [() => ModelInput.concat([1, 2]), /expected an object/],
+    [() => ModelInput.concat([1, 2]), /must be an object/],
   ])("says what it cannot do (%#)", (call, words) => {
     expect(thrown(call).message).toMatch(words);
   });

@@ -32,7 +32,7 @@ describe("training requests", () => {
 
   test.each([
     ["error_image_asset_pointer", /chunks\[0\]\.type/],
-    ["error_token_above_int32", /tokens\[0\] is 2147483648/],
+    ["error_token_above_int32", /tokens\[0\] must be .*; got 2147483648/],
     ["error_shape_mismatch", /3 values, which do not fill its shape \[2,2\]/],
     ["error_sparse_without_columns", /needs sparse_crow_indices, sparse_col_indices/],
   ])("%s", (name, words) => {

@@ -1,8 +1,7 @@
 import { invalid } from "../../runtime/core/errors.js";
-import type { Codec } from "../codec.js";
+import type { Codec, Reader } from "../codec.js";
 import type { Markup } from "../markup.js";
 import type { Chat, Message } from "../messages.js";
-import type { Reader } from "../reading/reply.js";
 
 /** Header and body are encoded apart, so that no token lies across the edge of what is trained. */
 export interface RenderedMessage {

@@ -1,9 +1,9 @@
 import { invalid } from "../../runtime/core/errors.js";
+import type { Reading } from "../codec.js";
 import { parseJson, writeJson } from "../json.js";
 import { join, type Markup, markup, withThinkTags } from "../markup.js";
 import type { Message } from "../messages.js";
 import { lstrip, strip } from "../python.js";
-import type { Reading } from "../reading/reply.js";
 import { type CallSyntax, taggedReader } from "../reading/tagged.js";
 import { asCall, type Tool } from "../tools.js";
 import { chatml, type Dialect } from "./chatml.js";

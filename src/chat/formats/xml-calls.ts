@@ -1,10 +1,10 @@
 // Tool calls as Qwen3.5 and Nemotron write them, with a tag for each argument.
 import { invalid } from "../../runtime/core/errors.js";
+import type { Reader } from "../codec.js";
 import { Float, membersOf, parseJson, writeJson } from "../json.js";
 import { type Markup, markup } from "../markup.js";
 import type { Message } from "../messages.js";
 import { str, strip } from "../python.js";
-import type { Reader } from "../reading/reply.js";
 import { type CallSyntax, taggedReader } from "../reading/tagged.js";
 import { asSchema, propertiesOf } from "../tools.js";
 

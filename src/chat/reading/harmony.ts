@@ -1,7 +1,7 @@
+import type { Reader } from "../codec.js";
 import { parseJson } from "../json.js";
 import { asCall } from "../tools.js";
 import { type Span, spell } from "../vocabulary.js";
-import type { Reader } from "./reply.js";
 
 /** Reads gpt-oss, whose reply is a series of messages, each with a header that names a channel and perhaps a tool. */
 export const readHarmony: Reader = (spans, { ending }) => {

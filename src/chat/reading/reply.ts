@@ -1,19 +1,8 @@
 import type { Codec } from "../codec.js";
 import { writeJson } from "../json.js";
-import type { Call, Tool } from "../tools.js";
+import type { Tool } from "../tools.js";
 import type { ParsedReply } from "../types.js";
 import type { Span } from "../vocabulary.js";
-
-/** What a format makes of a reply. */
-export interface Reading {
-  content: string;
-  reasoning: string;
-  calls: Call[];
-  unparsed: string[];
-}
-
-/** Reads a reply without its `ending`: the marker or text that stopped it, which a cut-off reply lacks. */
-export type Reader = (spans: Span[], context: { ending: string | undefined; tools: Tool[] }) => Reading;
 
 /** Finds where a reply ends, and has the format read it up to there. */
 export function parseReply(codec: Codec, tokens: number[], tools: Tool[], eos: string | undefined): ParsedReply {

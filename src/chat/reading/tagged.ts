@@ -1,7 +1,7 @@
+import type { Reader, Reading } from "../codec.js";
 import { THINK_TAGS } from "../markup.js";
 import type { Call, Tool } from "../tools.js";
 import { type Span, spell } from "../vocabulary.js";
-import type { Reader, Reading } from "./reply.js";
 
 /** How a family writes a tool call. */
 export interface CallSyntax {

@@ -1,5 +1,6 @@
 // A template says how to write a conversation, not how to read one. That is learned by rendering small samples.
 import { invalid } from "../../runtime/core/errors.js";
+import type { Reader } from "../codec.js";
 import { DEEPSEEK_CALLS } from "../formats/deepseek.js";
 import { JSON_CALLS } from "../formats/qwen3.js";
 import { XML_CALLS } from "../formats/xml-calls.js";
@@ -7,7 +8,6 @@ import { parseJson } from "../json.js";
 import type { Chat, Message } from "../messages.js";
 import { lstrip, rstrip, strip } from "../python.js";
 import { readHarmony } from "../reading/harmony.js";
-import type { Reader } from "../reading/reply.js";
 import { type CallSyntax, taggedReader } from "../reading/tagged.js";
 import { asCall } from "../tools.js";
 import type { Span, Vocabulary } from "../vocabulary.js";

@@ -3,10 +3,9 @@ import type { Input, Schemas } from "../../generated/client.js";
 import { clock } from "../../runtime/core/clock.js";
 import { noUsage } from "../../runtime/session/workload.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
-import type { Store } from "../disk/store.js";
 import { type Adapter, PrefixCache, type Trainer } from "../model/index.js";
 import { found, Refusal } from "../refusal.js";
-import { Checkpoints, type Content } from "./checkpoints.js";
+import { type Checkpoint, Checkpoints, type Content } from "./checkpoints.js";
 import { Futures } from "./futures.js";
 
 type Labels = Readonly<Record<string, string>>;
@@ -15,6 +14,12 @@ export interface Session {
   id: string;
   request: Input<Omit<Schemas["CreateSessionRequest"], "type">>;
   finished?: Schemas["FinishStatus"];
+}
+
+/** Keeps runs and checkpoints across restarts. */
+export interface Storage {
+  open(): { runs: Omit<Run, "session">[]; checkpoints: Checkpoint[] };
+  write(checkpoints: readonly Checkpoint[], runs: Iterable<Run>): void;
 }
 
 /** A training run, which stays on record after its model is gone. */
@@ -60,7 +65,7 @@ export class State {
   readonly usage = noUsage();
   readonly #replies = new Map<string, { digest: string; reply: unknown }>();
 
-  constructor(store?: Store) {
+  constructor(store?: Storage) {
     const { runs = [], checkpoints = [] } = store?.open() ?? {};
     for (const run of runs) this.runs.set(run.id, { ...run, session: undefined });
     this.checkpoints = new Checkpoints(checkpoints, store && ((all) => store.write(all, this.runs.values())));

@@ -1,4 +1,4 @@
-import { onAbort } from "./abort.js";
+import { onAbort, withSignals } from "./abort.js";
 
 /** Node runs a longer timer at once. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -30,4 +30,15 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
       resolve();
     });
   });
+}
+
+/** Runs a task under a signal that aborts after `ms`, or with the given signal. */
+export function withTimeout<T>(
+  ms: number,
+  task: (signal: AbortSignal) => Promise<T>,
+  signal?: AbortSignal,
+): Promise<T> {
+  const limit = new AbortController();
+  const cancel = clock.after(ms, () => limit.abort(new Error(`There was no answer within ${ms / 1000} s.`)));
+  return withSignals([limit.signal, signal], task).finally(cancel);
 }

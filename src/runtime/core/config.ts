@@ -41,6 +41,9 @@ export type Config = Readonly<{
 export function resolveConfig(options: ServiceClientOptions, allowed: Record<string, Schema>): Config {
   const found = findMismatch(objectOf({}, allowed), options, "request");
   if (found) throw misconfigured(`options${found.at} ${found.problem}.`, { param: found.at.slice(1) || undefined });
+  if (options.logger !== undefined && typeof options.logger?.warn !== "function") {
+    throw misconfigured("options.logger must have a warn method, as console does.", { param: "logger" });
+  }
   const env = { ...process.env };
   const baseUrl = checkBaseUrl(options.baseUrl?.trim() || env.TINKER_BASE_URL?.trim() || DEFAULT_BASE_URL);
   const proxyFor = readProxyRule(env);

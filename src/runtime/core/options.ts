@@ -1,5 +1,5 @@
 import type { PoolName, Schema } from "../../generated/client.js";
-import { ABOVE_ZERO, COUNT, FLAG, FUNCTION, objectOf, POSITIVE, STRING, TEXT } from "./validation.js";
+import { ABOVE_ZERO, COUNT, FLAG, FUNCTION, POSITIVE, STRING, TEXT } from "./validation.js";
 
 /** A request on its way through the layers. To change one, pass on a copy: `next({ ...call, headers })`. */
 export interface Call {
@@ -111,7 +111,7 @@ export const CLIENT_OPTIONS: Record<keyof ClientOptions, Schema> = {
   headers: labels,
   middleware: { type: ["array"], items: FUNCTION },
   fetch: FUNCTION,
-  logger: { ...objectOf({ warn: FUNCTION }), additionalProperties: true },
+  logger: {},
   userMetadata: labels,
   telemetry: FLAG,
   protocolVersion: TEXT,

@@ -182,7 +182,8 @@ function inUnion({ anyOf, oneOf }: Schema, value: unknown, mode: Mode): Mismatch
 }
 
 function unexpected(schema: Schema, value: unknown): Mismatch {
-  const { type = [], pattern } = schema;
+  if (value === undefined && !schema.enum) return { at: "", problem: "is missing" };
+  const { type = schema.anyOf?.flatMap((branch) => branch.type ?? []) ?? [], pattern } = schema;
   const values = "const" in schema ? [schema.const] : schema.enum;
   const kinds = values?.map((allowed) => JSON.stringify(allowed)) ?? [...new Set(type)].map((name) => KINDS[name]);
   const limits = Object.entries(LIMITS).flatMap(([key, words]) =>

@@ -1,9 +1,27 @@
 import type { Operation } from "../../generated/client.js";
+import type { TinkerError } from "../core/errors.js";
 import type { RequestEvent } from "../core/events.js";
 import type { Call, Reply } from "../core/options.js";
-import type { RetryPolicy } from "./retry-policy.js";
 
 export type { Call, Middleware, Reply, Send } from "../core/options.js";
+
+/** An attempt that failed. */
+export interface Fault {
+  error: TinkerError;
+  /** What the retry table says. */
+  retryable: boolean;
+  /** The server said that it is busy or restarting, and the caller has set no limit on retries. */
+  busy?: boolean;
+}
+
+/** Decides how one call is retried, and may keep state for it. */
+export interface RetryPolicy {
+  /** The wait before the next attempt, or undefined to give up. */
+  delayAfter(fault: Fault): number | undefined;
+  onSuccess?(): void;
+  /** Runs each attempt once it may go out. */
+  admit?<T>(attempt: () => Promise<T>, signal: AbortSignal): Promise<T>;
+}
 
 /** What the built-in layers know about a call, and what they note for each other. */
 export interface Context {

@@ -1,25 +1,10 @@
 import { clock } from "../core/clock.js";
 import type { TinkerError } from "../core/errors.js";
 import type { Events } from "../core/events.js";
+import type { RetryPolicy } from "./call.js";
 import { isPage, serverWords } from "./failure.js";
 
-/** An attempt that failed. */
-export interface Fault {
-  error: TinkerError;
-  /** What the retry table says. */
-  retryable: boolean;
-  /** The server said that it is busy or restarting, and the caller has set no limit on retries. */
-  busy?: boolean;
-}
-
-/** Decides how one call is retried, and may keep state for it. */
-export interface RetryPolicy {
-  /** The wait before the next attempt, or undefined to give up. */
-  delayAfter(fault: Fault): number | undefined;
-  onSuccess?(): void;
-  /** Runs each attempt once it may go out. */
-  admit?<T>(attempt: () => Promise<T>, signal: AbortSignal): Promise<T>;
-}
+export type { Fault, RetryPolicy } from "./call.js";
 
 const SHORT_WINDOW_MS = 30_000;
 

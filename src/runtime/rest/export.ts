@@ -4,8 +4,8 @@ import { withSignals } from "../core/abort.js";
 import { sleep } from "../core/clock.js";
 import { hasStatus, messageOf } from "../core/errors.js";
 import { tidy } from "../session/closing.js";
-import { TrainingClient } from "../training/client.js";
-import { load } from "../training/create.js";
+import { load } from "../session/models.js";
+import { EXPORT, submitSave } from "../session/saves.js";
 import { type Scope, withSession } from "./calls.js";
 import { parseTinkerPath, type TinkerPathParts } from "./path.js";
 
@@ -45,8 +45,9 @@ function makeExport(scope: Scope, path: string, leftover: Leftover): Promise<Tin
     const name = `download-${randomUUID()}`;
     leftover.parts = { training_run_id: model.id, kind: "external_weights", name };
     try {
-      const training = TrainingClient.on(session, model);
-      const saved = await training.saveWeightsExternal({ name, ttl_seconds: TTL_SECONDS }, linked);
+      const request = { model_id: model.id, seq_id: model.nextSeqId, path: name, ttl_seconds: TTL_SECONDS };
+      const collect = await submitSave(session, EXPORT, request, true, linked.headers);
+      const saved = await collect(session.signal);
       leftover.parts = parseTinkerPath(saved.path);
     } catch (error) {
       if (!hasStatus(error, 404, 405, 501)) throw error;

@@ -6,6 +6,7 @@ import { assertValid, captureOptions } from "../core/validation.js";
 import type { Session } from "../session/session.js";
 import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../tokenizer/index.js";
 import { fromTokens } from "../wire/model-input.js";
+import type { SamplerSource } from "./create.js";
 import { writeHandle } from "./handle.js";
 import { captureSample, type SampleParams, type SampleRequest } from "./request.js";
 import { Sampler } from "./sampler.js";
@@ -17,15 +18,6 @@ export type TextSampleResponse = Omit<Schemas["SampleResponse"], "sequences"> & 
     text: string;
   })[];
 };
-
-/** A sampling session on the server, and what is known about it. */
-export interface SamplerSource {
-  id: string;
-  cloneId: number;
-  baseModel: string | undefined;
-  /** A training client may know better than the base model's name which tokenizer is right. */
-  tokenizer?: (options: LoadTokenizerOptions) => Promise<Tokenizer>;
-}
 
 /** Samples from fixed weights. Get one from a `ServiceClient` or a `TrainingClient`, and make any number of calls at once. */
 export class SamplingClient {

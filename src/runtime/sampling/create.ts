@@ -6,7 +6,7 @@ import { invalid } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid, isRecord, paramsSchema } from "../core/validation.js";
 import type { Session } from "../session/session.js";
-import type { SamplerSource } from "./client.js";
+import type { LoadTokenizerOptions, Tokenizer } from "../tokenizer/index.js";
 import { type Handle, readHandle } from "./handle.js";
 import { CLONE_BLOCK } from "./sampler.js";
 
@@ -24,6 +24,15 @@ export type CreateSamplingClientParams =
       /** The `handle` of that sampler. */
       handle: string;
     };
+
+/** A sampling session on the server, and what is known about it. */
+export interface SamplerSource {
+  id: string;
+  cloneId: number;
+  baseModel: string | undefined;
+  /** A training client may know better than the base model's name which tokenizer is right. */
+  tokenizer?: (options: LoadTokenizerOptions) => Promise<Tokenizer>;
+}
 
 export function captureSampler(
   params: CreateSamplingClientParams,

@@ -4,7 +4,7 @@ import { clock, sleep } from "../core/clock.js";
 import { TinkerError } from "../core/errors.js";
 import { Semaphore } from "../core/waitlist.js";
 import { backoffMs, MIN_WAIT_MS } from "../http/retry-policy.js";
-import { aboutSeed } from "../service.js";
+import { aboutSeed } from "../session/diagnose.js";
 import type { WaitOptions } from "../session/poll.js";
 import type { Session } from "../session/session.js";
 import { countedLength } from "../wire/model-input.js";

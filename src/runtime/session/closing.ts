@@ -1,7 +1,6 @@
 import type { Schemas } from "../../generated/client.js";
 import { finishSession } from "../../generated/endpoints.js";
-import { withSignals } from "../core/abort.js";
-import { clock, sleep } from "../core/clock.js";
+import { clock, sleep, withTimeout } from "../core/clock.js";
 import { messageOf, TinkerError } from "../core/errors.js";
 import { isRetryable } from "../http/middleware/retry.js";
 import type { Transport } from "../http/transport.js";
@@ -42,7 +41,5 @@ export async function finish(
 
 /** Cleaning up goes ahead after the user's signal has aborted, so it has a short limit of its own. */
 export function tidy(transport: Transport, task: (signal: AbortSignal) => Promise<unknown>): Promise<unknown> {
-  const limit = new AbortController();
-  const cancel = clock.after(TIDY_WITHIN_MS, () => limit.abort(new Error("The server did not answer in time.")));
-  return withSignals([limit.signal, transport.signal], task).finally(cancel);
+  return withTimeout(TIDY_WITHIN_MS, task, transport.signal);
 }

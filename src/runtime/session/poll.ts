@@ -8,8 +8,8 @@ import { categoryIn, isPage, isTransient, serverWords } from "../http/failure.js
 import { PROTOBUF } from "../http/middleware/decode.js";
 import { MIN_WAIT_MS, type OutageRetryPolicy } from "../http/retry-policy.js";
 import type { Transport } from "../http/transport.js";
+import { asLost, isLost, markIfLost } from "./diagnose.js";
 import type { Flags } from "./handshake.js";
-import { asLost, isLost, markIfLost } from "./lost.js";
 import { describe, lacksLoss, readResult, readsProtobuf, unusable } from "./result.js";
 
 export type WaitOptions = Omit<RequestOptions, "maxRetries"> & { signal: AbortSignal };

@@ -14,9 +14,9 @@ import {
   type RetryPolicy,
 } from "../http/retry-policy.js";
 import type { Transport } from "../http/transport.js";
+import { isLost, isUnknownSession, markIfLost } from "./diagnose.js";
 import { type DynamicFlags, type Flags, fetchDynamicFlags } from "./handshake.js";
 import { Heartbeat } from "./heartbeat.js";
-import { isLost, isUnknownSession, markIfLost } from "./lost.js";
 import { Poller } from "./poll.js";
 import type { Workload } from "./workload.js";
 

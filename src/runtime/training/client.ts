@@ -7,25 +7,25 @@ import { TinkerError } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid, captureOptions, paramsSchema } from "../core/validation.js";
 import { SamplingClient } from "../sampling/client.js";
-import { isLost, markIfModelLost } from "../session/lost.js";
+import { isLost, markIfModelLost } from "../session/diagnose.js";
+import { type Model, unload } from "../session/models.js";
 import { unusable } from "../session/result.js";
-import type { Session } from "../session/session.js";
-import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../tokenizer/index.js";
-import { captureBatch, type ForwardParams, type LossName } from "../wire/batch.js";
-import { type Model, unload } from "./create.js";
-import { customJob, type ForwardBackwardCustomParams } from "./custom.js";
-import { type PassMode, passJob } from "./pass.js";
-import { type Job, TrainingQueue } from "./queue.js";
 import {
   EXPORT,
   SAMPLER,
   type Saved,
   type SaveStateParams,
-  Saves,
   type SaveWeightsExternalParams,
   type SaveWeightsForSamplerParams,
   STATE,
-} from "./saves.js";
+} from "../session/saves.js";
+import type { Session } from "../session/session.js";
+import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../tokenizer/index.js";
+import { captureBatch, type ForwardParams, type LossName } from "../wire/batch.js";
+import { customJob, type ForwardBackwardCustomParams } from "./custom.js";
+import { type PassMode, passJob } from "./pass.js";
+import { type Job, TrainingQueue } from "./queue.js";
+import { Saves } from "./saves.js";
 import { captureStep, type OptimStepParams } from "./step.js";
 
 const NOT_FOR_UNNAMED = [
@@ -186,8 +186,8 @@ export class TrainingClient {
 
   /**
    * Frees the model on the server once all earlier calls have ended, even if this client has halted. Later training
-   * calls fail with `closed`. Checkpoints stay, but on SkyRL the model's samplers stop working. It also succeeds if the
-   * model is already gone, or if the server cannot unload models.
+   * calls fail with `closed`. On SkyRL the model's samplers stop working, and TuFT also forgets its checkpoints. It
+   * succeeds if the model is already gone, or if the server cannot unload models.
    */
   unload(options: CallOptions = {}): Promise<void> {
     const { signal, headers } = captureOptions(options);

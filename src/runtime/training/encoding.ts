@@ -3,7 +3,7 @@ import { forward, forwardBackward } from "../../generated/endpoints.js";
 import { hasStatus, messageOf, reword, type TinkerError } from "../core/errors.js";
 import { serverWords } from "../http/failure.js";
 import type { RetryPolicy } from "../http/retry-policy.js";
-import { isLost, markIfModelLost } from "../session/lost.js";
+import { isLost, markIfModelLost } from "../session/diagnose.js";
 import { resendConflicts, type Session } from "../session/session.js";
 import { protobufOnlyField } from "../wire/batch.js";
 import { encodeTrainingRequest, type TrainingRequest } from "../wire/protobuf/request.js";

@@ -1,11 +1,6 @@
 import { messageOf, reword, TinkerError } from "../core/errors.js";
-import { isLost } from "../session/lost.js";
-
-/** What to pass to `createTrainingClientFromState`. */
-export interface ResumePoint {
-  path: string;
-  optimizer: boolean;
-}
+import { isLost } from "../session/diagnose.js";
+import type { ResumePoint } from "../session/models.js";
 
 /** The gradient call that halted a client. */
 export interface Halt {

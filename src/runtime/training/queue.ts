@@ -4,10 +4,11 @@ import { clock } from "../core/clock.js";
 import { hasStatus, invalid, messageOf, TinkerError } from "../core/errors.js";
 import { Semaphore } from "../core/waitlist.js";
 import { isRefusal } from "../http/middleware/retry.js";
-import { isLost, markIfModelLost } from "../session/lost.js";
+import { isLost, markIfModelLost } from "../session/diagnose.js";
+import type { ResumePoint } from "../session/models.js";
 import type { Session } from "../session/session.js";
 import { GapWatch } from "./gap.js";
-import { type Halt, Ledger, type ResumePoint } from "./ledger.js";
+import { type Halt, Ledger } from "./ledger.js";
 import { isInside, runInside } from "./reentry.js";
 import { WatchedPromise } from "./watched.js";
 

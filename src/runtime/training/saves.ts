@@ -1,71 +1,10 @@
-import type { ApiClient, CallOptions, Future, Input, Schema, Schemas } from "../../generated/client.js";
-import { listCheckpoints, saveWeights, saveWeightsExternal, saveWeightsForSampler } from "../../generated/endpoints.js";
-import { schemas } from "../../generated/schemas.js";
-import { clock, sleep } from "../core/clock.js";
-import { hasStatus, invalid, reword, type TinkerError } from "../core/errors.js";
+import type { CallOptions } from "../../generated/client.js";
+import { invalid } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
-import { assertValid, paramsSchema } from "../core/validation.js";
-import { isLost, markIfModelLost } from "../session/lost.js";
-import { unusable } from "../session/result.js";
+import { assertValid } from "../core/validation.js";
+import { type Saved, type SaveKind, type SaveStateParams, submitSave } from "../session/saves.js";
 import type { Session } from "../session/session.js";
 import type { TrainingQueue } from "./queue.js";
-
-const FILLED_IN = ["model_id", "seq_id", "path", "type", "sampling_session_seq_id", "kind"] as const;
-const LOOK_AGAIN_MS = 2000;
-
-type SaveParams<Request> = Omit<Input<Request>, (typeof FILLED_IN)[number]> & {
-  /** The checkpoint's name within the run. Letters, digits, `-` and `_` work everywhere. */
-  name: string;
-};
-
-/** A name, and how long the training checkpoint is kept. */
-export type SaveStateParams = SaveParams<Schemas["SaveWeightsRequest"]>;
-/** A name, and how long the sampler weights are kept. */
-export type SaveWeightsForSamplerParams = SaveParams<Schemas["SaveWeightsForSamplerRequest"]>;
-/** A name, and how the export is kept. */
-export type SaveWeightsExternalParams = SaveParams<Schemas["SaveWeightsExternalRequest"]>;
-
-/** The result of a named save, which always has its `tinker://` path. */
-export type Saved<Result> = Omit<Result, "path"> & { path: string };
-
-interface SaveKind<Result> {
-  method: string;
-  /** The middle of its `tinker://` path. */
-  folder: string;
-  checkpointType: Schemas["CheckpointType"];
-  params: Schema;
-  send(
-    api: ApiClient,
-    request: { model_id: string; seq_id: number; path: string },
-    options: CallOptions,
-  ): Promise<Future<Result>>;
-}
-
-const named = (request: Schema): Schema => paramsSchema(request, FILLED_IN, { name: schemas.SaveName }, ["name"]);
-
-export const STATE: SaveKind<Schemas["SaveWeightsResult"]> = {
-  method: "saveState",
-  folder: "weights",
-  checkpointType: "training",
-  params: named(schemas.SaveWeightsRequest),
-  send: saveWeights,
-};
-
-export const SAMPLER: SaveKind<Schemas["SaveWeightsForSamplerResult"]> = {
-  method: "saveWeightsForSampler",
-  folder: "sampler_weights",
-  checkpointType: "sampler",
-  params: named(schemas.SaveWeightsForSamplerRequest),
-  send: saveWeightsForSampler,
-};
-
-export const EXPORT: SaveKind<Schemas["SaveWeightsExternalResult"]> = {
-  method: "saveWeightsExternal",
-  folder: "external_weights",
-  checkpointType: "external",
-  params: named(schemas.SaveWeightsExternalRequest),
-  send: saveWeightsExternal,
-};
 
 /** The named saves of one model. */
 export class Saves {
@@ -97,7 +36,13 @@ export class Saves {
 
     const submit = async (seqId: (index: number) => number) => {
       const seq_id = seqId(0);
-      const collect = await this.#submit(kind, { ...fields, model_id, seq_id, path: name }, fresh, options.headers);
+      const collect = await submitSave(
+        this.session,
+        kind,
+        { ...fields, model_id, seq_id, path: name },
+        fresh,
+        options.headers,
+      );
       return async (signal: AbortSignal): Promise<Saved<Result>> => {
         const saved = await collect(signal);
         if (kind.checkpointType === "training") queue.ledger.noteCheckpoint(seq_id, saved.path);
@@ -111,81 +56,4 @@ export class Saves {
     };
     return queue.add({ name: kind.method, gradient: false, submit, onNotDone }, options.signal);
   }
-
-  async #submit<Result extends { path?: string | null }>(
-    kind: SaveKind<Result>,
-    request: Parameters<SaveKind<Result>["send"]>[1],
-    fresh: boolean,
-    headers: CallOptions["headers"],
-  ): Promise<(signal: AbortSignal) => Promise<Saved<Result>>> {
-    const { session } = this;
-    let mayHaveArrived = false;
-    const api = session.apiWith((patient) => ({
-      ...patient,
-      delayAfter(fault) {
-        mayHaveArrived ||= fault.retryable && !hasStatus(fault.error, 409, 429);
-        return patient.delayAfter(fault);
-      },
-    }));
-    try {
-      const future = await kind.send(api, request, { signal: session.signal, headers });
-      return async (signal) => {
-        const result = await session.poller.wait(future, { signal, headers });
-        if (!result.path) throw unusable(future, "result.path is missing");
-        return { ...result, path: result.path };
-      };
-    } catch (error) {
-      if (isLost(markIfModelLost(error))) throw error;
-      if (!fresh || !mayHaveArrived || !hasStatus(error, 409)) throw withSaveHint(error, request);
-      // Only this client saves in this run, so the checkpoint in the way is that of the attempt whose reply was lost.
-      return async (signal) => ({ path: await this.#locate(kind, request.path, error, signal) }) as Saved<Result>;
-    }
-  }
-
-  /** Waits until a checkpoint whose future was lost has been written. */
-  async #locate(
-    { folder, checkpointType }: SaveKind<unknown>,
-    name: string,
-    conflict: TinkerError,
-    signal: AbortSignal,
-  ): Promise<string> {
-    const { session, modelId: training_run_id } = this;
-    const deadline = clock.now() + session.transport.config.outageMs;
-    for (let offset = 0; clock.now() < deadline; ) {
-      const page = await listCheckpoints(
-        session.api,
-        { training_run_id, offset: offset || undefined },
-        { signal },
-      ).catch((error: unknown) => {
-        // On a server that lists no checkpoints, the 409 is the only evidence, and the path is the usual one.
-        if (!hasStatus(error, 404, 405) || isLost(markIfModelLost(error))) throw error;
-      });
-      if (!page) return `tinker://${training_run_id}/${folder}/${name}`;
-      const found = page.checkpoints.find(
-        (entry) => entry.checkpoint_type === checkpointType && entry.tinker_path.endsWith(`/${name}`),
-      );
-      if (found) return found.tinker_path;
-      offset += page.checkpoints.length;
-      if (page.checkpoints.length > 0 && offset < (page.cursor?.total_count ?? 0)) continue;
-      offset = 0;
-      await sleep(LOOK_AGAIN_MS, signal);
-    }
-    throw reword(
-      conflict,
-      `${conflict.problem} An earlier attempt may have made it, but it has not appeared in the run's list.`,
-    );
-  }
-}
-
-/** SkyRL refuses names and overwrites that other servers accept, without naming the argument. */
-function withSaveHint(error: unknown, { path, overwrite }: { path: string; overwrite?: boolean }): unknown {
-  if (hasStatus(error, 409) && overwrite) {
-    const hint = "This server may not be able to overwrite a checkpoint. Delete it first, or choose another name.";
-    return reword(error, error.problem, { hint, param: "overwrite" });
-  }
-  if (hasStatus(error, 422) && !/^[\w-]+$/.test(path)) {
-    const hint = 'Some servers accept only letters, digits, "-" and "_" in a name.';
-    return reword(error, error.problem, { hint, param: "name" });
-  }
-  return error;
 }

@@ -98,7 +98,7 @@ function checkSparse(
     throw invalid(`${name}.sparse_col_indices has ${columns.length} entries for ${count} values.`);
   const rising = starts.every((start, row) => start >= (starts[row - 1] ?? 0));
   if (starts.length !== height + 1 || starts[0] !== 0 || starts.at(-1) !== count || !rising) {
-    throw invalid(`${name}.sparse_crow_indices has to rise from 0 to ${count} in ${height + 1} entries.`);
+    throw invalid(`${name}.sparse_crow_indices must rise from 0 to ${count} in ${height + 1} entries.`);
   }
   const firsts = new Set(starts);
   const wrong = columns.findIndex(

@@ -31,10 +31,7 @@ export interface Thread {
   parts: { index: number; start: number; logprobs: number[]; id: string | null | undefined }[];
 }
 
-const open = (properties: Record<string, Schema>): Schema => ({
-  ...{ ...objectOf({}, properties), required: Object.keys(properties) },
-  additionalProperties: true,
-});
+const open = (properties: Record<string, Schema>): Schema => ({ ...objectOf(properties), additionalProperties: true });
 const SEQUENCE = open({ tokens: { type: ["array"], items: COUNT }, logprobs: NUMBERS });
 const EPISODE = open({
   turns: { type: ["array"], items: open({ prompt: { $ref: "ModelInput" }, sequence: SEQUENCE }) },

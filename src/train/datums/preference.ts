@@ -40,12 +40,8 @@ export const DEFAULT_BETA = 0.1;
 
 const LIST: Schema = { type: ["array"], minItems: 1 };
 const MESSAGES: Schema = { ...LIST, items: { type: ["object"] } };
-const SIDES = ["chosen", "rejected"];
-const ROW = {
-  ...objectOf({}, { messages: MESSAGES, chosen: MESSAGES, rejected: MESSAGES, tools: {} }),
-  required: ["messages", ...SIDES],
-};
-const PAIRS: Schema = { ...LIST, items: { ...objectOf({}, { chosen: LIST, rejected: LIST }), required: SIDES } };
+const ROW = objectOf({ messages: MESSAGES, chosen: MESSAGES, rejected: MESSAGES }, { tools: {} });
+const PAIRS: Schema = { ...LIST, items: objectOf({ chosen: LIST, rejected: LIST }) };
 const LOSS = objectOf({ pairs: PAIRS, reference: { ...LIST, items: NUMBERS } }, { beta: BETA });
 
 /** Renders both continuations of a prompt. Only their own assistant messages weigh anything. */

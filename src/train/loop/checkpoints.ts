@@ -77,15 +77,15 @@ export async function openReference(run: Run, given: ReferenceModel | undefined)
   if (!from) return service.createSamplingClient({ base_model }, { signal });
   if (referencePath) return service.createSamplingClient({ model_path: referencePath }, { signal });
 
+  let path = referenceStatePath;
+  if (!path) {
+    // `from` may expire or be deleted before the run is resumed. This copy is recorded before the first step.
+    ({ path } = await run.training.saveState({ name: uniqueName("reference") }, { signal }));
+    await directory.update({ referenceStatePath: path });
+  }
   // The reference gets a model of its own, because SkyRL loads the weights of a sampler into the model that saved them.
-  const path = referenceStatePath ?? from;
   const model = await service.createTrainingClientFromState({ path, optimizer: false, base_model }, { signal });
   run.extraModels.push(model);
-  if (!referenceStatePath) {
-    // A copy, because `from` may expire or be deleted before the run is resumed.
-    const copy = await model.saveState({ name: uniqueName("reference") }, { signal });
-    await directory.update({ referenceStatePath: copy.path });
-  }
   return model.saveWeightsAndGetSamplingClient({}, { signal });
 }
 

@@ -1,6 +1,8 @@
 import { setMaxListeners } from "node:events";
+import type { TrainingClient } from "../../index.js";
 import { withSignals } from "../../runtime/core/abort.js";
 import { holdProcess } from "../../runtime/core/async.js";
+import { withTimeout } from "../../runtime/core/clock.js";
 import { invalid, reword, TinkerError } from "../../runtime/core/errors.js";
 import { batchOrder } from "../batches.js";
 import { openRunDirectory } from "../run/directory.js";
@@ -84,14 +86,11 @@ async function trainOneModel(
     const run: Run = { ...context, training, signal, extraModels: [] };
     try {
       await takeSteps(run, await createRecipe(run), stop);
-    } catch (error) {
-      // TuFT keeps a model that it will no longer train. A sound model stays, since SkyRL needs it for `samplerPath`.
-      if (hasReason(error, "model_lost")) run.extraModels.push(training);
-      throw error;
     } finally {
+      // The trained model stays loaded: SkyRL needs it for `samplerPath`, and TuFT forgets its checkpoints without it.
       // A model that cannot be unloaded only holds a place on the server until its session ends.
-      const options = { signal: AbortSignal.timeout(UNLOAD_TIMEOUT_MS) };
-      await Promise.allSettled(run.extraModels.map(async (model) => model.unload(options)));
+      const unload = (model: TrainingClient) => withTimeout(UNLOAD_TIMEOUT_MS, (signal) => model.unload({ signal }));
+      await Promise.allSettled(run.extraModels.map(unload));
     }
   });
 }
@@ -191,7 +190,7 @@ async function endRun(
   const { step, emptySteps } = position;
   // The failure that led to a rescue is the one to report. Its advice says how far the run is saved.
   const rescue = (save: (signal: AbortSignal) => Promise<unknown>): Promise<unknown> =>
-    save(AbortSignal.timeout(RESCUE_TIMEOUT_MS)).catch(() => {});
+    withTimeout(RESCUE_TIMEOUT_MS, save).catch(() => {});
 
   try {
     await sent.recorded;

@@ -5,10 +5,9 @@ import { hasStatus, invalid, messageOf, TinkerError } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid, paramsSchema } from "../core/validation.js";
 import { isPage, serverWords } from "../http/failure.js";
-import { tidy } from "../session/closing.js";
-import { isLost, markIfLost } from "../session/lost.js";
-import type { Session } from "../session/session.js";
-import type { ResumePoint } from "./ledger.js";
+import { tidy } from "./closing.js";
+import { isLost, markIfLost } from "./diagnose.js";
+import type { Session } from "./session.js";
 
 const FILLED_IN = ["session_id", "model_seq_id", "model_id", "seq_id", "lora_config", "type"] as const;
 type FilledIn = (typeof FILLED_IN)[number];
@@ -20,6 +19,12 @@ export type CreateLoraTrainingClientParams = Omit<Input<Schemas["CreateModelRequ
 
 /** A checkpoint. `optimizer` says whether its optimizer state is restored too, as resuming a run needs. */
 export type CreateTrainingClientFromStateParams = Omit<Input<Schemas["LoadWeightsRequest"]>, FilledIn>;
+
+/** What to pass to `createTrainingClientFromState`. */
+export interface ResumePoint {
+  path: string;
+  optimizer: boolean;
+}
 
 /** A model that is ready on the server. */
 export interface Model {

@@ -3,9 +3,8 @@ import type { Tokenizer } from "../../index.js";
 import { invalid, reword, TinkerError } from "../../runtime/core/errors.js";
 import { tokenizerFor } from "../../runtime/tokenizer/index.js";
 import { renderRow } from "../../train/datums/rows.js";
-import { batchOrder, type Dataset, type DatasetRow, loadDataset } from "../../train/index.js";
+import { type Dataset, type DatasetRow, loadDataset } from "../../train/index.js";
 import type { Context } from "../context.js";
-import { UsageError } from "../errors.js";
 import { counted } from "../output/units.js";
 import { asUsage } from "../parse.js";
 import { localTokenizer, suggestTokenizerFlag } from "../tokenizer.js";
@@ -66,23 +65,4 @@ export async function loadRows(
   if (dataset.ignoredFields.length > 0)
     context.note(`Fields of ${file} that are not used: ${dataset.ignoredFields.join(", ")}`);
   return dataset;
-}
-
-/** Splits off `count` rows, picked by the seed. Both parts are views, which last as long as the dataset. */
-export function holdOut(dataset: Dataset, count: number, seed = 0): [rest: Dataset, heldOut: Dataset] {
-  const { length } = dataset;
-  if (count >= length)
-    throw new UsageError(`--holdout ${count} leaves none of the ${counted(length, "row")} to train on.`);
-  const order = batchOrder({ length, batchSize: length, seed })(1);
-  const view = (indices: number[], part: string): Dataset => ({
-    ...dataset,
-    length: indices.sort((a, b) => a - b).length,
-    fingerprint: `${dataset.fingerprint}:${part}`,
-    read: (wanted) => dataset.read(Array.from(wanted, (i) => indices[i] as number)),
-    locate: (i) => dataset.locate(indices[i] as number),
-    async *[Symbol.asyncIterator]() {
-      for (const index of indices) yield* await dataset.read([index]);
-    },
-  });
-  return [view(order.slice(count), "rest"), view(order.slice(0, count), "held-out")];
 }

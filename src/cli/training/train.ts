@@ -3,17 +3,19 @@ import type { ServiceClient } from "../../index.js";
 import { TinkerError } from "../../runtime/core/errors.js";
 import { suggest } from "../../runtime/core/validation.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
+import { holdOut } from "../../train/data/holdout.js";
 import { type Dataset, type DatasetRow, type TrainingResult, trainDpo, trainSupervised } from "../../train/index.js";
 import { withService } from "../clients.js";
 import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
+import { counted } from "../output/units.js";
 import { localTokenizer, suggestTokenizerFlag } from "../tokenizer.js";
 import { paceOf } from "./defaults.js";
 import { report } from "./ending.js";
 import { Monitor } from "./monitor.js";
 import { inFlagNames, type Kind, type TrainOptions } from "./options.js";
 import { checkOut, serverDirectory } from "./out.js";
-import { holdOut, loadRows, openRenderer } from "./rows.js";
+import { loadRows, openRenderer } from "./rows.js";
 
 type Options = TrainOptions & { model: string };
 
@@ -25,6 +27,11 @@ export async function train(context: Context, kind: Kind, given: TrainOptions): 
   const load = (file: string): Promise<Dataset> => loadRows(context, file, options, { kind, renderer });
   await using whole = await load(options.data);
   await using apart = options.evalData === undefined ? undefined : await load(options.evalData);
+  if (options.holdout && options.holdout >= whole.length) {
+    throw new UsageError(
+      `--holdout ${options.holdout} leaves none of the ${counted(whole.length, "row")} to train on.`,
+    );
+  }
   const [data, evalData] = options.holdout ? holdOut(whole, options.holdout, options.seed) : [whole, apart];
 
   const tokenizer = await localTokenizer(context, options);

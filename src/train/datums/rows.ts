@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import type { Renderer } from "../../chat/index.js";
-import { TinkerError } from "../../index.js";
+import { TinkerError, type Tokenizer } from "../../index.js";
 import { invalid, reword } from "../../runtime/core/errors.js";
 import { type AbortOptions, assertValid, objectOf, type Schema, signalOf } from "../../runtime/core/validation.js";
 import { loadDataset } from "../data/load.js";
@@ -29,6 +29,8 @@ export interface DatasetSize {
 export interface RowRendering extends LengthLimit {
   /** From `createRenderer`, for the model that is to be trained. */
   renderer: Renderer;
+  /** Encodes plain `{ text }` rows, which have no chat format. Other rows do not need it. */
+  tokenizer?: Tokenizer | undefined;
   /** Which assistant messages of a conversation are trained. Defaults to `all`. */
   trainOn?: "all" | "last" | undefined;
 }

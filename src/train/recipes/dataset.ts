@@ -82,7 +82,7 @@ async function checkData(
 ): Promise<CheckedData> {
   const began = run.directory.state.rendered;
   const maxLength = began ? began.maxLength : await lengthLimit(run, kind === "dpo");
-  const rendering = { ...params, maxLength, renderer: await openRenderer(run) };
+  const rendering = { ...params, tokenizer: undefined, maxLength, renderer: await openRenderer(run) };
   const render = (row: DatasetRow): ReturnType<typeof renderRow> => {
     if ("chosen" in row !== (kind === "dpo")) throw invalid(WRONG_KIND[kind]);
     return renderRow(row, rendering);

@@ -1,12 +1,13 @@
 import type { CallOptions, Schemas } from "../../generated/client.js";
-import { getSampler } from "../../generated/endpoints.js";
+import { getSampler, getTrainingRun } from "../../generated/endpoints.js";
 import { abortable } from "../core/abort.js";
 import { holdProcess, once } from "../core/async.js";
+import { hasStatus } from "../core/errors.js";
 import { assertValid, captureOptions } from "../core/validation.js";
 import type { Session } from "../session/session.js";
 import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../tokenizer/index.js";
 import { fromTokens } from "../wire/model-input.js";
-import type { SamplerSource } from "./create.js";
+import { runIdOf, type SamplerSource } from "./create.js";
 import { writeHandle } from "./handle.js";
 import { captureSample, type SampleParams, type SampleRequest } from "./request.js";
 import { Sampler } from "./sampler.js";
@@ -27,6 +28,7 @@ export class SamplingClient {
   readonly #source: SamplerSource;
   readonly #sampler: Sampler;
   readonly #baseModel: () => Promise<string>;
+  readonly #metadata: () => Promise<Record<string, string> | undefined>;
 
   /** @internal */
   static on(session: Session, source: SamplerSource): SamplingClient {
@@ -43,6 +45,7 @@ export class SamplingClient {
       async () =>
         baseModel ?? (await getSampler(session.api, { sampler_id: id }, { signal: session.signal })).base_model,
     );
+    this.#metadata = source.metadata ?? once(() => this.#fetchMetadata());
   }
 
   /** Generates sequences after a text, and adds `text` to each. No chat template is applied. */
@@ -74,6 +77,18 @@ export class SamplingClient {
     );
   }
 
+  /**
+   * The `user_metadata` of the training run that these weights come from. It is undefined for a base model, and if the
+   * server does not keep it or does not show it to this account.
+   * @internal
+   */
+  async getTrainingMetadata(options: Pick<CallOptions, "signal"> = {}): Promise<Record<string, string> | undefined> {
+    const metadata = await this.#session.run("getTrainingMetadata", [captureOptions(options).signal], (signal) =>
+      abortable(this.#metadata(), signal),
+    );
+    return metadata && { ...metadata };
+  }
+
   /** Loads the tokenizer of the base model. */
   async getTokenizer(options: LoadTokenizerOptions = {}): Promise<Tokenizer> {
     if (this.#source.tokenizer) return this.#source.tokenizer(options);
@@ -84,8 +99,29 @@ export class SamplingClient {
   /** Text with which `createSamplingClient({ handle })` uses this sampler from another thread or process. */
   getHandle(): string {
     const { id: session_id, transport } = this.#session;
-    const { id: sampling_session_id, baseModel: base_model } = this.#source;
-    return writeHandle({ version: 1, base_url: transport.config.baseUrl, session_id, sampling_session_id, base_model });
+    const { id: sampling_session_id, baseModel: base_model, runId } = this.#source;
+    return writeHandle({
+      version: 1,
+      base_url: transport.config.baseUrl,
+      session_id,
+      sampling_session_id,
+      base_model,
+      training_run_id: runId,
+    });
+  }
+
+  async #fetchMetadata(): Promise<Record<string, string> | undefined> {
+    const { api, signal } = this.#session;
+    try {
+      const training_run_id =
+        this.#source.runId ?? runIdOf((await getSampler(api, { sampler_id: this.samplerId }, { signal })).model_path);
+      if (!training_run_id) return undefined;
+      return (await getTrainingRun(api, { training_run_id }, { signal })).user_metadata ?? undefined;
+    } catch (error) {
+      // The run belongs to another account, or the server has no record of runs. The weights work either way.
+      if (hasStatus(error, 403, 404, 405, 501)) return undefined;
+      throw error;
+    }
   }
 
   /** Nothing here may keep `params`: with thousands of samples pending, their prompts would be most of the memory. */

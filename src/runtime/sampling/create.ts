@@ -30,9 +30,16 @@ export interface SamplerSource {
   id: string;
   cloneId: number;
   baseModel: string | undefined;
+  /** The training run that the weights come from, if it is known. */
+  runId: string | undefined;
+  /** Returns that run's `user_metadata`, where there is no need to ask the server. */
+  metadata?: (() => Promise<Record<string, string> | undefined>) | undefined;
   /** A training client may know better than the base model's name which tokenizer is right. */
   tokenizer?: (options: LoadTokenizerOptions) => Promise<Tokenizer>;
 }
+
+export const runIdOf = (path: string | null | undefined): string | undefined =>
+  path?.match(/^tinker:\/\/([^/]+)\//)?.[1];
 
 export function captureSampler(
   params: CreateSamplingClientParams,
@@ -65,7 +72,8 @@ export function captureSampler(
 export async function openSampler(session: Session, weights: Weights, options: CallOptions): Promise<SamplerSource> {
   const ids = { session_id: session.id, sampling_session_seq_id: session.nextSampler++ };
   const { sampling_session_id: id } = await createSamplingSession(session.api, { ...weights, ...ids }, options);
-  return { id, cloneId: 0, baseModel: weights.base_model };
+  const { base_model: baseModel, model_path: path } = weights;
+  return { id, cloneId: 0, baseModel, runId: runIdOf(path), metadata: path ? undefined : async () => undefined };
 }
 
 export async function joinSampler(session: Session, handle: Handle, options: CallOptions): Promise<SamplerSource> {
@@ -73,5 +81,5 @@ export async function joinSampler(session: Session, handle: Handle, options: Cal
   const cloneId = session.flags.sample_join_sampling_session
     ? (await joinSamplingSession(session.api, { sampling_session_id }, options)).client_counter
     : randomInt(1, HIGHEST_CLONE_ID + 1);
-  return { id: sampling_session_id, cloneId, baseModel };
+  return { id: sampling_session_id, cloneId, baseModel, runId: handle.training_run_id };
 }

@@ -9,13 +9,21 @@ export interface Handle {
   session_id: string;
   sampling_session_id: string;
   base_model?: string | undefined;
+  training_run_id?: string | undefined;
 }
 
 const text: Schema = { type: ["string"] };
 const HANDLE: Schema = {
   type: ["object"],
   required: ["version", "base_url", "session_id", "sampling_session_id"],
-  properties: { version: { const: 1 }, base_url: text, session_id: text, sampling_session_id: text, base_model: text },
+  properties: {
+    version: { const: 1 },
+    base_url: text,
+    session_id: text,
+    sampling_session_id: text,
+    base_model: text,
+    training_run_id: text,
+  },
   additionalProperties: true,
 };
 

@@ -32,6 +32,7 @@ export interface Model {
   nextSeqId: number;
   baseModel: string | undefined;
   optimizer: string | undefined;
+  metadata: Record<string, string> | undefined;
   origin?: ResumePoint;
 }
 
@@ -76,7 +77,13 @@ export async function create(
     options,
   );
   const { model_id } = await session.poller.wait(future, options);
-  return { id: model_id, nextSeqId: 1, baseModel: base_model, optimizer: optimizer_config?.type ?? "adamw" };
+  return {
+    id: model_id,
+    nextSeqId: 1,
+    baseModel: base_model,
+    optimizer: optimizer_config?.type ?? "adamw",
+    metadata: params.user_metadata,
+  };
 }
 
 export async function load(
@@ -85,7 +92,7 @@ export async function load(
   options: Options,
 ): Promise<Model> {
   const { path, optimizer, base_model: baseModel, optimizer_config } = params;
-  const known = { origin: { path, optimizer }, optimizer: optimizer_config?.type };
+  const known = { origin: { path, optimizer }, optimizer: optimizer_config?.type, metadata: params.user_metadata };
   const model_seq_id = session.nextModel++;
   try {
     const future = await loadWeights(session.api, { ...params, session_id: session.id, model_seq_id }, options);

@@ -177,6 +177,8 @@ export class TrainingClient {
           id,
           cloneId: 0,
           baseModel: this.#model.baseModel,
+          runId: this.modelId,
+          metadata: async () => this.#model.metadata,
           tokenizer: (options) => this.getTokenizer(options),
         });
       };

@@ -3,7 +3,7 @@ import { gzipSync } from "node:zlib";
 import { Header } from "tar";
 import { Trainer } from "../../src/local/model/index.js";
 import { inOrder } from "../../src/local/routes/order.js";
-import { writeSafetensors } from "../../src/local/safetensors.js";
+import { writeSafetensors } from "../../src/runtime/wire/safetensors.js";
 import { json, NEW_FIELDS, ORDERED, redirect, refuse, resultOf, settled } from "./replies.js";
 
 const ROUTES =

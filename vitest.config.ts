@@ -22,7 +22,7 @@ export default defineConfig({
         test: {
           name: "unit",
           include: ["test/**/*.test.ts"],
-          exclude: ["test/slow/**"],
+          exclude: ["test/slow/**", "test/interop/**"],
           testTimeout: 60_000,
           typecheck: { enabled: true, tsconfig: "test/types/tsconfig.json", include: ["test/types/*.test-d.ts"] },
         },
@@ -34,6 +34,18 @@ export default defineConfig({
           include: ["test/slow/*.test.ts"],
           testTimeout: 600_000,
           execArgv: ["--expose-gc"],
+          fileParallelism: false,
+        },
+      },
+      {
+        extends: true,
+        test: {
+          name: "interop",
+          include: ["test/interop/*.test.ts"],
+          // The first run installs the oracles.
+          hookTimeout: 1_200_000,
+          testTimeout: 300_000,
+          provide: { hostEnv: { ...process.env } },
           fileParallelism: false,
         },
       },

@@ -21,10 +21,20 @@ export { episodeKl, referenceLogprobs } from "./datums/reference.js";
 export { type DatasetSize, measureDataset } from "./datums/rows.js";
 export { meanNll, type SupervisedDatum, supervisedDatum } from "./datums/supervised.js";
 export type { ReferenceModel } from "./loop/checkpoints.js";
-export type { LoopParams, StepMetrics, TrainingEvent, TrainingResult, TrainingWarning } from "./loop/types.js";
+export type { LoopParams, StepMetrics, TrainingEvent, TrainingLogger, TrainingResult } from "./loop/types.js";
 export { type DpoParams, trainDpo } from "./recipes/dpo.js";
 export type { RolloutContext } from "./recipes/episodes.js";
 export { type RlParams, trainRl } from "./recipes/rl.js";
 export { type SupervisedParams, trainSupervised } from "./recipes/supervised.js";
 export { openRunDirectory, type RunDirectory, type RunDirectoryParams } from "./run/directory.js";
+export {
+  type BestCheckpoint,
+  type MetricsEntry,
+  type PermanentCheckpoint,
+  readRun,
+  type SavedEpisode,
+  type SavedMessage,
+  type SavedRun,
+  type TrainingWarning,
+} from "./run/read.js";
 export { learningRateAt, type Schedule } from "./schedule.js";

@@ -1,7 +1,8 @@
 import { callListener } from "../../runtime/core/async.js";
 import { clock } from "../../runtime/core/clock.js";
+import type { TrainingWarning } from "../run/read.js";
 import type { TokenBudget } from "./budget.js";
-import type { LoopEvent, LoopParams, TrainingWarning } from "./types.js";
+import type { LoopEvent, LoopParams } from "./types.js";
 
 const LISTENER_WAIT_MS = 10_000;
 

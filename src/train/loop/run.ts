@@ -2,10 +2,10 @@ import { type ChatFormat, createRenderer, type Renderer, type RendererOptions } 
 import { type ForwardBackwardOutput, loadTokenizer, type Tokenizer, type TrainingClient } from "../../index.js";
 import type { DatasetSize } from "../datums/rows.js";
 import type { RunDirectory } from "../run/directory.js";
+import type { TrainingWarning } from "../run/read.js";
 import type { TokenBudget } from "./budget.js";
 import type { Resolved } from "./params.js";
 import type { Progress } from "./progress.js";
-import type { TrainingWarning } from "./types.js";
 
 /** What a loop keeps in `run.json`, besides its settings and its checkpoint. */
 export interface RunState {

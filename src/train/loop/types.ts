@@ -1,8 +1,8 @@
 import type { ChatFormat, RendererOptions } from "../../chat/index.js";
 import type { Schemas, ServiceClient, Tokenizer } from "../../index.js";
-import type { TrainingWarningCode } from "../../runtime/core/events.js";
 import type { LengthLimit } from "../datums/length.js";
 import type { DatasetSize } from "../datums/rows.js";
+import type { MetricsEntry, TrainingWarning } from "../run/read.js";
 import type { Schedule } from "../schedule.js";
 
 /** What all three loops take. */
@@ -58,12 +58,17 @@ export interface StepMetrics {
   [name: string]: number;
 }
 
-/** A sign that a run may not be learning what you meant, or that it has recovered from a fault. */
-export interface TrainingWarning {
-  /** What it is about, for programs to branch on. */
-  code: TrainingWarningCode;
-  /** What happened, its likely cause and what to do. */
-  message: string;
+/** Receives a run's figures, for an experiment tracker. One that is slow or throws never stops the run. */
+export interface TrainingLogger {
+  /**
+   * Called before the first entry, and again whenever the run goes back to a checkpoint. Entries that were logged for
+   * steps after `step` are void, and those steps will be logged again.
+   */
+  start?(run: { directory: string; settings: Readonly<Record<string, unknown>>; step: number; steps: number }): unknown;
+  /** Called for each step and evaluation, in order, and not before the call before it has settled. */
+  log(entry: MetricsEntry): unknown;
+  /** Called last. The loop waits up to 10 s for its loggers. */
+  close?(status: "finished" | "stopped" | "failed"): unknown;
 }
 
 /** What a loop reports. Releases may add types. */

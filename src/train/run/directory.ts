@@ -1,11 +1,10 @@
-import { mkdir, open, readFile } from "node:fs/promises";
-import { join, resolve } from "node:path";
+import { appendFile, mkdir, open } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
 import { invalid, messageOf, misconfigured } from "../../runtime/core/errors.js";
-import { diskFault, replaceFile, unlessAbsent } from "../../runtime/core/files.js";
+import { diskFault, replaceFile } from "../../runtime/core/files.js";
 import { lockDirectory } from "../../runtime/core/lock.js";
-import { encodingOf } from "../../runtime/core/text.js";
 import { assertValid, OBJECT, objectOf, TEXT } from "../../runtime/core/validation.js";
-import { CHECKPOINT, differences, type RunRecord, readRecord, type Values, VERSION } from "./record.js";
+import { CHECKPOINT, differences, type RunRecord, readLines, readRecord, type Values, VERSION } from "./record.js";
 
 /** Which run to open. */
 export interface RunDirectoryParams {
@@ -36,6 +35,11 @@ export interface RunDirectory<State extends object = Values> extends AsyncDispos
    * @internal
    */
   rewind(): Promise<void>;
+  /**
+   * Replaces another file of the directory, or with `append` adds to it.
+   * @internal
+   */
+  write(name: string, text: string, mode: "replace" | "append"): Promise<void>;
   /** Waits for the writes, and frees the directory. */
   close(): Promise<void>;
 }
@@ -147,6 +151,13 @@ export async function openRunDirectory<State extends object = Values>(
         await store({ ...record, state: merged(state), checkpoint: { step, path }, metricsLines: lines });
       });
     },
+    write: (name, text, mode) =>
+      inTurn(async () => {
+        const file = join(directory, name);
+        if (mode === "append") return appendFile(file, text);
+        await mkdir(dirname(file), { recursive: true });
+        await replace(file, text);
+      }),
     rewind: () =>
       inTurn(async () => {
         [lines, needsCut] = [record.metricsLines, true];
@@ -182,11 +193,4 @@ async function restore(
     });
   }
   return { record, written: true };
-}
-
-/** A file's lines, however an editor saved it. Decoding is lenient, because a kill may have cut the last character. */
-async function readLines(path: string): Promise<string[]> {
-  const bytes = await readFile(path).catch(unlessAbsent);
-  const text = bytes ? new TextDecoder(encodingOf(bytes)).decode(bytes) : "";
-  return text.split(/[\r\n]+/).filter((line) => line.trim());
 }

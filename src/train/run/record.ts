@@ -1,5 +1,7 @@
+import { readFile } from "node:fs/promises";
 import { invalid, messageOf, TinkerError } from "../../runtime/core/errors.js";
-import { fileParser } from "../../runtime/core/text.js";
+import { unlessAbsent } from "../../runtime/core/files.js";
+import { encodingOf, fileParser } from "../../runtime/core/text.js";
 import { COUNT, findMismatch, isRecord, objectOf, TEXT } from "../../runtime/core/validation.js";
 
 export const VERSION = 1;
@@ -57,4 +59,11 @@ export function differences(before: unknown, now: unknown, name = ""): string[] 
   const [was, is] = [before, now].map((value) => JSON.stringify(value ?? undefined) ?? "not set") as [string, string];
   const short = (text: string): string => (text.length > 80 ? `${text.slice(0, 79)}…` : text);
   return was === is ? [] : [`${name} was ${short(was)} and is now ${short(is)}`];
+}
+
+/** A file's lines, however an editor saved it. Decoding is lenient, because a kill may have cut the last character. */
+export async function readLines(path: string): Promise<string[]> {
+  const bytes = await readFile(path).catch(unlessAbsent);
+  const text = bytes ? new TextDecoder(encodingOf(bytes)).decode(bytes) : "";
+  return text.split(/[\r\n]+/).filter((line) => line.trim());
 }

@@ -1,0 +1,185 @@
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { invalid } from "../../runtime/core/errors.js";
+import type { TrainingWarningCode } from "../../runtime/core/events.js";
+import { diskFault, unlessAbsent } from "../../runtime/core/files.js";
+import { type AbortOptions, assertValid, isRecord, signalOf, TEXT } from "../../runtime/core/validation.js";
+import { readLines, readRecord, type Values } from "./record.js";
+
+/** A sign that a run may not be learning what you meant, or that it has recovered from a fault. */
+export interface TrainingWarning {
+  /** What it is about, for programs to branch on. */
+  code: TrainingWarningCode;
+  /** What happened, its likely cause and what to do. */
+  message: string;
+}
+
+/** A checkpoint that does not expire. */
+export interface PermanentCheckpoint {
+  /** The steps that it has been trained for. */
+  step: number;
+  /** The weights and the optimizer, for `from` or `createTrainingClientFromState`. */
+  statePath: string;
+  /** The weights, for `createSamplingClient({ model_path })`. */
+  samplerPath: string;
+}
+
+/** The checkpoint that `keepBest` has kept. */
+export interface BestCheckpoint extends PermanentCheckpoint {
+  /** The evaluation metric that it was chosen by. */
+  metric: string;
+  /** Whether lower or higher was better. */
+  mode: "min" | "max";
+  /** Its value of that metric. */
+  value: number;
+}
+
+/** One message of a saved episode. */
+export interface SavedMessage {
+  /** A chat role, or `prompt` for the text of a prompt that was not made from messages. */
+  role: string;
+  content: string;
+  /** The reasoning of a reply. */
+  reasoning?: string | undefined;
+  /** The tool calls of a reply, with their arguments as JSON text. */
+  calls?: { name: string; arguments: string }[] | undefined;
+  /** Whether the policy wrote it in this episode. */
+  sampled?: boolean | undefined;
+}
+
+/** An episode in readable form. */
+export interface SavedEpisode {
+  /** The step that it was played for, or in an evaluation the number of steps done. */
+  step: number;
+  evaluating: boolean;
+  /** Episodes with the same `step`, `evaluating` and `group` are attempts at one problem. */
+  group: number;
+  problem: unknown;
+  messages: SavedMessage[];
+  /** Missing if the episode failed, unless it got `failureReward`. */
+  reward?: number | undefined;
+  /** Missing in an evaluation, and if the episode was left out of its group. */
+  advantage?: number | undefined;
+  /** What the reward function gave beside the reward. */
+  metrics?: Record<string, number> | undefined;
+  /** Whether a reply was cut off by `max_tokens`. */
+  truncated: boolean;
+  /** Why the episode failed. */
+  error?: string | undefined;
+}
+
+/** The figures of one step or evaluation. */
+export interface MetricsEntry {
+  type: "step" | "eval";
+  step: number;
+  /** A step's include its timing, such as `training_seconds`. */
+  metrics: Record<string, number>;
+}
+
+/** What a run directory holds. */
+export interface SavedRun {
+  /** `unfinished` is a run that is under way, or was interrupted. */
+  status: "finished" | "out_of_budget" | "unfinished";
+  settings: Values;
+  metrics: MetricsEntry[];
+  /** Those of `saveEvery` and `keepBest` and the last one, in the order of their steps. */
+  checkpoints: PermanentCheckpoint[];
+  best: BestCheckpoint | undefined;
+  /** Where the run would resume. */
+  resumeFrom: { step: number; path: string } | undefined;
+  warnings: TrainingWarning[];
+  tokensSpent: number;
+  /** Dollars, if the run's prices are known. */
+  cost: number | undefined;
+  /** The saved episodes in the order of their steps. They are read from disk as they are iterated. */
+  episodes: AsyncIterable<SavedEpisode>;
+}
+
+/** The fields of `state` in `run.json` that describe a run to its readers. */
+export interface RunSummary {
+  tokensSpent: number;
+  cost: number | undefined;
+  warnings: TrainingWarning[] | undefined;
+  /** Those of `saveEvery`. */
+  checkpoints: PermanentCheckpoint[] | undefined;
+  best: BestCheckpoint | undefined;
+  /** Set if the run has ended at its checkpoint. If a budget ended it, the value of that budget is set too. */
+  ending: { steps: number; samplerPath: string; exhaustedBudget?: number; exhaustedCostBudget?: number } | undefined;
+}
+
+export const TIMINGS_FILE = "timings.jsonl";
+
+export const episodesFile = (step: number, evaluating: boolean): string =>
+  join("episodes", `${String(step).padStart(6, "0")}-${evaluating ? "eval" : "step"}.jsonl`);
+
+export const statusOf = (ending: NonNullable<RunSummary["ending"]>): "finished" | "out_of_budget" =>
+  (ending.exhaustedBudget ?? ending.exhaustedCostBudget) === undefined ? "finished" : "out_of_budget";
+
+/** Reads a run directory. It takes no lock and changes nothing, so the run may be under way. */
+export async function readRun(directory: string, options: AbortOptions = {}): Promise<SavedRun> {
+  assertValid(TEXT, directory, "directory");
+  const signal = signalOf(options);
+  const explain = diskFault(`read the run in ${directory}`);
+  const record = await readRecord(join(directory, "run.json")).catch(explain);
+  if (!record) {
+    throw invalid(`${directory} has no run.json.`, {
+      hint: "Name the directory of a training run.",
+      param: "directory",
+    });
+  }
+  const read = (name: string): Promise<Values[]> => readObjects(join(directory, name)).catch(explain);
+  // A step that was played again after a resume has a later line, which replaces the earlier one.
+  const timings = new Map((await read(TIMINGS_FILE)).map((line) => [line.step, line]));
+  const metrics = (await read("metrics.jsonl")).map((line): MetricsEntry => {
+    const type = line.type === "eval" ? "eval" : "step";
+    const { step, ...figures } = type === "step" ? { ...line, ...timings.get(line.step) } : line;
+    const numbers = Object.entries(figures).filter((entry): entry is [string, number] => typeof entry[1] === "number");
+    return { type, step: Number(step), metrics: Object.fromEntries(numbers) };
+  });
+
+  const { settings, checkpoint } = record;
+  const { tokensSpent = 0, cost, warnings = [], checkpoints = [], best, ending } = record.state as Partial<RunSummary>;
+  const last = ending && checkpoint && { ...checkpoint, statePath: checkpoint.path, samplerPath: ending.samplerPath };
+  const permanent = [...checkpoints, best, last].flatMap((each) =>
+    each
+      ? [[each.statePath, { step: each.step, statePath: each.statePath, samplerPath: each.samplerPath }] as const]
+      : [],
+  );
+  return {
+    status: ending ? statusOf(ending) : "unfinished",
+    settings,
+    metrics: metrics.filter(({ step }) => Number.isFinite(step)),
+    checkpoints: [...new Map(permanent).values()].sort((a, b) => a.step - b.step),
+    best,
+    resumeFrom: checkpoint,
+    warnings,
+    tokensSpent,
+    cost,
+    episodes: {
+      async *[Symbol.asyncIterator]() {
+        const names = await readdir(join(directory, "episodes")).catch(unlessAbsent).catch(explain);
+        const present = new Set(names?.map((name) => join("episodes", name)));
+        // Going by the metrics leaves out the episodes of steps that a resume has discarded.
+        for (const { type, step } of metrics) {
+          signal?.throwIfAborted();
+          const file = episodesFile(step, type === "eval");
+          if (present.delete(file)) yield* (await read(file)) as unknown as SavedEpisode[];
+        }
+      },
+    },
+  };
+}
+
+async function readObjects(file: string): Promise<Values[]> {
+  const lines = await readLines(file);
+  return lines.flatMap((line, i) => {
+    try {
+      const value: unknown = JSON.parse(line);
+      if (isRecord(value)) return [value];
+    } catch {
+      // A kill can cut the last line, and the run may be writing it now. Timings continue after such a line.
+      if (i === lines.length - 1 || file.endsWith(TIMINGS_FILE)) return [];
+    }
+    throw invalid(`Entry ${i + 1} of ${file} is not a JSON object.`, { hint: "Fix or remove that line." });
+  });
+}

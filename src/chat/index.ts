@@ -1,10 +1,8 @@
+export type { ChatContentPart, ChatMessage, ChatTool, ChatToolCall } from "./message-types.js";
 export { formatForModel } from "./models.js";
 export { createRenderer } from "./renderer.js";
 export type {
   ChatFormat,
-  ChatMessage,
-  ChatTool,
-  ChatToolCall,
   ParsedReply,
   Renderer,
   RendererOptions,

@@ -21,12 +21,15 @@ export const checkTools = (tools: unknown): Tool[] =>
   checkList(tools, "tools", (tool, at) => {
     const text = stringifyExactly(functionOf(tool, at));
     refuseOtherFields(tool, ["type", "function"], at, "tools");
-    if (!text || !parseJson(text)) throw invalid(`${at}.function cannot be written as JSON.`);
+    if (!text || !parseJson(text))
+      throw invalid(`${at}.function cannot be written as JSON.`, { param: `${at}.function` });
     const members = Object.entries(JSON.parse(text)).filter(([, value]) => value !== null);
     const checked = Object.fromEntries(members);
     const { description = "", parameters = {} } = checked;
-    if (typeof description !== "string") throw invalid(`${at}.function.description must be text.`);
-    if (!isRecord(parameters)) throw invalid(`${at}.function.parameters must be a JSON Schema object.`);
+    if (typeof description !== "string")
+      throw invalid(`${at}.function.description must be text.`, { param: `${at}.function.description` });
+    if (!isRecord(parameters))
+      throw invalid(`${at}.function.parameters must be a JSON Schema object.`, { param: `${at}.function.parameters` });
     return checked as Tool;
   });
 
@@ -34,17 +37,22 @@ export const checkTools = (tools: unknown): Tool[] =>
 export const checkCalls = (calls: unknown, name: string): Call[] =>
   checkList(calls, name, (call, at) => {
     const called = functionOf(call, at);
-    // OpenAI's client adds `index` to a streamed call and `parsed_arguments` to a parsed one. Neither says anything new.
-    refuseOtherFields(call, ["id", "type", "function", "index"], at, "calls");
-    refuseOtherFields(called, ["name", "arguments", "parsed_arguments"], `${at}.function`, "calls");
-    const { name, arguments: given } = called;
-    // APIs send an empty string for a call without arguments.
-    const text = typeof given === "string" ? given.trim() || "{}" : stringifyExactly(given ?? {});
-    const args = parseJson(text ?? "");
-    if (!(args instanceof Map))
-      throw invalid(`${at}.function.arguments must be a JSON object, or text that holds one.`);
-    return { name, arguments: args, id: optionalText(call.id, `${at}.id`) || undefined };
+    // OpenAI's client adds `index` to a streamed call.
+    refuseOtherFields(call, ["id", "type", "function"], at, "calls", ["index"]);
+    return { ...checkCalled(called, `${at}.function`), id: optionalText(call.id, `${at}.id`) || undefined };
   });
+
+/** Checks the name and arguments of a call. */
+export function checkCalled(called: unknown, at: string): Call {
+  const { name, arguments: given } = checkNamed(called, at);
+  // OpenAI's client adds `parsed_arguments`, which repeats `arguments`.
+  refuseOtherFields(called as Record<string, unknown>, ["name", "arguments"], at, "calls", ["parsed_arguments"]);
+  // APIs send an empty string for a call without arguments.
+  const text = typeof given === "string" ? given.trim() || "{}" : stringifyExactly(given ?? {});
+  const args = parseJson(text ?? "");
+  if (args instanceof Map) return { name, arguments: args };
+  throw invalid(`${at}.arguments must be a JSON object, or text that holds one.`, { param: `${at}.arguments` });
+}
 
 /** The call that a model wrote, if it has a name and its arguments are an object. */
 export const asCall = (name: unknown, args: unknown): Call | undefined =>
@@ -59,17 +67,27 @@ export const asSchema = (value: unknown): Record<string, unknown> => (isRecord(v
 
 /** Text, or `""` for a field that is missing or null. */
 export function optionalText(value: unknown, at: string): string {
-  if (typeof (value ?? "") !== "string") throw invalid(`${at} must be text.`);
+  if (typeof (value ?? "") !== "string") throw invalid(`${at} must be text.`, { param: at });
   return (value ?? "") as string;
 }
 
-/** Throws for a field that would otherwise be left out without a word. `kind` names such items, in the plural. */
-export function refuseOtherFields(item: Record<string, unknown>, known: string[], at: string, kind: string): void {
+/**
+ * Throws for a field that would otherwise be dropped silently. `kind` names such items, in the plural. `ignored` fields
+ * are safe to drop.
+ */
+export function refuseOtherFields(
+  item: Record<string, unknown>,
+  known: string[],
+  at: string,
+  kind: string,
+  ignored: string[] = [],
+): void {
   for (const [field, value] of Object.entries(item)) {
-    // Saved API responses are full of fields such as `refusal: null`, which say nothing.
+    // Saved API responses are full of empty fields such as `audio: null`.
     const empty = (value ?? "") === "" || (Array.isArray(value) && value.length === 0);
-    if (empty || known.includes(field)) continue;
-    throw invalid(`${at}.${field} is not a field that ${kind} can carry; ${suggest(field, known)}.`);
+    if (empty || known.includes(field) || ignored.includes(field)) continue;
+    const param = `${at}.${field}`;
+    throw invalid(`${param} is not a field that ${kind} can carry; ${suggest(field, known)}.`, { param });
   }
 }
 
@@ -79,17 +97,26 @@ export function checkList<T>(
   name: string,
   check: (item: Record<string, unknown>, at: string) => T,
 ): T[] {
-  if (!Array.isArray(list ?? [])) throw invalid(`${name} must be a list.`);
+  if (!Array.isArray(list ?? [])) throw invalid(`${name} must be a list.`, { param: name });
   return Array.from((list ?? []) as unknown[], (item, i) => {
-    if (!isRecord(item)) throw invalid(`${name}[${i}] must be an object.`);
+    if (!isRecord(item)) throw invalid(`${name}[${i}] must be an object.`, { param: `${name}[${i}]` });
     return check(item, `${name}[${i}]`);
   });
 }
 
-function functionOf(item: Record<string, unknown>, at: string): Record<string, unknown> & { name: string } {
-  if ((item.type ?? "function") !== "function") throw invalid(`${at}.type must be "function".`);
-  if (!isRecord(item.function)) throw invalid(`${at}.function must be an object that has the tool's name.`);
-  const { name } = item.function;
-  if (typeof name !== "string" || !name) throw invalid(`${at}.function.name must be the tool's name.`);
-  return { ...item.function, name };
+function functionOf(item: Record<string, unknown>, at: string): Named {
+  if ((item.type ?? "function") === "function") return checkNamed(item.function, `${at}.function`);
+  throw invalid(`${at}.type must be "function".`, {
+    hint: "Chat formats can write only function tools, whose arguments are JSON.",
+    param: `${at}.type`,
+  });
+}
+
+type Named = Record<string, unknown> & { name: string };
+
+function checkNamed(value: unknown, at: string): Named {
+  if (!isRecord(value)) throw invalid(`${at} must be an object that has the tool's name.`, { param: at });
+  const { name } = value;
+  if (typeof name !== "string" || !name) throw invalid(`${at}.name must be the tool's name.`, { param: `${at}.name` });
+  return { ...value, name };
 }

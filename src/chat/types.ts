@@ -1,5 +1,6 @@
 import type { Numbers } from "../generated/client.js";
 import type { ModelInput } from "../runtime/wire/model-input.js";
+import type { ChatMessage, ChatTools } from "./message-types.js";
 
 /** How a model family writes a conversation. `template` uses the model's own chat template. Releases add names. */
 export type ChatFormat =
@@ -15,47 +16,6 @@ export type ChatFormat =
   | "deepseekv3_thinking"
   | "role_colon"
   | "template";
-
-/** A message in the style of OpenAI's chat API. */
-export interface ChatMessage {
-  /** `developer` means the same as `system`. */
-  role: "system" | "developer" | "user" | "assistant" | "tool";
-  /** Parts are joined with nothing between them. */
-  content?: string | readonly { type: "text"; text: string }[] | null | undefined;
-  /** What the assistant thought before it answered. */
-  reasoning_content?: string | null | undefined;
-  /** The tools that the assistant asks to run. */
-  tool_calls?: readonly ChatToolCall[] | null | undefined;
-  /** The call that a tool result answers. Without it, results answer calls in order. */
-  tool_call_id?: string | null | undefined;
-  /** The tool that a result comes from. Defaults to that of its call. */
-  name?: string | null | undefined;
-  /** 0 keeps an assistant message as context that is never trained on. Defaults to 1. */
-  weight?: 0 | 1 | null | undefined;
-}
-
-/** An assistant's request to run a tool. */
-export interface ChatToolCall {
-  /** What a result's `tool_call_id` refers to. */
-  id?: string | undefined;
-  /** The only kind there is. */
-  type?: "function" | undefined;
-  /** `arguments` is an object, or JSON text that holds one. */
-  function: { name: string; arguments?: string | object | undefined };
-}
-
-/** A tool that the model may call. `parameters` is a JSON Schema. */
-export interface ChatTool {
-  /** The only kind there is. */
-  type: "function";
-  /** What the model is told of it. */
-  function: {
-    name: string;
-    description?: string | undefined;
-    parameters?: object | undefined;
-    strict?: boolean | null | undefined;
-  };
-}
 
 /** Tokens with one loss weight each, not yet shifted into inputs and targets. */
 export interface TrainingExample {
@@ -92,7 +52,7 @@ export interface RendererOptions {
 
 interface WithTools {
   /** The functions that the model may call. */
-  tools?: readonly ChatTool[] | undefined;
+  tools?: ChatTools | undefined;
 }
 
 /** Turns messages into tokens and back, for one format and tokenizer. */

@@ -127,7 +127,6 @@ describe("refusals name the field", () => {
     ["qwen3", [{ role: "human", content: "Q" }], "messages[0].role"],
     ["qwen3", [user(7)], "messages[0].content must be text"],
     ["qwen3", [user([{ type: "text", text: "See" }, image])], "messages[0].content[1]"],
-    ["qwen3", [{ ...user("Q"), name: "Ann" }], "messages[0].name"],
     ["qwen3", [{ ...user("Q"), tool_calls: [call("f", {})] }], "messages[0].tool_calls"],
     ["qwen3", [assistant("A", { reasoningContent: "Hm." })], "did you mean reasoning_content"],
     ["qwen3", [assistant("A", { reasoning_content: ["Hm."] })], "messages[0].reasoning_content must be text"],

@@ -69,7 +69,7 @@ test("no hand-written files import each other in a cycle", () => {
 test.each([
   ["index.ts", ["openapi-fetch"]],
   ["api.ts", ["openapi-fetch"]],
-  ["chat/index.ts", ["@huggingface/jinja"]],
+  ["chat/index.ts", ["image-meta", "@huggingface/jinja"]],
 ])("importing %s loads only the packages %j", (entry, packages) => {
   const loaded = new Set([entry]);
   for (const file of loaded) {

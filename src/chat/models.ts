@@ -16,9 +16,12 @@ const KNOWN: [RegExp, ChatFormat][] = [
   [/^tinkex\/tiny$/i, "qwen3_instruct"],
 ];
 
+/** A model's `owner/name`, without a variant or a suffix such as `:peft:65536:free`. */
+export const baseModelOf = (model: string): string => model.split(":", 1).join().split("/", 2).join("/");
+
 /** The usual format for a model such as `Qwen/Qwen3-8B`, or `template` for one that has no built-in format. */
 export function formatForModel(model: string): ChatFormat {
   if (typeof model !== "string" || !model) throw invalid("formatForModel takes a model name, such as Qwen/Qwen3-8B.");
-  const base = model.split(":", 1).join().split("/", 2).join("/");
+  const base = baseModelOf(model);
   return KNOWN.find(([pattern]) => pattern.test(base))?.[1] ?? "template";
 }

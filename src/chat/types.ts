@@ -40,8 +40,20 @@ export interface ParsedReply {
   unparsed: string[];
 }
 
-/** Settings for `createRenderer`. */
+/** Settings for `createRenderer`. A format refuses a value that it cannot honour, and lists those that it accepts. */
 export interface RendererOptions {
+  /** Whether the model reasons before it answers. Defaults to the format's usual mode. */
+  thinking?: boolean | undefined;
+  /** How much the model reasons: a name such as `"low"`, or a number where the model takes one. */
+  effort?: string | number | undefined;
+  /**
+   * How earlier replies are written. `template` (the default) follows the model's chat template. `keep` writes them as
+   * they were generated, so a conversation is one training example. `drop` leaves out the reasoning before the last
+   * user message, in `glm5_3` and `qwen3_8`, whose templates keep it by default.
+   */
+  history?: "template" | "keep" | "drop" | undefined;
+  /** The base model. Models that share a format differ in details, such as whether they take images. */
+  model?: string | undefined;
   /** The day, as `YYYY-MM-DD`, for formats that print one. Defaults to the day the renderer is created. */
   date?: string | undefined;
   /** For `template` only: Jinja source to use in place of the tokenizer's. */

@@ -58,7 +58,10 @@ async function attempt(next: Handler, call: Call, context: Context): Promise<Out
 const NOT_IDEMPOTENT: readonly string[] = ["copyWeights", "startExternalWeightsUpload"];
 
 /** 408, 429 and 503 show that the request was not carried out. After a gateway's 502, 504 or 52x it may have been. */
-function isBusy({ status = 0 }: TinkerError, { waitsWhileBusy, operation }: Context): boolean {
+export function isBusy(
+  { status = 0 }: TinkerError,
+  { waitsWhileBusy, operation }: { waitsWhileBusy: boolean; operation: { id: string } },
+): boolean {
   const fromGateway = status === 502 || status === 504 || status >= 520;
   return (
     waitsWhileBusy && ([408, 429, 503].includes(status) || (fromGateway && !NOT_IDEMPOTENT.includes(operation.id)))

@@ -21,7 +21,7 @@ describe.each([
   ["its own connection", {}],
   ["a given fetch", { fetch }],
 ])("through %s, a download", (_, options) => {
-  test("resumes after more cuts than maxRetries, as long as each comes further", async () => {
+  test("resumes after more cuts than maxRetries, as long as each attempt makes progress", async () => {
     const steps = [5000, 6000, 7000, 8000].map((cutAt) => ({ cutAt }));
     const { download, saved, store, events } = await scriptedDownload(tagged, steps, options);
     await download();
@@ -106,14 +106,24 @@ test.each([
   expect(store.ranges().slice(1)).toEqual(ranges);
 });
 
-test("a download that comes no further gives up, and leaves nothing", async () => {
+test("a download that makes no progress gives up, and leaves nothing", async () => {
   const { download, store, parent } = await scriptedDownload({ ...tagged, ignoreRange: true, cutAt: 100 });
   expect((await failure(download())).code).toBe("connection");
   expect(store.requests).toHaveLength(3);
   expect(readdirSync(parent)).toEqual([]);
 });
 
-test("a refused URL is renewed and resumed, but not without end", async () => {
+test("a busy store is retried for 30 s, unless maxRetries is set", async () => {
+  const busy = await scriptedDownload({ status: 503 });
+  expect((await failure(busy.download())).status).toBe(503);
+  const waited = busy.events.reduce((sum, { delayMs = 0 }) => sum + delayMs, 0);
+  expect(Math.round(waited / 1000)).toBe(30);
+  const limited = await scriptedDownload({ status: 503 }, [], { maxRetries: 1 });
+  await failure(limited.download());
+  expect(limited.store.requests).toHaveLength(2);
+});
+
+test("a refused URL is renewed once and resumed", async () => {
   const { download, saved, store } = await scriptedDownload(tagged, [{ cutAt: 100 }, { status: 403 }]);
   await download();
   expect(saved().equals(file)).toBe(true);
@@ -133,7 +143,7 @@ test("a URL within five minutes of its end is renewed before it is used", async 
   expect(store.requests.map(({ url }) => url.at(-1))).toEqual(["1", "2"]);
 });
 
-test("a collection of garbage while the disk is busy does not take the body of a fetch with it", async () => {
+test("garbage collection while the disk is busy does not cancel the body of a fetch", async () => {
   setFlagsFromString("--expose-gc");
   const collect = runInNewContext("gc");
   const handle = await open(import.meta.filename);
@@ -171,7 +181,7 @@ test("a store is reached through the proxy of the environment", async () => {
 
 test("redirects may not leave HTTPS or HTTP, or go on for ever", async () => {
   const { download, server, store } = await scriptedDownload({ status: 302, headers: { location: "/again" } });
-  expect((await failure(download())).message).toContain("redirects without end");
+  expect((await failure(download())).message).toContain("redirects more than 5 times");
   const steps = [store.url, "file:///weights"].map((location) => ({ status: 302, headers: { location } }));
   const secure = await fileStore(tagged, steps, (handler) => createServer(JSON.parse(process.env.TEST_TLS), handler));
   server.script[URLS] = () => grant({ [WEIGHTS]: secure.url });

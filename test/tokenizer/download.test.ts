@@ -8,13 +8,19 @@ import { loadTokenizer, type TransferProgress, tokenizerFor } from "../../src/ru
 import { directoryWith, failureOf, tiktokenModel, tokenizerJson } from "./files.js";
 import { CONFIG, FIRST, gitHash, type Hub, ID, SECOND, serve, sha256, startHub } from "./hub.js";
 
+/** A timer of every new socket, which is not a wait between retries. */
+const SLOW_CONNECT_MS = 1200;
 let waits: number[];
+// Waits of up to 5 s, which are those between retries, pass at once. Time-outs are longer and run in real time.
 beforeEach(() => {
   waits = [];
+  const { after, now } = clock;
+  vi.spyOn(Math, "random").mockReturnValue(0.5);
+  vi.spyOn(clock, "now").mockImplementation(() => waits.reduce((sum, ms) => sum + ms, now()));
   vi.spyOn(clock, "after").mockImplementation((ms, callback) => {
+    if (ms > 5000 || ms === SLOW_CONNECT_MS) return after(ms, callback);
     waits.push(ms);
-    const immediate = setImmediate(callback);
-    return () => clearImmediate(immediate);
+    return after(0, callback);
   });
 });
 afterEach(() => void vi.restoreAllMocks());
@@ -155,7 +161,7 @@ describe("a download", () => {
   });
 
   test.each<[string, (response: ServerResponse) => unknown]>([
-    ["a 503", (response) => response.writeHead(503).end()],
+    ["a 500", (response) => response.writeHead(500).end()],
     ["a dropped connection", (response) => response.destroy()],
     [
       "a cut body",
@@ -175,6 +181,7 @@ describe("a download", () => {
 
   test("is retried when the server falls silent", async () => {
     const hub = await startHub();
+    vi.restoreAllMocks();
     vi.stubEnv("HF_HUB_DOWNLOAD_TIMEOUT", "0.5");
     void stall(hub);
     expect((await loadTokenizer(ID)).encode("ab")).toEqual([256]);
@@ -183,9 +190,18 @@ describe("a download", () => {
 
   test("waits as long as a 429 asks", async () => {
     const hub = await startHub();
-    hub.intercept = (_, response) => hub.requests.length === 1 && response.writeHead(429, { "retry-after": "7" }).end();
+    hub.intercept = (_, response) => hub.requests.length === 1 && response.writeHead(429, { "retry-after": "5" }).end();
     await loadTokenizer(ID);
-    expect(waits).toEqual([7000]);
+    expect(waits).toEqual([5000]);
+  });
+
+  test("retries a busy Hub for 30 s", async () => {
+    const hub = await startHub();
+    hub.intercept = (_, response) => response.writeHead(503).end();
+    expect(await failureOf(loadTokenizer(ID))).toMatchObject({ status: 503, category: "server" });
+    const waited = waits.reduce((sum, ms) => sum + ms);
+    expect(waited).toBeGreaterThan(20_000);
+    expect(waited).toBeLessThanOrEqual(30_000);
   });
 
   test("follows a renamed repository, and takes a revision with slashes", async () => {
@@ -323,8 +339,8 @@ describe("a failure names the id and the remedy:", () => {
     ["a login page", 200, {}, /lacks a usable X-Repo-Commit/],
     ["a commit that leaves the cache", 200, { "x-repo-commit": "../../../x", etag: "e" }, /lacks a usable/],
     ["an ETag that leaves the cache", 200, { "x-repo-commit": FIRST, etag: '"../../../x"' }, /lacks a usable/],
-    ["a redirect loop", 302, { location: "/again" }, /redirects for tokenizer_config\.json loop/],
-    ["a redirect to a file", 302, { location: "file:///tokenizer.json" }, /unsafe address/],
+    ["a redirect loop", 302, { location: "/again" }, /tokenizer_config\.json" redirects more than 5 times/],
+    ["a redirect to a file", 302, { location: "file:///tokenizer.json" }, /not an HTTP URL.*HF_ENDPOINT/],
   ])("%s", async (_, status, headers, message) => {
     const hub = await startHub();
     hub.intercept = (_, response) => response.writeHead(status, headers).end();

@@ -1,12 +1,12 @@
 import { callListener } from "../core/async.js";
 
-/** How far one file of a transfer is. */
+/** The progress of one file in a download or upload. */
 export interface TransferProgress {
   /** The file's name within the checkpoint or the tokenizer's repository. An archive is one file, `archive.tar`. */
   file: string;
-  /** How much of it has travelled. It falls back when the file must begin again. */
+  /** The bytes transferred so far. It drops if the file has to be restarted. */
   loadedBytes: number;
-  /** Its size, if the server tells it. */
+  /** Its size, if the server reports it. */
   totalBytes: number | undefined;
 }
 

@@ -3,21 +3,21 @@ import { dirname, join, resolve } from "node:path";
 import { getCheckpointArchive, getCheckpointArchiveByName, getExternalWeightsUrls } from "../../generated/endpoints.js";
 import { sleep } from "../core/clock.js";
 import { hasStatus, messageOf, reword, TinkerError } from "../core/errors.js";
+import { quoted, refused } from "../http/download.js";
 import type { Scope } from "./calls.js";
 import { withExport } from "./export.js";
-import { type Grant, Links } from "./links.js";
+import { Links, type SignedUrls } from "./links.js";
 import type { DownloadCheckpointParams, DownloadedCheckpoint } from "./params.js";
 import { parseTinkerPath, type TinkerPathParts } from "./path.js";
 import { CONFIG_FILE, readAdapterConfig } from "./transfer/adapter.js";
 import { unpack } from "./transfer/archive.js";
-import { FileNames, quoted, refused } from "./transfer/names.js";
-import { writeDirectory } from "./transfer/target.js";
+import { FileNames, writeDirectory } from "./transfer/target.js";
 
 const ARCHIVE = "archive.tar";
 const BUILD_WAIT_MS = 30_000;
 const BUILD_ATTEMPTS = 6;
 
-const ONLY_OTHER_KINDS = {
+const OTHER_KIND_HINTS = {
   sampler_weights: "Save with saveState or saveWeightsExternal, and download that.",
   weights: "If this is SkyRL, save with saveWeightsForSampler, and download that.",
 };
@@ -49,7 +49,7 @@ async function fetchInto(job: Job, parts: TinkerPathParts): Promise<string[]> {
   const saveFiles = async (exported: TinkerPathParts): Promise<string[]> =>
     saveAll(job, await fileLinks(scope, exported));
   if (kind === "external_weights") return saveFiles(parts);
-  const hint = ONLY_OTHER_KINDS[kind];
+  const hint = OTHER_KIND_HINTS[kind];
   if (kind === "weights") {
     const files = await withExport(scope, path, saveFiles);
     if (files) return files;
@@ -95,7 +95,7 @@ async function checkAdapter({ transport }: Scope, directory: string): Promise<vo
 }
 
 async function fileLinks({ transport, options }: Scope, parts: TinkerPathParts): Promise<Links> {
-  const ask = (): Promise<Grant> => getExternalWeightsUrls(transport, parts, options);
+  const ask = (): Promise<SignedUrls> => getExternalWeightsUrls(transport, parts, options);
   return new Links(await ask(), ask);
 }
 
@@ -112,20 +112,21 @@ async function saveAll({ scope, path, directory, onProgress }: Job, links: Links
 
 /** The archive goes to disk first, so that its download can resume. */
 async function saveArchive({ scope, directory, scratch, onProgress }: Job, parts: TinkerPathParts): Promise<string[]> {
-  const ask = (): Promise<Grant> => archiveGrant(scope, parts);
+  const ask = (): Promise<SignedUrls> => archiveUrl(scope, parts);
   const archive = join(scratch, ARCHIVE);
   await new Links(await ask(), ask).save(scope, ARCHIVE, archive, onProgress);
   return unpack(archive, directory, scope.options.signal);
 }
 
-/** TuFT's way. Following the link would let a server choose which files of this machine are read. */
+/** TuFT answers with a file: URL. Following the link would let a server choose which files of this machine are read. */
 const onServersDisk = (url: string): TinkerError =>
-  new TinkerError(
-    `The server gave ${quoted(url)}, a link to its own disk and not an HTTP URL. Copy the checkpoint from there.`,
-    { code: "invalid_response", category: "server" },
-  );
+  new TinkerError(`The server gave ${quoted(url)}, a link to its own disk and not an HTTP URL.`, {
+    code: "invalid_response",
+    category: "server",
+    hint: "Copy the checkpoint from there.",
+  });
 
-async function archiveGrant({ transport, options }: Scope, parts: TinkerPathParts): Promise<Grant> {
+async function archiveUrl({ transport, options }: Scope, parts: TinkerPathParts): Promise<SignedUrls> {
   const { kind, ...bare } = parts;
   for (let attempt = 1; ; attempt++) {
     try {

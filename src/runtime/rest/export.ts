@@ -37,7 +37,7 @@ interface Leftover {
   parts?: TinkerPathParts | undefined;
 }
 
-/** The session ends as soon as the export is written, so that it holds no model while the files travel. */
+/** The session ends as soon as the export is written, so that it holds no model during the download. */
 function makeExport(scope: Scope, path: string, leftover: Leftover): Promise<TinkerPathParts | undefined> {
   return withSession(scope, async (session) => {
     const linked = { signal: session.signal, headers: scope.options.headers };
@@ -65,7 +65,7 @@ async function unload({ transport }: Scope, model_id: string): Promise<void> {
   );
 }
 
-/** A slow download can outlast the export, so its expiry is put off until the signal aborts. */
+/** A slow download can outlast the export, so its expiry is extended until the signal aborts. */
 async function keepAlive({ transport, options }: Scope, parts: TinkerPathParts, signal: AbortSignal): Promise<void> {
   while (!signal.aborted) {
     try {

@@ -1,58 +1,56 @@
 import { clock } from "../core/clock.js";
+import { checkUrl, quoted, refused } from "../http/download.js";
 import { reporter } from "../http/progress.js";
 import type { Scope } from "./calls.js";
 import type { DownloadCheckpointParams } from "./params.js";
 import { parseTime } from "./times.js";
-import { signedUrl } from "./transfer/exchange.js";
-import { getFile, type UrlSource } from "./transfer/get.js";
-import { quoted, refused } from "./transfer/names.js";
+import { getFile, storeTransfer, type UrlSource } from "./transfer/store.js";
 
 const RENEW_LEAD_MS = 300_000;
 const ASSUMED_LIFE_MS = 900_000;
 
 /** Signed URLs by file name, as a server gives them out. */
-export interface Grant {
+export interface SignedUrls {
   urls: Record<string, string>;
   expires?: string | null | undefined;
 }
 
-/** When to stop using URLs that have just been given out. If they seem expired our clock is off, and a refusal tells. */
-function renewalTime(expires: Grant["expires"]): number {
+/** When to renew new URLs. If they already look expired, our clock is wrong, so they are used until the store refuses one. */
+function renewalTime(expires: SignedUrls["expires"]): number {
   const stated = parseTime(expires ?? "") - clock.date();
   const lifeMs = Number.isNaN(stated) ? ASSUMED_LIFE_MS : stated;
   return lifeMs > 0 ? clock.now() + lifeMs - Math.min(RENEW_LEAD_MS, lifeMs / 2) : Infinity;
 }
 
-/** Signed URLs that are asked for again when they near their end, or have been refused. */
+/** Signed URLs that are renewed shortly before they expire, or when the store refuses one. */
 export class Links {
-  #grant: Grant;
+  #current: SignedUrls;
   #renewAt: number;
 
   constructor(
-    first: Grant,
-    private readonly renew: () => Promise<Grant>,
+    first: SignedUrls,
+    private readonly renew: () => Promise<SignedUrls>,
   ) {
-    this.#grant = first;
+    this.#current = first;
     this.#renewAt = renewalTime(first.expires);
-    for (const [name, url] of Object.entries(first.urls)) signedUrl(url, name);
+    for (const [name, url] of Object.entries(first.urls)) checkUrl(url, name);
   }
 
   get names(): string[] {
-    return Object.keys(this.#grant.urls);
+    return Object.keys(this.#current.urls);
   }
 
   /** Downloads the file that has this name. */
   save(scope: Scope, name: string, file: string, onProgress: DownloadCheckpointParams["onProgress"]): Promise<void> {
     const source: UrlSource = async (refusedLast) => {
       if (refusedLast || clock.now() >= this.#renewAt) {
-        this.#grant = await this.renew();
-        this.#renewAt = renewalTime(this.#grant.expires);
+        this.#current = await this.renew();
+        this.#renewAt = renewalTime(this.#current.expires);
       }
-      const url = this.#grant.urls[name];
+      const url = this.#current.urls[name];
       if (url === undefined) throw refused(`The server no longer lists the file ${quoted(name)}.`);
-      return signedUrl(url, name);
+      return checkUrl(url, name);
     };
-    const transfer = { transport: scope.transport, signal: scope.options.signal, method: "GET", name } as const;
-    return getFile(transfer, source, file, reporter(name, onProgress));
+    return getFile(storeTransfer(scope, "GET", name), source, file, reporter(name, onProgress));
   }
 }

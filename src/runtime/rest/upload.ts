@@ -5,26 +5,25 @@ import { finishExternalWeightsUpload, startExternalWeightsUpload } from "../../g
 import { invalid } from "../core/errors.js";
 import { diskFault, fileError, unlessAbsent } from "../core/files.js";
 import { lowerCaseHeaders } from "../core/headers.js";
+import { checkUrl, quoted, refused } from "../http/download.js";
 import { reporter } from "../http/progress.js";
 import type { Scope } from "./calls.js";
 import type { CheckpointParams, UploadCheckpointParams } from "./params.js";
 import { CONFIG_FILE, readAdapterConfig } from "./transfer/adapter.js";
-import { mayHaveExpired, signedUrl } from "./transfer/exchange.js";
-import { FileNames, quoted, refused } from "./transfer/names.js";
-import { NeedsParam } from "./transfer/needs-param.js";
-import { type Destination, putFile } from "./transfer/put.js";
+import { type Destination, mayHaveExpired, putFile, storeTransfer } from "./transfer/store.js";
+import { FileNames } from "./transfer/target.js";
 
 export async function uploadCheckpoint(scope: Scope, params: UploadCheckpointParams): Promise<CheckpointParams> {
   const { transport, options } = scope;
   const { directory: given, onProgress, lora_config = {}, ...others } = params;
   const directory = resolve(given);
   const config = await readAdapterConfig(directory);
-  const unsaid = `${join(directory, CONFIG_FILE)} does not name the`;
+  const missing = `${join(directory, CONFIG_FILE)} does not name the`;
   const { base_model = config.base_model, destination_project_id = transport.config.projectId } = others;
   const stated = Object.fromEntries(Object.entries(lora_config).filter(([, value]) => value !== undefined));
   const { rank, ...parts } = { ...config.lora_config, ...stated };
-  if (!base_model) throw new NeedsParam("validation", (param) => `${unsaid} base model. Pass ${param.base_model}.`);
-  if (!rank) throw invalid(`${unsaid} rank. Add it there as "r".`);
+  if (!base_model) throw invalid(`${missing} base model.`, { hint: "Pass base_model.", param: "base_model" });
+  if (!rank) throw invalid(`${missing} rank.`, { hint: 'Add it there as "r".' });
   const request = {
     ...others,
     base_model,
@@ -34,18 +33,13 @@ export async function uploadCheckpoint(scope: Scope, params: UploadCheckpointPar
   };
 
   await scope.ready();
-  // No route renews an upload's URLs, so when they have run out it begins again, once.
+  // An upload's URLs cannot be renewed, so if they expire the whole upload is restarted once.
   for (let again = false; ; again = true) {
     const upload = await startExternalWeightsUpload(transport, request, options);
     try {
       for (const { name, ...to } of await filesOf(upload, directory)) {
-        const transfer = { transport, signal: options.signal, method: "PUT", name } as const;
-        await putFile(
-          transfer,
-          to,
-          name === CONFIG_FILE ? config.bytes : join(directory, name),
-          reporter(name, onProgress),
-        );
+        const source = name === CONFIG_FILE ? config.bytes : join(directory, name);
+        await putFile(storeTransfer(scope, "PUT", name), to, source, reporter(name, onProgress));
       }
     } catch (error) {
       if (again || !mayHaveExpired(error)) throw error;
@@ -71,7 +65,7 @@ async function filesOf(
     if (/(^|\/)\./.test(name)) throw refused(`The server asked for the hidden file ${quoted(name)}.`);
     // The length is that of the file, whatever was signed.
     const kept = Object.entries(headers).filter(([header]) => header.toLowerCase() !== "content-length");
-    return { name, url: signedUrl(url, name), headers: lowerCaseHeaders(Object.fromEntries(kept), refused) };
+    return { name, url: checkUrl(url, name), headers: lowerCaseHeaders(Object.fromEntries(kept), refused) };
   });
   for (const { name } of files) {
     const file = join(directory, name);

@@ -1,13 +1,13 @@
 import { join } from "node:path";
 import type { Schemas } from "../../../generated/client.js";
-import { fileError } from "../../core/files.js";
+import { TinkerError } from "../../core/errors.js";
 import { fileParser } from "../../core/text.js";
 import { isRecord } from "../../core/validation.js";
 
 export const CONFIG_FILE = "adapter_config.json";
 const parseFile = fileParser({ unreadable: "file", damaged: "validation" });
 
-/** The words by which PEFT's `target_modules` name each part of a model. */
+/** Matches the names in PEFT's `target_modules` for each part of a model. */
 const PARTS = {
   train_attn: /att(n|ention)|(^|[^a-z])(q|k|v|o|qkv|in|out)(_[ab])?_proj/,
   train_mlp: /mlp|expert|(gate|up|down)_proj|(^|\.)(w[123]|fc[12])$/,
@@ -27,8 +27,9 @@ export interface AdapterConfig {
 export async function readAdapterConfig(directory: string): Promise<AdapterConfig> {
   const file = join(directory, CONFIG_FILE);
   const config = await parseFile(file, "Save the adapter again, or repair the file.", parse);
-  if (!config) throw fileError(`There is no ${file}. Name the folder that holds an adapter's files.`);
-  return config;
+  if (config) return config;
+  const hint = "Name the folder that holds an adapter's files.";
+  throw new TinkerError(`There is no ${file}.`, { code: "file", category: "user", hint });
 }
 
 function parse(text: string): AdapterConfig {

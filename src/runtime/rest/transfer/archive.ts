@@ -6,15 +6,16 @@ import { createGunzip } from "node:zlib";
 import type { ReadEntry } from "tar";
 import { messageOf, TinkerError } from "../../core/errors.js";
 import { isSystemError } from "../../core/files.js";
-import { FileNames, quoted, refused, safePath } from "./names.js";
+import { quoted, refused } from "../../http/download.js";
+import { FileNames, safePath } from "./target.js";
 
 const FILE_TYPES = ["File", "OldFile", "ContiguousFile"];
 /** The pax records by which GNU tar, star and Solaris mark a sparse file. Its entry looks like a plain file, and holds only the parts between its holes. */
 const SPARSE_RECORD = /^\d+ (GNU\.sparse\.|SCHILY\.filetype=sparse|SUN\.holesdata=)/m;
 
 /**
- * Unpacks a tar file, gzipped or not, and names its files. tar only parses: plain files are all that is ever made, with
- * no owner or mode from the archive, and no write is still on its way when this fails.
+ * Unpacks a tar file, gzipped or not, and returns the names of its files. `tar` is used only as a parser, so only plain
+ * files are created, the archive's owners and modes are ignored, and no write is pending when this fails.
  */
 export async function unpack(archive: string, directory: string, signal: AbortSignal): Promise<string[]> {
   const { Parser } = await import("tar");
@@ -59,7 +60,7 @@ export async function unpack(archive: string, directory: string, signal: AbortSi
     ended = true;
   });
   try {
-    // The loop outlasts the last entry, because gzip's checksum comes after it.
+    // Reading continues past the last entry, because gzip's checksum comes after it.
     for await (const chunk of await contentOf(archive)) {
       signal.throwIfAborted();
       if (!ended) parser.write(chunk);
@@ -69,8 +70,12 @@ export async function unpack(archive: string, directory: string, signal: AbortSi
     return names.sorted;
   } catch (cause) {
     if (signal.aborted || cause instanceof TinkerError || isSystemError(cause)) throw cause;
-    const message = `The checkpoint's archive cannot be unpacked: ${messageOf(cause)}. Try again, or check the server.`;
-    throw new TinkerError(message, { code: "invalid_response", category: "server" });
+    const problem = `The checkpoint's archive cannot be unpacked: ${messageOf(cause)}.`;
+    throw new TinkerError(problem, {
+      code: "invalid_response",
+      category: "server",
+      hint: "Try again, or check the server.",
+    });
   } finally {
     closeFile();
   }

@@ -1,11 +1,11 @@
 import { mkdir, mkdtemp, readdir, realpath, rename, rm, stat } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join, resolve, sep } from "node:path";
-import { messageOf } from "../../core/errors.js";
+import { messageOf, TinkerError } from "../../core/errors.js";
 import { diskFault, fileError, unlessAbsent, writeThrough } from "../../core/files.js";
-import { NeedsParam } from "./needs-param.js";
+import { quoted, refused } from "../../http/download.js";
 
-/** What a download leaves at the top of its folder. Encrypted exports add an ending. */
+/** What a download leaves at the top of its folder. Encrypted exports add an extension. */
 const CHECKPOINT_FILE = /^(adapter_config\.json|adapter_model[.-]|checkpoint_complete$)/;
 
 /** Where a download goes. */
@@ -16,8 +16,8 @@ export interface Target {
 }
 
 /**
- * Has `fill` write files into a hidden folder and name them, then puts that folder in the target's place. `fill` also
- * gets a folder for files that are not kept.
+ * Calls `fill` to write files into a hidden folder and return their names, then moves that folder to the target.
+ * `scratch` is for temporary files.
  */
 export function writeDirectory(
   target: Target,
@@ -33,7 +33,7 @@ export function writeDirectory(
   });
 }
 
-/** The same for one file. */
+/** Like `writeDirectory`, for one file. */
 export function writeFile(target: Target, fill: (file: string) => Promise<void>): Promise<void> {
   return staged(target, checkFile, async (path, staging, recheck) => {
     const fresh = join(staging, "new");
@@ -58,7 +58,7 @@ function staged<T>(
     // Beside the target, because only a rename within one file system is atomic.
     const staging = await mkdtemp(join(dirname(path), ".tinkex-partial-"));
     try {
-      // Something may have appeared at the target while the bytes travelled.
+      // Something may have appeared at the target during the download.
       return await task(path, staging, () => check(path, overwrite).finally(() => signal.throwIfAborted()));
     } finally {
       await discard(staging);
@@ -67,16 +67,19 @@ function staged<T>(
   return run().catch(diskFault(`write ${absolute}`));
 }
 
-const inTheWay = (problem: string, noun: string): Error =>
-  new NeedsParam("file", ({ overwrite }) => `${problem}. Name another ${noun}, or pass ${overwrite} to replace it.`);
+const unusable = (problem: string, hint: string, param?: string): Error =>
+  new TinkerError(problem, { code: "file", category: "user", hint, param });
 
-/** Throws unless a folder may be put at the path, and says whether one is there. */
+const needsOverwrite = (problem: string, noun: string): Error =>
+  unusable(problem, `Name another ${noun}, or pass overwrite: true to replace it.`, "overwrite");
+
+/** Throws unless a folder may be put at the path, and returns whether one exists. */
 async function checkDirectory(path: string, overwrite: boolean): Promise<boolean> {
   const found = await stat(path).catch(unlessAbsent);
   if (!found) return false;
-  if (!found.isDirectory()) throw fileError(`${path} is a file. Name a folder that does not exist yet.`);
+  if (!found.isDirectory()) throw unusable(`${path} is a file.`, "Name a folder that does not exist yet.");
   const keep = (why: string): Error =>
-    fileError(`${path} ${why}, and is never replaced. Name a new folder, such as ${join(path, "adapter")}.`);
+    unusable(`${path} ${why}, and is never replaced.`, `Name a new folder, such as ${join(path, "adapter")}.`);
   for (const [what, place] of Object.entries({ working: resolve(), home: homedir() })) {
     // A home directory may be missing or closed to this user, and is then compared by its name.
     const real = await realpath(place).catch(() => place);
@@ -90,18 +93,18 @@ async function checkDirectory(path: string, overwrite: boolean): Promise<boolean
   if (!names.some((name) => CHECKPOINT_FILE.test(name)))
     throw keep("exists but holds no checkpoint (no adapter_config.json)");
   // Last, so that overwriting is suggested only where it would work.
-  if (!overwrite) throw inTheWay(`${path} exists and is not empty`, "folder");
+  if (!overwrite) throw needsOverwrite(`${path} exists and is not empty.`, "folder");
   return true;
 }
 
 async function checkFile(path: string, overwrite: boolean): Promise<boolean> {
   const found = await stat(path).catch(unlessAbsent);
-  if (found && !found.isFile()) throw fileError(`${path} is a folder or a device. Name a file.`);
-  if (found && !overwrite) throw inTheWay(`${path} exists`, "file");
+  if (found && !found.isFile()) throw unusable(`${path} is a folder or a device.`, "Name a file.");
+  if (found && !overwrite) throw needsOverwrite(`${path} exists.`, "file");
   return found !== undefined;
 }
 
-/** No system renames a folder over one that has files. The old one waits outside the staging folder, which is deleted. */
+/** A rename cannot replace a folder that has files. The old one is moved outside the staging folder, to survive a failure. */
 async function swap(fresh: string, path: string): Promise<void> {
   const old = dirname(fresh).replace(/partial(-\w+)$/, "previous$1");
   await rename(path, old);
@@ -119,5 +122,38 @@ async function swap(fresh: string, path: string): Promise<void> {
 /** Otherwise a power cut could leave the new name on files whose bytes never reached the disk. */
 const flush = (file: string): Promise<void> => writeThrough(file, "r+");
 
-/** Litter that cannot be removed hides neither the result nor the real failure. */
+/** A failure to clean up is ignored, because it would hide the result or the real error. */
 const discard = (path: string): Promise<void> => rm(path, { recursive: true, force: true }).catch(() => {});
+
+/** Names that Windows treats as devices, with any extension and in any folder. */
+const DEVICE = /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i;
+
+/** Turns a name from a server into a safe relative path, or "" for the folder itself, by the same rules on every system. */
+export function safePath(name: string): string {
+  const parts = name.split("/").filter((part) => part !== "" && part !== ".");
+  // Windows drops dots and spaces at the end of a part, so ".. " leads upwards too.
+  const unsafe = (part: string): boolean => /[\\:\p{Cc}]|[. ]$/u.test(part) || DEVICE.test(part);
+  if (name.startsWith("/") || parts.some(unsafe)) {
+    throw refused(`The server named a file ${quoted(name)}, which could lie outside the folder.`);
+  }
+  return parts.join("/");
+}
+
+/** The names of one checkpoint's files. */
+export class FileNames {
+  readonly #byKey = new Map<string, string>();
+
+  /** Checks a name and returns its relative path. Names that differ only in case or normalization are refused. */
+  add(name: string): string {
+    const path = safePath(name);
+    if (!path) throw refused("The server gave a file no name.");
+    const key = path.normalize().toLowerCase();
+    if (this.#byKey.has(key)) throw refused(`The server named the file ${quoted(path)} twice.`);
+    this.#byKey.set(key, path);
+    return path;
+  }
+
+  get sorted(): string[] {
+    return [...this.#byKey.values()].sort();
+  }
+}

@@ -1,107 +1,119 @@
+// Requests to the Hugging Face Hub.
 import { createHash } from "node:crypto";
-import { clock, sleep } from "../../core/clock.js";
-import { TinkerError } from "../../core/errors.js";
-import { retryAfterMs } from "../../core/headers.js";
+import { reword, TinkerError } from "../../core/errors.js";
+import {
+  exchangeWithRetries,
+  readBody,
+  type StreamReply,
+  standaloneSettings,
+  statusDetails,
+  transferError,
+} from "../../http/download.js";
 import { isTransient, serverWords } from "../../http/failure.js";
-import { type RetryPolicy, shortPolicy } from "../../http/retry-policy.js";
 import { failure } from "../failure.js";
+import type { LoadContext } from "../shared.js";
 import { isBlobName, isCommit } from "./names.js";
-import { type HubReply, isRedirect, type Remote, requestFile, transient } from "./request.js";
+import type { Settings } from "./settings.js";
 
-/** The largest known tokenizer file has about a tenth of this. */
-const LARGEST_FILE = 2 ** 28;
+/** About ten times the largest known tokenizer file. */
+const MAX_FILE_BYTES = 2 ** 28;
 
-/** Where a file stands at a revision. Without an `etag`, that commit has no such file. */
+/** What every request for one repository's files needs. */
+export interface Remote extends LoadContext {
+  settings: Settings;
+  id: string;
+  token: string | undefined;
+  maxRetries: number;
+}
+
+/** The commit that a revision points to, and a file's ETag there. Without an `etag`, that commit has no such file. */
 export interface FileInfo {
   commit: string;
   etag?: string;
 }
 
-/** Asks which commit a revision is at, and what a file's contents are called there. */
+const etagOf = ({ headers }: StreamReply): string =>
+  (headers["x-linked-etag"] ?? headers.etag ?? "").replace(/^W\/|"/g, "");
+
 export function lookUp(remote: Remote, revision: string, file: string): Promise<FileInfo> {
-  return retrying(remote, () =>
-    requestFile(remote, "HEAD", [revision, file], async (reply): Promise<FileInfo | undefined> => {
-      const { status, headers } = reply;
-      const commit = isCommit(revision) ? revision : (headers["x-repo-commit"] ?? "");
-      const etag = (headers["x-linked-etag"] ?? headers.etag ?? "").replace(/^W\/|"/g, "");
-      // The redirect to storage describes the file. That of a renamed repository does not.
-      if (isRedirect(reply) && !(headers["x-repo-commit"] && etag)) return undefined;
-      const absent = status === 404 && headers["x-error-code"] === "EntryNotFound";
-      if (status >= 400 && !absent) throw refusal(remote, reply, revision);
-      if (isCommit(commit) && (absent || isBlobName(etag))) return absent ? { commit } : { commit, etag };
-      throw failure(
-        `The reply about ${file} lacks a usable X-Repo-Commit or ETag. Check that HF_ENDPOINT is a Hugging Face Hub, and that no proxy or login page stands in between.`,
-      );
-    }),
-  );
+  return request(remote, "HEAD", [revision, file], async (reply) => {
+    const { status, headers } = reply;
+    const commit = isCommit(revision) ? revision : (headers["x-repo-commit"] ?? "");
+    const etag = etagOf(reply);
+    const absent = status === 404 && headers["x-error-code"] === "EntryNotFound";
+    if (status >= 400 && !absent) throw statusError(remote, reply, revision);
+    if (isCommit(commit) && (absent || isBlobName(etag))) return absent ? { commit } : { commit, etag };
+    throw failure(`The reply about ${file} lacks a usable X-Repo-Commit or ETag.`, {
+      hint: "Check that HF_ENDPOINT is a Hugging Face Hub, and that no proxy or login page intercepts requests.",
+    });
+  });
 }
 
 /** Fetches a file into memory, so that an interrupted download leaves nothing in the cache. */
 export function download(remote: Remote, commit: string, file: string, etag: string): Promise<Buffer> {
-  return retrying(remote, () =>
-    requestFile(remote, "GET", [commit, file], async (reply) => {
-      if (isRedirect(reply)) return undefined;
-      if (reply.status !== 200) throw refusal(remote, reply, commit);
-      const totalBytes = Number(reply.headers["content-length"]) || undefined;
-      const chunks: Buffer[] = [];
-      let loadedBytes = 0;
-      remote.report({ file, loadedBytes, totalBytes });
-      for await (const chunk of reply.body) {
-        chunks.push(chunk);
-        loadedBytes += chunk.length;
-        if ((totalBytes ?? loadedBytes) > LARGEST_FILE)
-          throw failure(`${file} is too large to be a tokenizer's. Check the id.`);
-        remote.report({ file, loadedBytes, totalBytes });
-      }
-      const bytes = Buffer.concat(chunks);
-      if (fits(bytes, etag)) return bytes;
-      throw transient(`${file} arrived damaged: it does not match its checksum. Check any proxy, and try again.`);
-    }),
-  );
+  return request(remote, "GET", [commit, file], async (reply) => {
+    if (reply.status !== 200) throw statusError(remote, reply, commit);
+    const bytes = await readBody(file, reply, MAX_FILE_BYTES, (loadedBytes, totalBytes) =>
+      remote.report({ file, loadedBytes, totalBytes }),
+    );
+    if (matchesEtag(bytes, etag)) return bytes;
+    throw transferError({ method: "GET", name: file }, "does not match its checksum.", { code: "connection" });
+  });
+}
+
+async function request<T>(
+  { settings, id, token, maxRetries, signal }: Remote,
+  method: "HEAD" | "GET",
+  [revision, name]: [revision: string, file: string],
+  read: (reply: StreamReply) => Promise<T>,
+): Promise<T> {
+  const { endpoint, timeoutMs } = settings;
+  if (!/^https?:\/\/[^@?#]+$/i.test(endpoint) || !URL.canParse(endpoint)) {
+    throw failure("HF_ENDPOINT must be a URL such as https://huggingface.co, without a password or a query.");
+  }
+  const url = new URL(`${endpoint}/${id}/resolve/${encodeURIComponent(revision)}/${name}`);
+  // Compression would change the ETag and the length.
+  const headers = { "accept-encoding": "identity", ...(token && { authorization: `Bearer ${token}` }) };
+  // The redirect to storage describes the file. That of a renamed repository does not, and is followed.
+  const isAnswer = (reply: StreamReply): boolean =>
+    method === "HEAD" && Boolean(reply.headers["x-repo-commit"] && etagOf(reply));
+  const transfer = { settings: standaloneSettings(timeoutMs[method], maxRetries), signal, method, name };
+  return exchangeWithRetries(transfer, () => ({ url, headers, isAnswer }), read).catch((error: unknown) => {
+    if (!(error instanceof TinkerError) || error.code === "tokenizer" || error.code === "config") throw error;
+    const hint = "Check the network, any proxy and HF_ENDPOINT, or load the tokenizer from a directory.";
+    throw reword(error, error.problem, {
+      code: "tokenizer",
+      category: error.code === "invalid_response" ? "user" : "unknown",
+      hint,
+    });
+  });
 }
 
 /** The Hub's ETag is the SHA-256 of a large file and the Git object id of a small one. A mirror's may be anything. */
-function fits(bytes: Buffer, etag: string): boolean {
+function matchesEtag(bytes: Buffer, etag: string): boolean {
   const is = (hash: string, prefix = ""): boolean =>
     createHash(hash).update(prefix).update(bytes).digest("hex") === etag;
   if (/^[0-9a-f]{64}$/.test(etag)) return is("sha256");
   return !isCommit(etag) || is("sha1", `blob ${bytes.length}\0`) || is("sha1");
 }
 
-function refusal({ id, token, settings }: Remote, { status, headers }: HubReply, revision: string): TinkerError {
+function statusError({ id, token, settings }: Remote, reply: StreamReply, revision: string): TinkerError {
+  const { status, headers } = reply;
   const said = headers["x-error-message"];
   const words = serverWords(token ? said?.replaceAll(token, "[token]") : said);
   const access = token
     ? "check that the token (HF_TOKEN, or the one from `hf auth login`) is valid and has access"
     : "set HF_TOKEN or run `hf auth login`, and leave HF_HUB_DISABLE_IMPLICIT_TOKEN unset";
-  const remedies: Record<string, string> = {
+  const hints: Record<string, string> = {
     GatedRepo: `The repository is gated: accept its terms at ${settings.endpoint}/${id}, then ${access}.`,
     RevisionNotFound: `The repository has no revision ${revision}. Name a branch, a tag or a full commit hash.`,
   };
-  const remedy = isTransient(status)
-    ? "Try again later."
-    : (remedies[headers["x-error-code"] ?? ""] ??
-      `The repository does not exist or is private. Check the id and, if it is private, ${access}.`);
-  return failure(`The Hub answered ${status}${words ? `: ${words}` : "."} ${remedy}`, {
-    status,
-    category: isTransient(status) ? "server" : "user",
-    retryAfterMs: retryAfterMs(headers, clock.date()),
+  const hint =
+    hints[headers["x-error-code"] ?? ""] ??
+    `The repository does not exist or is private. Check the id and, if it is private, ${access}.`;
+  return failure(`The Hub answered ${status}${words ? `: ${words}` : "."}`, {
+    ...statusDetails(reply),
+    code: "tokenizer",
+    ...(!isTransient(status) && { category: "user", hint }),
   });
-}
-
-async function retrying<T>({ signal, maxRetries }: Remote, attempt: () => Promise<T>): Promise<T> {
-  let policy: RetryPolicy | undefined;
-  for (;;) {
-    try {
-      return await attempt();
-    } catch (error) {
-      signal.throwIfAborted();
-      if (!(error instanceof TinkerError)) throw error;
-      // The policy's time starts at the first fault, so that a slow download which breaks late is still retried.
-      policy ??= shortPolicy(maxRetries);
-      const delayMs = policy.delayAfter({ error, retryable: error.category !== "user" });
-      if (delayMs === undefined) throw error;
-      await sleep(delayMs, signal);
-    }
-  }
 }

@@ -1,6 +1,5 @@
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { type ProxyRule, readProxyRule } from "../../core/proxy.js";
 import { failure } from "../failure.js";
 import { parseFile } from "../parse-file.js";
 
@@ -12,7 +11,6 @@ export interface Settings {
   offline: boolean;
   /** How long the server may stay silent, by HTTP method. */
   timeoutMs: { HEAD: number; GET: number };
-  proxyFor: ProxyRule;
   /** A function, so that a load from the cache never touches the token. */
   readToken: () => Promise<string | undefined>;
 }
@@ -45,7 +43,6 @@ export function readSettings(env: NodeJS.ProcessEnv): Settings {
     endpoint: (first("HF_ENDPOINT") ?? "https://huggingface.co").replace(/\/+$/, ""),
     offline: flag("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"),
     timeoutMs: { HEAD: timeoutMs("HF_HUB_ETAG_TIMEOUT"), GET: timeoutMs("HF_HUB_DOWNLOAD_TIMEOUT") },
-    proxyFor: readProxyRule(env),
     readToken,
   };
 }

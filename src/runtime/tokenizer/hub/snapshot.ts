@@ -4,8 +4,7 @@ import { failure } from "../failure.js";
 import type { LoadContext } from "../shared.js";
 import { RepositoryCache } from "./cache.js";
 import { isCommit } from "./names.js";
-import type { FileInfo } from "./remote.js";
-import type { Remote } from "./request.js";
+import { download, type FileInfo, lookUp, type Remote } from "./remote.js";
 import type { Settings } from "./settings.js";
 
 const MAX_RETRIES = 3;
@@ -70,7 +69,6 @@ async function updateWithTokenFallback(cache: RepositoryCache, remote: Remote, r
 }
 
 async function update(cache: RepositoryCache, remote: Remote, revision: string): Promise<string> {
-  const { download, lookUp } = await import("./remote.js");
   const head = isCommit(revision) ? undefined : await lookUp(remote, revision, FILES.config);
   // Every file comes from this one commit, even if the branch moves meanwhile.
   const commit = head?.commit ?? revision;

@@ -1,0 +1,304 @@
+// The streaming client for everything that is not the Tinker API: file stores, the Hugging Face Hub and small JSON
+// documents. It bypasses the transport, whose middleware adds credentials and holds a whole reply in memory.
+import { pipeline, Readable } from "node:stream";
+import { createGunzip } from "node:zlib";
+import { abortable, withSignals } from "../core/abort.js";
+import { holdProcess } from "../core/async.js";
+import { clock, sleep, withTimeout } from "../core/clock.js";
+import { type Config, VERSION } from "../core/config.js";
+import { messageOf, TinkerError, type TinkerErrorDetails } from "../core/errors.js";
+import { MAX_REDIRECTS, redirectOf, retryAfterMs } from "../core/headers.js";
+import { readProxyRule } from "../core/proxy.js";
+import { isTransient, rootCause, serverWords } from "./failure.js";
+import { isBusy, isRetryable } from "./middleware/retry.js";
+import type { Report } from "./progress.js";
+import { backoffMs, type RetryPolicy, shortPolicy } from "./retry-policy.js";
+
+const MAX_RETRY_DELAY_MS = 30_000;
+const MAX_JSON_BYTES = 2 ** 24;
+
+/** How to connect and retry. A client's `Config` fits, and `standaloneSettings` serves code without a client. */
+export type TransferSettings = Pick<
+  Config,
+  "attemptTimeoutMs" | "maxRetries" | "waitsWhileBusy" | "proxyFor" | "fetch"
+>;
+
+/** The download or upload of one file, over any number of attempts. */
+export interface Transfer {
+  settings: TransferSettings;
+  signal: AbortSignal;
+  method: "GET" | "HEAD" | "PUT";
+  /** What errors call the file. They never show its URL, which may hold a signature. */
+  name: string;
+  onRetry?(retry: { url: URL; attempt: number; delayMs: number; error: TinkerError }): void;
+}
+
+interface StreamRequest {
+  url: URL;
+  headers?: Record<string, string> | undefined;
+  body?: AsyncIterable<Uint8Array> | undefined;
+  /** Returns true for a redirect that is itself the answer and must not be followed. */
+  isAnswer?: ((redirect: StreamReply) => boolean) | undefined;
+}
+
+/** A reply whose body is still arriving. Any `content-encoding` has been undone. */
+export interface StreamReply {
+  status: number;
+  headers: Record<string, string>;
+  body: AsyncIterable<Uint8Array>;
+}
+
+/** Settings from the environment. `attemptTimeoutMs` is how long the server may stay silent. */
+export const standaloneSettings = (attemptTimeoutMs: number, maxRetries: number): TransferSettings => ({
+  attemptTimeoutMs,
+  maxRetries,
+  waitsWhileBusy: true,
+  proxyFor: readProxyRule(process.env),
+  // Bun and Deno replace the sockets under undici.
+  fetch: process.versions.bun || process.versions.deno ? globalThis.fetch : undefined,
+});
+
+/** Quotes text from a server so that it is safe to print. */
+export const quoted = (text: string): string => JSON.stringify(text.slice(0, 200).replace(/[\p{Cc}\p{Cf}]/gu, "?"));
+
+/** The error for a URL or a file name from a server that is unsafe to use. */
+export const refused = (problem: string): TinkerError =>
+  new TinkerError(`${problem} The transfer was refused.`, {
+    code: "invalid_response",
+    category: "server",
+    hint: "Check that the server is one you trust.",
+  });
+
+/** Parses a URL that a server gave for the file `name`. `from` is the URL that redirected to it, if any. */
+export function checkUrl(text: string, name: string, from?: URL): URL {
+  const url = URL.canParse(text, from?.href) ? new URL(text, from) : undefined;
+  const refuse = (why: string): Error => refused(`The URL for ${quoted(name)} ${why}.`);
+  if (!url || !/^https?:$/.test(url.protocol)) throw refuse("is not an HTTP URL");
+  if (url.username || url.password) throw refuse("holds a user or a password");
+  if (from?.protocol === "https:" && url.protocol === "http:") throw refuse("leads from HTTPS to plain HTTP");
+  return url;
+}
+
+export function transferError(
+  { method, name }: Pick<Transfer, "method" | "name">,
+  problem: string,
+  details: TinkerErrorDetails,
+): TinkerError {
+  const subject = `The ${method === "PUT" ? "upload" : "download"} of ${quoted(name)}`;
+  return new TinkerError(`${subject} ${problem}`, { method, ...details });
+}
+
+/** The error details for a reply with an unwanted status. */
+export const statusDetails = ({ status, headers }: StreamReply): TinkerErrorDetails => ({
+  code: "api_status",
+  category: "server",
+  status,
+  retryAfterMs: retryAfterMs(headers, clock.date()),
+  hint: isTransient(status) ? "Try again later." : undefined,
+});
+
+/**
+ * Makes one attempt, follows redirects, and calls `read` with the reply whatever its status. It times out when no byte
+ * has moved for `attemptTimeoutMs`. The connection closes when `read` returns.
+ */
+export async function exchange<T>(
+  transfer: Transfer,
+  request: StreamRequest,
+  read: (reply: StreamReply) => Promise<T>,
+): Promise<T> {
+  const { attemptTimeoutMs } = transfer.settings;
+  const end = new AbortController();
+  let { url } = request;
+  let movedAt = clock.now();
+  let cancel = (): void => {};
+  const checkIdle = (): void => {
+    const leftMs = movedAt + attemptTimeoutMs - clock.now();
+    const hint = "Check the network, or raise attemptTimeoutMs.";
+    if (leftMs > 0) cancel = clock.after(leftMs, checkIdle);
+    else end.abort(transferError(transfer, `made no progress for ${attemptTimeoutMs} ms.`, { code: "timeout", hint }));
+  };
+  return withSignals([transfer.signal, end.signal], async (signal) => {
+    const fail = (cause: unknown): never => {
+      signal.throwIfAborted();
+      throw cause instanceof TinkerError ? cause : connectionError(transfer, url, cause);
+    };
+    async function* watched(chunks: StreamReply["body"]): AsyncGenerator<Uint8Array> {
+      const iterator = chunks[Symbol.asyncIterator]();
+      for (;;) {
+        // The user's own fetch may ignore the signal.
+        const { done, value } = await abortable(iterator.next(), signal).catch(fail);
+        if (done) return;
+        movedAt = clock.now();
+        yield value;
+      }
+    }
+    checkIdle();
+    try {
+      const body = request.body && watched(request.body);
+      const headers: Record<string, string> = { "user-agent": `tinkex/${VERSION}`, ...request.headers };
+      for (let hops = 0; ; hops++) {
+        const reply = await abortable(send(transfer, { url, headers, body }, signal), signal).catch(fail);
+        const location = redirectOf(reply);
+        if (body || location === undefined || request.isAnswer?.(reply)) {
+          return await read({ ...reply, body: watched(reply.body) });
+        }
+        if (hops === MAX_REDIRECTS) {
+          throw refused(`The URL for ${quoted(transfer.name)} redirects more than ${MAX_REDIRECTS} times.`);
+        }
+        url = checkUrl(location, transfer.name, url);
+        if (url.origin !== request.url.origin) delete headers.authorization;
+      }
+    } finally {
+      cancel();
+      end.abort();
+    }
+  });
+}
+
+/** The cause is dropped and URLs are cut from its message, because a `fetch` may put the signed URL in either. */
+function connectionError(transfer: Transfer, url: URL, cause: unknown): TinkerError {
+  const root = rootCause(cause);
+  if (root instanceof TinkerError) return root;
+  const reason = serverWords(messageOf(root).replace(/\S*(:\/\/|\?)\S+/g, "the URL"));
+  const hint = "Check the network and any proxy.";
+  return transferError(transfer, `lost its connection to ${url.origin}: ${reason}`, { code: "connection", hint });
+}
+
+/** Sends one request on a connection of its own, which stays open until the signal aborts. */
+async function send({ settings, method }: Transfer, request: StreamRequest, signal: AbortSignal): Promise<StreamReply> {
+  const { url, headers = {}, body } = request;
+  const { fetch, proxyFor } = settings;
+  if (fetch) {
+    // Unless redirects and prompts are ruled out, fetch keeps a whole request body in memory to send it again.
+    const init: RequestInit = body ? { body, duplex: "half", redirect: "error", window: null } : { redirect: "manual" };
+    const response = await fetch(url.href, { method, headers, signal, ...init });
+    return { status: response.status, headers: Object.fromEntries(response.headers), body: chunksOf(response) };
+  }
+  // The pools import only a part of undici, but `Client.request` exists only when its index is loaded.
+  const [{ Client }, { openSocket, requestTarget }] = await Promise.all([import("undici"), import("./pool/socket.js")]);
+  signal.throwIfAborted();
+  const route = { origin: new URL(url.origin), proxy: proxyFor(url) };
+  const client = new Client(url.origin, {
+    // `exchange` handles time-outs, so that they run on the replaceable clock.
+    headersTimeout: 0,
+    bodyTimeout: 0,
+    connect: (_options, callback) =>
+      void openSocket(route, false, signal).then(
+        (socket) => callback(null, socket),
+        (error: Error) => callback(error, null),
+      ),
+  });
+  signal.addEventListener("abort", () => void client.destroy());
+  const target = requestTarget(url, route);
+  const reply = await client.request({
+    method,
+    path: target.path,
+    headers: { ...headers, ...target.headers },
+    body: body ? Readable.from(body, { objectMode: false }) : null,
+  });
+  // Closing the connection makes an unread body emit an error.
+  reply.body.on("error", () => {});
+  const received = Object.fromEntries(Object.entries(reply.headers).map(([name, value]) => [name, String(value)]));
+  const gzipped = received["content-encoding"]?.toLowerCase() === "gzip";
+  // An error of either stream reaches the reader of the last one, so the callback has nothing to do.
+  const chunks = gzipped ? pipeline(reply.body, createGunzip(), () => {}) : reply.body;
+  return { status: reply.statusCode, headers: received, body: chunks };
+}
+
+/** Keeps the response referenced. If it is garbage collected, Node cancels its body, which then reads as empty. */
+async function* chunksOf(response: Response): AsyncGenerator<Uint8Array> {
+  yield* response.body ?? [];
+}
+
+/**
+ * The retries of one transfer. A busy server gets the transport's 30 s window. Any failure also gets `maxRetries`
+ * retries in a row however long they take, because one attempt at a large file can outlast that window.
+ */
+export class Retries {
+  #attempts = 0;
+  #inARow = 0;
+  #whileBusy: RetryPolicy | undefined;
+
+  constructor(private readonly transfer: Transfer) {}
+
+  /** Starts counting again, after the transfer has made progress. */
+  reset(): void {
+    this.#inARow = 0;
+    this.#whileBusy = undefined;
+  }
+
+  /** Waits until the next attempt is due, or throws the error if there is to be none. */
+  async after(error: unknown, url: URL): Promise<void> {
+    const { settings, signal, onRetry } = this.transfer;
+    signal.throwIfAborted();
+    if (!(error instanceof TinkerError) || !isRetryable(error)) throw error;
+    let delayMs: number | undefined;
+    if (isBusy(error, { waitsWhileBusy: settings.waitsWhileBusy, operation: { id: "transfer" } })) {
+      this.#whileBusy ??= shortPolicy(settings.maxRetries);
+      delayMs = this.#whileBusy.delayAfter({ error, retryable: true, busy: true });
+    }
+    if (this.#inARow < settings.maxRetries) delayMs ??= error.retryAfterMs ?? backoffMs(this.#inARow);
+    if (delayMs === undefined || delayMs > MAX_RETRY_DELAY_MS) throw error;
+    this.#inARow++;
+    onRetry?.({ url, attempt: ++this.#attempts, delayMs, error });
+    await sleep(delayMs, signal);
+  }
+}
+
+/** `exchange` with retries. `request` is called for each attempt, because a body can be sent only once. */
+export async function exchangeWithRetries<T>(
+  transfer: Transfer,
+  request: () => StreamRequest,
+  read: (reply: StreamReply) => Promise<T>,
+): Promise<T> {
+  for (const retries = new Retries(transfer); ; ) {
+    const attempt = request();
+    try {
+      return await exchange(transfer, attempt, read);
+    } catch (error) {
+      await retries.after(error, attempt.url);
+    }
+  }
+}
+
+/** Reads a body into memory, and refuses one of more than `maxBytes`. */
+export async function readBody(name: string, reply: StreamReply, maxBytes: number, report?: Report): Promise<Buffer> {
+  const total = Number(reply.headers["content-length"]) || undefined;
+  const chunks: Uint8Array[] = [];
+  let loaded = 0;
+  report?.(loaded, total);
+  for await (const chunk of reply.body) {
+    chunks.push(chunk);
+    loaded += chunk.length;
+    if (Math.max(loaded, total ?? 0) > maxBytes) throw refused(`${quoted(name)} is too large: over ${maxBytes} bytes.`);
+    report?.(loaded, total);
+  }
+  return Buffer.concat(chunks);
+}
+
+/** Fetches a small JSON document without credentials. `timeoutMs` covers the whole call, retries included. */
+export async function fetchJson(
+  url: string,
+  options: { name: string; timeoutMs: number; maxRetries?: number; signal?: AbortSignal | undefined },
+): Promise<unknown> {
+  const { name, timeoutMs, maxRetries = 0 } = options;
+  const fail = (problem: string, details: TinkerErrorDetails): Error =>
+    transferError({ method: "GET", name }, problem, details);
+  const request = { url: checkUrl(url, name), headers: { accept: "application/json" } };
+  const read = async (reply: StreamReply): Promise<unknown> => {
+    if (reply.status !== 200) throw fail(`failed with status ${reply.status}.`, statusDetails(reply));
+    const text = new TextDecoder().decode(await readBody(name, reply, MAX_JSON_BYTES));
+    try {
+      return JSON.parse(text);
+    } catch (cause) {
+      throw fail("is not valid JSON.", { code: "invalid_response", category: "server", cause });
+    }
+  };
+  const settings = standaloneSettings(timeoutMs, maxRetries);
+  const run = (signal: AbortSignal): Promise<unknown> =>
+    exchangeWithRetries({ settings, signal, method: "GET", name }, () => request, read).catch((error: unknown) => {
+      options.signal?.throwIfAborted();
+      throw signal.aborted ? fail(`did not finish within ${timeoutMs} ms.`, { code: "timeout" }) : error;
+    });
+  return holdProcess(() => withTimeout(timeoutMs, run, options.signal));
+}

@@ -1,4 +1,5 @@
 import { type ChatFormat, createRenderer, formatForModel, type RendererOptions } from "../chat/index.js";
+import { RENDERER_OPTIONS } from "../chat/options.js";
 import type { SamplingClient, Tokenizer } from "../index.js";
 import { invalid } from "../runtime/core/errors.js";
 import { assertValid } from "../runtime/core/validation.js";
@@ -32,9 +33,7 @@ const OPTIONS = {
   tokenizer: { type: ["object"] },
   maxOutputTokens: { type: ["integer"], minimum: 1 },
   signal: { type: ["object"] },
-  date: {},
-  template: {},
-  variables: {},
+  ...RENDERER_OPTIONS,
 } satisfies Record<keyof LanguageModelOptions, Parameters<typeof assertValid>[0]>;
 
 /**

@@ -31,7 +31,8 @@ test("work counts once however often it is resent, and work that fails not at al
     trainedTokens: 6,
     forwardTokens: 15,
     prefilledTokens: 25,
-    cachedTokens: 16,
+    // One block of the second prompt, and both prompts again for their second sequences.
+    cachedTokens: 16 + 20 + 21,
     sampledTokens: 12,
   });
 });

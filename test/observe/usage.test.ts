@@ -28,7 +28,7 @@ test.each([1, 2, 3, 4, 5])("the meter equals the server's own count under retrie
   await time.run(work());
   expect(events.retry.length).toBeGreaterThan(3);
   expect(service.usage).toEqual(server.state.usage);
-  expect(service.usage).toMatchObject({ trainedTokens: 18, forwardTokens: 12, prefilledTokens: 8 });
+  expect(service.usage).toMatchObject({ trainedTokens: 18, forwardTokens: 12, prefilledTokens: 8, cachedTokens: 6 });
 });
 
 test("cached tokens are not counted as prefilled, and an image counts as it says", async () => {

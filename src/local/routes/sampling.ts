@@ -3,6 +3,7 @@ import type { Schemas } from "../../generated/client.js";
 import { copyOf } from "../../runtime/core/json.js";
 import { captureSample, checkAgainstPrompt, type SampleRequest } from "../../runtime/sampling/request.js";
 import { CLONE_BLOCK } from "../../runtime/sampling/sampler.js";
+import { countSample } from "../../runtime/session/workload.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import type { TensorData } from "../../runtime/wire/tensor.js";
 import { type Adapter, MAX_SAMPLES, type SampleOptions, sample } from "../model/index.js";
@@ -112,8 +113,6 @@ function generate(
       logprobs: drawn(result.altTokens.logprobs, "float32"),
     };
   }
-  usage.cachedTokens += result.cachedTokens;
-  usage.prefilledTokens += prompt.length - result.cachedTokens;
-  for (const { tokens } of result.sequences) usage.sampledTokens += tokens.length;
+  countSample(usage, prompt.length, json);
   return { json, protobuf: () => encodeSampleResult(json) };
 }

@@ -7,6 +7,7 @@ import { backoffMs, MIN_WAIT_MS } from "../http/retry-policy.js";
 import { aboutSeed } from "../session/diagnose.js";
 import type { WaitOptions } from "../session/poll.js";
 import type { Session } from "../session/session.js";
+import { countSample } from "../session/workload.js";
 import { countedLength } from "../wire/model-input.js";
 import { Completions } from "./completions.js";
 import { checkAgainstPrompt, reconcile, type SampleRequest } from "./request.js";
@@ -110,17 +111,9 @@ export class Sampler {
       // A result that falls short has been paid for too, but only once however often it was read.
       if (received) {
         this.#noteEnded(future);
-        this.#meter(request, received);
+        countSample(this.#session.work.usage, countedLength(request.prompt), received);
       }
     }
-  }
-
-  #meter({ prompt }: SampleRequest, { prompt_cache_hit_tokens, sequences }: Result): void {
-    const { usage } = this.#session.work;
-    const cached = prompt_cache_hit_tokens ?? 0;
-    usage.cachedTokens += cached;
-    usage.prefilledTokens += Math.max(0, countedLength(prompt) - cached);
-    for (const { tokens } of sequences) usage.sampledTokens += tokens.length;
   }
 
   #noteEnded({ request_id }: Future): void {

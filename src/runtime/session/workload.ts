@@ -1,3 +1,4 @@
+import type { Schemas } from "../../generated/client.js";
 import { hold, release } from "../core/async.js";
 import { closedError } from "../core/errors.js";
 import { inSpan } from "../http/middleware/tracing.js";
@@ -11,7 +12,7 @@ export interface Usage {
   forwardTokens: number;
   /** Prompt tokens that were not in the server's cache, counted once for each request. */
   prefilledTokens: number;
-  /** Prompt tokens that were. */
+  /** Prompt tokens that were in the cache, and the whole prompt for each sequence of a request after the first. */
   cachedTokens: number;
   /** Generated tokens. */
   sampledTokens: number;
@@ -24,6 +25,15 @@ export const noUsage = (): Usage => ({
   cachedTokens: 0,
   sampledTokens: 0,
 });
+
+/** Adds a sample to the usage as the service bills it. The result does not report the other sequences' prompts. */
+export function countSample(usage: Usage, promptTokens: number, result: Schemas["SampleResponse"]): void {
+  const cached = result.prompt_cache_hit_tokens ?? 0;
+  const prefilled = Math.max(0, promptTokens - cached);
+  usage.prefilledTokens += prefilled;
+  usage.cachedTokens += cached + Math.max(0, result.sequences.length - 1) * (prefilled + cached);
+  for (const { tokens } of result.sequences) usage.sampledTokens += tokens.length;
+}
 
 /** What a client has taken on and not finished, so that closing can wait for it. */
 export class Workload {

@@ -1,6 +1,6 @@
 import type { Schemas } from "./generated/client.js";
 
-export type { CallOptions, Numbers, Schemas } from "./generated/client.js";
+export type { CallOptions, Input, Numbers, Schemas } from "./generated/client.js";
 export {
   TinkerError,
   type TinkerErrorCategory,
@@ -13,14 +13,16 @@ export type { ClientOptions, Logger, ServiceClientOptions } from "./runtime/core
 export type { Call, Middleware, Reply } from "./runtime/http/call.js";
 export * from "./runtime/rest/index.js";
 export { SamplingClient, type TextSampleResponse } from "./runtime/sampling/client.js";
-export type { CreateSamplingClientParams } from "./runtime/sampling/create.js";
-export type { SampleParams } from "./runtime/sampling/request.js";
+export type { CreateSamplingClientParams, SamplerWeights } from "./runtime/sampling/create.js";
+export type { ComputeLogprobsParams, SampleParams } from "./runtime/sampling/request.js";
 export { type CloseParams, ServiceClient } from "./runtime/service.js";
 export type {
   CreateLoraTrainingClientParams,
   CreateTrainingClientFromStateParams,
 } from "./runtime/session/models.js";
 export type {
+  NamedSave,
+  Saved,
   SaveStateParams,
   SaveWeightsExternalParams,
   SaveWeightsForSamplerParams,
@@ -39,10 +41,11 @@ export { ModelInput } from "./runtime/tokenizer/model-input.js";
 export { type CheckGradientsOptions, checkGradients } from "./runtime/training/check-gradients.js";
 export { type SaveWeightsAndGetSamplingClientParams, TrainingClient } from "./runtime/training/client.js";
 export type { CustomLoss, CustomLossResult, ForwardBackwardCustomParams } from "./runtime/training/custom.js";
-export type { OptimStepParams } from "./runtime/training/step.js";
+export type { AdamStepParams, OptimStepParams } from "./runtime/training/step.js";
 export type { Datum, ForwardParams, LossConfig, LossInputs, LossName } from "./runtime/wire/batch.js";
 export type { ModelInputLike } from "./runtime/wire/model-input.js";
-export type { TensorData, TensorLike } from "./runtime/wire/tensor.js";
+export type { RequestFields } from "./runtime/wire/params.js";
+export type { TensorData, TensorFields, TensorLike } from "./runtime/wire/tensor.js";
 
 /** The result of `forward` and `forwardBackward`. */
 export type ForwardBackwardOutput = Schemas["ForwardBackwardOutput"];

@@ -4,6 +4,8 @@ import { operations } from "../generated/operations.js";
 import { messageOf } from "../runtime/core/errors.js";
 import { findMismatch } from "../runtime/core/validation.js";
 import { PROTOBUF } from "../runtime/http/middleware/decode.js";
+import { BACKWARD_ENVELOPE, FORWARD_ENVELOPE } from "../runtime/wire/batch.js";
+import { splitFields } from "../runtime/wire/params.js";
 import { decodeTrainingRequest } from "./protobuf.js";
 import { Refusal } from "./refusal.js";
 
@@ -60,11 +62,15 @@ export function readParams(
 function readProtobuf({ id }: Operation, body: Uint8Array): { operation: Operation; params: object } {
   if (id !== "forwardBackward") throw new Refusal(415, "Only /forward_backward takes protobuf.");
   try {
-    const { model_id, seq_id, forward_only, ...input } = decodeTrainingRequest(body);
+    const { model_id, seq_id, forward_only, ...fields } = decodeTrainingRequest(body);
+    const [envelope, input] = splitFields(forward_only ? FORWARD_ENVELOPE : BACKWARD_ENVELOPE, fields);
     if (seq_id < 1) throw new Error("seq_id must be 1 or more");
     return forward_only
-      ? { operation: operations.forward, params: { model_id, seq_id, forward_input: input } }
-      : { operation: operations.forwardBackward, params: { model_id, seq_id, forward_backward_input: input } };
+      ? { operation: operations.forward, params: { ...envelope, model_id, seq_id, forward_input: input } }
+      : {
+          operation: operations.forwardBackward,
+          params: { ...envelope, model_id, seq_id, forward_backward_input: input },
+        };
   } catch (error) {
     throw new Refusal(422, `The body is not a valid ForwardBackwardRequest: ${messageOf(error)}.`);
   }

@@ -1,12 +1,13 @@
-import type { CallOptions, Schema, Schemas } from "../generated/client.js";
+import type { CallOptions, Schemas } from "../generated/client.js";
 import { schemas } from "../generated/schemas.js";
 import { abortable, onAbort, withSignals } from "./core/abort.js";
 import { holdProcess, once } from "./core/async.js";
 import { resolveConfig } from "./core/config.js";
 import { closedError, TinkerError } from "./core/errors.js";
 import type { Listener, TinkerEvents, WarningCode } from "./core/events.js";
+import { copyOf } from "./core/json.js";
 import { SERVICE_OPTIONS, type ServiceClientOptions } from "./core/options.js";
-import { assertValid, captureOptions } from "./core/validation.js";
+import { assertValid, captureOptions, FLAG, STRING } from "./core/validation.js";
 import { Transport } from "./http/transport.js";
 import { type RestClient, restOn } from "./rest/client.js";
 import { SamplingClient } from "./sampling/client.js";
@@ -25,9 +26,10 @@ import {
 import { Session } from "./session/session.js";
 import { type Usage, Workload } from "./session/workload.js";
 import { TrainingClient } from "./training/client.js";
+import { type RequestFields, requestFields, splitFields } from "./wire/params.js";
 
 /** How to close a client. */
-export interface CloseParams {
+export interface CloseParams extends RequestFields<"FinishSessionRequest", "reason" | "detail"> {
   /** What the session is recorded as. Defaults to `errored` after a halt, `interrupted` if work was cut off, else `success`. */
   status?: Schemas["FinishStatus"] | undefined;
   /** The same in words. */
@@ -36,10 +38,19 @@ export interface CloseParams {
   abandon?: boolean | undefined;
 }
 
-const CLOSE: Schema = {
-  type: ["object"],
-  properties: { status: schemas.FinishStatus, detail: { type: ["string"] }, abandon: { type: ["boolean"] } },
-};
+const CLOSE = requestFields(schemas.FinishSessionRequest, ["reason", "detail"], {
+  status: schemas.FinishStatus,
+  detail: STRING,
+  abandon: FLAG,
+});
+/** The fields of a new session that have no option of their own. They are options under their names in the API. */
+const SESSION_FIELDS = requestFields(schemas.CreateSessionRequest, [
+  "tags",
+  "user_metadata",
+  "sdk_version",
+  "project_id",
+  "display_name",
+]);
 
 /**
  * Creates training and sampling clients. It opens a session at the first call that needs one, and a new one if the
@@ -50,6 +61,7 @@ export class ServiceClient implements AsyncDisposable {
   readonly rest: RestClient;
   readonly #transport: Transport;
   readonly #work: Workload;
+  readonly #sessionFields: object;
   readonly #stop = new AbortController();
   readonly #flags: () => Promise<Flags>;
   /** How to get each session: its own under `undefined`, and those of sampler handles by their id. */
@@ -59,8 +71,15 @@ export class ServiceClient implements AsyncDisposable {
   #closed: Promise<void> | undefined;
 
   /** Checks the options and reads the environment. It sends nothing. */
-  constructor(options: ServiceClientOptions = {}) {
-    this.#transport = new Transport(resolveConfig(options, SERVICE_OPTIONS));
+  constructor(
+    options: ServiceClientOptions &
+      RequestFields<
+        "CreateSessionRequest",
+        "tags" | "user_metadata" | "sdk_version" | "project_id" | "display_name"
+      > = {},
+  ) {
+    this.#transport = new Transport(resolveConfig(options, { ...SERVICE_OPTIONS, ...SESSION_FIELDS.properties }));
+    this.#sessionFields = copyOf(splitFields(SESSION_FIELDS, options)[0]);
     this.#work = new Workload(this.#transport.reporter);
     this.#flags = once(() => handshake(this.#transport));
     this.rest = restOn(this.#transport, this.#flags);
@@ -138,7 +157,7 @@ export class ServiceClient implements AsyncDisposable {
   async close(params: CloseParams = {}, options: Pick<CallOptions, "signal"> = {}): Promise<void> {
     assertValid(CLOSE, params, "");
     const { signal } = captureOptions(options);
-    this.#closed ??= holdProcess(() => this.#close({ ...params }));
+    this.#closed ??= holdProcess(() => this.#close(copyOf(params)));
     if (params.abandon || signal?.aborted) this.#abandon("as asked");
     const stopWatching = onAbort(signal, () => this.#abandon("as asked"));
     await abortable(this.#closed, signal).finally(stopWatching);
@@ -180,7 +199,12 @@ export class ServiceClient implements AsyncDisposable {
       this.#openers.delete(undefined);
       this.#work.status = "success";
     }
-    const host = { transport: this.#transport, work: this.#work, signal: this.#stop.signal };
+    const host = {
+      transport: this.#transport,
+      work: this.#work,
+      signal: this.#stop.signal,
+      fields: this.#sessionFields,
+    };
     const open =
       this.#openers.get(given) ??
       once(async () => {
@@ -196,7 +220,7 @@ export class ServiceClient implements AsyncDisposable {
     return open();
   }
 
-  async #close({ status, detail }: CloseParams): Promise<void> {
+  async #close({ status, detail, abandon, ...fields }: CloseParams): Promise<void> {
     const work = this.#work;
     const { signal } = this.#stop;
     work.closing = true;
@@ -210,7 +234,7 @@ export class ServiceClient implements AsyncDisposable {
     this.#abandon("");
     if (own) {
       this.#transport.reporter?.sessionEnded();
-      await Promise.all([this.flushTelemetry(), finish(own, status ?? work.status, detail ?? null)]);
+      await Promise.all([this.flushTelemetry(), finish(own, status ?? work.status, detail ?? null, fields)]);
     }
     await this.rest.close();
     await this.#transport.close();

@@ -9,7 +9,7 @@ import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../toke
 import { fromTokens } from "../wire/model-input.js";
 import { runIdOf, type SamplerSource } from "./create.js";
 import { writeHandle } from "./handle.js";
-import { captureSample, type SampleParams, type SampleRequest } from "./request.js";
+import { type ComputeLogprobsParams, captureSample, type SampleParams, type SampleRequest } from "./request.js";
 import { Sampler } from "./sampler.js";
 
 /** The result of a sample whose prompt was a string. */
@@ -57,10 +57,7 @@ export class SamplingClient {
   }
 
   /** The logprob of each token of a prompt. The first is null, as are those before `prompt_logprobs_last_n`. */
-  async computeLogprobs(
-    params: Pick<SampleParams, "prompt" | "prompt_logprobs_last_n">,
-    options: CallOptions = {},
-  ): Promise<(number | null)[]> {
+  async computeLogprobs(params: ComputeLogprobsParams, options: CallOptions = {}): Promise<(number | null)[]> {
     assertValid({ type: ["object"], properties: { prompt: {}, prompt_logprobs_last_n: {} } }, params, "");
     const { prompt_logprobs } = await this.#sample(
       "computeLogprobs",

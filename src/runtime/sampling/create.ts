@@ -1,27 +1,28 @@
 import { randomInt } from "node:crypto";
-import type { CallOptions, Input, Schemas } from "../../generated/client.js";
+import type { CallOptions } from "../../generated/client.js";
 import { createSamplingSession, joinSamplingSession } from "../../generated/endpoints.js";
 import { schemas } from "../../generated/schemas.js";
 import { invalid } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
-import { assertValid, isRecord, paramsSchema } from "../core/validation.js";
+import { assertValid, isRecord } from "../core/validation.js";
 import type { Session } from "../session/session.js";
 import type { LoadTokenizerOptions, Tokenizer } from "../tokenizer/index.js";
+import { type RequestFields, requestFields } from "../wire/params.js";
 import { type Handle, readHandle } from "./handle.js";
 import { CLONE_BLOCK } from "./sampler.js";
 
-const FILLED_IN = ["session_id", "sampling_session_seq_id", "type"] as const;
-const PARAMS = paramsSchema(schemas.CreateSamplingSessionRequest, FILLED_IN);
+const PARAMS = requestFields(schemas.CreateSamplingSessionRequest);
 /** Any higher, and the clone's numbers would not all be exact in JavaScript. */
 const HIGHEST_CLONE_ID = Math.floor(Number.MAX_SAFE_INTEGER / CLONE_BLOCK) - 1;
 
-type Weights = Omit<Input<Schemas["CreateSamplingSessionRequest"]>, (typeof FILLED_IN)[number]>;
+/** The weights to sample from. */
+export interface SamplerWeights extends RequestFields<"CreateSamplingSessionRequest"> {}
 
 /** A base model, saved sampler weights, or the handle of a sampler in another thread or process. */
 export type CreateSamplingClientParams =
-  | (Weights & ({ base_model: string } | { model_path: string }))
+  | (SamplerWeights & ({ base_model: string } | { model_path: string }))
   | {
-      /** The `handle` of that sampler. */
+      /** The result of that sampler's `getHandle()`. */
       handle: string;
     };
 
@@ -44,7 +45,7 @@ export const runIdOf = (path: string | null | undefined): string | undefined =>
 export function captureSampler(
   params: CreateSamplingClientParams,
   baseUrl: string,
-): { weights: Weights } | { handle: Handle } {
+): { weights: SamplerWeights } | { handle: Handle } {
   if (isRecord(params) && "handle" in params) {
     assertValid({ properties: { handle: { type: ["string"] } }, required: ["handle"] }, params, "");
     const handle = readHandle(params.handle);
@@ -69,7 +70,11 @@ export function captureSampler(
   return { weights: copyOf(params) };
 }
 
-export async function openSampler(session: Session, weights: Weights, options: CallOptions): Promise<SamplerSource> {
+export async function openSampler(
+  session: Session,
+  weights: SamplerWeights,
+  options: CallOptions,
+): Promise<SamplerSource> {
   const ids = { session_id: session.id, sampling_session_seq_id: session.nextSampler++ };
   const { sampling_session_id: id } = await createSamplingSession(session.api, { ...weights, ...ids }, options);
   const { base_model: baseModel, model_path: path } = weights;

@@ -1,28 +1,28 @@
-import type { Input, Schemas } from "../../generated/client.js";
+import type { Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
 import { invalid } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
-import { assertValid, paramsSchema, withDefaults } from "../core/validation.js";
+import { assertValid, withDefaults } from "../core/validation.js";
 import { captureModelInput, HOW_TO_MAKE, knownLength, type ModelInputLike } from "../wire/model-input.js";
+import { type RequestFields, requestFields } from "../wire/params.js";
 import { captureTensor, type TensorLike, TOKENS, type Values } from "../wire/tensor.js";
 
-const FILLED_IN = ["sampling_session_id", "seq_id", "base_model", "model_path", "type"] as const;
-
-/** A sample request without its address. */
-export type SampleRequest = Omit<Input<Schemas["SampleRequest"]>, (typeof FILLED_IN)[number]>;
+/** A sample request without the fields that name the sampler. */
+export type SampleRequest = RequestFields<"SampleRequest", "base_model" | "model_path">;
 
 /** What to sample. A string as `prompt` is tokenized as it is, without any chat template. */
-export type SampleParams<Prompt = ModelInputLike | string> = Omit<
-  SampleRequest,
-  "prompt" | "target_prompt_logprobs"
-> & {
-  /** What the model goes on from. */
+export interface SampleParams<Prompt = ModelInputLike | string>
+  extends RequestFields<"SampleRequest", "base_model" | "model_path" | "prompt" | "target_prompt_logprobs"> {
+  /** The input that the model continues. */
   prompt: Prompt;
   /** Token ids to score, shaped `[P - 1, K]` for a prompt of P tokens. -1 skips a cell. */
   target_prompt_logprobs?: TensorLike | undefined;
-};
+}
 
-const PARAMS = paramsSchema(schemas.SampleRequest, FILLED_IN, {
+/** A prompt to score. */
+export interface ComputeLogprobsParams extends Pick<SampleParams, "prompt" | "prompt_logprobs_last_n"> {}
+
+const PARAMS = requestFields(schemas.SampleRequest, ["base_model", "model_path"], {
   prompt: { type: ["object", "string"] },
   target_prompt_logprobs: {},
 });

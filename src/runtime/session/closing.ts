@@ -28,11 +28,14 @@ export async function finish(
   { id, transport }: Session,
   type: Schemas["FinishStatus"],
   detail: string | null,
+  fields?: object,
 ): Promise<void> {
   try {
     // A 404 means that the server has no such route or no longer has the session, so there is nothing to record.
     await tidy(transport, (signal) =>
-      finishSession(transport, { session_id: id, reason: { type }, detail }, { signal }).catch(unlessMissing),
+      finishSession(transport, { ...fields, session_id: id, reason: { type }, detail }, { signal }).catch(
+        unlessMissing,
+      ),
     );
   } catch (error) {
     transport.events.warn("session", `Could not finish session ${id}. ${messageOf(error)}`, error);

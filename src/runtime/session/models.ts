@@ -3,22 +3,22 @@ import { createModel, getWeightsInfo, loadWeights, unloadModel } from "../../gen
 import { schemas } from "../../generated/schemas.js";
 import { hasStatus, invalid, messageOf, TinkerError } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
-import { assertValid, paramsSchema } from "../core/validation.js";
+import { assertValid } from "../core/validation.js";
 import { isPage, serverWords } from "../http/failure.js";
+import { type RequestFields, requestFields, splitFields } from "../wire/params.js";
 import { tidy } from "./closing.js";
 import { isLost, markIfLost } from "./diagnose.js";
 import type { Session } from "./session.js";
 
-const FILLED_IN = ["session_id", "model_seq_id", "model_id", "seq_id", "lora_config", "type"] as const;
-type FilledIn = (typeof FILLED_IN)[number];
 type Options = CallOptions & { signal: AbortSignal };
 
 /** A base model and the fields of `LoraConfig`. `rank` defaults to 32. */
-export type CreateLoraTrainingClientParams = Omit<Input<Schemas["CreateModelRequest"]>, FilledIn> &
-  Input<Partial<Schemas["LoraConfig"]>>;
+export interface CreateLoraTrainingClientParams
+  extends RequestFields<"CreateModelRequest", "lora_config">,
+    Input<Partial<Schemas["LoraConfig"]>> {}
 
-/** A checkpoint. `optimizer` says whether its optimizer state is restored too, as resuming a run needs. */
-export type CreateTrainingClientFromStateParams = Omit<Input<Schemas["LoadWeightsRequest"]>, FilledIn>;
+/** A checkpoint. `optimizer` says whether its optimizer state is restored too, which resuming a run needs. */
+export interface CreateTrainingClientFromStateParams extends RequestFields<"LoadWeightsRequest"> {}
 
 /** What to pass to `createTrainingClientFromState`. */
 export interface ResumePoint {
@@ -39,9 +39,8 @@ export interface Model {
 const DEFAULT_RANK = 32;
 /** Sent even at their defaults, as the official SDK does, so that no server's own defaults decide what is trained. */
 const TRAIN_FLAGS = ["train_attn", "train_mlp", "train_unembed"] as const;
-const LORA_FIELDS = schemas.LoraConfig.properties ?? {};
-const CREATE = paramsSchema(schemas.CreateModelRequest, FILLED_IN, LORA_FIELDS);
-const FROM_STATE = paramsSchema(schemas.LoadWeightsRequest, FILLED_IN);
+const CREATE = requestFields(schemas.CreateModelRequest, ["lora_config"], schemas.LoraConfig.properties);
+const FROM_STATE = requestFields(schemas.LoadWeightsRequest);
 
 export function captureCreate(params: CreateLoraTrainingClientParams): CreateLoraTrainingClientParams {
   assertValid(CREATE, params, "");
@@ -67,13 +66,12 @@ export async function create(
   options: Options,
 ): Promise<Model> {
   const { base_model, rank = DEFAULT_RANK, optimizer_config } = params;
-  const fields = (lora: boolean) =>
-    Object.fromEntries(Object.entries(params).filter(([key]) => key in LORA_FIELDS === lora));
+  const [lora, fields] = splitFields(schemas.LoraConfig, params);
   const ids = { session_id: session.id, model_seq_id: session.nextModel++ };
   const trained = Object.fromEntries(TRAIN_FLAGS.map((flag) => [flag, params[flag] ?? true]));
   const future = await createModel(
     session.api,
-    { ...fields(false), ...ids, base_model, lora_config: { ...fields(true), ...trained, rank } },
+    { ...fields, ...ids, lora_config: { ...lora, ...trained, rank } },
     options,
   );
   const { model_id } = await session.poller.wait(future, options);

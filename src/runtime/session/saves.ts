@@ -1,27 +1,29 @@
-import type { ApiClient, CallOptions, Future, Input, Schema, Schemas } from "../../generated/client.js";
+import type { ApiClient, CallOptions, Future, Schema, Schemas } from "../../generated/client.js";
 import { listCheckpoints, saveWeights, saveWeightsExternal, saveWeightsForSampler } from "../../generated/endpoints.js";
 import { schemas } from "../../generated/schemas.js";
 import { clock, sleep } from "../core/clock.js";
 import { hasStatus, reword, type TinkerError } from "../core/errors.js";
-import { paramsSchema } from "../core/validation.js";
+import { type RequestFields, requestFields } from "../wire/params.js";
 import { isLost, markIfModelLost } from "./diagnose.js";
 import { unusable } from "./result.js";
 import type { Session } from "./session.js";
 
-const FILLED_IN = ["model_id", "seq_id", "path", "type", "sampling_session_seq_id", "kind"] as const;
 const LOOK_AGAIN_MS = 2000;
 
-type SaveParams<Request> = Omit<Input<Request>, (typeof FILLED_IN)[number]> & {
-  /** The checkpoint's name within the run. Letters, digits, `-` and `_` work everywhere. */
+/** What every named save takes. */
+export interface NamedSave {
+  /** The checkpoint's name within the run. Letters, digits, `-` and `_` work on every server. */
   name: string;
-};
+}
 
 /** A name, and how long the training checkpoint is kept. */
-export type SaveStateParams = SaveParams<Schemas["SaveWeightsRequest"]>;
+export interface SaveStateParams extends NamedSave, RequestFields<"SaveWeightsRequest", "path"> {}
 /** A name, and how long the sampler weights are kept. */
-export type SaveWeightsForSamplerParams = SaveParams<Schemas["SaveWeightsForSamplerRequest"]>;
+export interface SaveWeightsForSamplerParams
+  extends NamedSave,
+    RequestFields<"SaveWeightsForSamplerRequest", "path" | "kind"> {}
 /** A name, and how the export is kept. */
-export type SaveWeightsExternalParams = SaveParams<Schemas["SaveWeightsExternalRequest"]>;
+export interface SaveWeightsExternalParams extends NamedSave, RequestFields<"SaveWeightsExternalRequest", "path"> {}
 
 /** The result of a named save, which always has its `tinker://` path. */
 export type Saved<Result> = Omit<Result, "path"> & { path: string };
@@ -39,7 +41,8 @@ export interface SaveKind<Result> {
   ): Promise<Future<Result>>;
 }
 
-const named = (request: Schema): Schema => paramsSchema(request, FILLED_IN, { name: schemas.SaveName }, ["name"]);
+const named = (request: Schema): Schema =>
+  requestFields(request, ["path", "kind"], { name: schemas.SaveName }, ["name"]);
 
 export const STATE: SaveKind<Schemas["SaveWeightsResult"]> = {
   method: "saveState",

@@ -29,6 +29,8 @@ export interface SessionHost {
   work: Workload;
   /** Aborts when the client stops waiting for its work. */
   signal: AbortSignal;
+  /** Further fields of the `createSession` request. */
+  fields?: object;
 }
 
 /** A session on the server, with what its training and sampling clients share. */
@@ -171,9 +173,10 @@ export function resendConflicts(policy: RetryPolicy): RetryPolicy {
   };
 }
 
-async function create({ transport, signal }: SessionHost): Promise<string> {
+async function create({ transport, signal, fields }: SessionHost): Promise<string> {
   const { config, events } = transport;
   const params = {
+    ...fields,
     tags: config.tags,
     user_metadata: config.userMetadata,
     sdk_version: config.protocolVersion,

@@ -1,11 +1,11 @@
-import type { CallOptions, Input, Schemas } from "../../generated/client.js";
+import type { CallOptions, Schemas } from "../../generated/client.js";
 import { getInfo, optimStep, saveWeightsForSampler } from "../../generated/endpoints.js";
 import { schemas } from "../../generated/schemas.js";
 import { abortable } from "../core/abort.js";
 import { holdProcess, once } from "../core/async.js";
 import { TinkerError } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
-import { assertValid, captureOptions, paramsSchema } from "../core/validation.js";
+import { assertValid, captureOptions } from "../core/validation.js";
 import { SamplingClient } from "../sampling/client.js";
 import { isLost, markIfModelLost } from "../session/diagnose.js";
 import { type Model, unload } from "../session/models.js";
@@ -22,28 +22,18 @@ import {
 import type { Session } from "../session/session.js";
 import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../tokenizer/index.js";
 import { captureBatch, type ForwardParams, type LossName } from "../wire/batch.js";
+import { type RequestFields, requestFields } from "../wire/params.js";
 import { customJob, type ForwardBackwardCustomParams } from "./custom.js";
 import { type PassMode, passJob } from "./pass.js";
 import { type Job, TrainingQueue } from "./queue.js";
 import { Saves } from "./saves.js";
 import { captureStep, type OptimStepParams } from "./step.js";
 
-const NOT_FOR_UNNAMED = [
-  "model_id",
-  "seq_id",
-  "sampling_session_seq_id",
-  "path",
-  "ttl_seconds",
-  "user_metadata",
-  "type",
-] as const;
-const UNNAMED_SAVE = paramsSchema(schemas.SaveWeightsForSamplerRequest, NOT_FOR_UNNAMED);
+const UNNAMED_SAVE = requestFields(schemas.SaveWeightsForSamplerRequest, ["path", "ttl_seconds", "user_metadata"]);
 
 /** How a sampler follows the model that it was taken from. */
-export type SaveWeightsAndGetSamplingClientParams = Omit<
-  Input<Schemas["SaveWeightsForSamplerRequest"]>,
-  (typeof NOT_FOR_UNNAMED)[number]
->;
+export interface SaveWeightsAndGetSamplingClientParams
+  extends RequestFields<"SaveWeightsForSamplerRequest", "path" | "ttl_seconds" | "user_metadata"> {}
 
 /**
  * Trains one adapter. Get one from a `ServiceClient`.
@@ -225,7 +215,7 @@ export class TrainingClient {
 
   #pass(params: object, mode: PassMode, options: CallOptions): Promise<Schemas["ForwardBackwardOutput"]> {
     const { signal, headers } = captureOptions(options);
-    const batch = captureBatch(params as ForwardParams<string>);
+    const batch = captureBatch(params as ForwardParams<string>, mode.forwardOnly);
     return this.#queue.add(passJob(this.#session, this.modelId, batch, mode, headers), signal);
   }
 }

@@ -1,8 +1,10 @@
 import type { CallOptions, Numbers, Schema, Schemas } from "../../generated/client.js";
 import { invalid, TinkerError } from "../core/errors.js";
+import { copyOf } from "../core/json.js";
 import { assertValid, isRecord } from "../core/validation.js";
 import type { Session } from "../session/session.js";
-import { type Batch, captureBatch, type Datum } from "../wire/batch.js";
+import { BACKWARD_ENVELOPE, type Batch, captureBatch, type Datum, FORWARD_ENVELOPE } from "../wire/batch.js";
+import { type RequestFields, splitFields } from "../wire/params.js";
 import { captureTensor, FLOATS, sizeOf, type TensorLike, TOKENS } from "../wire/tensor.js";
 import { passJob } from "./pass.js";
 import type { Job } from "./queue.js";
@@ -23,14 +25,18 @@ export interface CustomLossResult {
 export type CustomLoss = (logprobs: number[][]) => CustomLossResult | Promise<CustomLossResult>;
 
 /** A batch and a loss that is computed in this process. */
-export interface ForwardBackwardCustomParams {
+export interface ForwardBackwardCustomParams extends RequestFields<"ForwardBackwardRequest", "forward_backward_input"> {
   /** Only `target_tokens` is needed. Other loss inputs have no effect, and may be there for the loss to read. */
   data: readonly (Omit<Datum, "loss_fn_inputs"> & { loss_fn_inputs: { target_tokens: TensorLike } })[];
   /** Runs once, between the two passes. */
   loss: CustomLoss;
 }
 
-const PARAMS: Schema = { type: ["object"], properties: { data: { type: ["array"] }, loss: {} }, required: ["data"] };
+const PARAMS: Schema = {
+  type: ["object"],
+  properties: { ...BACKWARD_ENVELOPE.properties, data: { type: ["array"] }, loss: {} },
+  required: ["data"],
+};
 const RESULT: Schema = {
   type: ["object"],
   required: ["loss", "gradients"],
@@ -66,10 +72,12 @@ export function customJob(
   headers: CallOptions["headers"],
 ): Job<Output> {
   assertValid(PARAMS, params, "");
-  const { loss } = params;
+  const { loss, data, ...others } = params;
   if (typeof loss !== "function") throw invalid("loss must be a function from logprobs to { loss, gradients }.");
-  const batch = captureBatch({ data: Array.from(params.data, withoutWeight), loss_fn: "cross_entropy" });
-  const forward = passJob(session, modelId, batch, { forwardOnly: true }, headers);
+  const envelope = copyOf(others);
+  const [forwardEnvelope] = splitFields(FORWARD_ENVELOPE, envelope);
+  const batch = captureBatch({ data: Array.from(data, withoutWeight), loss_fn: "cross_entropy" });
+  const forward = passJob(session, modelId, { ...forwardEnvelope, ...batch }, { forwardOnly: true }, headers);
 
   return {
     name: "forwardBackwardCustom",
@@ -83,7 +91,13 @@ export function customJob(
       const logprobs = logprobsOf(await turn.wait(await forward.submit(counted, turn)), batch);
       const { gradients, ...value } = await turn.callBack(() => evaluate(loss, logprobs));
       const own = { ...value.metrics, "loss:sum": value.loss };
-      const backward = passJob(session, modelId, weighted(batch, gradients), { forwardOnly: false }, headers);
+      const backward = passJob(
+        session,
+        modelId,
+        weighted({ ...envelope, ...batch }, gradients),
+        { forwardOnly: false },
+        headers,
+      );
       const collect = await backward.submit((i) => seqId(taken + i), turn);
       return async (signal) => {
         const output = await collect(signal);

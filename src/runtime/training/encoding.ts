@@ -5,7 +5,8 @@ import { serverWords } from "../http/failure.js";
 import type { RetryPolicy } from "../http/retry-policy.js";
 import { isLost, markIfModelLost } from "../session/diagnose.js";
 import { resendConflicts, type Session } from "../session/session.js";
-import { protobufOnlyField } from "../wire/batch.js";
+import { BACKWARD_ENVELOPE, FORWARD_ENVELOPE, protobufOnlyField } from "../wire/batch.js";
+import { splitFields } from "../wire/params.js";
 import { encodeTrainingRequest, type TrainingRequest } from "../wire/protobuf/request.js";
 import { zstd } from "../wire/zstd.js";
 
@@ -64,10 +65,11 @@ const takesProtobuf = (session: Session): boolean => session.encoding === "proto
 
 /** JSON has no `forward_only`, and `/forward_backward` would add gradients, so a forward pass has its own route. */
 function sendJson(api: ApiClient, request: TrainingRequest, options: CallOptions): Promise<Accepted> {
-  const { model_id, seq_id, forward_only, ...input } = request;
+  const { model_id, seq_id, forward_only, ...fields } = request;
+  const [envelope, input] = splitFields(forward_only ? FORWARD_ENVELOPE : BACKWARD_ENVELOPE, fields);
   return forward_only
-    ? forward(api, { model_id, seq_id, forward_input: input }, options)
-    : forwardBackward(api, { model_id, seq_id, forward_backward_input: input }, options);
+    ? forward(api, { ...envelope, model_id, seq_id, forward_input: input }, options)
+    : forwardBackward(api, { ...envelope, model_id, seq_id, forward_backward_input: input }, options);
 }
 
 /** How a web framework fails on a body that it cannot decode: a 500 with no JSON to explain it. */

@@ -2,7 +2,7 @@ import type { CallOptions } from "../../generated/client.js";
 import { invalid } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid } from "../core/validation.js";
-import { type Saved, type SaveKind, type SaveStateParams, submitSave } from "../session/saves.js";
+import { type NamedSave, type Saved, type SaveKind, submitSave } from "../session/saves.js";
 import type { Session } from "../session/session.js";
 import type { TrainingQueue } from "./queue.js";
 
@@ -18,7 +18,7 @@ export class Saves {
 
   save<Result extends { path?: string | null }>(
     kind: SaveKind<Result>,
-    params: SaveStateParams,
+    params: NamedSave & { overwrite?: boolean | undefined },
     options: CallOptions,
   ): Promise<Saved<Result>> {
     const { queue, modelId: model_id } = this;

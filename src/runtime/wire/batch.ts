@@ -4,22 +4,21 @@ import { invalid } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid, closest, isList, resolve, suggest } from "../core/validation.js";
 import { captureModelInput, knownLength } from "./model-input.js";
+import { type RequestFields, requestFields } from "./params.js";
 import { captureTensor, FLOATS, type TensorLike, TOKENS, type Values } from "./tensor.js";
-
-type Losses = Schemas["Losses"];
 
 /** A built-in loss, or the name of any other that the server knows. */
 export type LossName = Schemas["ForwardBackwardInput"]["loss_fn"];
 
 /** The tensors that a loss reads. */
-export type LossInputs<Loss extends LossName> = Loss extends keyof Losses
-  ? { [Key in keyof Losses[Loss]["inputs"]]: TensorLike }
+export type LossInputs<Loss extends LossName> = Loss extends keyof Schemas["Losses"]
+  ? { [Key in keyof Required<Schemas["Losses"]>[Loss]["inputs"]]: TensorLike }
   : Readonly<Record<string, TensorLike>>;
 
 /** The options of a loss. */
-export type LossConfig<Loss extends LossName> = Loss extends keyof Losses
-  ? Losses[Loss] extends { config: infer Config }
-    ? Input<Config>
+export type LossConfig<Loss extends LossName> = Loss extends keyof Schemas["Losses"]
+  ? "config" extends keyof Required<Schemas["Losses"]>[Loss]
+    ? Input<NonNullable<Required<Schemas["Losses"]>[Loss]["config"]>>
     : Record<string, never>
   : Readonly<Record<string, number | string>>;
 
@@ -30,14 +29,17 @@ export type Datum<Loss extends LossName = "cross_entropy"> = Omit<Input<Schemas[
 };
 
 /** A batch and its loss. */
-export type ForwardParams<Loss extends LossName = LossName> = Omit<Batch, "data" | "loss_fn" | "loss_fn_config"> & {
+export interface ForwardParams<Loss extends LossName = LossName>
+  extends RequestFields<"ForwardBackwardInput", "data" | "loss_fn" | "loss_fn_config">,
+    RequestFields<"ForwardBackwardRequest", "forward_backward_input">,
+    RequestFields<"ForwardRequest", "forward_input"> {
   /** The examples. A batch over the server's limits is sent in chunks. */
   data: readonly Datum<NoInfer<Loss>>[];
   /** The loss, which decides the inputs of each datum. */
   loss_fn: Loss;
   /** The loss's options. */
   loss_fn_config?: LossConfig<NoInfer<Loss>> | undefined;
-};
+}
 
 /** A batch in the spec's shape, checked, with typed arrays that nobody else holds. */
 export type Batch = Input<Schemas["ForwardBackwardInput"]>;
@@ -49,15 +51,21 @@ const loosened = (schema: Schema, fields: Record<string, Schema>): Schema => ({
   properties: { ...schema.properties, ...fields },
 });
 
-const PARAMS = loosened(schemas.ForwardBackwardInput, { data: { type: ["array"] } });
+/** The fields that go beside the batch in a JSON request. Protobuf has one flat message for both. */
+export const FORWARD_ENVELOPE = requestFields(schemas.ForwardRequest, ["forward_input"]);
+export const BACKWARD_ENVELOPE = requestFields(schemas.ForwardBackwardRequest, ["forward_backward_input"]);
+
+const paramsWith = ({ properties }: Schema): Schema =>
+  loosened(schemas.ForwardBackwardInput, { ...properties, data: { type: ["array"] } });
+const [FORWARD, BACKWARD] = [paramsWith(FORWARD_ENVELOPE), paramsWith(BACKWARD_ENVELOPE)];
 const DATUM = loosened(schemas.Datum, { model_input: {}, loss_fn_inputs: { type: ["object"] } });
 const REMEDIES = { ".weights": "supervisedDatum of tinkex/train makes a datum of a renderer's example." };
 
 /** The inputs of each built-in loss. */
 const INPUTS = new Map(
-  Object.entries(schemas.Losses.properties ?? {}).map(([loss, { properties }]) => [
+  Object.entries(schemas.Losses.properties ?? {}).map(([loss, definition]) => [
     loss,
-    resolve(properties?.inputs ?? {}),
+    resolve(resolve(definition).properties?.inputs ?? {}),
   ]),
 );
 const FLOAT_KEYS = new Set([
@@ -69,8 +77,8 @@ const valuesOf = (key: string): Values | undefined =>
   key === "target_tokens" ? TOKENS : FLOAT_KEYS.has(key) ? FLOATS : undefined;
 
 /** Checks a batch and copies it. Every error names the datum and the field. */
-export function captureBatch(params: ForwardParams<string>): Batch {
-  assertValid(PARAMS, params, "");
+export function captureBatch(params: ForwardParams<string>, forwardOnly = false): Batch {
+  assertValid(forwardOnly ? FORWARD : BACKWARD, params, "");
   const { data, ...rest } = params;
   if (data.length === 0) throw invalid("data is empty. A batch needs at least one datum.");
   checkConfig(params.loss_fn, params.loss_fn_config ?? {});
@@ -79,7 +87,7 @@ export function captureBatch(params: ForwardParams<string>): Batch {
 
 /** Servers add options of their own, so only a wrong type or a misspelt name is refused. */
 function checkConfig(loss: string, config: Readonly<Record<string, unknown>>): void {
-  const { properties = {} } = resolve(schemas.Losses.properties?.[loss]?.properties?.config ?? {});
+  const { properties = {} } = resolve(resolve(schemas.Losses.properties?.[loss] ?? {}).properties?.config ?? {});
   for (const [key, value] of Object.entries(config)) {
     const meant = closest(key, Object.keys(properties));
     if (meant === undefined || value === undefined) continue;
@@ -121,7 +129,7 @@ function captureDatum(datum: Datum<string>, name: string, loss: string): BatchDa
     if (!listed) continue;
     if (shape.length > (loss === "cross_entropy" ? 2 : 1))
       throw invalid(`${field} has too many dimensions for ${loss}.`);
-    if (`${shape}` !== `${targets}`)
+    if (targets && `${shape}` !== `${targets}`)
       throw invalid(`${field} has the shape [${shape}], but target_tokens has [${targets}].`);
   }
   checkSpans(datum.model_input_spans, positions, `${name}.model_input_spans`);

@@ -11,9 +11,13 @@ export type TensorData = Schemas["TensorData"];
 export type Tensor = Input<TensorData>;
 
 /** A list, a list of rows, or a tensor in full. The field's name settles the dtype wherever the API knows the name. */
-export type TensorLike = Numbers | readonly Numbers[] | FullTensor;
+export type TensorLike = Numbers | readonly Numbers[] | TensorFields;
 
-type FullTensor = Omit<Tensor, "dtype"> & { dtype?: Tensor["dtype"] | undefined };
+/** A tensor with its shape or sparse indices. */
+export interface TensorFields extends Omit<Input<TensorData>, "dtype"> {
+  /** Needed only for a plain array under a name that the API does not know. */
+  dtype?: TensorData["dtype"] | undefined;
+}
 
 /** The values that a tensor may hold. */
 export interface Values {
@@ -67,7 +71,7 @@ export function captureTensor(like: TensorLike, name: string, expected?: Values)
   return { data: copy, dtype, shape, ...sparse, ...rest };
 }
 
-function fromList(list: Numbers | readonly Numbers[], name: string, items: Schema): FullTensor {
+function fromList(list: Numbers | readonly Numbers[], name: string, items: Schema): TensorFields {
   const [first] = list;
   if (!isList(first)) return { data: list as Numbers };
   const data = Array.from(list as readonly Numbers[]).flatMap((row, i) => {

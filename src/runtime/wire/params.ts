@@ -1,0 +1,29 @@
+import type { Input, Schema, Schemas } from "../../generated/client.js";
+import { paramsSchema } from "../core/validation.js";
+
+/**
+ * The fields of a request that the caller sets: all but `type`, the ids and counters that the client fills in, and
+ * those in `Omitted`. A field that is added to the API therefore becomes a param of the method that sends the request.
+ */
+export type RequestFields<Name extends keyof Schemas, Omitted extends string = never> = Omit<
+  Input<Schemas[Name]>,
+  Omitted | "type" | `${"session" | "model" | "sampling_session"}_id` | `${"" | "model_" | "sampling_session_"}seq_id`
+>;
+
+const IDS = ["session_id", "model_id", "sampling_session_id", "seq_id", "model_seq_id", "sampling_session_seq_id"];
+
+/** The schema that checks `RequestFields`, with the method's own params added. */
+export const requestFields = (
+  request: Schema,
+  omitted: readonly string[] = [],
+  added?: Record<string, Schema>,
+  required?: string[],
+): Schema => paramsSchema(request, [...IDS, ...omitted], added, required);
+
+/** Splits params into the fields that the schema lists, and the others. */
+export function splitFields<T extends object>({ properties = {} }: Schema, params: T): [listed: object, others: T] {
+  const entries = Object.entries(params);
+  const part = (listed: boolean): object =>
+    Object.fromEntries(entries.filter(([key]) => Object.hasOwn(properties, key) === listed));
+  return [part(true), part(false) as T];
+}

@@ -2,7 +2,7 @@ import { NFCNormalizer, NFDNormalizer, NFKCNormalizer, SequenceNormalizer } from
 import fc from "fast-check";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { loadTokenizer, TINY_MODEL, type Tokenizer } from "../../src/runtime/tokenizer/index.js";
-import { normalize } from "../../src/runtime/tokenizer/normalize.js";
+import { normalize } from "../../src/runtime/tokenizer/text.js";
 import { directoryWith, tokenizerJson } from "./files.js";
 
 const tiny = await loadTokenizer(TINY_MODEL);

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
 import { TinkerError } from "../../src/runtime/core/errors.js";
-import { BYTE_CHARACTERS } from "../../src/runtime/tokenizer/byte-level.js";
+import { BYTE_CHARACTERS } from "../../src/runtime/tokenizer/bpe.js";
 
 /** File contents by name. */
 export type Files = Record<string, string | Buffer>;

@@ -6,8 +6,8 @@ import { BPE, Tokenizer as Library } from "@huggingface/tokenizers";
 import fc from "fast-check";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { loadTokenizer } from "../../src/runtime/tokenizer/index.js";
-import { textEncoderOf } from "../../src/runtime/tokenizer/pieces.js";
-import { parseTokenizerJson } from "../../src/runtime/tokenizer/tokenizer-json.js";
+import { textEncoderOf } from "../../src/runtime/tokenizer/pipeline.js";
+import { parseTokenizerJson } from "../../src/runtime/tokenizer/vocabulary.js";
 import { vocabularies } from "../support/vocabularies.js";
 import { directoryWith, tokenizerJson } from "./files.js";
 

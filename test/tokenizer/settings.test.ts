@@ -1,7 +1,7 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { readSettings } from "../../src/runtime/tokenizer/hub/settings.js";
+import { readSettings } from "../../src/runtime/tokenizer/hub/client.js";
 import { directoryWith, failureOf } from "./files.js";
 
 test("the cache is found in Python's order", () => {

@@ -1,33 +1,35 @@
 import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
+import { abortable } from "../core/abort.js";
+import { callListener } from "../core/async.js";
 import { invalid, messageOf, reword, TinkerError } from "../core/errors.js";
-import { readTokenizer } from "./directory.js";
-import { failure } from "./failure.js";
-import { CACHE_REMEDY } from "./hub/cache.js";
-import { isRepositoryId, isRevision } from "./hub/names.js";
-import { readSettings } from "./hub/settings.js";
-import { snapshotOf } from "./hub/snapshot.js";
+import { BYTE_CHARACTERS, byteLevelStages } from "./bpe.js";
+import { CACHE_HINT, snapshotOf } from "./hub/cache.js";
+import { isRepositoryId, isRevision, readSettings } from "./hub/client.js";
+import { createTokenizer } from "./pipeline.js";
 import { TINY_MODEL } from "./resolve.js";
-import { shared } from "./shared.js";
-import { tinyTokenizer } from "./tiny.js";
-import type { LoadTokenizerOptions, Tokenizer } from "./types.js";
+import { failure, type LoadContext, type LoadTokenizerOptions, type Tokenizer } from "./types.js";
+import { readTokenizer } from "./vocabulary.js";
 
 /** Loads the built-in tokenizer or one from the Hub, whatever directories exist. */
 export async function loadId(id: string, options: LoadTokenizerOptions): Promise<Tokenizer> {
-  if (id === TINY_MODEL) return shared(id, options, async () => tinyTokenizer());
+  if (id === TINY_MODEL) return loadOnce(id, options, async () => tinyTokenizer());
   if (!isRepositoryId(id)) {
     throw failure(
-      `Could not load the tokenizer ${JSON.stringify(id)}. It is not a Hugging Face id such as Qwen/Qwen3-8B. If its files are on this machine, pass their directory to loadTokenizer.`,
+      `Could not load the tokenizer ${JSON.stringify(id)}. It is not a Hugging Face id such as Qwen/Qwen3-8B.`,
+      { hint: "If its files are on this machine, pass their directory to loadTokenizer." },
     );
   }
   const { revision = "main" } = options;
   if (!isRevision(revision))
-    throw invalid(`The revision ${JSON.stringify(revision)} is not a branch, tag or commit hash.`);
+    throw invalid(`The revision ${JSON.stringify(revision)} is not a branch, tag or commit hash.`, {
+      param: "revision",
+    });
   const settings = readSettings(process.env);
-  return shared(JSON.stringify([id, revision, settings.endpoint, settings.cache]), options, (context) =>
-    naming(
+  return loadOnce(JSON.stringify([id, revision, settings.endpoint, settings.cache]), options, (context) =>
+    withName(
       id,
-      snapshotOf(id, revision, settings, context).then((directory) => readTokenizer(directory, CACHE_REMEDY)),
+      snapshotOf(id, revision, settings, context).then((directory) => readTokenizer(directory, CACHE_HINT)),
     ),
   );
 }
@@ -45,15 +47,21 @@ export async function loadIdOrDirectory(name: string, options: LoadTokenizerOpti
   if (!found?.isDirectory()) {
     if (name === TINY_MODEL || (!found && isRepositoryId(name))) return loadId(name, options);
     const problem = found
-      ? "It is a file. Pass the directory that holds it."
+      ? "It is a file."
       : `There is no directory ${directory}, and it is not a Hugging Face id such as Qwen/Qwen3-8B.`;
-    throw failure(`Could not load the tokenizer ${name}. ${problem}`);
+    throw failure(`Could not load the tokenizer ${name}. ${problem}`, {
+      hint: found && "Pass the directory that holds it.",
+    });
   }
-  if (options.revision) throw invalid(`${name} is a directory, which has no revisions. Leave out options.revision.`);
-  return shared(directory, options, () => naming(name, readTokenizer(directory, "Download or copy it again.")));
+  if (options.revision)
+    throw invalid(`${name} is a directory, which has no revisions.`, {
+      hint: "Leave out options.revision.",
+      param: "revision",
+    });
+  return loadOnce(directory, options, () => withName(name, readTokenizer(directory, "Download or copy it again.")));
 }
 
-async function naming(name: string, load: Promise<Tokenizer>): Promise<Tokenizer> {
+async function withName(name: string, load: Promise<Tokenizer>): Promise<Tokenizer> {
   try {
     return await load;
   } catch (cause) {
@@ -62,4 +70,68 @@ async function naming(name: string, load: Promise<Tokenizer>): Promise<Tokenizer
       ? reword(cause, `${prefix} ${cause.problem}`)
       : failure(`${prefix} ${messageOf(cause)}`, { category: "unknown", cause });
   }
+}
+
+interface Load {
+  result: Promise<Tokenizer>;
+  callers: Set<LoadTokenizerOptions>;
+  controller: AbortController;
+}
+
+const loaded = new Map<string, Tokenizer>();
+const pending = new Map<string, Load>();
+
+/** Runs one load for all callers with the same key and keeps its tokenizer. A failure is not remembered. */
+async function loadOnce(
+  key: string,
+  options: LoadTokenizerOptions,
+  task: (context: LoadContext) => Promise<Tokenizer>,
+): Promise<Tokenizer> {
+  options.signal?.throwIfAborted();
+  const known = loaded.get(key);
+  if (known) return known;
+  const load = pending.get(key) ?? start(task);
+  pending.set(key, load);
+  // A copy, because two calls may pass the same object.
+  const caller = { ...options };
+  load.callers.add(caller);
+  try {
+    const tokenizer = await abortable(load.result, options.signal);
+    loaded.set(key, tokenizer);
+    return tokenizer;
+  } finally {
+    load.callers.delete(caller);
+    if (load.callers.size === 0) {
+      pending.delete(key);
+      load.controller.abort();
+    }
+  }
+}
+
+function start(task: (context: LoadContext) => Promise<Tokenizer>): Load {
+  const callers = new Set<LoadTokenizerOptions>();
+  const controller = new AbortController();
+  const report: LoadContext["report"] = (progress) => {
+    for (const { onProgress } of callers) void callListener(onProgress, progress, "onProgress");
+  };
+  return { callers, controller, result: task({ signal: controller.signal, report }) };
+}
+
+const SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"];
+const PLAIN = ["<think>", "</think>", "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"];
+
+const CHAT_TEMPLATE = String.raw`{%- for message in messages -%}
+{{ '<|im_start|>' + message.role + '\n' + message.content + '<|im_end|>\n' }}
+{%- endfor -%}
+{%- if add_generation_prompt -%}
+{{ '<|im_start|>assistant\n' }}
+{%- endif -%}`;
+
+/** The tokenizer of `tinkex/tiny`: each byte is its own id, and Qwen3's chat markers follow from 256. */
+function tinyTokenizer(): Tokenizer {
+  const markers = [...SPECIAL, ...PLAIN].map((content, i) => ({ id: 256 + i, content, special: i < SPECIAL.length }));
+  // With nothing to merge, any split gives the same ids. This one keeps every word short.
+  const stages = byteLevelStages(BYTE_CHARACTERS, String.raw`[\s\S]{1,64}`);
+  const specialTokens = { eos_token: "<|im_end|>", pad_token: "<|endoftext|>" };
+  return createTokenizer({ stages, markers }, { chatTemplate: CHAT_TEMPLATE, specialTokens });
 }

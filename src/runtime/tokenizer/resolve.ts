@@ -2,7 +2,7 @@ import { abortable } from "../core/abort.js";
 import { holdProcess } from "../core/async.js";
 import { invalid } from "../core/errors.js";
 import { assertValid, captureOptions, FUNCTION, optionsSchema, TEXT } from "../core/validation.js";
-import { failure } from "./failure.js";
+import { failure } from "./types.js";
 
 /** The local server's model, whose tokenizer is built in. */
 export const TINY_MODEL = "tinkex/tiny";

@@ -1,4 +1,6 @@
 import type { Numbers } from "../../generated/client.js";
+import { TinkerError, type TinkerErrorDetails } from "../core/errors.js";
+import { fileParser } from "../core/text.js";
 import type { TransferProgress } from "../http/progress.js";
 
 /** How `encode` treats markers, the added tokens such as `<|im_end|>` that stand outside the ordinary vocabulary. */
@@ -40,3 +42,16 @@ export interface LoadTokenizerOptions {
   /** Called as files download, and never for cached ones. */
   onProgress?: ((progress: TransferProgress) => void) | undefined;
 }
+
+/** The signal and progress listener of one load, which several callers may share. */
+export interface LoadContext {
+  /** Aborts when the last caller has stopped waiting. */
+  signal: AbortSignal;
+  report: (progress: TransferProgress) => void;
+}
+
+/** A `tokenizer` error, in the `user` category unless the details say otherwise. */
+export const failure = (problem: string, details?: Partial<TinkerErrorDetails>): TinkerError =>
+  new TinkerError(problem, { code: "tokenizer", category: "user", ...details });
+
+export const parseFile = fileParser({ unreadable: "tokenizer", damaged: "tokenizer" });

@@ -1,16 +1,103 @@
+// The download cache that is shared with Python's `huggingface_hub`.
 import { randomUUID } from "node:crypto";
 import { copyFile, mkdir, rm, stat, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { hasStatus, TinkerError } from "../../core/errors.js";
 import { renameWithRetry, underlyingError } from "../../core/files.js";
-import { failure } from "../failure.js";
-import { parseFile } from "../parse-file.js";
-import { isCommit } from "./names.js";
+import { failure, type LoadContext, parseFile } from "../types.js";
+import { FILES } from "../vocabulary.js";
+import { download, type FileInfo, isCommit, lookUp, type Remote, type Settings } from "./client.js";
+
+const MAX_RETRIES = 3;
+
+/** The directory in the cache that holds a repository's tokenizer files, brought up to date if the Hub allows. */
+export async function snapshotOf(
+  id: string,
+  revision: string,
+  settings: Settings,
+  context: LoadContext,
+): Promise<string> {
+  const cache = new RepositoryCache(settings.cache, id);
+  // Online, a damaged reference is simply replaced.
+  const known = await cache
+    .commitOf(revision)
+    .catch((error: unknown) => (settings.offline ? Promise.reject(error) : undefined));
+  const [config, template, json, tiktoken] = known
+    ? await Promise.all(
+        [FILES.config, FILES.template, FILES.json, FILES.tiktoken].map((file) => cache.has(known, file)),
+      )
+    : [];
+  // Python may not have asked for the template's file, so only the config must be cached or known to be absent.
+  const cached = known && (json || tiktoken) && config !== undefined ? cache.snapshot(known) : undefined;
+  if (cached && (settings.offline || (isCommit(revision) && template !== undefined))) return cached;
+  if (settings.offline) {
+    const missing = json || tiktoken ? `Its ${FILES.config}` : "It";
+    throw failure(
+      `${missing} is not in the cache at ${settings.cache} for revision ${revision}, and downloads are off.`,
+      { hint: "Unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE for one run, or load it from a directory." },
+    );
+  }
+  try {
+    // With a cached copy to fall back on, retries are not worth the wait.
+    const remote = {
+      ...context,
+      settings,
+      id,
+      token: await settings.readToken(),
+      maxRetries: cached ? 0 : MAX_RETRIES,
+    };
+    const commit = await updateWithTokenFallback(cache, remote, revision);
+    // Last, so that an interrupted update leaves the earlier snapshot in use.
+    if (commit !== known) await cache.saveRef(revision, commit);
+    return cache.snapshot(commit);
+  } catch (error) {
+    // A model's tokenizer rarely changes, so the cached copy is used when the Hub or the disk fails.
+    if (cached && error instanceof TinkerError && !context.signal.aborted) return cached;
+    throw error;
+  }
+}
+
+/** The Hub refuses an expired or revoked token even for a public repository, which needs none. */
+async function updateWithTokenFallback(cache: RepositoryCache, remote: Remote, revision: string): Promise<string> {
+  try {
+    return await update(cache, remote, revision);
+  } catch (error) {
+    if (!remote.token || !hasStatus(error, 401)) throw error;
+    return update(cache, { ...remote, token: undefined }, revision).catch((anonymous: unknown) => {
+      // If the repository does need a token, the first reply says what is wrong with this one.
+      throw hasStatus(anonymous, 401, 403) ? error : anonymous;
+    });
+  }
+}
+
+async function update(cache: RepositoryCache, remote: Remote, revision: string): Promise<string> {
+  const head = isCommit(revision) ? undefined : await lookUp(remote, revision, FILES.config);
+  // Every file comes from this one commit, even if the branch moves meanwhile.
+  const commit = head?.commit ?? revision;
+
+  async function obtain(file: string, info?: FileInfo): Promise<boolean> {
+    const has = await cache.has(commit, file);
+    if (has !== undefined) return has;
+    const { etag } = info ?? (await lookUp(remote, commit, file));
+    if (etag) await cache.saveFile(commit, file, etag, () => download(remote, commit, file, etag));
+    else await cache.saveAbsence(commit, file);
+    return etag !== undefined;
+  }
+
+  // The vocabulary comes last, so a snapshot that has it has the rest.
+  await obtain(FILES.config, head);
+  await obtain(FILES.template);
+  if ((await obtain(FILES.json)) || (await obtain(FILES.tiktoken))) return commit;
+  throw failure(`The repository has neither ${FILES.json} nor ${FILES.tiktoken}.`, {
+    hint: "Name one that has, such as that of the base model.",
+  });
+}
 
 /** What to do about a damaged file in the cache. */
-export const CACHE_REMEDY = "Delete it, and the file that it links to if any, to have it downloaded again.";
+export const CACHE_HINT = "Delete it, and the file that it links to if any, to have it downloaded again.";
 
 /** One repository's folder in the cache, laid out as Python's `huggingface_hub` does it. */
-export class RepositoryCache {
+class RepositoryCache {
   readonly #root: string;
 
   constructor(cache: string, id: string) {
@@ -24,7 +111,7 @@ export class RepositoryCache {
   /** The commit at which a revision was last seen. */
   async commitOf(revision: string): Promise<string | undefined> {
     if (isCommit(revision)) return revision;
-    return parseFile(join(this.#root, "refs", revision), CACHE_REMEDY, (text) => {
+    return parseFile(join(this.#root, "refs", revision), CACHE_HINT, (text) => {
       if (!isCommit(text.trim())) throw new Error("it does not hold a commit hash");
       return text.trim();
     });
@@ -49,7 +136,7 @@ export class RepositoryCache {
     const blob = join(this.#root, "blobs", etag);
     if (!(await isFile(blob))) await write(blob, await download());
     await place(join(this.snapshot(commit), file), (temporary) =>
-      // Windows allows links only to administrators and in developer mode. Any other fault fails the copy too.
+      // Windows allows links only to administrators and in developer mode. Any other error fails the copy too.
       symlink(join("..", "..", "blobs", etag), temporary).catch(() => copyFile(blob, temporary)),
     );
   }
@@ -79,7 +166,8 @@ async function place(path: string, create: (temporary: string) => Promise<void>)
     // The write error is the one to report, and a leftover temporary file is never read.
     await rm(temporary, { force: true }).catch(() => {});
     const { code } = underlyingError(cause as NodeJS.ErrnoException);
-    throw failure(`${path} cannot be written (${code}). Set HF_HUB_CACHE to a writable directory with room.`, {
+    throw failure(`${path} cannot be written (${code}).`, {
+      hint: "Set HF_HUB_CACHE to a writable directory with free space.",
       cause,
     });
   }

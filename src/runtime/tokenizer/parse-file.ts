@@ -1,3 +1,0 @@
-import { fileParser } from "../core/text.js";
-
-export const parseFile = fileParser({ unreadable: "tokenizer", damaged: "tokenizer" });

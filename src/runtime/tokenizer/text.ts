@@ -1,0 +1,95 @@
+// The steps that run on a text before it is split into words: finding markers, and normalisation.
+import { type Normalizer, SequenceNormalizer } from "@huggingface/tokenizers";
+
+/** An added token: text that becomes one id wherever it appears, ahead of the ordinary vocabulary. */
+export interface Marker {
+  id: number;
+  content: string;
+  special: boolean;
+  /** Looked for after normalisation, not before. */
+  normalized?: boolean;
+  /** Not recognised inside a word. */
+  singleWord?: boolean;
+  /** Absorbs the whitespace on its left. */
+  lstrip?: boolean;
+  /** Absorbs the whitespace on its right. */
+  rstrip?: boolean;
+}
+
+/** Cuts a text into markers and the text between them. A marker for which `staysText` holds is left in the text. */
+type Splitter = (text: string, staysText: (marker: Marker) => boolean) => Iterable<string | Marker>;
+
+const SPACE = /\p{White_Space}/u;
+const WORD = String.raw`[\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}]`;
+const WORD_BEFORE = new RegExp(`${WORD}$`, "u");
+const WORD_AFTER = new RegExp(`^${WORD}`, "u");
+
+/** Finds markers as the Rust library does: the leftmost first, and of those the longest. */
+export function splitterOf(markers: readonly Marker[], spell = (content: string): string => content): Splitter {
+  const bySpelling = new Map(markers.map((marker) => [spell(marker.content), marker]));
+  const spellings = [...bySpelling.keys()].filter(Boolean).sort((a, b) => b.length - a.length);
+  const pattern = new RegExp(
+    spellings.map((text) => text.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&")).join("|") || "[]",
+    "g",
+  );
+  return function* (text, staysText) {
+    let done = 0;
+    for (const { 0: spelling, index } of text.matchAll(pattern)) {
+      const marker = bySpelling.get(spelling);
+      let [start, end] = [index, index + spelling.length];
+      if (!marker || end <= done || staysText(marker) || (marker.singleWord && insideWord(text, start, end))) continue;
+      while (marker.lstrip && start > done && SPACE.test(text.charAt(start - 1))) start--;
+      while (marker.rstrip && SPACE.test(text.charAt(end))) end++;
+      if (start > done) yield text.slice(done, start);
+      yield marker;
+      done = end;
+    }
+    if (done < text.length) yield text.slice(done);
+  };
+}
+
+const insideWord = (text: string, start: number, end: number): boolean =>
+  WORD_BEFORE.test(text.slice(Math.max(0, start - 2), start)) || WORD_AFTER.test(text.slice(end, end + 2));
+
+/** The two halfwidth sound marks are letters that NFKC turns into combining marks. */
+const MANY_MARKS = /(?<![\p{M}\uff9e\uff9f])[\p{M}\uff9e\uff9f]{64,}/gu;
+
+/**
+ * Vowel signs from Unicode 16 that compose with themselves, which takes the runtime quadratic time. The Rust library's
+ * tables are older, so it leaves them alone too.
+ */
+const SELF_COMPOSING = /([\u{113c2}-\u{113c8}\u{1611e}-\u{16129}\u{16d67}\u{16d68}])/u;
+
+/** Runs a normaliser, without the quadratic time that the runtime takes to put a long run of accents in order. */
+export function normalize(stage: Normalizer | null, text: string): string {
+  if (!stage) return text;
+  if (stage instanceof SequenceNormalizer) return stage.normalizers.reduce((done, next) => normalize(next, done), text);
+  if (!("form" in stage)) return stage.normalize(text);
+  const form = String(stage.form).replace("C", "D");
+  const ordered = (part: string): string => part.replace(MANY_MARKS, (run) => inCanonicalOrder(run, form));
+  return text
+    .split(SELF_COMPOSING)
+    .map((part, i) => (i % 2 === 1 ? part : stage.normalize(ordered(part))))
+    .join("");
+}
+
+function inCanonicalOrder(run: string, form: string): string {
+  const marks = Array.from(run).flatMap((mark) => Array.from(mark.normalize(form)));
+  // JavaScript does not tell a mark's combining class, but normalising two marks shows which comes first.
+  const swaps = (a: string, b: string): boolean => (a + b).normalize("NFD") !== a + b;
+  const movable = [...new Set(marks)]
+    .filter((mark) => swaps("\u0345", mark) || swaps(mark, "\u0334"))
+    .sort((a, b) => Number(swaps(a, b)) - Number(swaps(b, a)));
+  let rank = 0;
+  const ranks = new Map(movable.map((mark, i) => [mark, swaps(mark, movable[i - 1] ?? mark) ? ++rank : rank]));
+  let ordered = "";
+  let byRank: string[] = [];
+  for (const mark of marks) {
+    const at = ranks.get(mark);
+    if (at === undefined) {
+      ordered += byRank.join("") + mark;
+      byRank = [];
+    } else byRank[at] = (byRank[at] ?? "") + mark;
+  }
+  return ordered + byRank.join("");
+}

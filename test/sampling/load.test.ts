@@ -1,7 +1,7 @@
 import { getEventListeners } from "node:events";
 import { ModelInput } from "tinkex";
 import { expect, test } from "vitest";
-import { clock } from "../../src/runtime/core/clock.js";
+import { clock, sleep } from "../../src/runtime/core/clock.js";
 import { failure, flags, prompt, scriptedSampler } from "../support/clients.js";
 
 const many = (sampler, length, params = prompt(), options = {}) =>
@@ -105,4 +105,45 @@ test("a shared signal has one listener while samples are pending, and none after
   expect(getEventListeners(signal, "abort")).toHaveLength(1);
   await Promise.all(calls);
   expect([getEventListeners(signal, "abort").length, time.timers]).toEqual([0, timers]);
+});
+
+test("a sampler at its limit does not hold up another, and aborted samples free their places", async () => {
+  const { time, server, service, sampler } = await scriptedSampler({
+    ...flags({ sample_max_concurrent_requests: 2 }),
+    retrieve_future: () => ({ delayMs: 1000 }),
+  });
+  const other = await service.createSamplingClient({ base_model: "b" });
+  const controller = new AbortController();
+  const aborted = Promise.allSettled(many(sampler, 5, prompt(), { signal: controller.signal }));
+  const calls = Promise.all([...many(sampler, 4), ...many(other, 2)]);
+  await time.advance(100);
+  controller.abort();
+  await time.run(Promise.all([aborted, calls]));
+  expect([0, 100, 1100].map((ms) => sentAt(server, ms))).toEqual([4, 2, 2]);
+});
+
+test("a sample that middleware delays into a pause waits for the end of the pause", async () => {
+  let seen = 0;
+  const delaySecond = (next) => async (call) => {
+    if (call.operation === "sampleAsync" && ++seen === 2) await sleep(500);
+    return next(call);
+  };
+  const { time, server, sampler } = await scriptedSampler(
+    { asample: [{ status: 429 }] },
+    { middleware: [delaySecond] },
+  );
+  await time.run(Promise.all(many(sampler, 2)));
+  expect(times(server)).toEqual([0, 1000]);
+});
+
+test("a sample that middleware refuses gives back its slot and its bytes", async () => {
+  let seen = 0;
+  const refuseFirst = (next) => (call) =>
+    call.operation === "sampleAsync" && ++seen === 1 ? Promise.reject(new Error("no")) : next(call);
+  const { time, sampler } = await scriptedSampler(flags({ sample_dispatch_bytes_semaphore_size: 1 }), {
+    middleware: [refuseFirst],
+    pools: { sampling: 1 },
+  });
+  const outcomes = await time.run(Promise.allSettled(many(sampler, 3)));
+  expect(outcomes.map(({ status }) => status)).toEqual(["rejected", "fulfilled", "fulfilled"]);
 });

@@ -1,55 +1,100 @@
-import type { CallOptions, Future, Schemas } from "../../generated/client.js";
+import type { ApiClient, CallOptions, Future, Schemas } from "../../generated/client.js";
+import { cancelFuture, sampleAsync } from "../../generated/endpoints.js";
 import { ResettableAbort } from "../core/abort.js";
 import { clock, sleep } from "../core/clock.js";
-import { TinkerError } from "../core/errors.js";
-import { Semaphore } from "../core/waitlist.js";
-import { backoffMs, MIN_WAIT_MS } from "../http/retry-policy.js";
+import { messageOf, reword, TinkerError } from "../core/errors.js";
+import { backoffMs, MIN_WAIT_MS, type OutageRetryPolicy } from "../http/retry-policy.js";
 import { aboutSeed } from "../session/diagnose.js";
-import type { WaitOptions } from "../session/poll.js";
-import type { Session } from "../session/session.js";
+import { Poller, type WaitOptions } from "../session/poll.js";
+import { resendConflicts, type Session } from "../session/session.js";
 import { countSample } from "../session/workload.js";
-import { countedLength } from "../wire/model-input.js";
+import { countedLength, estimateInputBytes } from "../wire/model-input.js";
 import { Completions } from "./completions.js";
 import { checkAgainstPrompt, reconcile, type SampleRequest } from "./request.js";
-import { SamplingTraffic } from "./traffic.js";
+import { SamplerLimit, type ScheduledSample, Scheduler } from "./scheduler.js";
 
 type Result = Schemas["SampleResponse"];
 
-/** Each process that shares a sampler counts its samples within a block of this size. */
+/** Each process that shares a sampler takes its `seq_id`s from a block of this size. */
 export const CLONE_BLOCK = 1e9;
-/** Each resubmission is paid for, so a server that loses every result is not given the whole outage time. */
+/** Each resubmission is billed, so a server that loses every result does not get them for the whole outage time. */
 const MAX_RESUBMISSIONS = 5;
 const STUCK_MS = 7_200_000;
+const JSON_BYTES_PER_TOKEN = 10;
 
-/** Takes samples of one sampling session from submission to result. */
+/** What all the samplers of a session share. */
+class SharedSampling {
+  /** Fails all waiting samples once an outage has lasted too long. Otherwise each batch would wait that long again. */
+  readonly outage = new ResettableAbort();
+  readonly retries: OutageRetryPolicy;
+  readonly scheduler: Scheduler;
+  readonly poller: Poller;
+  /** How many samplers have a batched poll running. */
+  readonly batchedPolls = { count: 0 };
+  readonly #toCancel: string[] = [];
+  #cancelling = false;
+
+  constructor(private readonly session: Session) {
+    const { transport, flags } = session;
+    const problem = `No sample has got through for ${transport.config.outageMs / 1000} s (outageMs).`;
+    this.retries = session.createPatience((error) => this.outage.abort(reword(error, `${problem} ${error.problem}`)));
+    this.poller = new Poller(transport, this.retries, flags);
+    this.scheduler = new Scheduler(transport, flags.sample_dispatch_bytes_semaphore_size, () =>
+      resendConflicts(this.retries.policy()),
+    );
+  }
+
+  /** Asks the server, in the background, to stop a sample whose call was aborted. */
+  async cancel(requestId: string): Promise<void> {
+    const { transport, signal } = this.session;
+    if (!this.session.dynamicFlags.sample_cancel_enabled || signal.aborted) return;
+    this.#toCancel.push(requestId);
+    if (this.#cancelling) return;
+    this.#cancelling = true;
+    const failed = (error: unknown): void =>
+      transport.events.log("debug", `Could not cancel a sample. ${messageOf(error)}`);
+    while (this.#toCancel.length > 0 && !signal.aborted) {
+      const batch = this.#toCancel.splice(0, Math.max(1, this.session.dynamicFlags.sample_cancel_max_batch_size));
+      await Promise.all(
+        batch.map((request_id) => cancelFuture(transport.background, { request_id }, { signal }).catch(failed)),
+      );
+    }
+    this.#cancelling = false;
+  }
+}
+
+const sharedBySession = new WeakMap<Session, SharedSampling>();
+
+/** Takes the samples of one sampling session from submission to result. */
 export class Sampler {
   readonly #session: Session;
   readonly #id: string;
-  readonly #traffic: SamplingTraffic;
+  readonly #shared: SharedSampling;
   readonly #completions: Completions | undefined;
-  readonly #unfinished: Semaphore;
+  readonly #limit: SamplerLimit;
   readonly #stuck = new ResettableAbort();
   #nextSeqId: number;
-  #waiting = 0;
+  #pending = 0;
   #progressAt = 0;
   #cancelWatchdog: (() => void) | undefined;
 
   constructor(session: Session, id: string, cloneId: number) {
     const { transport, signal, flags, heartbeat } = session;
-    const traffic = SamplingTraffic.of(session);
+    const shared = sharedBySession.get(session) ?? new SharedSampling(session);
+    sharedBySession.set(session, shared);
     this.#session = session;
     this.#id = id;
-    this.#traffic = traffic;
+    this.#shared = shared;
     this.#nextSeqId = cloneId * CLONE_BLOCK;
-    this.#unfinished = new Semaphore(flags.sample_max_concurrent_requests);
+    this.#limit = new SamplerLimit(Math.max(1, flags.sample_max_concurrent_requests));
     if (!flags.sample_use_retrieve_futures) return;
     this.#completions = new Completions(
       {
         transport,
         signal,
-        loops: traffic.batchedPolls,
+        loops: shared.batchedPolls,
         isServerUp: () => heartbeat.succeeding,
-        noteLife: () => traffic.patience.noteLife(),
+        noteLife: () => shared.retries.noteLife(),
       },
       { type: "sampling_session", sampling_session_id: id, cloned_sampler_id: cloneId },
     );
@@ -57,58 +102,79 @@ export class Sampler {
 
   async sample(request: SampleRequest, { signal: own, headers }: CallOptions): Promise<Result> {
     checkAgainstPrompt(request);
-    if (this.#waiting++ === 0 && this.#session.flags.sample_enable_stuck_detection) {
+    if (this.#pending++ === 0 && this.#session.flags.sample_enable_stuck_detection) {
       this.#progressAt = clock.now();
       this.#watch();
     }
     try {
-      return await this.#session.within([own, this.#traffic.outage.signal, this.#stuck.signal], (signal) => {
-        const task = (): Promise<Result> => this.#untilDelivered(request, { signal, headers });
-        // A sample that waits in a batch costs no connection, so there is no need to limit their number.
-        return this.#completions?.usable ? task() : this.#unfinished.spend(1, signal, task);
-      });
+      return await this.#session.within([own, this.#shared.outage.signal, this.#stuck.signal], (signal) =>
+        this.#run(request, { signal, headers }),
+      );
     } catch (error) {
       return aboutSeed(request.sampling_params.seed, "sampling_params.seed")(error);
     } finally {
-      if (--this.#waiting === 0) this.#cancelWatchdog?.();
+      if (--this.#pending === 0) this.#cancelWatchdog?.();
     }
   }
 
-  async #untilDelivered(request: SampleRequest, options: WaitOptions): Promise<Result> {
-    const limit = this.#session.flags.sample_no_retries ? 0 : MAX_RESUBMISSIONS;
-    for (let resubmissions = 0; ; resubmissions++) {
-      try {
-        return await this.#attempt(request, options);
-      } catch (error) {
-        if (!(error instanceof TinkerError && error.code === "result_expired") || resubmissions >= limit) throw error;
-        this.#session.transport.events.log("debug", `Sampling again. ${error.message}`);
-        await sleep(Math.max(MIN_WAIT_MS, backoffMs(resubmissions)), options.signal);
-      }
-    }
-  }
-
-  async #attempt(request: SampleRequest, options: WaitOptions): Promise<Result> {
+  /** Submits a sample and reads its result, and submits it again if the result has expired. */
+  async #run(request: SampleRequest, options: WaitOptions): Promise<Result> {
+    const { scheduler } = this.#shared;
     const { signal } = options;
-    const traffic = this.#traffic;
-    const completions = this.#completions;
+    const bytes = estimateInputBytes(request.prompt, JSON_BYTES_PER_TOKEN);
+    // A sample that waits in a batched poll uses no connection, so there is no need to limit their number.
+    const sample: ScheduledSample = {
+      bytes,
+      limit: this.#completions?.usable ? undefined : this.#limit,
+      counted: false,
+    };
+    const maxResubmissions = this.#session.flags.sample_no_retries ? 0 : MAX_RESUBMISSIONS;
+    try {
+      for (let resubmissions = 0; ; resubmissions++) {
+        const { future, ended } = await scheduler.submit(sample, signal, (api) => this.#send(api, request, options));
+        try {
+          return await this.#read(request, future, ended, options);
+        } catch (error) {
+          const expired = error instanceof TinkerError && error.code === "result_expired";
+          if (!expired || resubmissions >= maxResubmissions) throw error;
+          this.#session.transport.events.log("debug", `Sampling again. ${error.message}`);
+          await sleep(Math.max(MIN_WAIT_MS, backoffMs(resubmissions)), signal);
+        }
+      }
+    } finally {
+      scheduler.finish(sample);
+    }
+  }
+
+  #send(
+    api: ApiClient,
+    request: SampleRequest,
+    options: WaitOptions,
+  ): Promise<{ future: Future<Result>; ended?: Promise<number | undefined> }> {
     const submit = (): Promise<Future<Result>> =>
-      traffic.submit({ sampling_session_id: this.#id, seq_id: this.#nextSeqId++, ...request }, options);
-    const { future, ended } = completions
-      ? await traffic.inTurn(signal, () => completions.expect(submit, signal))
-      : { future: await traffic.inTurn(signal, submit), ended: undefined };
+      sampleAsync(api, { sampling_session_id: this.#id, seq_id: this.#nextSeqId++, ...request }, options);
+    return this.#completions?.expect(submit, options.signal) ?? submit().then((future) => ({ future }));
+  }
+
+  async #read(
+    request: SampleRequest,
+    future: Future<Result>,
+    ready: Promise<number | undefined> | undefined,
+    options: WaitOptions,
+  ): Promise<Result> {
     let received: Result | undefined;
     const check = (result: Result): string | undefined => {
       received = result;
       return reconcile(request, result);
     };
     try {
-      return await traffic.poller.wait(future, options, { ready: ended, check });
+      return await this.#shared.poller.wait(future, options, { ready, check });
     } catch (error) {
-      if (signal.aborted) traffic.cancel(future.request_id);
+      if (options.signal.aborted) void this.#shared.cancel(future.request_id);
       else if (error instanceof TinkerError && error.code === "request_failed") this.#noteEnded(future);
       throw error;
     } finally {
-      // A result that falls short has been paid for too, but only once however often it was read.
+      // An incomplete result is billed too, but only once however often it was read.
       if (received) {
         this.#noteEnded(future);
         countSample(this.#session.work.usage, countedLength(request.prompt), received);
@@ -124,9 +190,13 @@ export class Sampler {
   #watch(): void {
     const leftMs = this.#progressAt + STUCK_MS - clock.now();
     if (leftMs <= 0) {
-      const message = "No sample of this sampler has ended for two hours. Check the service's state, and sample again.";
+      const details = {
+        code: "timeout",
+        category: "server",
+        hint: "Check the service's status, and sample again.",
+      } as const;
       this.#progressAt = clock.now();
-      this.#stuck.abort(new TinkerError(message, { code: "timeout", category: "server" }));
+      this.#stuck.abort(new TinkerError("No sample of this sampler has ended for two hours.", details));
     }
     this.#cancelWatchdog = clock.after(leftMs > 0 ? leftMs : STUCK_MS, () => this.#watch());
   }

@@ -1,3 +1,5 @@
+export { shellCommand } from "../../runtime/core/text.js";
+
 /** Control characters, line and paragraph separators, and the marks that reorder text. */
 const UNSAFE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 
@@ -12,9 +14,3 @@ export const safeLine = (text: string): string => safeText(text).replaceAll("\n"
 
 /** JSON that parses to the same value, with what `JSON.stringify` leaves unescaped escaped too. */
 export const json = (value: unknown, indent = 2): string => safeText(JSON.stringify(value ?? null, null, indent));
-
-/** Words for a POSIX shell, each of which stays one word whatever it holds. */
-export const shellCommand = (...words: (string | false | undefined)[]): string =>
-  words
-    .flatMap((word) => (!word ? [] : /^[\w./:@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`))
-    .join(" ");

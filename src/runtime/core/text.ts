@@ -52,3 +52,9 @@ function textOf(bytes: Buffer): string {
   if (/^\s*<(!doctype html|html)/i.test(text)) throw new Error("it is an HTML page, saved in place of the file");
   return text;
 }
+
+/** Words for a POSIX shell, each of which stays one word whatever it holds. */
+export const shellCommand = (...words: (string | false | undefined)[]): string =>
+  words
+    .flatMap((word) => (!word ? [] : /^[\w./:@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`))
+    .join(" ");

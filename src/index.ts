@@ -38,10 +38,10 @@ export {
   type Tokenizer,
 } from "./runtime/tokenizer/index.js";
 export { ModelInput } from "./runtime/tokenizer/model-input.js";
-export { type CheckGradientsOptions, checkGradients } from "./runtime/training/check-gradients.js";
 export { type SaveWeightsAndGetSamplingClientParams, TrainingClient } from "./runtime/training/client.js";
 export type { CustomLoss, CustomLossResult, ForwardBackwardCustomParams } from "./runtime/training/custom.js";
-export type { AdamStepParams, OptimStepParams } from "./runtime/training/step.js";
+export { type CheckGradientsOptions, checkGradients } from "./runtime/training/custom.js";
+export type { AdamStepParams, OptimStepParams } from "./runtime/training/jobs.js";
 export type { Datum, ForwardParams, LossConfig, LossInputs, LossName } from "./runtime/wire/batch.js";
 export type { ModelInputLike } from "./runtime/wire/model-input.js";
 export type { RequestFields } from "./runtime/wire/params.js";

@@ -6,9 +6,9 @@ import { messageOf, misconfigured } from "../runtime/core/errors.js";
 import { findMismatch } from "../runtime/core/validation.js";
 import type { Usage } from "../runtime/session/workload.js";
 import { type Answer, App, failure } from "./app.js";
-import { readBody } from "./body.js";
 import { Store } from "./disk/store.js";
 import { type LocalServerOptions, OPTIONS } from "./options.js";
+import { readBody } from "./request.js";
 
 export type { Fault, FaultRequest, LocalServerOptions } from "./options.js";
 

@@ -8,9 +8,8 @@ import {
   unpackInt32,
   unpackTensor,
 } from "../runtime/wire/protobuf/arrays.js";
-import { decode } from "../runtime/wire/protobuf/decode.js";
-import { type Draft, encode } from "../runtime/wire/protobuf/encode.js";
-import { PADDING } from "../runtime/wire/protobuf/results.js";
+import { type Draft, decode, encode } from "../runtime/wire/protobuf/codec.js";
+import { PADDING } from "../runtime/wire/protobuf/messages.js";
 import type { TensorData } from "../runtime/wire/tensor.js";
 
 // The server's half of the binary protocol: it reads what clients write, and writes what they read.

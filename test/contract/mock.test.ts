@@ -6,7 +6,7 @@ import { parse } from "yaml";
 import { schemas } from "../../src/generated/schemas.js";
 import { findMismatch } from "../../src/runtime/core/validation.js";
 import { captureBatch } from "../../src/runtime/wire/batch.js";
-import { encodeTrainingRequest } from "../../src/runtime/wire/protobuf/request.js";
+import { encodeTrainingRequest } from "../../src/runtime/wire/protobuf/messages.js";
 import { apiFor, batch, failure } from "../support/clients.js";
 import { noViolations, startPrism } from "../support/prism.js";
 

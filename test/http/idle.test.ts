@@ -44,7 +44,7 @@ describe("while no call is pending", () => {
       import { resolveConfig } from "./src/runtime/core/config.ts";
       import "./src/runtime/http/middleware/routing.ts";
       import { Transport } from "./src/runtime/http/transport.ts";
-      import { Heartbeat } from "./src/runtime/session/heartbeat.ts";
+      import { Heartbeat } from "./src/runtime/session/session.ts";
       const { after, now } = clock;
       clock.now = () => now() * 60;
       clock.after = (ms, callback) => after(ms < 5000 || new Error().stack.includes("sleep") ? ms / 60 : 1e9, callback);

@@ -5,9 +5,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { compileProtobuf } from "../../scripts/codegen/protobuf.js";
 import { messages } from "../../src/generated/messages.js";
-import { decode } from "../../src/runtime/wire/protobuf/decode.js";
-import { encode } from "../../src/runtime/wire/protobuf/encode.js";
-import { Reader, writeNumber } from "../../src/runtime/wire/protobuf/scalars.js";
+import { decode, encode, Reader, writeNumber } from "../../src/runtime/wire/protobuf/codec.js";
 import { thrown } from "../support/clients.js";
 
 const SCALARS = {

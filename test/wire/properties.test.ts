@@ -7,10 +7,10 @@ import { encodeJson } from "../../src/runtime/core/json.js";
 import { findMismatch } from "../../src/runtime/core/validation.js";
 import { readResult } from "../../src/runtime/session/result.js";
 import { captureBatch } from "../../src/runtime/wire/batch.js";
-import { splitBatch } from "../../src/runtime/wire/chunking.js";
+import { splitBatch } from "../../src/runtime/wire/chunks.js";
 import { packInt64 } from "../../src/runtime/wire/protobuf/arrays.js";
-import { encode } from "../../src/runtime/wire/protobuf/encode.js";
-import { encodeTrainingRequest } from "../../src/runtime/wire/protobuf/request.js";
+import { encode } from "../../src/runtime/wire/protobuf/codec.js";
+import { encodeTrainingRequest } from "../../src/runtime/wire/protobuf/messages.js";
 import { failure } from "../support/clients.js";
 
 fc.configureGlobal({ seed: 20261, numRuns: 300 });

@@ -1,10 +1,12 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { captureBatch } from "../../src/runtime/wire/batch.js";
-import { estimateDatumBytes, splitBatch } from "../../src/runtime/wire/chunking.js";
-import { mergeOutputs } from "../../src/runtime/wire/merge.js";
-import { encodeTrainingRequest } from "../../src/runtime/wire/protobuf/request.js";
-import { decodeSampleResult, decodeTrainingResult } from "../../src/runtime/wire/protobuf/results.js";
+import { estimateDatumBytes, mergeOutputs, splitBatch } from "../../src/runtime/wire/chunks.js";
+import {
+  decodeSampleResult,
+  decodeTrainingResult,
+  encodeTrainingRequest,
+} from "../../src/runtime/wire/protobuf/messages.js";
 import { thrown } from "../support/clients.js";
 
 const NUMBER = /^(NaN|-?Infinity|-0|-?\d{16,})$/;

@@ -1,6 +1,5 @@
-import { check, checkInteger, checkNonNegative, fitsFloat32 } from "./checks.js";
-import { dot, type Matrix, zeros } from "./matrix.js";
-import { loadTensor, type Tensors, toTensor } from "./tensors.js";
+import { check, checkInteger, checkNonNegative, fitsFloat32 } from "./limits.js";
+import { dot, loadTensor, type Matrix, type Tensors, toTensor, zeros } from "./matrix.js";
 
 export interface AdamParams {
   learning_rate: number;

@@ -1,6 +1,5 @@
 import { VOCAB_SIZE } from "./limits.js";
-import { addScaled, type Matrix, randomMatrix, zeros } from "./matrix.js";
-import { createRandom } from "./random.js";
+import { addScaled, createRandom, type Matrix, randomMatrix, zeros } from "./matrix.js";
 
 export const WIDTH = 32;
 const HIDDEN = 96;

@@ -1,5 +1,5 @@
-import { check, fitsFloat32 } from "./checks.js";
-import type { Random } from "./random.js";
+import { check, fitsFloat32 } from "./limits.js";
+import type { Random } from "./matrix.js";
 
 export interface Shaping {
   /** 0 is greedy. */

@@ -1,9 +1,17 @@
 import { baseWeights, type WeightName, type Weights } from "./base.js";
-import { check, checkInteger } from "./checks.js";
-import { MAX_RANK } from "./limits.js";
-import { addScaled, copy, type Matrix, multiply, randomMatrix, transpose, zeros } from "./matrix.js";
-import { createRandom } from "./random.js";
-import { loadTensor, type Tensors } from "./tensors.js";
+import { check, checkInteger, MAX_RANK } from "./limits.js";
+import {
+  addScaled,
+  copy,
+  createRandom,
+  loadTensor,
+  type Matrix,
+  multiply,
+  randomMatrix,
+  type Tensors,
+  transpose,
+  zeros,
+} from "./matrix.js";
 
 export interface LoraConfig {
   rank: number;

@@ -1,5 +1,4 @@
-import { check, checkNonNegative, checkTokens } from "./checks.js";
-import { CONTEXT_LENGTH } from "./limits.js";
+import { CONTEXT_LENGTH, check, checkNonNegative, checkTokens } from "./limits.js";
 
 /** One datum with dense inputs. `target_tokens` is [N], or [N, K] for cross_entropy, and the rest match it. */
 export interface Example {

@@ -1,4 +1,22 @@
-import type { Random } from "./random.js";
+import { check } from "./limits.js";
+
+/** Draws uniformly from [0, 1). */
+export type Random = () => number;
+
+function scramble(value: number): number {
+  let x = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
+  x = Math.imul(x ^ (x >>> 13), 0xc2b2ae35);
+  return (x ^ (x >>> 16)) >>> 0;
+}
+
+/** A generator for each `stream` of a seed, so that one consumer's draws do not shift another's. */
+export function createRandom(seed: number, stream: string): Random {
+  let key = 0;
+  // Hashing the digits keeps seeds apart that differ only above bit 32.
+  for (const character of `${seed}/${stream}`) key = scramble(key + character.charCodeAt(0));
+  let counter = 0;
+  return () => scramble(key ^ scramble(++counter)) / 2 ** 32;
+}
 
 /** Row-major. */
 export interface Matrix {
@@ -104,4 +122,24 @@ function addFour(out: Float64Array, at: number, a: number, b: number, c: number,
   (out[at + 1] as number) += b;
   (out[at + 2] as number) += c;
   (out[at + 3] as number) += d;
+}
+
+/** Named 2-D tensors as plain data. */
+export type Tensors = Record<string, { shape: number[]; data: Float32Array | Float64Array }>;
+
+export const toTensor = ({ rows, cols, data }: Matrix): Tensors[string] => ({
+  shape: [rows, cols],
+  data: data.slice(),
+});
+
+/** Copies a saved tensor into `matrix`, refusing one that does not belong there. */
+export function loadTensor(tensors: Tensors, name: string, matrix: Matrix): void {
+  const tensor = tensors[name];
+  const shape = `${matrix.rows}, ${matrix.cols}`;
+  check(
+    tensor !== undefined && tensor.shape.join(", ") === shape && tensor.data.length === matrix.data.length,
+    `The snapshot has no tensor ${name} of shape [${shape}].`,
+  );
+  matrix.data.set(tensor.data);
+  check(matrix.data.every(Number.isFinite), `The snapshot's tensor ${name} is not finite.`);
 }

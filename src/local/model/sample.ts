@@ -1,13 +1,18 @@
 import { baseWeights, type Weights } from "./base.js";
-import { check, checkInteger, checkNonNegative, checkTokens } from "./checks.js";
 import { drawFrom, logprobOf, type Shaping, topTokens } from "./distribution.js";
-import { CONTEXT_LENGTH, MAX_SAMPLED_ENTRIES, MAX_SAMPLES, VOCAB_SIZE } from "./limits.js";
+import {
+  CONTEXT_LENGTH,
+  check,
+  checkInteger,
+  checkNonNegative,
+  checkTokens,
+  MAX_SAMPLED_ENTRIES,
+  MAX_SAMPLES,
+  VOCAB_SIZE,
+} from "./limits.js";
 import { type Adapter, createFactors, loadFactors, merge } from "./lora.js";
-import { type Matrix, row } from "./matrix.js";
-import { createCache, forward } from "./network.js";
-import type { PrefixCache } from "./prefix.js";
-import { createRandom } from "./random.js";
-import { stopRule } from "./stop.js";
+import { createRandom, type Matrix, row } from "./matrix.js";
+import { createCache, forward, type PrefixCache } from "./network.js";
 
 export interface SampleOptions extends Shaping {
   numSamples: number;
@@ -141,4 +146,36 @@ export function sample(adapter: Adapter | undefined, prompt: ArrayLike<number>, 
   };
   const sequences = Array.from({ length: options.numSamples }, (_, index) => generate(index));
   return { sequences, cachedTokens, ...scorePrompt(Array.from(prompt), predictions, options) };
+}
+
+/** The text of the ids from 256 up. */
+const MARKERS = [
+  "<|endoftext|>",
+  "<|im_start|>",
+  "<|im_end|>",
+  "<think>",
+  "</think>",
+  "<tool_call>",
+  "</tool_call>",
+  "<tool_response>",
+  "</tool_response>",
+];
+const END_OF_SEQUENCE = [256, 258];
+
+/** One character per byte, so that string search matches bytes even where they are not valid UTF-8. */
+const spell = (token: number): string => MARKERS[token - 256] ?? String.fromCharCode(token);
+
+/** Returns a test for whether the newest of the generated tokens ends the sequence. */
+function stopRule(stop: (string | number)[] | undefined): (generated: number[]) => boolean {
+  if (stop?.length === 0) return () => false;
+  const ids = (stop ?? []).filter((item) => typeof item === "number");
+  const strings = (stop ?? []).filter((item) => typeof item === "string");
+  checkTokens("stop", ids);
+  check(!strings.includes(""), "A stop string must not be empty.");
+  const enders = new Set([...END_OF_SEQUENCE, ...ids]);
+  const patterns = strings.map((text) => Array.from(new TextEncoder().encode(text), spell).join(""));
+  return (generated) =>
+    enders.has(generated.at(-1) as number) ||
+    // A match may end inside a marker, and every token is at least one byte long.
+    patterns.some((pattern) => generated.slice(-pattern.length).map(spell).join("").includes(pattern));
 }

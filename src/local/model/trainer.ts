@@ -1,7 +1,6 @@
 import { Adam, type AdamParams, type OptimizerState } from "./adam.js";
 import type { Weights } from "./base.js";
-import { check, fitsFloat32 } from "./checks.js";
-import { VOCAB_SIZE } from "./limits.js";
+import { check, fitsFloat32, VOCAB_SIZE } from "./limits.js";
 import {
   type Adapter,
   createFactors,
@@ -13,9 +12,8 @@ import {
   parameters,
 } from "./lora.js";
 import { type Example, prepare, type Term } from "./losses.js";
-import { copy, type Matrix, zeros } from "./matrix.js";
+import { copy, type Matrix, toTensor, zeros } from "./matrix.js";
 import { backward as backpropagate, forward, type Gradients } from "./network.js";
-import { toTensor } from "./tensors.js";
 
 /** Carries the gradients at the picked `cells` of `logprobs` back through the log-softmax. */
 function logitGradients(logprobs: Matrix, cells: number[], terms: Term[]): Matrix {

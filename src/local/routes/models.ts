@@ -5,8 +5,7 @@ import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import { type LoraConfig, Trainer } from "../model/index.js";
 import { notImplemented, Refusal } from "../refusal.js";
 import { assertTiny, type State } from "../state/state.js";
-import type { Handlers, ParamsOf } from "./handlers.js";
-import { inOrder } from "./order.js";
+import { type Handlers, inOrder, type ParamsOf } from "./handlers.js";
 
 type Creation = Pick<ParamsOf<"createModel">, "session_id" | "model_seq_id" | "user_metadata" | "optimizer_config"> & {
   base_model?: string | undefined;

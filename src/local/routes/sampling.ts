@@ -11,8 +11,7 @@ import { encodeSampleResult } from "../protobuf.js";
 import { found, notImplemented, Refusal } from "../refusal.js";
 import type { Outcome } from "../state/futures.js";
 import { assertTiny, type State } from "../state/state.js";
-import type { Handlers } from "./handlers.js";
-import { cellsOf, densify, textTokens } from "./inputs.js";
+import { cellsOf, densify, type Handlers, textTokens } from "./handlers.js";
 
 export const samplingRoutes = (state: State): Handlers => ({
   createSamplingSession({ session_id, sampling_session_seq_id: index, base_model, model_path }, { digest }) {

@@ -8,9 +8,7 @@ import { notImplemented, Refusal } from "../refusal.js";
 import type { Kind } from "../state/checkpoints.js";
 import type { Outcome } from "../state/futures.js";
 import type { Model, State } from "../state/state.js";
-import type { Handlers, ParamsOf } from "./handlers.js";
-import { densify, textTokens } from "./inputs.js";
-import { inOrder } from "./order.js";
+import { densify, type Handlers, inOrder, type ParamsOf, textTokens } from "./handlers.js";
 
 type Save = Pick<ParamsOf<"saveWeights">, "path" | "ttl_seconds" | "overwrite" | "user_metadata">;
 

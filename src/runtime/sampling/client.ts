@@ -7,8 +7,7 @@ import { assertValid, captureOptions } from "../core/validation.js";
 import type { Session } from "../session/session.js";
 import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../tokenizer/index.js";
 import { fromTokens } from "../wire/model-input.js";
-import { runIdOf, type SamplerSource } from "./create.js";
-import { writeHandle } from "./handle.js";
+import { runIdOf, type SamplerSource, writeHandle } from "./create.js";
 import { type ComputeLogprobsParams, captureSample, type SampleParams, type SampleRequest } from "./request.js";
 import { Sampler } from "./sampler.js";
 

@@ -1,14 +1,13 @@
 import { randomInt } from "node:crypto";
-import type { CallOptions } from "../../generated/client.js";
+import type { CallOptions, Schema } from "../../generated/client.js";
 import { createSamplingSession, joinSamplingSession } from "../../generated/endpoints.js";
 import { schemas } from "../../generated/schemas.js";
 import { invalid } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
-import { assertValid, isRecord } from "../core/validation.js";
+import { assertValid, findMismatch, isRecord } from "../core/validation.js";
 import type { Session } from "../session/session.js";
 import type { LoadTokenizerOptions, Tokenizer } from "../tokenizer/index.js";
 import { type RequestFields, requestFields } from "../wire/params.js";
-import { type Handle, readHandle } from "./handle.js";
 import { CLONE_BLOCK } from "./sampler.js";
 
 const PARAMS = requestFields(schemas.CreateSamplingSessionRequest);
@@ -87,4 +86,41 @@ export async function joinSampler(session: Session, handle: Handle, options: Cal
     ? (await joinSamplingSession(session.api, { sampling_session_id }, options)).client_counter
     : randomInt(1, HIGHEST_CLONE_ID + 1);
   return { id: sampling_session_id, cloneId, baseModel, runId: handle.training_run_id };
+}
+
+/** What another thread or process needs in order to use a sampler. It holds no credential and no header. */
+export interface Handle {
+  version: 1;
+  base_url: string;
+  session_id: string;
+  sampling_session_id: string;
+  base_model?: string | undefined;
+  training_run_id?: string | undefined;
+}
+
+const text: Schema = { type: ["string"] };
+const HANDLE: Schema = {
+  type: ["object"],
+  required: ["version", "base_url", "session_id", "sampling_session_id"],
+  properties: {
+    version: { const: 1 },
+    base_url: text,
+    session_id: text,
+    sampling_session_id: text,
+    base_model: text,
+    training_run_id: text,
+  },
+  additionalProperties: true,
+};
+
+export const writeHandle = (handle: Handle): string => Buffer.from(JSON.stringify(handle)).toString("base64url");
+
+function readHandle(encoded: string): Handle {
+  try {
+    const handle: Handle = JSON.parse(Buffer.from(encoded, "base64url").toString());
+    if (!findMismatch(HANDLE, handle, "request")) return handle;
+  } catch {
+    // Text that is not JSON gets the same error as any other wrong handle.
+  }
+  throw invalid("handle is not one that getHandle() of this version of tinkex gives. Pass it on whole and unchanged.");
 }

@@ -2,7 +2,7 @@ import type { Future, Operation, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
 import { messageOf, TinkerError } from "../core/errors.js";
 import { findMismatch, isRecord } from "../core/validation.js";
-import { decodeSampleResult, decodeTrainingResult } from "../wire/protobuf/results.js";
+import { decodeSampleResult, decodeTrainingResult } from "../wire/protobuf/messages.js";
 
 type Expected = Operation["future"];
 

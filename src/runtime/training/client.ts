@@ -24,10 +24,9 @@ import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../toke
 import { captureBatch, type ForwardParams, type LossName } from "../wire/batch.js";
 import { type RequestFields, requestFields } from "../wire/params.js";
 import { customJob, type ForwardBackwardCustomParams } from "./custom.js";
-import { type PassMode, passJob } from "./pass.js";
+import { type PassMode, passJob } from "./forward.js";
+import { captureStep, type OptimStepParams, Saves } from "./jobs.js";
 import { type Job, TrainingQueue } from "./queue.js";
-import { Saves } from "./saves.js";
-import { captureStep, type OptimStepParams } from "./step.js";
 
 const UNNAMED_SAVE = requestFields(schemas.SaveWeightsForSamplerRequest, ["path", "ttl_seconds", "user_metadata"]);
 

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from "node:async_hooks";
 import { setImmediate } from "node:timers/promises";
 import { abortable, onAbort, withSignals } from "../core/abort.js";
 import { clock } from "../core/clock.js";
@@ -7,10 +8,7 @@ import { isRefusal } from "../http/middleware/retry.js";
 import { isLost, markIfModelLost } from "../session/diagnose.js";
 import type { ResumePoint } from "../session/models.js";
 import type { Session } from "../session/session.js";
-import { GapWatch } from "./gap.js";
-import { type Halt, Ledger } from "./ledger.js";
-import { isInside, runInside } from "./reentry.js";
-import { WatchedPromise } from "./watched.js";
+import { GapWatch, type Halt, Ledger } from "./failures.js";
 
 const MAX_POLLED = 4;
 const SLOW_LOSS_MS = 60_000;
@@ -211,3 +209,53 @@ export class TrainingQueue {
     return watched;
   }
 }
+
+/** A promise that never counts as an unhandled rejection, and knows whether anybody has asked for its outcome. */
+class WatchedPromise<T> extends Promise<T> {
+  observed = false;
+
+  /** What is chained on it is an ordinary promise again. */
+  static override get [Symbol.species](): PromiseConstructor {
+    return Promise;
+  }
+
+  static of<T>(source: Promise<T>): WatchedPromise<T> {
+    const watched = new WatchedPromise<T>((resolve) => resolve(source));
+    // The owner checks `observed`, and logs a failure that nobody has asked for.
+    Promise.prototype.then.call(watched, undefined, () => {});
+    return watched;
+  }
+
+  // biome-ignore lint/suspicious/noThenProperty: `await` calls this on a subclass, which is how it is noticed.
+  override then<A = T, B = never>(
+    onValue?: ((value: T) => A | PromiseLike<A>) | null,
+    onError?: ((reason: unknown) => B | PromiseLike<B>) | null,
+  ): Promise<A | B> {
+    this.observed = true;
+    return super.then(onValue, onError);
+  }
+}
+
+interface Frame {
+  /** Undefined once the callback has ended, as work that it began may outlast it. */
+  owner: object | undefined;
+}
+
+// A flag would not do: while an async callback waits, the rest of the program may rightly call the same client.
+const frames = new AsyncLocalStorage<readonly Frame[]>();
+let running = 0;
+
+/** Runs a user's callback, so that `isInside(owner)` holds for its code alone. */
+async function runInside<T>(owner: object, callback: () => Promise<T>): Promise<T> {
+  const frame: Frame = { owner };
+  running++;
+  try {
+    return await frames.run([...(frames.getStore() ?? []), frame], callback);
+  } finally {
+    frame.owner = undefined;
+    // While it is on, the storage slows every promise of the process.
+    if (--running === 0) frames.disable();
+  }
+}
+
+const isInside = (owner: object): boolean => frames.getStore()?.some((frame) => frame.owner === owner) ?? false;

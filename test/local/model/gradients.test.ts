@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { Trainer } from "../../../src/local/model/index.js";
 import { createFactors, loadFactors, merge } from "../../../src/local/model/lora.js";
+import { createRandom } from "../../../src/local/model/matrix.js";
 import { forward } from "../../../src/local/model/network.js";
-import { createRandom } from "../../../src/local/model/random.js";
 import { bytes, example, gradientsOf, pair, sum, warmAdapter } from "./support.js";
 
 /** In float64, because differences of the float32 logprobs that `run` returns would be mostly rounding. */

@@ -2,7 +2,7 @@ import type { Numbers } from "../../../generated/client.js";
 import { DType, type Messages } from "../../../generated/messages.js";
 import { toFloat32, toInt32, toInt64, toNumbers } from "../numbers.js";
 import { sizeOf, type Tensor, type TensorData } from "../tensor.js";
-import type { Draft } from "./encode.js";
+import type { Draft } from "./codec.js";
 
 const bytesOf = (array: ArrayBufferView): Uint8Array =>
   new Uint8Array(array.buffer, array.byteOffset, array.byteLength);

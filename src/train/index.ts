@@ -1,12 +1,15 @@
 export { type BatchOrderParams, batchOrder } from "./batches.js";
 export { loadDataset } from "./data/load.js";
+export { loadProblems } from "./data/problems.js";
 export type {
   ConversationRow,
   Dataset,
   DatasetRow,
   DatasetSource,
   LoadDatasetOptions,
+  LoadProblemsOptions,
   PreferenceRow,
+  TextRow,
 } from "./data/types.js";
 export type { Episode, Turn } from "./datums/episode.js";
 export { type LengthLimit, limitLength } from "./datums/length.js";

@@ -13,9 +13,9 @@ export const isBlank = (value: unknown): boolean =>
 /** A name as users should see it, cut so that a stray paragraph cannot flood a message. */
 export const brief = (name: string): string => (name.length > 40 ? `${name.slice(0, 40)}…` : name);
 
-export const quoteNames = (names: string[]): string =>
+export const quoteNames = (names: readonly string[]): string =>
   names
-    .slice(0, 10)
+    .slice(0, 30)
     .map((name) => JSON.stringify(brief(name)))
     .join(", ");
 
@@ -48,6 +48,12 @@ export class Fields {
     return this.#keys.has(name);
   }
 
+  /** A value, without marking it as used. */
+  peek(name: string): unknown {
+    const key = this.#keys.get(name)?.[0];
+    return key === undefined ? undefined : this.#record[key];
+  }
+
   /** The value that one of these names has, and how errors name it. Two different values are not guessed between. */
   take(...names: string[]): [value: unknown, at: string] {
     const keys = names.flatMap((name) => this.#keys.get(name) ?? []);
@@ -56,9 +62,9 @@ export class Fields {
     if (key === undefined) return [undefined, this.#prefix + names[0]];
     const rival = others.find((other) => !same(this.#record[other], this.#record[key]));
     if (rival === undefined) return [this.#record[key], this.#prefix + key.trim()];
-    throw invalid(
-      `${this.#prefix}${key.trim()} and ${rival.trim()} mean the same but differ. Remove or rename one of them.`,
-    );
+    throw invalid(`${this.#prefix}${key.trim()} and ${rival.trim()} mean the same but differ.`, {
+      hint: "Remove or rename one of them.",
+    });
   }
 
   /** Reports what was never taken. Text without the picture that it is about would teach the wrong thing. */

@@ -1,7 +1,6 @@
-import { isRecord } from "../../runtime/core/validation.js";
+import { invalid } from "../../runtime/core/errors.js";
 import { type Entry, MAX_ROW_LENGTH, type Place, TOO_LONG, unreadable } from "./entry.js";
 import { whyNotJson } from "./fields.js";
-import { hasShape } from "./rows.js";
 import { countLines } from "./text.js";
 
 const STRING_STOP = /["\\\n]/g;
@@ -24,9 +23,14 @@ interface Open extends Place {
 
 /**
  * Finds where the rows of JSON Lines, of JSON arrays and of indented objects begin and end, and leaves the parsing of
- * each to `JSON.parse`. So an array streams as well as lines do, and every row has a line number.
+ * each to `JSON.parse`. So an array streams as well as lines do, and every row has a line number. With
+ * `listsAreRows`, each outermost array is one row.
  */
-export async function* readJson(file: string, chunks: AsyncIterable<string>): AsyncGenerator<Entry> {
+export async function* readJson(
+  file: string,
+  chunks: AsyncIterable<string>,
+  listsAreRows = false,
+): AsyncGenerator<Entry> {
   let [line, count, afterBreak] = [1, 0, true];
   /** The line on which the enclosing array or its latest row began, or 0 outside an array. */
   let arrayLine = 0;
@@ -49,9 +53,9 @@ export async function* readJson(file: string, chunks: AsyncIterable<string>): As
       if (afterBreak) line++;
 
       if (!row) {
-        if (character === (arrayLine ? "]" : "[")) arrayLine = arrayLine ? 0 : line;
+        if (!listsAreRows && character === (arrayLine ? "]" : "[")) arrayLine = arrayLine ? 0 : line;
         else if (!FILLER.test(character)) {
-          const state = character === "{" || (arrayLine && !"/#".includes(character)) ? "markup" : "lost";
+          const state = "{[".includes(character) || (arrayLine && !"/#".includes(character)) ? "markup" : "lost";
           if (state === "markup") count++;
           row = { line, item: line === arrayLine ? count : 0, text: "", depth: 0, state, last: "", reported: false };
           [start, arrayLine] = [i, arrayLine && line];
@@ -61,18 +65,18 @@ export async function* readJson(file: string, chunks: AsyncIterable<string>): As
         yield* finish(row, chunk.slice(start, i + 1));
         row = undefined;
       } else if (arrayLine && afterBreak && row?.state === "lost" && row.last) {
-        throw unreadable(file, line - 1, "A string is not closed. Write a line break inside one as \\n.");
+        throw unreadable(file, line - 1, "A string is not closed.", "Write a line break inside one as \\n.");
       }
     }
     if (!row) continue;
     row.text += chunk.slice(start);
     if (row.text.length <= MAX_ROW_LENGTH) continue;
-    // Said at once, so that a file whose row never ends is not read to its last byte.
-    if (arrayLine) throw unreadable(file, row.line, `${TOO_LONG} Is a bracket not closed?`);
+    // Reported at once, so that a file whose row never ends is not read to its last byte.
+    if (arrayLine) throw unreadable(file, row.line, TOO_LONG, "Is a bracket not closed?");
     yield* finish(row, "");
     [row.text, row.reported] = ["", true];
   }
-  if (arrayLine) throw unreadable(file, row?.line ?? line, "The file ends before its array does. Was it cut short?");
+  if (arrayLine) throw unreadable(file, row?.line ?? line, "The file ends before its array does.", "Was it cut short?");
   if (row) yield* finish(row, "");
 }
 
@@ -100,7 +104,7 @@ function advance(row: Open, character: string): boolean {
 
 function* finish({ line, item, text, reported }: Open, rest: string): Generator<Entry> {
   if (reported || REMARK.test(text + rest)) return;
-  if (text.length + rest.length > MAX_ROW_LENGTH) yield { line, item, problem: TOO_LONG };
+  if (text.length + rest.length > MAX_ROW_LENGTH) yield { line, item, error: invalid(TOO_LONG) };
   else yield* parse({ line, item }, text + rest);
 }
 
@@ -109,7 +113,7 @@ function* parse({ line, item }: Place, text: string): Generator<Entry> {
   try {
     value = JSON.parse(text);
   } catch (error) {
-    yield { line, item, problem: `The row is not valid JSON: ${whyNotJson(text, error)}` };
+    yield { line, item, error: invalid(`The row is not valid JSON: ${whyNotJson(text, error)}`) };
     // A line that was cut after a comma or a bracket has run on into the next one, which may be a good row.
     const [cut = "", ...others] = text.split(/(?<=\n)(?=\{)/);
     let at = line + countLines(cut);
@@ -119,16 +123,5 @@ function* parse({ line, item }: Place, text: string): Generator<Entry> {
     }
     return;
   }
-  const rows = unwrap(value);
-  if (rows) yield* rows.map((value, i) => ({ line, item: i + 1, value }));
-  else yield { line, item, value };
-}
-
-/** The rows in an object such as `{ "data": [ … ] }`. With two such lists, say train and test, none is picked. */
-function unwrap(value: unknown): unknown[] | undefined {
-  if (!isRecord(value) || hasShape(Object.keys(value))) return undefined;
-  const lists = Object.values(value).filter(
-    (list): list is unknown[] => Array.isArray(list) && isRecord(list[0]) && hasShape(Object.keys(list[0])),
-  );
-  return lists.length === 1 ? lists[0] : undefined;
+  yield { line, item, value };
 }

@@ -1,9 +1,12 @@
 import type { ChatMessage } from "../../chat/index.js";
 import { invalid } from "../../runtime/core/errors.js";
 import { isRecord } from "../../runtime/core/validation.js";
-import { Fields, isBlank, itemsOf, plain, quoteNames, toText } from "./fields.js";
+import { unknownShape } from "./columns.js";
+import { Fields, isBlank, itemsOf, toText } from "./fields.js";
 import { type Ignore, isMessage, toMessages } from "./messages.js";
+import { hasChatShape, SHAPES } from "./names.js";
 import { fromTranscript, toPair } from "./pairs.js";
+import type { Reading } from "./reading.js";
 import { toTools } from "./tools.js";
 import type { DatasetRow } from "./types.js";
 
@@ -14,23 +17,9 @@ const REPLY = ["completion", "output", "response", "answer", "assistant"];
 const CHOSEN = ["chosen", "chosenresponse", "responsechosen", "preferredoutput"];
 const REJECTED = ["rejected", "rejectedresponse", "responserejected", "nonpreferredoutput"];
 const SYSTEM = ["system", "systemprompt", "systemmessage"];
-const ASKING = ["prompt", "instruction", "user", ...QUESTION, ...INPUT];
-const KNOWN = new Set([MESSAGES, ASKING, REPLY, CHOSEN, REJECTED, SYSTEM, "history", "tools", "functions"].flat());
-
-export const SHAPES = "messages, conversations, prompt and completion, instruction and output, or chosen and rejected";
-
-/** Whether a row gives this key or column a meaning. */
-export const isKnown = (key: string): boolean => KNOWN.has(plain(key));
-
-/** Whether these keys or columns are enough for a row. */
-export function hasShape(keys: readonly string[]): boolean {
-  const names = keys.map(plain);
-  const has = (group: string[]): boolean => names.some((name) => group.includes(name));
-  return has(MESSAGES) || (has(CHOSEN) && has(REJECTED)) || (has(ASKING) && has(REPLY));
-}
 
 /** Checks a raw row of any shape, and gives it the one form that everything else deals with. */
-export function toRow(raw: unknown, ignore: Ignore): DatasetRow {
+export function toRow(raw: unknown, { ignore }: Reading): DatasetRow {
   const fields = new Fields(toRecord(raw));
   const filled = (names: string[]): boolean => names.some((name) => fields.has(name) && !isBlank(fields.take(name)[0]));
   const isPair = filled(CHOSEN) || filled(REJECTED);
@@ -56,9 +45,9 @@ function toRecord(raw: unknown): Record<string, unknown> {
   const { input, ...others } = raw;
   const record = isRecord(input) && "messages" in input ? { ...others, ...input } : raw;
   const keys = Object.keys(record);
-  if (hasShape(keys)) return record;
+  if (hasChatShape(keys)) return record;
   if (isMessage(raw)) throw invalid('This is one message. A row holds a whole conversation: { "messages": [ … ] }.');
-  throw invalid(`The row has ${quoteNames(keys) || "no fields"}. It needs ${SHAPES}.`);
+  throw unknownShape("The row has", keys);
 }
 
 function readConversation(fields: Fields, ignore: Ignore): ChatMessage[] {

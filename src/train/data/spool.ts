@@ -34,8 +34,8 @@ export class Spool {
       }
       writeFileSync(this.#file, Buffer.concat(this.#recent));
     } catch (cause) {
-      const remedy = "Set TMPDIR to a folder with room for a copy of the dataset.";
-      throw new TinkerError(`Cannot write to ${tmpdir()}: ${messageOf(cause)}. ${remedy}`, { code: "file", cause });
+      const hint = "Set TMPDIR to a folder with room for a copy of the dataset.";
+      throw new TinkerError(`Cannot write to ${tmpdir()}: ${messageOf(cause)}.`, { code: "file", hint, cause });
     }
     [this.#recent, this.#writtenBytes] = [[], end];
   }

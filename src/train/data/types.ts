@@ -16,10 +16,16 @@ export interface PreferenceRow extends ConversationRow {
   rejected: ChatMessage[];
 }
 
-/** A checked row, whichever way it was written. `"chosen" in row` tells the two kinds apart. */
-export type DatasetRow = ConversationRow | PreferenceRow;
+/** A document for continued pretraining, which is trained whole and without a chat format. `messages` is empty. */
+export interface TextRow extends ConversationRow {
+  /** The document. */
+  text: string;
+}
 
-/** A path, a file URL, or rows in any shape that a file may have. */
+/** A checked row, whichever way it was written. `"chosen" in row` and `"text" in row` tell the kinds apart. */
+export type DatasetRow = ConversationRow | PreferenceRow | TextRow;
+
+/** A file or a folder of shards as a path or a file URL, a list of those, or rows in any shape that a file may have. */
 export type DatasetSource = string | URL | Iterable<unknown> | AsyncIterable<unknown>;
 
 /** Checked rows. They are a copy: changing the source afterwards changes nothing. */
@@ -46,14 +52,40 @@ export interface Dataset extends AsyncIterable<DatasetRow>, AsyncDisposable {
   close(): Promise<void>;
 }
 
-/** Settings for `loadDataset`. */
-export interface LoadDatasetOptions {
-  /** Leaves out bad rows and counts them in `skipped`. By default the first one is an error. */
+/** For each field, the column or key that holds it. Dots reach into nested JSON. `null` drops the column of that name. */
+export type Columns = Readonly<Record<string, string | null>>;
+
+/** The settings that datasets and problems share. */
+export interface SourceOptions {
+  /** Where to find each field, as in `{ prompt: "ticketBody" }`. It is applied before `map`. */
+  columns?: Columns | undefined;
+  /** Replaces each row as it was read. `null` leaves the row out. If it throws, the row is a bad one. */
+  map?: ((row: never) => unknown) | undefined;
+  /** Leaves out bad rows. By default the first one is an error. */
   skipBadRows?: boolean | undefined;
-  /** Called for each row that is left out, with where it is and what is wrong with it. */
+  /** Called for each bad row that is left out, with where it is and what is wrong with it. */
   onSkip?: ((row: { location: string; reason: string }) => void) | undefined;
-  /** A further test of each row. If it throws, the row is a bad one. */
-  check?: ((row: DatasetRow) => void) | undefined;
   /** Stops the loading. */
   signal?: AbortSignal | undefined;
+}
+
+/** Settings for `loadDataset`. `Raw` is the type of the rows that `map` is given. */
+export interface LoadDatasetOptions<Raw = Record<string, unknown>> extends SourceOptions {
+  /** Turns each row into one of the known shapes. `null` leaves the row out. If it throws, the row is a bad one. */
+  map?: ((row: Raw) => unknown) | undefined;
+  /**
+   * `convert` (the default) reads markup such as `<tool_call>` in a message as what it stands for, and refuses rows to
+   * which a chat template was already applied. `text` trains on all of it as ordinary text.
+   */
+  markup?: "convert" | "text" | undefined;
+  /** A further test of each row. If it throws, the row is a bad one. */
+  check?: ((row: DatasetRow) => void) | undefined;
+}
+
+/** Settings for `loadProblems`. `Raw` is the type of the rows that `map` is given. */
+export interface LoadProblemsOptions<Problem, Raw = Record<string, unknown>> extends SourceOptions {
+  /** Turns each row into a problem. `null` leaves the row out. If it throws, the row is a bad one. */
+  map?: ((row: Raw) => Problem | null | Promise<Problem | null>) | undefined;
+  /** A test of each problem. If it throws, the row is a bad one. */
+  check?: ((problem: Problem) => void) | undefined;
 }

@@ -122,14 +122,14 @@ test.each([
     "data:2: chosen is not valid JSON: it has Python's",
   ],
   ["prompt,completion\nQ,A\nQ\0,A\n", "data:3: The line has a NUL character"],
-  ["q,a\nQ,A\n", /^data is not JSON, and has no header with the columns .* It begins with "q,a"\.$/],
+  ["q,a\nQ,A\n", 'data has the columns "q", "a". It needs messages'],
   ["prompt,completion\n", "data has no rows."],
   ["", "data has no rows."],
   ["[]", "data has no rows."],
   [Buffer.from(`${GOOD}\n😀`).subarray(0, -1), "data:2: The file ends in the middle of a character."],
-  [gzipSync(GOOD), "data is compressed with gzip."],
+  [gzipSync(gzipSync(GOOD)), "data is compressed with gzip twice."],
   ["PK\x03\x04\x14\0", "data is an Excel workbook (.xlsx)"],
-  ["PAR1\x15\x04", "data is a Parquet file."],
+  ["PAR1\x15\x04", "data: The Parquet file is damaged, cut short"],
   ["version https://git-lfs.github.com/spec/v1\n", "data is a Git LFS pointer."],
 ])("%j is refused", async (content, message) => {
   expect(await refusal(save("data", content))).toMatch(message);

@@ -1,0 +1,89 @@
+// Other trainers mark what must not be trained in many ways. Each mark is honoured or refused, and never dropped.
+import type { ChatMessage } from "../../chat/index.js";
+import { invalid } from "../../runtime/core/errors.js";
+import { type Fields, fromJson, isBlank, plain } from "./fields.js";
+import { columnsError, type Reading } from "./reading.js";
+
+/** Names of a message's weight, beside `weight` and `train`. */
+const WEIGHTS = ["loss", "lossweight", "lossmask", "lossscale", "steplossmask", "training", "trainable"];
+/** Names of masks over parts of a message's text. */
+const SPANS = ["traindetail", "trainingdetail", "traindetails", "trainingdetails"];
+const ROW_WEIGHTS = ["weight", "weights", "train", "sampleweight", "messagelossmask", ...WEIGHTS.slice(1)];
+const ROW_LABELS = ["label", "ktotag", "desirable"];
+/** A `label` of 0 is not here, because it is more often the number of a class. */
+const BAD_LABEL = /^(false|bad|rejected|undesirable|thumbsdown)$/;
+
+const HONOURED = "fields that mark messages or rows as not to be trained are now honoured";
+
+export const isRowMask = (key: string): boolean => [...ROW_WEIGHTS, ...ROW_LABELS].includes(plain(key));
+
+/** 0, 1, true and false in any spelling. */
+function toFlag(value: unknown): boolean | undefined {
+  const text = typeof value === "object" ? "" : String(value).trim().toLowerCase();
+  return /^([01](\.0+)?|true|false)$/.test(text) ? /^[1t]/.test(text) : undefined;
+}
+
+/** Whether a message or a content part is to be trained, or undefined if it does not say. */
+export function readMask(fields: Fields, isAssistant: boolean, reading: Reading): boolean | undefined {
+  const said = new Map<boolean, string>();
+  for (const name of ["weight", "train", ...WEIGHTS, "masked", "mask", ...SPANS]) {
+    const value = fields.peek(name);
+    if (isBlank(value)) continue;
+    const isOriginal = name === "weight" || name === "train";
+    const flag = toFlag(value);
+    const trained = name === "masked" && flag !== undefined ? !flag : flag;
+    // These stay ignored fields: a mark on a message that is never trained, and a loss that was measured and logged.
+    if (!isOriginal && !isAssistant && trained !== false) continue;
+    if (name === "loss" && flag === undefined && typeof value === "number") continue;
+    const [, at] = fields.take(name);
+    if (!isOriginal && isAssistant && (!trained || name === "mask")) reading.correct(HONOURED);
+    if (name === "mask" && isAssistant) {
+      throw invalid(`${at} means "train this" in some trainers and "do not" in others.`, {
+        hint: "Replace it with a weight of 1 or 0.",
+      });
+    }
+    if (SPANS.includes(name) || (trained === undefined && typeof value === "object")) {
+      throw invalid(`${at} masks a part of the message, and a message can only be trained whole.`, {
+        hint: "Remove it, and give the message a weight of 1 or 0.",
+      });
+    }
+    if (trained === undefined) throw invalid(`${at} must be 0 or 1.`);
+    said.set(trained, at);
+  }
+  if (said.size > 1) {
+    throw invalid(`${said.get(true)} and ${said.get(false)} disagree on whether to train.`, { hint: "Remove one." });
+  }
+  return [...said.keys()][0];
+}
+
+/** Refuses a conversation or text that is marked as bad, and applies a list with one weight for each message. */
+export function applyRowMask(fields: Fields, messages: ChatMessage[], reading: Reading): ChatMessage[] {
+  let masked = messages;
+  for (const name of [...ROW_LABELS, ...ROW_WEIGHTS]) {
+    const given = fields.peek(name);
+    if (isBlank(given)) continue;
+    const isLabel = ROW_LABELS.includes(name);
+    const isList = !isLabel && (Array.isArray(given) || /^\[[\d\s.,]+\]$/.test(String(given)));
+    const isBad = name === "label" ? BAD_LABEL.test(plain(String(given))) : toFlag(given) === false;
+    if (!isList && !isBad) {
+      if (name === "label" ? plain(String(given)) === "true" : toFlag(given)) fields.take(name);
+      continue;
+    }
+    const [, at] = fields.take(name);
+    const refuse = (problem: string): never => {
+      reading.correct(HONOURED);
+      throw columnsError(`${at} ${problem}.`, "If it means something else, drop that column", { [at]: null });
+    };
+    if (!isList) refuse(`is ${String(given).trim()}, which marks the row as one not to learn from`);
+    const flags = (fromJson(given, at) as unknown[]).map(toFlag);
+    if (flags.length !== messages.length || flags.includes(undefined)) {
+      refuse(`must have a 0 or a 1 for each of the ${messages.length} messages`);
+    }
+    masked = masked.map((message, i) => {
+      if (flags[i] || message.role !== "assistant" || message.weight === 0) return message;
+      reading.correct(HONOURED);
+      return { ...message, weight: 0 };
+    });
+  }
+  return masked;
+}

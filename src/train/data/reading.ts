@@ -1,0 +1,29 @@
+import { invalid, type TinkerError } from "../../runtime/core/errors.js";
+import type { Correct } from "./entry.js";
+import type { Columns } from "./types.js";
+
+/** Called with the name of each field that is left out. */
+export type Ignore = (name: string) => void;
+
+/** The settings and listeners with which one row is converted. */
+export interface Reading {
+  ignore: Ignore;
+  correct: Correct;
+  markup: "convert" | "text";
+  /** The folder that image paths are relative to. */
+  directory: string;
+  /** The parameter schemas of the row's tools by name, as they were given. */
+  schemas: Map<string, unknown>;
+}
+
+/** The `data` of an error that the `columns` option can fix, from which a command writes its own hint. */
+export interface ColumnsAdvice {
+  advice: string;
+  example: Columns;
+}
+
+export function columnsError(problem: string, advice: string, example: Columns): TinkerError {
+  const members = Object.entries(example).map(([field, column]) => `${field}: ${JSON.stringify(column)}`);
+  const hint = `${advice}, as in columns: { ${members.join(", ")} }.`;
+  return invalid(problem, { hint, param: "columns", data: { advice, example } satisfies ColumnsAdvice });
+}

@@ -28,6 +28,8 @@ export type TinkerErrorReason =
   | "over_budget"
   /** The server no longer has the model or sampler, as after a restart. A saved checkpoint can still be loaded. */
   | "model_lost"
+  /** The chat format cannot make the model call a tool. */
+  | "tool_choice_unsupported"
   /** The server does not have this endpoint. */
   | "route_missing";
 

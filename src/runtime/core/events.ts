@@ -42,6 +42,7 @@ export type WarningCode =
   | "sequence_gap"
   | "slow_loss"
   | "adapter_config"
+  | "chat_settings"
   | "slow_result"
   | "unawaited_failure"
   | TrainingWarningCode;

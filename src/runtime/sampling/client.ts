@@ -3,6 +3,7 @@ import { getSampler, getTrainingRun } from "../../generated/endpoints.js";
 import { abortable } from "../core/abort.js";
 import { holdProcess, once } from "../core/async.js";
 import { hasStatus } from "../core/errors.js";
+import type { WarningCode } from "../core/events.js";
 import { assertValid, captureOptions } from "../core/validation.js";
 import type { Session } from "../session/session.js";
 import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../tokenizer/index.js";
@@ -83,6 +84,14 @@ export class SamplingClient {
       abortable(this.#metadata(), signal),
     );
     return metadata && { ...metadata };
+  }
+
+  /**
+   * Sends a warning to the client's logger and listeners, at most once a minute for each code.
+   * @internal
+   */
+  warn(code: WarningCode, message: string): void {
+    this.#session.transport.events.remind(code, message);
   }
 
   /** Loads the tokenizer of the base model. */

@@ -1,0 +1,206 @@
+// Every conversation that a chat has seen, as a tree of messages. It finds the sampled replies in a request's history.
+import { isDeepStrictEqual } from "node:util";
+import { invalid } from "../../runtime/core/errors.js";
+import { isRecord } from "../../runtime/core/validation.js";
+import { writeJson } from "../json.js";
+import type { ChatMessage } from "../message-types.js";
+import { checkMessage, type Message, partsOf } from "../messages.js";
+import type { Tool } from "../tools.js";
+import type { ParsedReply } from "../types.js";
+import { repeatsArguments, repeatsReply } from "./reply.js";
+
+/** How a prompt was changed to begin a tool call. */
+export interface Opening {
+  /** How many tokens were taken off its end. */
+  removed: number;
+  /** The tokens that were added in their place. */
+  added: number[];
+  /** The end of `added` that belongs to the reply. */
+  lead: number[];
+}
+
+/** A reply that the model wrote. */
+export interface Sample {
+  /** The prompt before `opening` was applied. */
+  prompt: number[];
+  opening: Opening;
+  tokens: number[];
+  reply: ParsedReply;
+}
+
+/** What follows a message, or the start of a conversation. */
+interface Branches {
+  /** Messages that the client wrote, by their text. */
+  written?: Map<string, { checked: Message; node: Node }[]>;
+  /** The replies that were sampled here. `node` is set once a reply has come back as history. */
+  samples?: { sample: Sample; node?: Node }[];
+  /** The branch taken last time, which is nearly always the one taken next. */
+  latest?: Node | undefined;
+}
+
+/** One message, at one place in the tree. */
+export interface Node extends Branches {
+  /** A copy of the message as the client last sent it. */
+  given: ChatMessage;
+  /** The message to render, with lost reasoning restored and call ids numbered. */
+  message: ChatMessage;
+  sample?: Sample | undefined;
+  /** The number of calls in the conversation up to and including this message. */
+  calls: number;
+}
+
+/** A rough size for a node's own objects, in the unit of `History.size`. */
+const NODE_SIZE = 200;
+
+export class History {
+  /** Roughly how many tokens and characters the tree holds. */
+  size = 0;
+  /** Tools are part of every prefix, so each list of tools has its own tree. */
+  readonly #roots = new Map<string, Branches>();
+  readonly #byCallId = new Map<string, Sample>();
+  readonly #byMessage = new WeakMap<object, Sample>();
+  readonly #restoreReasoning: boolean;
+
+  /** With `restoreReasoning`, a reply that comes back without its reasoning is unchanged. Without, it is edited. */
+  constructor(restoreReasoning: boolean) {
+    this.#restoreReasoning = restoreReasoning;
+  }
+
+  /** The node of each message. Only new and changed messages are checked; the others are just compared. */
+  follow(messages: readonly ChatMessage[], tools: Tool[]): Node[] {
+    if (!Array.isArray(messages) || messages.length === 0) {
+      throw invalid("messages must be a list of one or more messages.", { param: "messages" });
+    }
+    const key = JSON.stringify(tools);
+    let parent = this.#roots.get(key);
+    if (!parent) {
+      parent = {};
+      this.#roots.set(key, parent);
+      this.size += key.length;
+    }
+    const path: Node[] = [];
+    for (const given of messages) {
+      // Two samples may have the same text, and then a comparison cannot tell which one this is.
+      const likely: Node | undefined = (parent.samples?.length ?? 0) > 1 ? undefined : parent.latest;
+      const node: Node = likely && isCopy(given, likely.given) ? likely : this.#step(parent, given, path, tools);
+      parent.latest = node;
+      path.push(node);
+      parent = node;
+    }
+    return path;
+  }
+
+  /** Remembers a reply to the conversation that ends at `parent`. `message` is the object that the caller was given. */
+  add(parent: Node, sample: Sample, message: object): void {
+    parent.samples ??= [];
+    parent.samples.push({ sample });
+    parent.latest = undefined;
+    this.#byMessage.set(message, sample);
+    for (const { id } of sample.reply.message.tool_calls ?? []) this.#byCallId.set(id, sample);
+    this.size += NODE_SIZE + sample.prompt.length + 2 * sample.tokens.length;
+  }
+
+  #step(parent: Branches, given: ChatMessage, path: Node[], tools: Tool[]): Node {
+    const at = `messages[${path.length}]`;
+    if (!isRecord(given)) throw invalid(`${at} must be an object.`, { param: at });
+    const checked = checkMessage(given, at, false, true);
+    const origin = this.#byCallId.get(checked.calls[0]?.id ?? "") ?? this.#byMessage.get(given);
+    const repeats = ({ reply }: Sample): boolean =>
+      (checked.reasoning.trim() === (reply.message.reasoning_content ?? "").trim() ||
+        (this.#restoreReasoning && !checked.reasoning)) &&
+      repeatsReply(checked, reply, tools);
+    const matches = checked.role === "assistant" ? (parent.samples ?? []).filter(({ sample }) => repeats(sample)) : [];
+    const match = matches.find(({ sample }) => sample === origin) ?? matches.at(-1);
+
+    const copy = copyOf(given);
+    const source = match?.sample ?? (origin && checked.calls.length > 0 && repeats(origin) ? origin : undefined);
+    const fields = {
+      given: copy,
+      message: this.#forRendering(copy, checked, source, path, tools),
+      calls: (path.at(-1)?.calls ?? 0) + checked.calls.length,
+    };
+    if (match) {
+      match.node = Object.assign(match.node ?? { sample: match.sample }, fields);
+      return match.node;
+    }
+
+    parent.written ??= new Map();
+    const siblings = parent.written.get(checked.content) ?? [];
+    const known = siblings.find((sibling) => isSame(sibling.checked, checked));
+    if (known) return Object.assign(known.node, fields);
+    parent.written.set(checked.content, [...siblings, { checked, node: fields }]);
+    this.size += NODE_SIZE + checked.reasoning.length + writeJson(checked.calls).length;
+    for (const part of partsOf(checked)) this.size += typeof part === "string" ? part.length : part.data.length;
+    return fields;
+  }
+
+  #forRendering(
+    given: ChatMessage,
+    checked: Message,
+    source: Sample | undefined,
+    path: Node[],
+    tools: Tool[],
+  ): ChatMessage {
+    // Some templates print ids, and random ones would make the same conversation a different prompt every time.
+    const numbered = (n: number): string => `call${String(n).padStart(5, "0")}`;
+    if (checked.answers?.id) {
+      const caller = path.findLast(({ given }) => given.role === "assistant");
+      const i = caller?.given.tool_calls?.findIndex(({ id }) => id === checked.answers?.id) ?? -1;
+      return i < 0 ? given : { ...given, tool_call_id: caller?.message.tool_calls?.[i]?.id };
+    }
+    if (checked.role !== "assistant") return given;
+
+    const tool_calls = checked.calls.map(({ id = "", name, arguments: args }, i) => {
+      // Clients parse arguments and write them again, which loses their order and the spelling of numbers.
+      const written = source
+        ? source.reply.message.tool_calls?.[i]
+        : this.#byCallId.get(id)?.reply.message.tool_calls?.find((call) => call.id === id);
+      const text = written?.function.arguments;
+      const unedited = text !== undefined && (source || repeatsArguments(text, args, name, tools));
+      const called = { name, arguments: unedited ? text : writeJson(args) };
+      return { id: numbered((path.at(-1)?.calls ?? 0) + i), function: called };
+    });
+    const { content, refusal, name } = given as ChatMessage & { refusal?: string };
+    const reasoning_content = source?.reply.message.reasoning_content ?? checked.reasoning;
+    // A client may add a name to a reply, but the model wrote it without one.
+    const message = { content, refusal, name: source ? undefined : name, reasoning_content, tool_calls };
+    return { role: "assistant", ...message };
+  }
+}
+
+/** Whether two checked messages are rendered alike. */
+function isSame(a: Message, b: Message): boolean {
+  const essence = (message: Message): unknown[] => {
+    const { role, name, reasoning, calls, answers } = message;
+    return [role, name, reasoning, answers, partsOf(message), writeJson(calls)];
+  };
+  return isDeepStrictEqual(essence(a), essence(b));
+}
+
+/** A deep copy that shares the strings, so that comparing an unchanged message later costs almost nothing. */
+export function copyOf<T>(value: T, depth = 0): T {
+  // Only a field that is never read can be this deep, or circular.
+  if (typeof value !== "object" || value === null || depth > 200) return value;
+  if (value instanceof Uint8Array) return Buffer.from(value) as T;
+  if (Array.isArray(value)) return value.map((item) => copyOf(item, depth + 1)) as T;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, copyOf(item, depth + 1)])) as T;
+}
+
+/** Deep equality for the output of `copyOf`. It runs on every message of every turn, where Node's own is too slow. */
+function isCopy(value: unknown, copy: unknown): boolean {
+  if (value === copy) return true;
+  if (typeof value !== "object" || typeof copy !== "object" || !value || !copy) return false;
+  if (copy instanceof Buffer) return value instanceof Uint8Array && copy.equals(value);
+  if (Array.isArray(copy)) {
+    return Array.isArray(value) && value.length === copy.length && copy.every((item, i) => isCopy(value[i], item));
+  }
+  // A Date or a class instance keeps its state where a copy cannot see it.
+  if (value.constructor !== Object) return false;
+  let unmatched = 0;
+  for (const _ in value) unmatched++;
+  for (const key in copy) {
+    if (!(key in value) || !isCopy(value[key as never], copy[key as never])) return false;
+    unmatched--;
+  }
+  return unmatched === 0;
+}

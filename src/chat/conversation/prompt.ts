@@ -1,0 +1,178 @@
+// Builds a turn's prompt from the prompt and the sampled ids of an earlier turn, plus the messages that are new.
+import { invalid } from "../../runtime/core/errors.js";
+import type { Tokenizer } from "../../runtime/tokenizer/index.js";
+import type { ChatMessage } from "../message-types.js";
+import { excerpt } from "./excerpt.js";
+import type { Node, Opening, Sample } from "./history.js";
+import { commonPrefix, commonSuffix, unlessRefused, type Writer } from "./writer.js";
+
+/** What building a prompt takes. */
+export interface PromptContext {
+  writer: Writer;
+  tokenizer: Tokenizer;
+  /** Keeps sampled ids even where the format would rewrite the reply. */
+  always: boolean;
+}
+
+/** Tokens at the end of a prompt can merge with the reply that follows. A difference further back is a rewrite. */
+const SEAM = 32;
+
+export const NO_OPENING: Opening = { removed: 0, added: [], lead: [] };
+
+const messagesOf = (path: readonly Node[]): ChatMessage[] => path.map(({ message }) => message);
+
+/** The prompt for a conversation. It keeps as much as it can of the latest earlier turn. */
+export function buildPrompt(context: PromptContext, path: readonly Node[]): number[] {
+  // After a rewrite, the latest turn that survives is unknown. Growing steps keep the search short.
+  let step = 1;
+  for (let i = path.length - 1; i >= 0; i--) {
+    if (!path[i]?.sample) continue;
+    const prompt = unlessRefused(() => buildOn(context, path, i));
+    if (prompt) return prompt;
+    i -= step - 1;
+    step *= 2;
+  }
+  return context.writer.prompt(messagesOf(path));
+}
+
+/** The prompt that builds on the turn in which `path[index]` was sampled, if that is possible. */
+function buildOn(context: PromptContext, path: readonly Node[], index: number): number[] | undefined {
+  const { writer, always } = context;
+  const { message, sample } = path[index] as Node & { sample: Sample };
+  const later = messagesOf(path.slice(index + 1));
+  const onlyResults = later.length > 0 && later.every(({ role }) => role === "tool");
+  const past = excerpt(writer.renderer, path, index, always || (onlyResults && Boolean(message.tool_calls?.length)));
+  const before = writer.prompt(past);
+  const after = writer.prompt([...past, message, ...later]);
+
+  const rest =
+    afterUnchangedReply(context, sample, before, after, [...past, message]) ??
+    (always ? afterRewrittenReply(context, sample, past, message, later) : undefined);
+  if (rest) return withOpening(sample.prompt, sample.opening).concat(sample.tokens, rest);
+
+  // The format rewrites something. The earlier prompt is still good up to that point.
+  const shared = commonPrefix(before, after);
+  const stale = before.length - shared;
+  if (commonSuffix(before, sample.prompt) < stale) return undefined;
+  return sample.prompt.slice(0, sample.prompt.length - stale).concat(after.slice(shared));
+}
+
+export const withOpening = (prompt: number[], { removed, added }: Opening): number[] =>
+  removed === 0 && added.length === 0 ? prompt : prompt.slice(0, prompt.length - removed).concat(added);
+
+/**
+ * What follows a reply in `after`, if the format has left that reply and its prompt, `before`, as they were. The reply
+ * may be split into other tokens, or be spelled in the format's own way.
+ */
+function afterUnchangedReply(
+  { writer, tokenizer }: PromptContext,
+  { opening, tokens, reply }: Sample,
+  before: number[],
+  after: number[],
+  conversation: ChatMessage[],
+): number[] | undefined {
+  const { renderer } = writer;
+  const start = Math.min(commonPrefix(before, after), before.length - opening.removed);
+  if (before.length - opening.removed - start > SEAM) return undefined;
+  // An image's id is negative, which no tokenizer can decode.
+  const text = (ids: number[]): string => tokenizer.decode(ids.filter((id) => id >= 0));
+  const following = (expected: number[]): number[] | undefined => {
+    // The last token, counted by its occurrences, marks the end however the text before it is split.
+    const last = expected.at(-1) as number;
+    let end = start;
+    for (const id of expected) {
+      if (id === last) end = after.indexOf(last, end) + 1;
+      if (id === last && end === 0) return undefined;
+    }
+    const found = after.slice(start, end);
+    const identical = found.length === expected.length && commonPrefix(found, expected) === found.length;
+    return identical || text(found) === text(expected) ? after.slice(end) : undefined;
+  };
+
+  const sent = withOpening(before, opening).slice(start);
+  const written = [...opening.lead, ...tokens];
+  // A stop string of the caller's makes a reply complete, although the format's own stop is missing.
+  const ended = renderer.stop.includes(tokens.at(-1) as never) || renderer.parse(written).status !== "truncated";
+  // In the history, a reply that was cut off is closed like any other.
+  const closing = ended ? [] : stopTokens(writer, tokenizer);
+  const rest = following([...sent, ...tokens, ...closing]);
+  if (rest || !ended) return rest && [...closing, ...rest];
+
+  // The reply can stand in for its respelling only if that starts at the same place, ends alike and drops nothing.
+  const respelled = writer.example(conversation);
+  if (!respelled || commonPrefix(before, respelled.head) < start) return undefined;
+  const head = respelled.head.slice(start);
+  const startsAlike = text(head) === text(sent.slice(0, sent.length - opening.lead.length));
+  const endsAlike = text(written).endsWith(text(respelled.reply.slice(-1)));
+  const ranOn = renderer.parse(written.slice(0, -1)).status !== "truncated";
+  const dropped = reply.message.reasoning_content?.trim() && !renderer.parse(respelled.reply).message.reasoning_content;
+  return startsAlike && endsAlike && !ranOn && !dropped ? following([...head, ...respelled.reply]) : undefined;
+}
+
+/** What follows a reply that the format would rewrite. Two renderings that differ at its very end show where that is. */
+function afterRewrittenReply(
+  { writer, tokenizer }: PromptContext,
+  { tokens }: Sample,
+  past: ChatMessage[],
+  { tool_calls }: ChatMessage,
+  later: ChatMessage[],
+): number[] | undefined {
+  const calls = tool_calls ?? [];
+  const [one = [], other = []] = ["a", "b"].map((text) => {
+    const varied = calls.map(({ id, function: call }) => ({
+      id,
+      function: { name: call?.name ?? "", arguments: { text } },
+    }));
+    return writer.prompt([...past, { role: "assistant", content: calls.length ? "" : text, tool_calls: varied }, ...later]);
+  });
+  const tail = one.slice(one.length - commonSuffix(one, other));
+  const { stop } = writer.renderer;
+  const isStop = (id: number | undefined): boolean => stop.includes(id as never);
+
+  if (typeof stop[0] === "string") {
+    const closing = stopTokens(writer, tokenizer);
+    if (!tokenizer.decode(tokens).endsWith(stop[0])) return tail;
+    return commonPrefix(closing, tail) === closing.length ? tail.slice(closing.length) : undefined;
+  }
+  const markers = new Set(Array.from(tokenizer.addedTokens.values(), ({ id }) => id));
+  const first = tail.findIndex((id) => markers.has(id));
+  let end = calls.length > 0 ? tail.findIndex(isStop) : first;
+  while (markers.has(tail[end] ?? -1) && !isStop(tail[end])) end++;
+  if (isStop(tail[end])) {
+    if (tail[end] === tokens.at(-1)) return tail.slice(end + 1);
+    // The reply was cut off, or ended with another token. The format's own closing follows it as context.
+    return tail.slice(calls.length > 0 ? end : first);
+  }
+  if (first < 0 || calls.length > 0) return undefined;
+  // In the history, gpt-oss closes an answer with another marker than the one that the model stops with.
+  return tail.slice(isStop(tokens.at(-1)) && markers.has(tail[first + 1] ?? -1) ? first + 1 : first);
+}
+
+function stopTokens({ renderer }: Writer, tokenizer: Tokenizer): number[] {
+  const [stop = ""] = renderer.stop;
+  return typeof stop === "number" ? [stop] : tokenizer.encode(stop, { addSpecialTokens: false });
+}
+
+/** How to change `prompt` so that it begins a call of one of the tools `names`, as far as that call is settled. */
+export function forceCall(writer: Writer, path: readonly Node[], prompt: number[], names: string[]): Opening {
+  const past = excerpt(writer.renderer, path, path.length, false);
+  const sorted = names.toSorted();
+  const id = `call${String(path.at(-1)?.calls).padStart(5, "0")}`;
+  // What the two most different calls have in common, every allowed call begins with.
+  const [one, other] = [
+    { name: sorted[0] as string, arguments: {} },
+    { name: sorted.at(-1) as string, arguments: { a: 1 } },
+  ].map((call) => writer.example([...past, { role: "assistant", tool_calls: [{ id, function: call }] }]));
+  if (one && other) {
+    const plain = writer.prompt(past);
+    const shared = commonPrefix(plain, one.head);
+    const removed = plain.length - shared;
+    const lead = one.reply.slice(0, commonPrefix(one.reply, other.reply));
+    if (commonSuffix(plain, prompt) >= removed) return { removed, added: [...one.head.slice(shared), ...lead], lead };
+  }
+  throw invalid("tool_choice cannot be honoured: this chat format gives no way to begin a call for the model.", {
+    hint: 'Use "auto", and ask for the call in the prompt.',
+    param: "tool_choice",
+    reason: "tool_choice_unsupported",
+  });
+}

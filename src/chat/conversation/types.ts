@@ -1,0 +1,77 @@
+import type { CallOptions, Schemas } from "../../generated/client.js";
+import type { SampleParams } from "../../runtime/sampling/request.js";
+import type { Tokenizer } from "../../runtime/tokenizer/index.js";
+import type { ModelInput } from "../../runtime/wire/model-input.js";
+import type { ChatMessage, ChatTools } from "../message-types.js";
+import type { ChatFormat, ParsedReply, Renderer, RendererOptions } from "../types.js";
+
+/** Settings for `createChat`. Without them, a checkpoint is chatted with in the format that it was trained in. */
+export interface ChatOptions extends RendererOptions {
+  /** The chat format. Defaults to the one that the weights were trained with, else to `formatForModel`. */
+  format?: ChatFormat | undefined;
+  /** Your own renderer, in place of `format` and its options. */
+  renderer?: Renderer | undefined;
+  /** Defaults to the sampler's. */
+  tokenizer?: Tokenizer | undefined;
+  /** Keeps every turn in `turns`. Defaults to false. */
+  record?: boolean | undefined;
+  /**
+   * When a reply that comes back as history is put into the prompt as its sampled ids. `"auto"` does it unless the
+   * format rewrites that reply. Defaults to `"always"` with `history: "keep"`, and otherwise to `"auto"`.
+   */
+  reuseTokens?: "auto" | "always" | "never" | undefined;
+  /** Each call that has no seed of its own gets a different one derived from this. */
+  seed?: number | undefined;
+  /** Ends the wait for the tokenizer. Each call takes its own signal. */
+  signal?: AbortSignal | undefined;
+}
+
+/** One request for a reply. */
+export interface ChatParams {
+  /** The whole conversation so far. */
+  messages: readonly ChatMessage[];
+  /** The functions that the model may call. */
+  tools?: ChatTools | undefined;
+  /** `"none"` declares no tools. `"required"` or a named function makes the prompt begin the call. */
+  tool_choice?: "auto" | "none" | "required" | { type: "function"; function: { name: string } } | undefined;
+  /** `max_tokens` defaults to 2,048. `stop` is added to the format's own stop tokens. */
+  sampling_params?: SampleParams["sampling_params"] | undefined;
+}
+
+/** One call of the model: exactly what it read, and exactly what it wrote. */
+export interface ChatTurn {
+  /** The input that was sent. */
+  prompt: ModelInput;
+  /** As the server gave it, stop token included. */
+  sequence: Schemas["SampledSequence"];
+  /** A copy of the request's messages. */
+  messages: readonly ChatMessage[];
+  /** The reply. */
+  message: ParsedReply["message"];
+}
+
+/** A model's reply. */
+export interface ChatCompletion extends ParsedReply {
+  /** Ready to append to the conversation. Call ids are random and never repeat. */
+  message: ParsedReply["message"];
+  /** `other` means broken markup without a readable call, or a stop reason that is not known. */
+  finish_reason: "stop" | "tool_calls" | "length" | "other";
+  /** Token counts. `cached_tokens` is part of `prompt_tokens`. */
+  usage: { prompt_tokens: number; cached_tokens: number; completion_tokens: number };
+  /** The exact tokens, whether or not the chat records them. */
+  turn: ChatTurn;
+}
+
+/** Turns messages into a sample and back. Any number of calls may run at once. */
+export interface Chat {
+  /** Samples the next assistant message. */
+  complete(params: ChatParams, options?: CallOptions): Promise<ChatCompletion>;
+  /** With `record: true`, every call that succeeded, in the order that they ended. Otherwise it stays empty. */
+  readonly turns: readonly ChatTurn[];
+}
+
+/** A renderer and the tokenizer that it writes with. */
+export interface Rendering {
+  renderer: Renderer;
+  tokenizer: Tokenizer;
+}

@@ -1,25 +1,14 @@
-import { ModelInput, type SamplingClient, type Schemas, TinkerError } from "../index.js";
-import type { History } from "./history.js";
+import { replyText } from "../chat/conversation/reply.js";
+import type { Chat, ChatCompletion, ChatParams, ChatTool } from "../chat/index.js";
+import { type CallOptions, TinkerError } from "../index.js";
 import { toMessages } from "./messages.js";
-import { renderPrompt, renderReply, toTools } from "./prompt.js";
-import { readReply } from "./reply.js";
-import { toCallOptions, toSamplingParams, warningsFor } from "./settings.js";
-import type { Call, Codec, Message, ReplyPart, Result } from "./types.js";
-
-/** One call of the model: exactly what it read, and exactly what it wrote. */
-export interface RecordedTurn {
-  /** The ids that were sent. */
-  prompt: ModelInput;
-  /** As the server gave it, stop token included. */
-  sequence: Schemas["SampledSequence"];
-}
+import type { Call, ReplyPart, Result, Warning } from "./types.js";
 
 /** All that a model is made of. */
-export interface Setup extends Codec {
-  sampler: SamplingClient;
+export interface Setup {
+  chat: Chat;
   modelId: string;
-  maxOutputTokens: number;
-  episode?: { turns: RecordedTurn[]; history: History };
+  maxOutputTokens: number | undefined;
 }
 
 /**
@@ -27,55 +16,87 @@ export interface Setup extends Codec {
  * and the AI SDK would pay for more samples after an `APICallError`.
  */
 export async function generate(setup: Setup, call: Call): Promise<Result & { content: ReplyPart[] }> {
-  const { sampler, renderer, episode } = setup;
-  const history = episode?.history;
-  const tools = toTools(call);
-  const {
-    head,
-    reply: lead,
-    warning,
-  } = renderPrompt(renderer, toMessages(call, history?.written), tools, call.toolChoice);
-  // This throws for a template whose calls cannot be read, which is better found out before a sample is paid for.
-  renderer.parse([], { tools });
-  const sent = history?.restore(head) ?? head;
-  const prompt = ModelInput.fromTokens([...sent, ...lead]);
+  const params = toParams(call, setup.maxOutputTokens);
+  const options = toCallOptions(call);
+  const warnings = warningsFor(call);
+  const completion = await setup.chat.complete(params, options).catch((error: unknown) => {
+    // The AI SDK's convention for a setting that cannot be honoured is a warning. Nothing was sampled yet.
+    if (!(error instanceof TinkerError) || error.reason !== "tool_choice_unsupported") throw error;
+    const details = "This chat template gives no way to begin a call for the model, which is left to choose.";
+    warnings.push({ type: "unsupported", feature: "toolChoice", details });
+    return setup.chat.complete({ ...params, tool_choice: "auto" }, options);
+  });
 
-  const sampling_params = toSamplingParams(call, setup, setup.maxOutputTokens);
-  const { sequences, prompt_cache_hit_tokens } = await sampler.sample({ prompt, sampling_params }, toCallOptions(call));
-  const [sequence] = sequences;
-  if (!sequence) {
-    throw new TinkerError("The server answered a sample with no sequence.", {
-      code: "invalid_response",
-      category: "server",
-    });
-  }
-  const tokens = [...lead, ...sequence.tokens];
-  const reply = readReply(setup, tokens, sequence.stop_reason, call, tools);
-
-  episode?.turns.push({ prompt, sequence });
-  if (history) {
-    for (const part of reply.content) if (part.type === "tool-call") history.written.set(part.toolCallId, part.input);
-    const continued = toMessages({ ...call, prompt: [...call.prompt, asHistory(reply.content)] }, history.written);
-    history.add(head, sent, tokens, reply.content.length > 0 ? renderReply(renderer, continued, tools) : undefined);
-  }
-
-  const total = sent.length + lead.length;
-  const cacheRead = prompt_cache_hit_tokens ?? 0;
+  const { finish_reason, unparsed, usage, turn } = completion;
+  const { prompt_tokens: total, cached_tokens: cacheRead } = usage;
+  const { stop_reason: raw, sequence_id: id } = turn.sequence;
   return {
-    ...reply,
+    content: toParts(completion, call),
+    finishReason: { unified: finish_reason === "tool_calls" ? "tool-calls" : finish_reason, raw },
+    providerMetadata: { tinkex: { unparsed } },
     usage: {
       inputTokens: { total, noCache: total - cacheRead, cacheRead, cacheWrite: undefined },
-      outputTokens: { total: sequence.tokens.length, text: undefined, reasoning: undefined },
+      outputTokens: { total: usage.completion_tokens, text: undefined, reasoning: undefined },
     },
-    response: { modelId: setup.modelId, ...(sequence.sequence_id && { id: sequence.sequence_id }) },
-    warnings: [...warningsFor(call), ...(warning ? [warning] : [])],
+    response: { modelId: setup.modelId, ...(id && { id }) },
+    warnings,
   };
 }
 
-/** A reply as the AI SDK sends it back in the next step. */
-const asHistory = (parts: ReplyPart[]): Message => ({
-  role: "assistant",
-  content: parts.map(({ providerMetadata: _, ...part }) =>
-    part.type === "tool-call" ? { ...part, input: JSON.parse(part.input) } : part,
-  ),
-});
+function toParams(call: Call, maxOutputTokens: number | undefined): ChatParams {
+  const { toolChoice: choice, temperature, topP: top_p, topK: top_k, seed, stopSequences: stop } = call;
+  const tools = (call.tools ?? []).flatMap((tool): ChatTool[] => {
+    if (tool.type !== "function") return [];
+    const { $schema: _, ...parameters } = tool.inputSchema;
+    return [{ type: "function", function: { name: tool.name, description: tool.description, parameters } }];
+  });
+  return {
+    messages: toMessages(call),
+    tools,
+    tool_choice: choice?.type === "tool" ? { type: "function", function: { name: choice.toolName } } : choice?.type,
+    sampling_params: { max_tokens: call.maxOutputTokens ?? maxOutputTokens, temperature, top_p, top_k, seed, stop },
+  };
+}
+
+function toParts(completion: ChatCompletion, call: Call): ReplyPart[] {
+  const { reasoning_content: reasoning, tool_calls = [] } = completion.message;
+  const text = replyText(completion, call.responseFormat?.type === "json");
+  const parts: ReplyPart[] = [];
+  if (reasoning) parts.push({ type: "reasoning", text: reasoning });
+  if (text) parts.push({ type: "text", text });
+  for (const { id, function: called } of tool_calls) {
+    parts.push({ type: "tool-call", toolCallId: id, toolName: called.name, input: called.arguments });
+  }
+  return parts;
+}
+
+function toCallOptions({ abortSignal, headers = {} }: Call): CallOptions {
+  // The AI SDK always sets a user agent, which would replace the client's own.
+  const kept = Object.entries(headers).flatMap(([name, value]) =>
+    value === undefined || name.toLowerCase() === "user-agent" ? [] : [[name, value] as const],
+  );
+  return { signal: abortSignal, headers: Object.fromEntries(kept) };
+}
+
+/** A warning for each setting that has no effect, or less than was asked for. */
+function warningsFor(call: Call): Warning[] {
+  // Version 7 of the AI SDK passes this on, although the interface that we implement lacks it.
+  const { reasoning = "provider-default" } = call as { reasoning?: string };
+  const ignored = [
+    call.presencePenalty && "presencePenalty",
+    call.frequencyPenalty && "frequencyPenalty",
+    reasoning !== "provider-default" && "reasoning",
+    ...Object.keys(call.providerOptions?.tinkex ?? {}).map((name) => `providerOptions.tinkex.${name}`),
+    ...(call.tools ?? []).flatMap((tool) =>
+      tool.type === "function"
+        ? [tool.strict && `tools.${tool.name}.strict`, tool.inputExamples?.length && `tools.${tool.name}.inputExamples`]
+        : [`provider tool ${tool.id}`],
+    ),
+  ];
+  const warnings = ignored.flatMap((feature): Warning[] => (feature ? [{ type: "unsupported", feature }] : []));
+  if (call.responseFormat?.type === "json") {
+    const details = "JSON is asked for in the system message. The service cannot hold the model to it.";
+    warnings.push({ type: "compatibility", feature: "responseFormat", details });
+  }
+  return warnings;
+}

@@ -1,2 +1,7 @@
-export type { RecordedTurn } from "./generate.js";
-export { createLanguageModel, type LanguageModelOptions, type Recording, recordEpisode } from "./model.js";
+export {
+  createLanguageModel,
+  type LanguageModelOptions,
+  type RecordedTurn,
+  type Recording,
+  recordEpisode,
+} from "./model.js";

@@ -1,26 +1,14 @@
-import type { ChatMessage } from "../chat/index.js";
+import type { ChatContentPart, ChatMessage } from "../chat/index.js";
 import { invalid } from "../runtime/core/errors.js";
-import { isUnedited } from "./arguments.js";
+import { isRecord } from "../runtime/core/validation.js";
 import type { Call, Message } from "./types.js";
 
 type Part = Exclude<Message["content"], string>[number];
 type ToolOutput = Extract<Part, { type: "tool-result" }>["output"];
+type Content = string | readonly ChatContentPart[];
 
-/** The AI SDK's prompt as chat messages. `written` has the arguments of earlier calls as the model gave them, by id. */
-export function toMessages(call: Call, written: ReadonlyMap<string, string> = new Map()): ChatMessage[] {
-  const ids = new Map<string, string>();
-  // Some templates print ids, and random ones would make the same conversation a different prompt every time.
-  const numbered = (id: string): string => {
-    if (!ids.has(id)) ids.set(id, `call${String(ids.size).padStart(5, "0")}`);
-    return ids.get(id) as string;
-  };
-  const argumentsOf = ({ toolCallId, toolName, input }: Extract<Part, { type: "tool-call" }>): string | object => {
-    const text = written.get(toolCallId);
-    const tool = call.tools?.find(({ name }) => name === toolName);
-    const schema = tool?.type === "function" ? tool.inputSchema : undefined;
-    return text !== undefined && isUnedited(JSON.parse(text), input, schema) ? text : (input as object);
-  };
-
+/** The AI SDK's prompt as chat messages. */
+export function toMessages(call: Call): ChatMessage[] {
   const messages: ChatMessage[] = [];
   for (const { role, content } of call.prompt) {
     let open: ChatMessage | undefined;
@@ -30,23 +18,58 @@ export function toMessages(call: Call, written: ReadonlyMap<string, string> = ne
       return open;
     };
     for (const part of typeof content === "string" ? [{ type: "text", text: content } as const] : content) {
-      if (part.type === "text") current().content += part.text;
+      if (part.type === "text") current().content = append(open?.content ?? "", part.text);
       else if (part.type === "reasoning") current().reasoning_content = (open?.reasoning_content ?? "") + part.text;
       else if (part.type === "tool-call") {
-        const called = { name: part.toolName, arguments: argumentsOf(part) };
-        current().tool_calls = [...(open?.tool_calls ?? []), { id: numbered(part.toolCallId), function: called }];
+        // After a failed call, `input` is whatever the model wrote, such as broken JSON or a list. No format can write
+        // that as arguments, and the error that follows it tells the model what was wrong.
+        const called = { name: part.toolName, arguments: isRecord(part.input) ? part.input : {} };
+        current().tool_calls = [...(open?.tool_calls ?? []), { id: part.toolCallId, function: called }];
       } else if (part.type === "tool-result") {
         const { toolCallId, toolName: name, output } = part;
-        messages.push({ role: "tool", tool_call_id: numbered(toolCallId), name, content: resultText(output, name) });
+        messages.push({ role: "tool", tool_call_id: toolCallId, name, content: resultContent(output, name) });
         // A tool that another provider ran has its result in the middle of the assistant's message.
         open = undefined;
-      } else if (part.type !== "tool-approval-response") refuse(part, `A message of the ${role}`);
+      } else if (part.type !== "tool-approval-response") {
+        current().content = append(open?.content ?? "", toImage(part, `A message of the ${role}`));
+      }
     }
   }
   return withSystem(messages, jsonInstruction(call.responseFormat));
 }
 
-function resultText(output: ToolOutput, tool: string): string {
+/** Content stays a string until it holds an image. */
+function append(content: Content, more: string | ChatContentPart): Content {
+  if (typeof content === "string" && typeof more === "string") return content + more;
+  const parts = typeof content === "string" ? [content] : content;
+  return [...parts, more]
+    .filter(Boolean)
+    .map((part) => (typeof part === "string" ? { type: "text", text: part } : part));
+}
+
+function toImage(
+  part: { type: string; mediaType?: string | undefined; data?: unknown },
+  where: string,
+): ChatContentPart {
+  const { type, mediaType } = part;
+  // Version 7 of the AI SDK wraps the data in an object that says which kind it is.
+  const data = isRecord(part.data) && "type" in part.data ? (part.data.data ?? part.data.url) : part.data;
+  const isImage = type.startsWith("image") || mediaType?.startsWith("image");
+  if (isImage && data instanceof Uint8Array) return { type: "image_url", image_url: { url: data } };
+  if (isImage && typeof data === "string" && !/^\w+:/.test(data.slice(0, 20))) {
+    return { type: "image_url", image_url: { url: `data:${mediaType};base64,${data}` } };
+  }
+  const link = String(data ?? (part as { url?: unknown }).url);
+  if (isImage && link.startsWith("data:")) return { type: "image_url", image_url: { url: link } };
+  throw invalid(`${where} has a part of type ${type}${mediaType ? ` (${mediaType})` : ""}.`, {
+    hint: isImage
+      ? "Links are never fetched. Pass the image's bytes or a data URL."
+      : "Chat formats take no audio or files: leave it out, or pass what it says as text.",
+    param: "messages",
+  });
+}
+
+function resultContent(output: ToolOutput, tool: string): Content {
   const where = `The result of the tool ${tool}`;
   switch (output.type) {
     case "text":
@@ -61,17 +84,13 @@ function resultText(output: ToolOutput, tool: string): string {
     case "execution-denied":
       return `The call was denied${output.reason ? `: ${output.reason}` : "."}`;
     case "content":
-      return output.value.map((part) => (part.type === "text" ? part.text : refuse(part, where))).join("\n");
+      return output.value.reduce<Content>((content, part, i) => {
+        if (part.type !== "text") return append(content, toImage(part, where));
+        return append(content, output.value[i - 1]?.type === "text" ? `\n${part.text}` : part.text);
+      }, "");
     default:
-      return refuse(output, where);
+      return [toImage(output, where)];
   }
-}
-
-function refuse({ type, mediaType }: { type: string; mediaType?: string | undefined }, where: string): never {
-  throw invalid(
-    `${where} has a part of type ${type}${mediaType ? ` (${mediaType})` : ""}. Chat formats take no images, audio or ` +
-      "files: leave it out, or pass what it says as text.",
-  );
 }
 
 function jsonInstruction(format: Call["responseFormat"]): string[] {

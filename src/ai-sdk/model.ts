@@ -1,24 +1,22 @@
-import { type ChatFormat, createRenderer, formatForModel, type RendererOptions } from "../chat/index.js";
-import { RENDERER_OPTIONS } from "../chat/options.js";
-import type { SamplingClient, Tokenizer } from "../index.js";
-import { invalid } from "../runtime/core/errors.js";
-import { assertValid } from "../runtime/core/validation.js";
-import { generate, type RecordedTurn, type Setup } from "./generate.js";
-import { History } from "./history.js";
+import { ChatSession } from "../chat/conversation/chat.js";
+import { RENDERING_OPTIONS, resolveRendering } from "../chat/conversation/setup.js";
+import type { ChatOptions, ChatTurn } from "../chat/index.js";
+import type { SamplingClient } from "../index.js";
+import { captureOptions, optionsSchema, POSITIVE } from "../runtime/core/validation.js";
+import { generate, type Setup } from "./generate.js";
 import { toStream } from "./stream.js";
 import type { Model } from "./types.js";
 
-/** Settings for `createLanguageModel` and `recordEpisode`. */
-export interface LanguageModelOptions extends RendererOptions {
-  /** The chat format. Defaults to `formatForModel` of the sampler's base model. */
-  format?: ChatFormat | undefined;
-  /** Defaults to the sampler's. */
-  tokenizer?: Tokenizer | undefined;
+/** Settings for `createLanguageModel` and `recordEpisode`. They are those of `createChat`, with a token limit. */
+export interface LanguageModelOptions extends Omit<ChatOptions, "record" | "seed"> {
   /** The limit for a call that sets none of its own. Defaults to 2,048. */
   maxOutputTokens?: number | undefined;
-  /** Ends the wait for the tokenizer. A call of the model takes its own `abortSignal`. */
-  signal?: AbortSignal | undefined;
 }
+
+/** One call of the model: exactly what it read, and exactly what it wrote. Every recorded turn has all four fields. */
+export interface RecordedTurn
+  extends Pick<ChatTurn, "prompt" | "sequence">,
+    Partial<Pick<ChatTurn, "messages" | "message">> {}
 
 /** An episode that is being recorded. `tinkex/train` takes it, or any object with its `turns`, as an episode. */
 export interface Recording {
@@ -28,13 +26,7 @@ export interface Recording {
   turns: readonly RecordedTurn[];
 }
 
-const OPTIONS = {
-  format: { type: ["string"] },
-  tokenizer: { type: ["object"] },
-  maxOutputTokens: { type: ["integer"], minimum: 1 },
-  signal: { type: ["object"] },
-  ...RENDERER_OPTIONS,
-} satisfies Record<keyof LanguageModelOptions, Parameters<typeof assertValid>[0]>;
+const OPTIONS = optionsSchema({ ...RENDERING_OPTIONS, maxOutputTokens: POSITIVE });
 
 /**
  * A sampler as a language model of the Vercel AI SDK. It keeps nothing between calls, so any number can share it.
@@ -43,7 +35,7 @@ const OPTIONS = {
  * const { text } = await generateText({ model: await createLanguageModel(sampler), prompt: "Name a green fruit." });
  */
 export async function createLanguageModel(sampler: SamplingClient, options: LanguageModelOptions = {}): Promise<Model> {
-  return toModel(await setUp(sampler, options));
+  return toModel(await setUp(sampler, options, false));
 }
 
 /**
@@ -55,29 +47,24 @@ export async function createLanguageModel(sampler: SamplingClient, options: Lang
  * const data = policyGradientDatums({ turns }, { advantage });
  */
 export async function recordEpisode(sampler: SamplingClient, options: LanguageModelOptions = {}): Promise<Recording> {
-  const setup = await setUp(sampler, options);
-  const turns: RecordedTurn[] = [];
-  return { model: toModel({ ...setup, episode: { turns, history: new History(setup) } }), turns };
+  const setup = await setUp(sampler, options, true);
+  return { model: toModel(setup), turns: setup.chat.turns };
 }
 
-async function setUp(sampler: SamplingClient, options: LanguageModelOptions): Promise<Setup> {
-  if (typeof sampler?.sample !== "function") {
-    throw invalid("sampler must be a SamplingClient, such as createSamplingClient gives. Is an await missing?");
-  }
-  if (options instanceof AbortSignal) throw invalid("A signal goes inside the options: { signal }.");
-  assertValid({ type: ["object"], properties: OPTIONS }, options, "options");
-  const { format, tokenizer: given, maxOutputTokens = 2048, signal, ...rendering } = options;
-  const modelId = await sampler.getBaseModel({ signal });
-  const tokenizer = given ?? (await sampler.getTokenizer({ signal }));
-  const renderer = createRenderer(format ?? formatForModel(modelId), tokenizer, rendering);
-  return { sampler, modelId, tokenizer, renderer, maxOutputTokens };
+async function setUp(sampler: SamplingClient, options: LanguageModelOptions, record: boolean): Promise<Setup> {
+  const { maxOutputTokens, ...chatOptions } = captureOptions(options, OPTIONS);
+  const rendering = await resolveRendering(sampler, chatOptions);
+  const reuseTokens = chatOptions.reuseTokens ?? (record ? undefined : "never");
+  // The AI SDK sends reasoning back, so an agent that removes it means to.
+  const chat = new ChatSession({ sampler, ...rendering, record, reuseTokens, restoreReasoning: false });
+  return { chat, modelId: await sampler.getBaseModel({ signal: chatOptions.signal }), maxOutputTokens };
 }
 
 const toModel = (setup: Setup): Model => ({
   specificationVersion: "v3",
   provider: "tinkex",
   modelId: setup.modelId,
-  // Otherwise the AI SDK would download a linked file, only for it to be refused.
+  // Claiming every URL stops the AI SDK from downloading a link, which may come from a dataset. Links are refused.
   supportedUrls: { "*/*": [/^/] },
   doGenerate: (call) => generate(setup, call),
   doStream: async (call) => ({ stream: toStream(await generate(setup, call)) }),

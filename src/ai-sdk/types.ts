@@ -1,7 +1,5 @@
 // These come from `ai`, because a strict package manager does not let us see the `@ai-sdk/provider` that it depends on.
 import type { LanguageModel } from "ai";
-import type { Renderer } from "../chat/index.js";
-import type { Tokenizer } from "../index.js";
 
 export type Model = Extract<LanguageModel, { specificationVersion: "v3" }>;
 export type Call = Parameters<Model["doGenerate"]>[0];
@@ -13,9 +11,3 @@ export type Message = Call["prompt"][number];
 
 /** What a reply of ours can hold. */
 export type ReplyPart = Extract<Result["content"][number], { type: "text" | "reasoning" | "tool-call" }>;
-
-/** A chat format, and the tokenizer that it writes with. */
-export interface Codec {
-  renderer: Renderer;
-  tokenizer: Tokenizer;
-}

@@ -1,3 +1,5 @@
+export { createChat } from "./conversation/chat.js";
+export type { Chat, ChatCompletion, ChatOptions, ChatParams, ChatTurn } from "./conversation/types.js";
 export type { ChatContentPart, ChatMessage, ChatTool, ChatToolCall } from "./message-types.js";
 export { formatForModel } from "./models.js";
 export { createRenderer } from "./renderer.js";

@@ -7,6 +7,7 @@ import type { Codec } from "./codec.js";
 import { builtInCodec, FORMAT_NAMES } from "./formats/index.js";
 import { type Chat, checkMessages, type Message } from "./messages.js";
 import { parseReply } from "./reading/reply.js";
+import { rendererSources } from "./settings.js";
 import { templateCodec } from "./template/index.js";
 import { checkTools } from "./tools.js";
 import type { ChatFormat, Renderer, RendererOptions } from "./types.js";
@@ -26,7 +27,7 @@ export function createRenderer(format: ChatFormat, tokenizer: Tokenizer, options
     tools: checkTools(tools),
   });
 
-  return {
+  const renderer: Renderer = {
     stop: "text" in codec.stop ? [codec.stop.text] : codec.stop.markers.map((name) => markers.get(name) as number),
     prompt(messages, options = {}) {
       assertValid(PROMPT, options, "options");
@@ -45,6 +46,8 @@ export function createRenderer(format: ChatFormat, tokenizer: Tokenizer, options
       return parseReply(codec, ids, checkTools(options.tools), tokenizer.specialTokens.eos_token);
     },
   };
+  rendererSources.set(renderer, { settings: { ...options, format }, tokenizer });
+  return renderer;
 }
 
 function createCodec(format: ChatFormat, tokenizer: Tokenizer, options: RendererOptions): Codec {

@@ -205,7 +205,7 @@ describe("tools", () => {
     expect(prompts()[0]).toMatch(/<\/tool_call>.*user\n<tool_response>\n3\n.*assistant\nThree\./s);
   });
 
-  test("images and files are refused before anything is fetched or sampled", async () => {
+  test("links and files are refused before anything is fetched or sampled", async () => {
     const { model, server } = await replying([]);
     const before = server.requests.length;
     const asking = (part) => [{ role: "user", content: [part] }];
@@ -215,7 +215,7 @@ describe("tools", () => {
         "the user has a part of type file (image",
       ],
       [asking({ type: "file", data: "AAAA", mediaType: "application/pdf" }), "(application/pdf). Chat formats take no"],
-      [history({ type: "content", value: [{ type: "image-data", data: "AAAA", mediaType: "image/png" }] }), "tool add"],
+      [history({ type: "content", value: [{ type: "file-data", data: "AAAA", mediaType: "audio/wav" }] }), "tool add"],
     ]) {
       await expect(generateText({ model, messages })).rejects.toEqual(refusal(message));
     }

@@ -7,7 +7,7 @@ import { countedLength } from "../../runtime/wire/model-input.js";
 import { rendererSources } from "../settings.js";
 import { checkTools, type Tool } from "../tools.js";
 import { cachingRenderer } from "./cache.js";
-import { copyOf, History, type Node, type Opening } from "./history.js";
+import { History, type Node, type Opening, snapshot } from "./history.js";
 import { buildPrompt, forceCall, NO_OPENING, withOpening } from "./prompt.js";
 import { readReply } from "./reply.js";
 import { resolveRendering } from "./setup.js";
@@ -59,8 +59,8 @@ export class ChatSession implements Chat {
   #calls = 0;
 
   constructor(setup: ChatSetup) {
-    const settings: { history?: unknown; format?: unknown } = rendererSources.get(setup.renderer)?.settings ?? {};
-    this.#reuse = setup.reuseTokens ?? (settings.history === "keep" ? "always" : "auto");
+    const settings = rendererSources.get(setup.renderer)?.settings;
+    this.#reuse = setup.reuseTokens ?? (settings?.history === "keep" ? "always" : "auto");
     this.#setup = { ...setup, renderer: cachingRenderer(setup.renderer) };
   }
 
@@ -103,7 +103,7 @@ export class ChatSession implements Chat {
     }));
     return replies.map(({ sequence, reply }) => {
       // The caller may edit the reply that it is given, so the history and the record keep a copy.
-      const copy = copyOf(reply);
+      const copy = snapshot(reply);
       const sample = { prompt: plain, opening, tokens: sequence.tokens, reply: copy };
       history.add(path.at(-1) as Node, sample, reply.message);
       const turn = { prompt, sequence, messages, message: copy.message };
@@ -136,7 +136,13 @@ export class ChatSession implements Chat {
     const prompt = buildPrompt({ writer, tokenizer, always }, path);
     // This throws for a template whose calls cannot be read, which is better found out before a sample is paid for.
     if (tools.length > 0) renderer.parse([], { tools: wrapped });
-    return { history, path, writer, prompt, opening: required ? forceCall(writer, path, prompt, required) : NO_OPENING };
+    return {
+      history,
+      path,
+      writer,
+      prompt,
+      opening: required ? forceCall(writer, path, prompt, required) : NO_OPENING,
+    };
   }
 
   /** With one seed for every turn, a model that is asked the same thing again could only repeat itself. */
@@ -171,7 +177,9 @@ function requiredTools(choice: unknown, tools: Tool[]): string[] | undefined {
   const param = "tool_choice";
   const named = isRecord(choice) && isRecord(choice.function) ? choice.function.name : undefined;
   if (choice !== "required" && typeof named !== "string") {
-    throw invalid(`${param} must be "auto", "none", "required" or { type: "function", function: { name } }.`, { param });
+    throw invalid(`${param} must be "auto", "none", "required" or { type: "function", function: { name } }.`, {
+      param,
+    });
   }
   const names = tools.map(({ name }) => name).filter((name) => choice === "required" || name === named);
   if (names.length > 0) return names;

@@ -35,7 +35,10 @@ const local = new WeakMap<Renderer, boolean>();
 function isLocal(renderer: Renderer): boolean {
   const known = local.get(renderer);
   if (known !== undefined) return known;
-  const tool: ChatTool = { type: "function", function: { name: "f", description: "F", parameters: { type: "object" } } };
+  const tool: ChatTool = {
+    type: "function",
+    function: { name: "f", description: "F", parameters: { type: "object" } },
+  };
   const call = (id: string): ChatMessage[] => [
     { role: "assistant", tool_calls: [{ id, function: { name: "f", arguments: { a: 1 } } }] },
     { role: "tool", tool_call_id: id, content: "1" },

@@ -112,7 +112,7 @@ export class History {
     const matches = checked.role === "assistant" ? (parent.samples ?? []).filter(({ sample }) => repeats(sample)) : [];
     const match = matches.find(({ sample }) => sample === origin) ?? matches.at(-1);
 
-    const copy = copyOf(given);
+    const copy = snapshot(given);
     const source = match?.sample ?? (origin && checked.calls.length > 0 && repeats(origin) ? origin : undefined);
     const fields = {
       given: copy,
@@ -178,15 +178,15 @@ function isSame(a: Message, b: Message): boolean {
 }
 
 /** A deep copy that shares the strings, so that comparing an unchanged message later costs almost nothing. */
-export function copyOf<T>(value: T, depth = 0): T {
+export function snapshot<T>(value: T, depth = 0): T {
   // Only a field that is never read can be this deep, or circular.
   if (typeof value !== "object" || value === null || depth > 200) return value;
   if (value instanceof Uint8Array) return Buffer.from(value) as T;
-  if (Array.isArray(value)) return value.map((item) => copyOf(item, depth + 1)) as T;
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, copyOf(item, depth + 1)])) as T;
+  if (Array.isArray(value)) return value.map((item) => snapshot(item, depth + 1)) as T;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, snapshot(item, depth + 1)])) as T;
 }
 
-/** Deep equality for the output of `copyOf`. It runs on every message of every turn, where Node's own is too slow. */
+/** Deep equality for the output of `snapshot`. It runs on every message of every turn, where Node's own is too slow. */
 function isCopy(value: unknown, copy: unknown): boolean {
   if (value === copy) return true;
   if (typeof value !== "object" || typeof copy !== "object" || !value || !copy) return false;

@@ -123,7 +123,11 @@ function afterRewrittenReply(
       id,
       function: { name: call?.name ?? "", arguments: { text } },
     }));
-    return writer.prompt([...past, { role: "assistant", content: calls.length ? "" : text, tool_calls: varied }, ...later]);
+    return writer.prompt([
+      ...past,
+      { role: "assistant", content: calls.length ? "" : text, tool_calls: varied },
+      ...later,
+    ]);
   });
   const tail = one.slice(one.length - commonSuffix(one, other));
   const { stop } = writer.renderer;

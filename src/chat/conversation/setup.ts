@@ -19,7 +19,7 @@ import type { ChatOptions, Rendering } from "./types.js";
 export const RENDERING_OPTIONS = {
   ...{ format: TEXT, renderer: OBJECT, tokenizer: OBJECT },
   ...{ reuseTokens: { enum: ["auto", "always", "never"] } },
-  ...{ date: {}, template: {}, variables: {}, thinking: {}, effort: {}, history: {} },
+  ...{ date: {}, template: {}, variables: {}, thinking: {}, effort: {}, history: {}, model: {} },
 };
 
 const OPTIONS = optionsSchema({ ...RENDERING_OPTIONS, record: FLAG, seed: COUNT });
@@ -46,7 +46,10 @@ export async function resolveRendering(sampler: SamplingClient, options: ChatOpt
   const [setting] = Object.keys(given);
   if (renderer) checkRenderer(renderer, setting);
   if (tokenizer && typeof tokenizer.encode !== "function") {
-    throw invalid("options.tokenizer must be a loaded tokenizer.", { hint: "Is an await missing?", param: "tokenizer" });
+    throw invalid("options.tokenizer must be a loaded tokenizer.", {
+      hint: "Is an await missing?",
+      param: "tokenizer",
+    });
   }
 
   const getDefaults = defaults.get(sampler);

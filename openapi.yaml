@@ -931,11 +931,11 @@ paths:
         - name: event_type
           in: query
           description: Which events to return. The default is all.
-          schema: { type: string, enum: [all, checkpoints, projects, teams, organizations] }
+          schema: { type: string, x-extensible-enum: [all, checkpoints, projects, teams, organizations], examples: [all] }
         - name: day
           in: query
           description: A UTC day. The default is today.
-          schema: { type: string, format: date, examples: ["2026-11-02"] }
+          schema: { type: string, format: date, pattern: '^\d{4}-\d\d-\d\d$', examples: ["2026-11-02"] }
       responses:
         "2XX":
           description: The entries.
@@ -1509,6 +1509,10 @@ components:
         max_context_length: { type: [integer, "null"], description: The most tokens in a sequence. }
         trainable: { type: [boolean, "null"], description: Whether it can be trained. }
         sampleable: { type: [boolean, "null"], description: Whether it can be sampled. }
+        capabilities:
+          description: What the model can be used for. TuFT sends this in place of `trainable` and `sampleable`.
+          type: [array, "null"]
+          items: { type: string, x-extensible-enum: [training, sampling] }
     Health:
       description: The server's state.
       type: object
@@ -2518,7 +2522,7 @@ components:
       type: object
       required: [project_id]
       properties:
-        project_id: { type: string, description: The project. }
+        project_id: { type: string, minLength: 1, description: The project. }
       examples: [{ project_id: project-1 }]
     TraceExport:
       description: The job that writes a session's trace.

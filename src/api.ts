@@ -1,7 +1,18 @@
-export type { CallOptions, Future, RequestOptions, Schemas } from "./generated/client.js";
+export type {
+  ApiClient,
+  CallOptions,
+  Future,
+  Input,
+  Numbers,
+  Optional,
+  PoolName,
+  RequestOptions,
+  Schemas,
+} from "./generated/client.js";
 export * from "./generated/endpoints.js";
-export { PROTOCOL_VERSION } from "./generated/operations.js";
-export { type Client, createClient, waitForResult } from "./runtime/api-client.js";
+export { type OperationId, PROTOCOL_VERSION } from "./generated/operations.js";
+export type { components, operations, paths } from "./generated/types.js";
+export { type Client, createClient, createFetchClient, waitForResult } from "./runtime/api-client.js";
 export {
   TinkerError,
   type TinkerErrorCategory,
@@ -9,6 +20,7 @@ export {
   type TinkerErrorDetails,
   type TinkerErrorReason,
 } from "./runtime/core/errors.js";
-export type { TinkerEvents, WarningCode } from "./runtime/core/events.js";
+export type { Listener, RequestEvent, RequestOutcome, TinkerEvents, WarningCode } from "./runtime/core/events.js";
 export type { ClientOptions, Logger } from "./runtime/core/options.js";
-export type { Call, Middleware, Reply } from "./runtime/http/call.js";
+export type { Call, Middleware, Reply, Send } from "./runtime/http/call.js";
+export type { FetchClient } from "./runtime/http/fetch-client.js";

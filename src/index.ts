@@ -1,6 +1,7 @@
 import type { Schemas } from "./generated/client.js";
 
-export type { CallOptions, Input, Numbers, Schemas } from "./generated/client.js";
+export type { CallOptions, Input, Numbers, PoolName, Schemas } from "./generated/client.js";
+export type { EndpointParams } from "./generated/endpoints.js";
 export {
   TinkerError,
   type TinkerErrorCategory,
@@ -8,9 +9,9 @@ export {
   type TinkerErrorDetails,
   type TinkerErrorReason,
 } from "./runtime/core/errors.js";
-export type { TinkerEvents, WarningCode } from "./runtime/core/events.js";
+export type { Listener, RequestEvent, RequestOutcome, TinkerEvents, WarningCode } from "./runtime/core/events.js";
 export type { ClientOptions, Logger, ServiceClientOptions } from "./runtime/core/options.js";
-export type { Call, Middleware, Reply } from "./runtime/http/call.js";
+export type { Call, Middleware, Reply, Send } from "./runtime/http/call.js";
 export * from "./runtime/rest/index.js";
 export { SamplingClient, type TextSampleResponse } from "./runtime/sampling/client.js";
 export type { CreateSamplingClientParams, SamplerWeights } from "./runtime/sampling/create.js";

@@ -1,6 +1,6 @@
 import { POOLS } from "./operations.js";
 
-/** The types that generated code and the run time share. They are emitted, because generated code imports nothing else. */
+/** The types that the generated code and the runtime share. They are emitted, because generated code imports nothing else. */
 export const CLIENT = `import type { OperationId } from "./operations.js";
 import type { components } from "./types.js";
 
@@ -37,18 +37,18 @@ export type Optional<T, K extends keyof T> = { [P in keyof T as Exclude<P, K>]: 
 
 declare const result: unique symbol;
 
-/** The receipt for accepted work, as plain data. \`waitForResult\` turns it into a Result. */
+/** A handle to work that the server has accepted, as plain data. \`waitForResult\` turns it into a Result. */
 export type Future<Result = unknown> = Schemas["Future"] & {
-  /** The endpoint that accepted the work, which says how to read its result. */
+  /** The endpoint that accepted the work, which determines how its result is read. */
   operation?: OperationId;
   readonly [result]?: Result;
 };
 
 /** The last argument of every method that waits. */
 export interface CallOptions {
-  /** Ends the wait with the signal's reason. Work that the server has accepted may still finish. */
+  /** Rejects the call with the signal's reason. Work that the server has accepted may still finish. */
   signal?: AbortSignal | undefined;
-  /** Further request headers. */
+  /** Additional request headers. */
   headers?: Readonly<Record<string, string>> | undefined;
 }
 
@@ -56,17 +56,17 @@ export interface CallOptions {
 export interface RequestOptions extends CallOptions {
   /** Time allowed for one attempt. Defaults to the client's setting. */
   attemptTimeoutMs?: number | undefined;
-  /** How many times to try again. Defaults to the client's setting. */
+  /** How many times to retry. Defaults to the client's setting. */
   maxRetries?: number | undefined;
 }
 
 /** What endpoint functions send their requests through. */
 export interface ApiClient {
-  /** For the endpoint functions alone. It and its types may change in any release. */
+  /** Only for the endpoint functions. It and its types may change in any release. */
   call<Reply>(operation: Operation, params: object, options?: RequestOptions): Promise<Reply>;
 }
 
-/** The kinds of traffic, each with connections of its own. */
+/** The kinds of traffic, each of which has its own connection pool. */
 export type PoolName = ${POOLS.map((pool) => `"${pool}"`).join(" | ")};
 
 /** What the spec says about one endpoint. */
@@ -80,8 +80,10 @@ export interface Operation {
   rawCredential?: boolean;
   redirectIsReply?: boolean;
   future?: { result: keyof Schemas; requestType?: string; protobuf?: string };
-  /** Where each param goes. The others make up the body. */
+  /** Where each param is sent. Params that are not listed form the body. */
   parameters: Record<string, "path" | "query" | "header">;
+  /** The schema of the path and query parameters, as one object. */
+  urlParams?: Schema;
   /** Params that have one possible value. */
   constants: Record<string, unknown>;
   /** Params that hold a credential. */

@@ -7,7 +7,7 @@ const quote = (value: unknown): string => JSON.stringify(value);
 const CALL = `const $call = <Reply>(client: ApiClient, operation: Operation, params: object, options?: RequestOptions): Promise<Reply> =>
   typeof client?.call === "function"
     ? client.call(operation, params, options)
-    : Promise.reject(new TypeError(operation.id + " takes a client from createClient first."));
+    : Promise.reject(new TypeError(operation.id + " takes a client from createClient as its first argument."));
 `;
 
 export function emitOperations(spec: Node, endpoints: Endpoint[]): string {
@@ -28,6 +28,10 @@ export function emitEndpoints(endpoints: Endpoint[]): string {
     'import type { ApiClient, Future, Input, Operation, Optional, RequestOptions, Schemas } from "./client.js";',
     'import { operations } from "./operations.js";',
     'import type { operations as Spec } from "./types.js";\n',
+    "/** The params of each endpoint function, by the function's name. */",
+    "export interface EndpointParams {",
+    ...endpoints.map((endpoint) => `  ${endpoint.id}: ${paramsType(endpoint)};`),
+    "}\n",
     CALL,
     ...endpoints.map(emitFunction),
   ].join("\n");
@@ -43,26 +47,30 @@ ${lines.map((line) => ` * ${line}`.trimEnd()).join("\n")}
  */
 export const ${id} = (
   client: ApiClient,
-  ${emitParams(endpoint)},
+  params: EndpointParams[${quote(id)}]${needsParams(endpoint) ? "" : " = {}"},
   options?: RequestOptions,
 ): Promise<${emitReply(endpoint)}> => $call(client, operations.${id}, params, options);
 `;
 }
 
-function emitParams({ id, parameters, content, constants }: Endpoint): string {
+function paramsType({ id, parameters, content, constants }: Endpoint): string {
   const places = new Set(parameters.map((parameter) => parameter.get("in").text()));
   const parts = [...places].map((place) => `NonNullable<Spec[${quote(id)}]["parameters"][${quote(place)}]>`);
   if (content.exists) parts.push(contentType(content, `NonNullable<Spec[${quote(id)}]["requestBody"]>`));
-  if (parts.length === 0) return "params: Record<string, never> = {}";
+  if (parts.length === 0) return "Record<string, never>";
 
   const fixed = Object.keys(constants).map(quote).join(" | ");
   const fields = fixed ? `Optional<${parts.join(" & ")}, ${fixed}>` : parts.join(" & ");
   const binary = content.get(PROTOBUF_TYPE).exists && parameters.length === 0 ? " | Uint8Array" : "";
+  return `Input<${fields}>${binary}`;
+}
+
+function needsParams({ parameters, content }: Endpoint): boolean {
   const body = content.get(JSON_TYPE).get("schema").resolve();
-  const needed =
+  return (
     ["required", "allOf", "anyOf", "oneOf"].some((key) => body.get(key).exists) ||
-    parameters.some((parameter) => parameter.get("required").value);
-  return `params: Input<${fields}>${binary}${needed ? "" : " = {}"}`;
+    parameters.some((parameter) => parameter.get("required").value)
+  );
 }
 
 function emitReply({ id, node, successes }: Endpoint): string {

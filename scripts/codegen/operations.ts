@@ -11,14 +11,14 @@ const OPERATION_KEYS = ["operationId", "parameters", "requestBody", "responses",
 const EXTENSIONS = ["x-pool", "x-retry", "x-timeout-ms", "x-raw-credential", "x-redirect-is-reply", "x-future"];
 /** The other exports of `tinkex/api`, the generated file's own names, and the words that JavaScript reserves. */
 const TAKEN = new Set(
-  `createClient waitForResult operations arguments await break case catch class const continue debugger default delete
+  `createClient createFetchClient waitForResult operations arguments await break case catch class const continue debugger default delete
   do else enum eval export extends false finally for function if implements import in instanceof interface let new null
   package private protected public return static super switch this throw true try typeof var void while with yield`.split(
     /\s+/,
   ),
 );
 
-/** One endpoint, as far as the generated code needs it. */
+/** What the generator knows about one endpoint. */
 export interface Endpoint {
   id: string;
   node: Node;
@@ -29,7 +29,7 @@ export interface Endpoint {
   successes: Node[];
   /** Required fields with one possible value, which callers need not pass. */
   constants: Record<string, unknown>;
-  /** What the run time is told: an `Operation` of the generated `client.ts`. */
+  /** The `Operation` (see `client.ts`) that the runtime reads. */
   facts: Record<string, unknown>;
 }
 
@@ -63,7 +63,7 @@ function readEndpoint(id: string, item: Node, node: Node, messages: ReadonlySet<
     const [name, schema] = [parameter.get("name").text(), parameter.get("schema")];
     return { name, schema, required: parameter.get("required").value === true };
   });
-  // What one branch of a union requires says nothing about the others.
+  // A field that only one branch of a union requires is not always required.
   const always = partsOf(body, ["allOf"]);
   const required = always.flatMap((part) => part.get("required").children());
   for (const [part, property] of partsOf(body, ["allOf", "anyOf", "oneOf"]).flatMap((part) =>
@@ -96,6 +96,7 @@ function readEndpoint(id: string, item: Node, node: Node, messages: ReadonlySet<
     path: item.key,
     ...readExtensions(node, messages),
     parameters: Object.fromEntries(parameters.map((entry) => [entry.get("name").text(), entry.get("in").text()])),
+    urlParams: urlSchema(parameters),
     constants,
     secrets,
     body: content.exists ? compact(body) : undefined,
@@ -104,6 +105,21 @@ function readEndpoint(id: string, item: Node, node: Node, messages: ReadonlySet<
     mayBeEmpty: schemas.length < replies.length || undefined,
   };
   return { id, node, parameters, content, successes, constants, facts };
+}
+
+/** The path and query parameters as the schema of one object. An empty string would drop a filter or change the route. */
+function urlSchema(parameters: Node[]): object | undefined {
+  const inUrl = parameters.filter((parameter) => parameter.get("in").value !== "header");
+  const nameOf = (parameter: Node): string => parameter.get("name").text();
+  const schemaOf = (schema: Node): object => ({
+    ...(schema.get("type").value === "string" && !schema.get("enum").exists && { minLength: 1 }),
+    ...compact(schema),
+  });
+  if (inUrl.length === 0) return undefined;
+  return {
+    properties: Object.fromEntries(inUrl.map((parameter) => [nameOf(parameter), schemaOf(parameter.get("schema"))])),
+    required: inUrl.filter((parameter) => parameter.get("required").value).map(nameOf),
+  };
 }
 
 interface Field {

@@ -24,7 +24,7 @@ export function schemaName(schema: Node): string | undefined {
   return /^#\/components\/schemas\/([^/]+)$/.exec(ref.text())?.[1] ?? ref.fail("expected #/components/schemas/NAME");
 }
 
-/** A schema without its prose. A keyword that the run-time check would ignore is refused, so none is ignored. */
+/** A schema without its annotations. A keyword that the runtime cannot check is an error. */
 export function compact(schema: Node): Record<string, unknown> {
   if (!schema.exists) schema.fail("a schema is required");
   const kept = schema.children().filter(({ key }) => !ANNOTATIONS.has(key) && key !== "x-extensible-enum");
@@ -93,7 +93,7 @@ export function emitSchemas(spec: Node): string {
   const schemas = spec.get("components").get("schemas").children();
   return [
     'import type { Schema, Schemas } from "./client.js";\n',
-    "/** What replies and arguments are checked against at run time. */",
+    "/** The schemas that replies and arguments are validated against. */",
     "export const schemas: Record<keyof Schemas, Schema> = {",
     ...schemas.map((schema) => `  ${JSON.stringify(schema.key)}: ${JSON.stringify(compact(schema))},`),
     "};\n",

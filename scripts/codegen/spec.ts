@@ -1,6 +1,6 @@
 import { parseDocument } from "yaml";
 
-/** A value in the spec that knows where it stands, so that every complaint can name the place. */
+/** A value in the spec with its location, so that every error can name the place. */
 export class Node {
   constructor(
     readonly value: unknown,
@@ -38,7 +38,7 @@ export class Node {
     return match ?? this.fail(`expected one of ${allowed.join(", ")}`);
   }
 
-  /** A misspelt key would otherwise be ignored without a sign. */
+  /** A misspelt key would otherwise be silently ignored. */
   onlyKeys(allowed: readonly string[]): this {
     const stray = this.children().find(({ key }) => !allowed.includes(key));
     const what = stray?.key.startsWith("x-") ? "extension" : "key";
@@ -64,7 +64,7 @@ export class Node {
   }
 }
 
-/** A fault in `openapi.yaml` or `tinker.proto`, as opposed to one in the generator. */
+/** An error in `openapi.yaml` or `tinker.proto`, as opposed to one in the generator. */
 export class SourceError extends Error {}
 
 export function readSpec(text: string): Node {

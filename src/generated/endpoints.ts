@@ -4,10 +4,67 @@ import type { ApiClient, Future, Input, Operation, Optional, RequestOptions, Sch
 import { operations } from "./operations.js";
 import type { operations as Spec } from "./types.js";
 
+/** The params of each endpoint function, by the function's name. */
+export interface EndpointParams {
+  getClientConfig: Input<Schemas["ConfigRequest"]>;
+  getDynamicConfig: Input<Schemas["ConfigRequest"]>;
+  createAuthToken: Input<Schemas["AuthTokenRequest"]>;
+  getApiKeyInfo: Record<string, never>;
+  revokeApiKey: Record<string, never>;
+  createSession: Input<Optional<Schemas["CreateSessionRequest"], "type">>;
+  sessionHeartbeat: Input<Optional<Schemas["SessionHeartbeatRequest"], "type">>;
+  finishSession: Input<NonNullable<Spec["finishSession"]["parameters"]["path"]> & Schemas["FinishSessionRequest"]>;
+  getServerCapabilities: Record<string, never>;
+  checkHealth: Record<string, never>;
+  sendTelemetry: Input<Schemas["TelemetryRequest"]>;
+  createModel: Input<Optional<Schemas["CreateModelRequest"], "type">>;
+  loadWeights: Input<Optional<Schemas["LoadWeightsRequest"], "type">>;
+  forwardBackward: Input<Schemas["ForwardBackwardRequest"]> | Uint8Array;
+  forward: Input<Schemas["ForwardRequest"]>;
+  optimStep: Input<Optional<Schemas["OptimStepRequest"], "type">>;
+  saveWeights: Input<Optional<Schemas["SaveWeightsRequest"], "type">>;
+  saveWeightsForSampler: Input<Optional<Schemas["SaveWeightsForSamplerRequest"], "type">>;
+  saveWeightsExternal: Input<Optional<Schemas["SaveWeightsExternalRequest"], "type">>;
+  getInfo: Input<Optional<Schemas["GetInfoRequest"], "type">>;
+  createCustomLoss: Input<Optional<Schemas["CreateCustomLossRequest"], "type">>;
+  unloadModel: Input<Optional<Schemas["UnloadModelRequest"], "type">>;
+  createSamplingSession: Input<Optional<Schemas["CreateSamplingSessionRequest"], "type">>;
+  joinSamplingSession: Input<Optional<Schemas["JoinSamplingSessionRequest"], "type">>;
+  sampleAsync: Input<Optional<NonNullable<Spec["sampleAsync"]["parameters"]["header"]> & Schemas["SampleRequest"], "X-Tinker-Sampling-Backpressure" | "type">>;
+  getSampler: Input<NonNullable<Spec["getSampler"]["parameters"]["path"]>>;
+  retrieveFuture: Input<NonNullable<Spec["retrieveFuture"]["parameters"]["header"]> & Schemas["RetrieveFutureRequest"]>;
+  retrieveFutures: Input<Schemas["RetrieveFuturesRequest"]>;
+  cancelFuture: Input<Schemas["CancelFutureRequest"]>;
+  listTrainingRuns: Input<NonNullable<Spec["listTrainingRuns"]["parameters"]["query"]>>;
+  getTrainingRun: Input<NonNullable<Spec["getTrainingRun"]["parameters"]["path"]> & NonNullable<Spec["getTrainingRun"]["parameters"]["query"]>>;
+  listCheckpoints: Input<NonNullable<Spec["listCheckpoints"]["parameters"]["path"]> & NonNullable<Spec["listCheckpoints"]["parameters"]["query"]>>;
+  listUserCheckpoints: Input<NonNullable<Spec["listUserCheckpoints"]["parameters"]["query"]>>;
+  searchCheckpoints: Input<Schemas["SearchCheckpointsRequest"]>;
+  deleteCheckpoint: Input<NonNullable<Spec["deleteCheckpoint"]["parameters"]["path"]>>;
+  publishCheckpoint: Input<NonNullable<Spec["publishCheckpoint"]["parameters"]["path"]>>;
+  unpublishCheckpoint: Input<NonNullable<Spec["unpublishCheckpoint"]["parameters"]["path"]>>;
+  setCheckpointTtl: Input<NonNullable<Spec["setCheckpointTtl"]["parameters"]["path"]> & Schemas["SetCheckpointTtlRequest"]>;
+  getExternalWeightsUrls: Input<NonNullable<Spec["getExternalWeightsUrls"]["parameters"]["path"]>>;
+  getCheckpointArchive: Input<NonNullable<Spec["getCheckpointArchive"]["parameters"]["path"]>>;
+  getCheckpointArchiveByName: Input<NonNullable<Spec["getCheckpointArchiveByName"]["parameters"]["path"]>>;
+  getWeightsInfo: Input<Schemas["WeightsInfoRequest"]>;
+  copyWeights: Input<NonNullable<Spec["copyWeights"]["parameters"]["header"]> & Schemas["CopyWeightsRequest"]>;
+  startExternalWeightsUpload: Input<Schemas["StartUploadRequest"]>;
+  finishExternalWeightsUpload: Input<Schemas["FinishUploadRequest"]>;
+  listSessions: Input<NonNullable<Spec["listSessions"]["parameters"]["query"]>>;
+  searchSessions: Input<Schemas["SearchSessionsRequest"]>;
+  getSession: Input<NonNullable<Spec["getSession"]["parameters"]["path"]> & NonNullable<Spec["getSession"]["parameters"]["query"]>>;
+  assignSessionProject: Input<NonNullable<Spec["assignSessionProject"]["parameters"]["path"]> & Schemas["AssignProjectRequest"]>;
+  exportSessionTrace: Input<NonNullable<Spec["exportSessionTrace"]["parameters"]["path"]>>;
+  getAuditLog: Input<NonNullable<Spec["getAuditLog"]["parameters"]["query"]>>;
+  getBillingUsage: Input<NonNullable<Spec["getBillingUsage"]["parameters"]["query"]>>;
+  getCheckpointStorageUsage: Input<NonNullable<Spec["getCheckpointStorageUsage"]["parameters"]["query"]>>;
+}
+
 const $call = <Reply>(client: ApiClient, operation: Operation, params: object, options?: RequestOptions): Promise<Reply> =>
   typeof client?.call === "function"
     ? client.call(operation, params, options)
-    : Promise.reject(new TypeError(operation.id + " takes a client from createClient first."));
+    : Promise.reject(new TypeError(operation.id + " takes a client from createClient as its first argument."));
 
 /**
  * Fetch the flags that the server sets for this caller and protocol level.
@@ -18,7 +75,7 @@ const $call = <Reply>(client: ApiClient, operation: Operation, params: object, o
  */
 export const getClientConfig = (
   client: ApiClient,
-  params: Input<Schemas["ConfigRequest"]>,
+  params: EndpointParams["getClientConfig"],
   options?: RequestOptions,
 ): Promise<Schemas["ClientConfig"]> => $call(client, operations.getClientConfig, params, options);
 
@@ -31,7 +88,7 @@ export const getClientConfig = (
  */
 export const getDynamicConfig = (
   client: ApiClient,
-  params: Input<Schemas["ConfigRequest"]>,
+  params: EndpointParams["getDynamicConfig"],
   options?: RequestOptions,
 ): Promise<Schemas["DynamicConfig"]> => $call(client, operations.getDynamicConfig, params, options);
 
@@ -44,7 +101,7 @@ export const getDynamicConfig = (
  */
 export const createAuthToken = (
   client: ApiClient,
-  params: Input<Schemas["AuthTokenRequest"]> = {},
+  params: EndpointParams["createAuthToken"] = {},
   options?: RequestOptions,
 ): Promise<Schemas["AuthToken"]> => $call(client, operations.createAuthToken, params, options);
 
@@ -55,7 +112,7 @@ export const createAuthToken = (
  */
 export const getApiKeyInfo = (
   client: ApiClient,
-  params: Record<string, never> = {},
+  params: EndpointParams["getApiKeyInfo"] = {},
   options?: RequestOptions,
 ): Promise<Schemas["ApiKeyInfo"]> => $call(client, operations.getApiKeyInfo, params, options);
 
@@ -68,7 +125,7 @@ export const getApiKeyInfo = (
  */
 export const revokeApiKey = (
   client: ApiClient,
-  params: Record<string, never> = {},
+  params: EndpointParams["revokeApiKey"] = {},
   options?: RequestOptions,
 ): Promise<void> => $call(client, operations.revokeApiKey, params, options);
 
@@ -81,7 +138,7 @@ export const revokeApiKey = (
  */
 export const createSession = (
   client: ApiClient,
-  params: Input<Optional<Schemas["CreateSessionRequest"], "type">>,
+  params: EndpointParams["createSession"],
   options?: RequestOptions,
 ): Promise<Schemas["CreateSessionResponse"]> => $call(client, operations.createSession, params, options);
 
@@ -94,7 +151,7 @@ export const createSession = (
  */
 export const sessionHeartbeat = (
   client: ApiClient,
-  params: Input<Optional<Schemas["SessionHeartbeatRequest"], "type">>,
+  params: EndpointParams["sessionHeartbeat"],
   options?: RequestOptions,
 ): Promise<Schemas["SessionHeartbeatResponse"]> => $call(client, operations.sessionHeartbeat, params, options);
 
@@ -107,7 +164,7 @@ export const sessionHeartbeat = (
  */
 export const finishSession = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["finishSession"]["parameters"]["path"]> & Schemas["FinishSessionRequest"]>,
+  params: EndpointParams["finishSession"],
   options?: RequestOptions,
 ): Promise<void> => $call(client, operations.finishSession, params, options);
 
@@ -120,7 +177,7 @@ export const finishSession = (
  */
 export const getServerCapabilities = (
   client: ApiClient,
-  params: Record<string, never> = {},
+  params: EndpointParams["getServerCapabilities"] = {},
   options?: RequestOptions,
 ): Promise<Schemas["ServerCapabilities"]> => $call(client, operations.getServerCapabilities, params, options);
 
@@ -131,7 +188,7 @@ export const getServerCapabilities = (
  */
 export const checkHealth = (
   client: ApiClient,
-  params: Record<string, never> = {},
+  params: EndpointParams["checkHealth"] = {},
   options?: RequestOptions,
 ): Promise<Schemas["Health"]> => $call(client, operations.checkHealth, params, options);
 
@@ -144,7 +201,7 @@ export const checkHealth = (
  */
 export const sendTelemetry = (
   client: ApiClient,
-  params: Input<Schemas["TelemetryRequest"]>,
+  params: EndpointParams["sendTelemetry"],
   options?: RequestOptions,
 ): Promise<Schemas["TelemetryResponse"]> => $call(client, operations.sendTelemetry, params, options);
 
@@ -157,7 +214,7 @@ export const sendTelemetry = (
  */
 export const createModel = (
   client: ApiClient,
-  params: Input<Optional<Schemas["CreateModelRequest"], "type">>,
+  params: EndpointParams["createModel"],
   options?: RequestOptions,
 ): Promise<Future<Schemas["CreateModelResult"]>> => $call(client, operations.createModel, params, options);
 
@@ -170,7 +227,7 @@ export const createModel = (
  */
 export const loadWeights = (
   client: ApiClient,
-  params: Input<Optional<Schemas["LoadWeightsRequest"], "type">>,
+  params: EndpointParams["loadWeights"],
   options?: RequestOptions,
 ): Promise<Future<Schemas["LoadWeightsResult"]>> => $call(client, operations.loadWeights, params, options);
 
@@ -183,7 +240,7 @@ export const loadWeights = (
  */
 export const forwardBackward = (
   client: ApiClient,
-  params: Input<Schemas["ForwardBackwardRequest"]> | Uint8Array,
+  params: EndpointParams["forwardBackward"],
   options?: RequestOptions,
 ): Promise<Future<Schemas["ForwardBackwardOutput"]>> => $call(client, operations.forwardBackward, params, options);
 
@@ -196,7 +253,7 @@ export const forwardBackward = (
  */
 export const forward = (
   client: ApiClient,
-  params: Input<Schemas["ForwardRequest"]>,
+  params: EndpointParams["forward"],
   options?: RequestOptions,
 ): Promise<Future<Schemas["ForwardBackwardOutput"]>> => $call(client, operations.forward, params, options);
 
@@ -209,7 +266,7 @@ export const forward = (
  */
 export const optimStep = (
   client: ApiClient,
-  params: Input<Optional<Schemas["OptimStepRequest"], "type">>,
+  params: EndpointParams["optimStep"],
   options?: RequestOptions,
 ): Promise<Future<Schemas["OptimStepResult"]>> => $call(client, operations.optimStep, params, options);
 
@@ -222,7 +279,7 @@ export const optimStep = (
  */
 export const saveWeights = (
   client: ApiClient,
-  params: Input<Optional<Schemas["SaveWeightsRequest"], "type">>,
+  params: EndpointParams["saveWeights"],
   options?: RequestOptions,
 ): Promise<Future<Schemas["SaveWeightsResult"]>> => $call(client, operations.saveWeights, params, options);
 
@@ -235,7 +292,7 @@ export const saveWeights = (
  */
 export const saveWeightsForSampler = (
   client: ApiClient,
-  params: Input<Optional<Schemas["SaveWeightsForSamplerRequest"], "type">>,
+  params: EndpointParams["saveWeightsForSampler"],
   options?: RequestOptions,
 ): Promise<Future<Schemas["SaveWeightsForSamplerResult"]>> => $call(client, operations.saveWeightsForSampler, params, options);
 
@@ -248,7 +305,7 @@ export const saveWeightsForSampler = (
  */
 export const saveWeightsExternal = (
   client: ApiClient,
-  params: Input<Optional<Schemas["SaveWeightsExternalRequest"], "type">>,
+  params: EndpointParams["saveWeightsExternal"],
   options?: RequestOptions,
 ): Promise<Future<Schemas["SaveWeightsExternalResult"]>> => $call(client, operations.saveWeightsExternal, params, options);
 
@@ -261,7 +318,7 @@ export const saveWeightsExternal = (
  */
 export const getInfo = (
   client: ApiClient,
-  params: Input<Optional<Schemas["GetInfoRequest"], "type">>,
+  params: EndpointParams["getInfo"],
   options?: RequestOptions,
 ): Promise<Schemas["ModelInfo"]> => $call(client, operations.getInfo, params, options);
 
@@ -274,7 +331,7 @@ export const getInfo = (
  */
 export const createCustomLoss = (
   client: ApiClient,
-  params: Input<Optional<Schemas["CreateCustomLossRequest"], "type">>,
+  params: EndpointParams["createCustomLoss"],
   options?: RequestOptions,
 ): Promise<Future<Schemas["CreateCustomLossResult"]>> => $call(client, operations.createCustomLoss, params, options);
 
@@ -287,7 +344,7 @@ export const createCustomLoss = (
  */
 export const unloadModel = (
   client: ApiClient,
-  params: Input<Optional<Schemas["UnloadModelRequest"], "type">>,
+  params: EndpointParams["unloadModel"],
   options?: RequestOptions,
 ): Promise<Future<Schemas["UnloadModelResult"]>> => $call(client, operations.unloadModel, params, options);
 
@@ -298,7 +355,7 @@ export const unloadModel = (
  */
 export const createSamplingSession = (
   client: ApiClient,
-  params: Input<Optional<Schemas["CreateSamplingSessionRequest"], "type">>,
+  params: EndpointParams["createSamplingSession"],
   options?: RequestOptions,
 ): Promise<Schemas["CreateSamplingSessionResponse"]> => $call(client, operations.createSamplingSession, params, options);
 
@@ -311,7 +368,7 @@ export const createSamplingSession = (
  */
 export const joinSamplingSession = (
   client: ApiClient,
-  params: Input<Optional<Schemas["JoinSamplingSessionRequest"], "type">>,
+  params: EndpointParams["joinSamplingSession"],
   options?: RequestOptions,
 ): Promise<Schemas["JoinSamplingSessionResponse"]> => $call(client, operations.joinSamplingSession, params, options);
 
@@ -324,7 +381,7 @@ export const joinSamplingSession = (
  */
 export const sampleAsync = (
   client: ApiClient,
-  params: Input<Optional<NonNullable<Spec["sampleAsync"]["parameters"]["header"]> & Schemas["SampleRequest"], "X-Tinker-Sampling-Backpressure" | "type">>,
+  params: EndpointParams["sampleAsync"],
   options?: RequestOptions,
 ): Promise<Future<Schemas["SampleResponse"]>> => $call(client, operations.sampleAsync, params, options);
 
@@ -335,7 +392,7 @@ export const sampleAsync = (
  */
 export const getSampler = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["getSampler"]["parameters"]["path"]>>,
+  params: EndpointParams["getSampler"],
   options?: RequestOptions,
 ): Promise<Schemas["Sampler"]> => $call(client, operations.getSampler, params, options);
 
@@ -348,7 +405,7 @@ export const getSampler = (
  */
 export const retrieveFuture = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["retrieveFuture"]["parameters"]["header"]> & Schemas["RetrieveFutureRequest"]>,
+  params: EndpointParams["retrieveFuture"],
   options?: RequestOptions,
 ): Promise<Schemas["FutureReply"] | Uint8Array> => $call(client, operations.retrieveFuture, params, options);
 
@@ -361,7 +418,7 @@ export const retrieveFuture = (
  */
 export const retrieveFutures = (
   client: ApiClient,
-  params: Input<Schemas["RetrieveFuturesRequest"]>,
+  params: EndpointParams["retrieveFutures"],
   options?: RequestOptions,
 ): Promise<Schemas["RetrieveFuturesResponse"]> => $call(client, operations.retrieveFutures, params, options);
 
@@ -374,7 +431,7 @@ export const retrieveFutures = (
  */
 export const cancelFuture = (
   client: ApiClient,
-  params: Input<Schemas["CancelFutureRequest"]>,
+  params: EndpointParams["cancelFuture"],
   options?: RequestOptions,
 ): Promise<void> => $call(client, operations.cancelFuture, params, options);
 
@@ -385,7 +442,7 @@ export const cancelFuture = (
  */
 export const listTrainingRuns = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["listTrainingRuns"]["parameters"]["query"]>> = {},
+  params: EndpointParams["listTrainingRuns"] = {},
   options?: RequestOptions,
 ): Promise<Schemas["TrainingRunPage"]> => $call(client, operations.listTrainingRuns, params, options);
 
@@ -396,7 +453,7 @@ export const listTrainingRuns = (
  */
 export const getTrainingRun = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["getTrainingRun"]["parameters"]["path"]> & NonNullable<Spec["getTrainingRun"]["parameters"]["query"]>>,
+  params: EndpointParams["getTrainingRun"],
   options?: RequestOptions,
 ): Promise<Schemas["TrainingRun"]> => $call(client, operations.getTrainingRun, params, options);
 
@@ -409,7 +466,7 @@ export const getTrainingRun = (
  */
 export const listCheckpoints = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["listCheckpoints"]["parameters"]["path"]> & NonNullable<Spec["listCheckpoints"]["parameters"]["query"]>>,
+  params: EndpointParams["listCheckpoints"],
   options?: RequestOptions,
 ): Promise<Schemas["CheckpointPage"]> => $call(client, operations.listCheckpoints, params, options);
 
@@ -420,7 +477,7 @@ export const listCheckpoints = (
  */
 export const listUserCheckpoints = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["listUserCheckpoints"]["parameters"]["query"]>> = {},
+  params: EndpointParams["listUserCheckpoints"] = {},
   options?: RequestOptions,
 ): Promise<Schemas["CheckpointPage"]> => $call(client, operations.listUserCheckpoints, params, options);
 
@@ -433,7 +490,7 @@ export const listUserCheckpoints = (
  */
 export const searchCheckpoints = (
   client: ApiClient,
-  params: Input<Schemas["SearchCheckpointsRequest"]> = {},
+  params: EndpointParams["searchCheckpoints"] = {},
   options?: RequestOptions,
 ): Promise<Schemas["SearchCheckpointsResponse"]> => $call(client, operations.searchCheckpoints, params, options);
 
@@ -444,7 +501,7 @@ export const searchCheckpoints = (
  */
 export const deleteCheckpoint = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["deleteCheckpoint"]["parameters"]["path"]>>,
+  params: EndpointParams["deleteCheckpoint"],
   options?: RequestOptions,
 ): Promise<void> => $call(client, operations.deleteCheckpoint, params, options);
 
@@ -457,7 +514,7 @@ export const deleteCheckpoint = (
  */
 export const publishCheckpoint = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["publishCheckpoint"]["parameters"]["path"]>>,
+  params: EndpointParams["publishCheckpoint"],
   options?: RequestOptions,
 ): Promise<void> => $call(client, operations.publishCheckpoint, params, options);
 
@@ -470,7 +527,7 @@ export const publishCheckpoint = (
  */
 export const unpublishCheckpoint = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["unpublishCheckpoint"]["parameters"]["path"]>>,
+  params: EndpointParams["unpublishCheckpoint"],
   options?: RequestOptions,
 ): Promise<void> => $call(client, operations.unpublishCheckpoint, params, options);
 
@@ -481,7 +538,7 @@ export const unpublishCheckpoint = (
  */
 export const setCheckpointTtl = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["setCheckpointTtl"]["parameters"]["path"]> & Schemas["SetCheckpointTtlRequest"]>,
+  params: EndpointParams["setCheckpointTtl"],
   options?: RequestOptions,
 ): Promise<void> => $call(client, operations.setCheckpointTtl, params, options);
 
@@ -494,7 +551,7 @@ export const setCheckpointTtl = (
  */
 export const getExternalWeightsUrls = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["getExternalWeightsUrls"]["parameters"]["path"]>>,
+  params: EndpointParams["getExternalWeightsUrls"],
   options?: RequestOptions,
 ): Promise<Schemas["ExternalWeightsUrls"]> => $call(client, operations.getExternalWeightsUrls, params, options);
 
@@ -507,7 +564,7 @@ export const getExternalWeightsUrls = (
  */
 export const getCheckpointArchive = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["getCheckpointArchive"]["parameters"]["path"]>>,
+  params: EndpointParams["getCheckpointArchive"],
   options?: RequestOptions,
 ): Promise<Schemas["ArchiveLink"]> => $call(client, operations.getCheckpointArchive, params, options);
 
@@ -520,7 +577,7 @@ export const getCheckpointArchive = (
  */
 export const getCheckpointArchiveByName = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["getCheckpointArchiveByName"]["parameters"]["path"]>>,
+  params: EndpointParams["getCheckpointArchiveByName"],
   options?: RequestOptions,
 ): Promise<Schemas["ArchiveLink"]> => $call(client, operations.getCheckpointArchiveByName, params, options);
 
@@ -533,7 +590,7 @@ export const getCheckpointArchiveByName = (
  */
 export const getWeightsInfo = (
   client: ApiClient,
-  params: Input<Schemas["WeightsInfoRequest"]>,
+  params: EndpointParams["getWeightsInfo"],
   options?: RequestOptions,
 ): Promise<Schemas["WeightsInfo"]> => $call(client, operations.getWeightsInfo, params, options);
 
@@ -546,7 +603,7 @@ export const getWeightsInfo = (
  */
 export const copyWeights = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["copyWeights"]["parameters"]["header"]> & Schemas["CopyWeightsRequest"]>,
+  params: EndpointParams["copyWeights"],
   options?: RequestOptions,
 ): Promise<Schemas["TinkerPathResponse"]> => $call(client, operations.copyWeights, params, options);
 
@@ -559,7 +616,7 @@ export const copyWeights = (
  */
 export const startExternalWeightsUpload = (
   client: ApiClient,
-  params: Input<Schemas["StartUploadRequest"]>,
+  params: EndpointParams["startExternalWeightsUpload"],
   options?: RequestOptions,
 ): Promise<Schemas["StartUploadResponse"]> => $call(client, operations.startExternalWeightsUpload, params, options);
 
@@ -572,7 +629,7 @@ export const startExternalWeightsUpload = (
  */
 export const finishExternalWeightsUpload = (
   client: ApiClient,
-  params: Input<Schemas["FinishUploadRequest"]>,
+  params: EndpointParams["finishExternalWeightsUpload"],
   options?: RequestOptions,
 ): Promise<Schemas["TinkerPathResponse"]> => $call(client, operations.finishExternalWeightsUpload, params, options);
 
@@ -585,7 +642,7 @@ export const finishExternalWeightsUpload = (
  */
 export const listSessions = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["listSessions"]["parameters"]["query"]>> = {},
+  params: EndpointParams["listSessions"] = {},
   options?: RequestOptions,
 ): Promise<Schemas["SessionPage"]> => $call(client, operations.listSessions, params, options);
 
@@ -598,7 +655,7 @@ export const listSessions = (
  */
 export const searchSessions = (
   client: ApiClient,
-  params: Input<Schemas["SearchSessionsRequest"]> = {},
+  params: EndpointParams["searchSessions"] = {},
   options?: RequestOptions,
 ): Promise<Schemas["SearchSessionsResponse"]> => $call(client, operations.searchSessions, params, options);
 
@@ -609,7 +666,7 @@ export const searchSessions = (
  */
 export const getSession = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["getSession"]["parameters"]["path"]> & NonNullable<Spec["getSession"]["parameters"]["query"]>>,
+  params: EndpointParams["getSession"],
   options?: RequestOptions,
 ): Promise<Schemas["SessionDetail"]> => $call(client, operations.getSession, params, options);
 
@@ -622,7 +679,7 @@ export const getSession = (
  */
 export const assignSessionProject = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["assignSessionProject"]["parameters"]["path"]> & Schemas["AssignProjectRequest"]>,
+  params: EndpointParams["assignSessionProject"],
   options?: RequestOptions,
 ): Promise<void> => $call(client, operations.assignSessionProject, params, options);
 
@@ -635,7 +692,7 @@ export const assignSessionProject = (
  */
 export const exportSessionTrace = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["exportSessionTrace"]["parameters"]["path"]>>,
+  params: EndpointParams["exportSessionTrace"],
   options?: RequestOptions,
 ): Promise<Schemas["TraceExport"]> => $call(client, operations.exportSessionTrace, params, options);
 
@@ -648,7 +705,7 @@ export const exportSessionTrace = (
  */
 export const getAuditLog = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["getAuditLog"]["parameters"]["query"]>> = {},
+  params: EndpointParams["getAuditLog"] = {},
   options?: RequestOptions,
 ): Promise<Schemas["AuditLog"]> => $call(client, operations.getAuditLog, params, options);
 
@@ -661,7 +718,7 @@ export const getAuditLog = (
  */
 export const getBillingUsage = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["getBillingUsage"]["parameters"]["query"]>>,
+  params: EndpointParams["getBillingUsage"],
   options?: RequestOptions,
 ): Promise<Schemas["BillingUsage"]> => $call(client, operations.getBillingUsage, params, options);
 
@@ -674,6 +731,6 @@ export const getBillingUsage = (
  */
 export const getCheckpointStorageUsage = (
   client: ApiClient,
-  params: Input<NonNullable<Spec["getCheckpointStorageUsage"]["parameters"]["query"]>> = {},
+  params: EndpointParams["getCheckpointStorageUsage"] = {},
   options?: RequestOptions,
 ): Promise<Schemas["StorageUsage"]> => $call(client, operations.getCheckpointStorageUsage, params, options);

@@ -1553,6 +1553,8 @@ export interface components {
             trainable?: boolean | null;
             /** @description Whether it can be sampled. */
             sampleable?: boolean | null;
+            /** @description What the model can be used for. TuFT sends this in place of `trainable` and `sampleable`. */
+            capabilities?: "training" | "sampling" | (string & {})[] | null;
         };
         /**
          * @description The server's state.
@@ -4481,7 +4483,7 @@ export interface operations {
         parameters: {
             query?: {
                 /** @description Which events to return. The default is all. */
-                event_type?: "all" | "checkpoints" | "projects" | "teams" | "organizations";
+                event_type?: "all" | "checkpoints" | "projects" | "teams" | "organizations" | (string & {});
                 /** @description A UTC day. The default is today. */
                 day?: string;
             };

@@ -6,18 +6,19 @@ import { invalid } from "./core/errors.js";
 import type { Listener, TinkerEvents } from "./core/events.js";
 import { CLIENT_OPTIONS, type ClientOptions } from "./core/options.js";
 import { captureOptions, optionsSchema } from "./core/validation.js";
+import { type FetchClient, fetchClientOn } from "./http/fetch-client.js";
 import { BillingPause, OutageRetryPolicy } from "./http/retry-policy.js";
 import { Transport } from "./http/transport.js";
 import { flagsFrom } from "./session/handshake.js";
 import { Poller } from "./session/poll.js";
 
-/** What the endpoint functions take first. It owns connections, so close it when it is done. */
+/** The first argument of the endpoint functions. It owns connections, so close it when you are done. */
 export interface Client extends ApiClient, AsyncDisposable {
   /** Subscribes to an event, and returns the function that unsubscribes. */
   on<Name extends keyof TinkerEvents>(event: Name, listener: Listener<Name>): () => void;
   /** Sends the telemetry that is queued, if telemetry is on. It takes five seconds at most, and never fails. */
   flushTelemetry(): Promise<void>;
-  /** Fails the calls that are pending, and closes the connections. */
+  /** Rejects the pending calls, and closes the connections. */
   close(): Promise<void>;
 }
 
@@ -25,7 +26,14 @@ const { attemptTimeoutMs, maxRetries } = CLIENT_OPTIONS;
 const WAIT_OPTIONS = optionsSchema({ headers: {}, attemptTimeoutMs });
 const REQUEST_OPTIONS = optionsSchema({ headers: {}, attemptTimeoutMs, maxRetries });
 
-const parts = new WeakMap<Client, { transport: Transport; poller: Poller }>();
+type Parts = { transport: Transport; poller: Poller };
+const parts = new WeakMap<Client, Parts>();
+
+function partsOf(client: Client, caller: string): Parts {
+  const found = parts.get(client);
+  if (!found) throw invalid(`${caller} takes a client from createClient as its first argument.`, { param: "client" });
+  return found;
+}
 
 /** A client for the endpoint functions. It opens no session, and sends nothing but the calls made with it. */
 export function createClient(options: ClientOptions = {}): Client {
@@ -43,24 +51,33 @@ export function createClient(options: ClientOptions = {}): Client {
   };
   const flags = flagsFrom({});
   const billing = new BillingPause(events, flags.billing_exception_max_pause_duration_sec * 1000);
-  const patience = new OutageRetryPolicy({ events, outageMs: config.outageMs, billing, isServerUp: () => false });
+  const policy = new OutageRetryPolicy({ events, outageMs: config.outageMs, billing, isServerUp: () => false });
   parts.set(client, {
     transport,
-    poller: new Poller(transport, patience, flags),
+    poller: new Poller(transport, policy, flags),
   });
   return client;
 }
 
-/** Polls until accepted work has ended, and gives its result. It rides out faults for up to `outageMs`. */
+/**
+ * A typed openapi-fetch client that shares the connections, credentials, retries, middleware and events of `client`. An
+ * error status resolves with `{ error, response }`. A call without a usable reply rejects with a `TinkerError`.
+ */
+export const createFetchClient = (client: Client): FetchClient =>
+  fetchClientOn(partsOf(client, "createFetchClient").transport);
+
+/** Polls until accepted work has finished, and returns its result. Failed polls are retried for up to `outageMs`. */
 export async function waitForResult<Result>(
   client: Client,
   future: Future<Result>,
   options: Omit<RequestOptions, "maxRetries"> = {},
 ): Promise<Result> {
-  const own = parts.get(client);
-  if (!own) throw invalid("waitForResult takes a client from createClient first.");
+  const own = partsOf(client, "waitForResult");
   if (typeof future?.request_id !== "string") {
-    throw invalid("waitForResult takes the future that an endpoint function resolved with. Is an await missing?");
+    throw invalid("waitForResult takes the future that an endpoint function resolved with.", {
+      hint: "Is an await missing?",
+      param: "future",
+    });
   }
   const captured = captureOptions(options, WAIT_OPTIONS);
   return run(own.transport, captured, (signal) => own.poller.wait(future, { ...captured, signal }));

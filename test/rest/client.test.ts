@@ -121,7 +121,7 @@ test("whoami reads a JWT's claims, and asks about a plain key", async () => {
     "auth/apikey/me": [{ json: { key_id: 1, name: "", note: "", details } }, { status: 404 }],
   });
   expect(await rest.whoami()).toEqual({ user_urn: null, org_urn: null, email: "me@example.com" });
-  expect((await failure(rest.whoami())).message).toMatch(/does not tell whose key/);
+  expect((await failure(rest.whoami())).message).toMatch(/cannot identify the owner/);
 });
 
 test.each([

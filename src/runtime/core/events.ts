@@ -22,7 +22,8 @@ export interface RequestEvent {
   userMetadata: Readonly<Record<string, string>>;
 }
 
-interface Outcome extends RequestEvent {
+/** The fields of every event about a finished request. */
+export interface RequestOutcome extends RequestEvent {
   /** From the start of the call to its final outcome, retries included. */
   durationMs: number;
   /** How many times it was sent. */
@@ -64,10 +65,10 @@ export interface TinkerEvents {
   /** A call begins. */
   "request:start": RequestEvent;
   /** The call succeeded, or failed with a `TinkerError`. */
-  "request:stop": Outcome &
+  "request:stop": RequestOutcome &
     ({ result: "ok"; status: number } | { result: "error"; status: number | undefined; error: TinkerError });
   /** The call threw something else, such as an abort reason or a middleware's error. */
-  "request:exception": Outcome & { result: "error"; error: unknown };
+  "request:exception": RequestOutcome & { result: "error"; error: unknown };
   /** Attempt number `attempt`, counted from 1, failed and will be repeated. */
   retry: RequestEvent & { attempt: number; delayMs: number; error: TinkerError };
   /** The server holds work back. */
@@ -76,6 +77,7 @@ export interface TinkerEvents {
   warning: { code: WarningCode; message: string; error?: unknown };
 }
 
+/** A function that is called with each event of one name. */
 export type Listener<Name extends keyof TinkerEvents> = (event: TinkerEvents[Name]) => unknown;
 
 const NAMES = ["request:start", "request:stop", "request:exception", "retry", "pause", "warning"] as const;

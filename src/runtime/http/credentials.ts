@@ -105,7 +105,7 @@ export class Credentials {
     this.#raw = undefined;
     const value = this.#exchange ? this.#remember(await this.#exchange(), "the server") : await this.raw();
     // A token that is already past its time by our clock shows that the clock is off. A 401 then says when it ends.
-    const lifeMs = expiryOf(value) - clock.date();
+    const lifeMs = Number(jwtClaims(value).exp) * 1000 - clock.date();
     const leftMs = (leadMs: number, share: number): number =>
       clock.now() + (lifeMs > 1000 ? lifeMs - Math.min(leadMs, lifeMs * share) : Infinity);
     this.#token = { value, renewAt: leftMs(RENEW_LEAD_MS, 1 / 2), staleAt: leftMs(STALE_LEAD_MS, 1 / 4) };
@@ -130,13 +130,13 @@ export class Credentials {
   }
 }
 
-/** When a JWT expires, or NaN if it does not say. */
-function expiryOf(jwt: string): number {
+/** The claims of a JWT, or none if the credential is a plain key. */
+export function jwtClaims(credential: string): Record<string, unknown> {
   try {
-    return Number(JSON.parse(Buffer.from(jwt.split(".")[1] ?? "", "base64url").toString()).exp) * 1000;
+    return { ...JSON.parse(Buffer.from(credential.split(".")[1] ?? "", "base64url").toString()) };
   } catch {
-    // A credential need not be a JWT. It is then renewed after a 401.
-    return Number.NaN;
+    // A credential does not have to be a JWT.
+    return {};
   }
 }
 

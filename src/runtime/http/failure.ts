@@ -4,7 +4,7 @@ import { retryAfterMs } from "../core/headers.js";
 import { isRecord } from "../core/validation.js";
 import type { Context, Reply } from "./call.js";
 
-const LONGEST_QUOTE = 2000;
+const MAX_QUOTE_LENGTH = 2000;
 const MAX_DEPTH = 100;
 
 const HINTS: Record<number, string> = {
@@ -13,10 +13,10 @@ const HINTS: Record<number, string> = {
   403: "Check the API key (apiKey or TINKER_API_KEY), and that its account has access.",
   404: "Check the name or id.",
   407: "Check the user and password in HTTP_PROXY.",
-  429: "Send less at once, or try again later.",
+  429: "Send fewer requests, or try again later.",
 };
 
-/** How routers word a 404: FastAPI, Go's net/http and the local server. A handler's own 404 names what it looked for. */
+/** The default 404 messages of FastAPI, Go's net/http and the local server. A handler's own 404 names what it looked for. */
 const NO_SUCH_ROUTE = /^(404:? )?(page )?not found\.$|^The API has no /i;
 const VERSION_REFUSAL = /no longer supported|SDK is outdated/i;
 
@@ -37,14 +37,15 @@ export function statusError(reply: Reply, context: Context): TinkerError {
     retryAfterMs: retryAfterMs(headers, clock.date()),
   };
   if (status === 400 && reply.body.length === 0) {
-    const problem = "got a 400 without a body, which is a gateway dropping the request.";
+    const problem = "got a 400 without a body, which means that a gateway dropped the request.";
     return callError(context, problem, { ...details, code: "connection", hint: "Try again later." });
   }
   if (status === 400 && VERSION_REFUSAL.test(words)) {
     return callError(context, `was refused for its protocol level: ${words}`, {
       ...details,
       code: "unsupported_version",
-      hint: "Upgrade tinkex. Until then, protocolVersion or TINKEX_PROTOCOL_VERSION claims a newer level at your own risk.",
+      param: "protocolVersion",
+      hint: "Upgrade tinkex. Until then, you can claim a newer level with protocolVersion or TINKEX_PROTOCOL_VERSION, at your own risk.",
     });
   }
   const byStatus = isTransient(status) ? "server" : status >= 400 ? "user" : "unknown";
@@ -54,6 +55,7 @@ export function statusError(reply: Reply, context: Context): TinkerError {
     ...details,
     code: "api_status",
     category: categoryIn(data) ?? byStatus,
+    param: (status === 401 || status === 403) && !isPage(data) ? "apiKey" : undefined,
     reason: routeMissing ? "route_missing" : undefined,
     hint: statusHint(status, data, routeMissing, context),
   });
@@ -80,7 +82,7 @@ export function categoryIn(data: unknown): TinkerErrorCategory | undefined {
   return category === "user" || category === "server" ? category : "unknown";
 }
 
-/** The body as JSON if it is that, else as text. Servers echo requests, so credentials are taken out first. */
+/** The body as parsed JSON, or else as text. Credentials are removed first, because servers echo requests. */
 export function errorData({ body }: Reply, { redact }: Context): unknown {
   const text = redact(new TextDecoder().decode(body.subarray(0, 2 ** 20)));
   try {
@@ -101,13 +103,13 @@ const isDeeperThan = (levels: number, value: unknown): boolean =>
 /** The reason in an error body, as one sentence that is safe to print. */
 export function serverWords(data: unknown): string {
   const text = reasonIn(data)
-    .slice(0, LONGEST_QUOTE)
+    .slice(0, MAX_QUOTE_LENGTH)
     .replace(/[\s\p{Cc}]+/gu, " ")
     .trim();
   return text && !/[.!?]$/.test(text) ? `${text}.` : text;
 }
 
-/** The API never answers with HTML, so a page comes from something in between. */
+/** The API never answers with HTML, so a page comes from a proxy or gateway. */
 export const isPage = (data: unknown): boolean => typeof data === "string" && /^\s*<(!doctype|html)/i.test(data);
 
 function reasonIn(data: unknown, depth = 0): string {
@@ -124,7 +126,7 @@ function reasonIn(data: unknown, depth = 0): string {
   return reasons.filter(Boolean).join(": ");
 }
 
-/** fetch wraps the fault, and Node gathers those of a host's addresses. */
+/** Unwraps the error of `fetch`, and the `AggregateError` that Node makes for a host with several addresses. */
 export function rootCause(cause: unknown): unknown {
   const wrapped = cause instanceof Error && cause.cause instanceof Error ? cause.cause : cause;
   return wrapped instanceof AggregateError ? wrapped.errors[0] : wrapped;
@@ -134,7 +136,7 @@ export function connectionError(cause: unknown, url: string, context: Context): 
   const root = rootCause(cause);
   const code = isRecord(root) && typeof root.code === "string" ? root.code : "";
   const hint = /CERT|SIGNATURE|ISSUER/.test(code)
-    ? "The server's certificate is not trusted. If it is your own, name its authority in NODE_EXTRA_CA_CERTS."
+    ? "The server's certificate is not trusted. If it is your own, name its CA certificate in NODE_EXTRA_CA_CERTS."
     : /SSL|EPROTO/.test(code)
       ? "The TLS handshake failed. If the server speaks plain HTTP, begin the base URL with http://."
       : "Check the base URL, the network and any proxy.";
@@ -144,9 +146,10 @@ export function connectionError(cause: unknown, url: string, context: Context): 
   return callError(context, `got no reply from ${new URL(url).origin}: ${what}`, { code: "connection", hint, cause });
 }
 
-export const timeoutError = (context: Context): TinkerError =>
+const timeoutError = (context: Context): TinkerError =>
   callError(context, `got no reply within ${context.attemptTimeoutMs} ms.`, {
     code: "timeout",
+    param: "attemptTimeoutMs",
     hint: "Check the server, or raise attemptTimeoutMs.",
   });
 
@@ -154,5 +157,37 @@ export const tooLargeError = (context: Context, limit: number): TinkerError =>
   callError(context, `got a reply of more than ${limit} bytes.`, {
     code: "invalid_response",
     category: "server",
-    hint: "Ask for less at once, or raise maxReplyBytes.",
+    param: "maxReplyBytes",
+    hint: "Request less data, or raise maxReplyBytes.",
   });
+
+/** The time limit of one attempt. A poll's result may be large, so its limit is extended while bytes keep arriving. */
+export class TimeLimit {
+  cancel: () => void;
+  #received = 0;
+
+  constructor(
+    private readonly url: string,
+    private readonly context: Context,
+    private readonly fail: (error: TinkerError) => void,
+  ) {
+    this.cancel = this.#start();
+  }
+
+  /** Counts bytes of the reply's body, and returns their total. */
+  receive(bytes: number): number {
+    this.#received += bytes;
+    return this.#received;
+  }
+
+  #start(): () => void {
+    const { url, context } = this;
+    const before = this.#received;
+    return clock.after(context.attemptTimeoutMs, () => {
+      if (!context.polling || this.#received === 0) this.fail(timeoutError(context));
+      else if (this.#received > before) this.cancel = this.#start();
+      // Not reported as a timeout, which would be mistaken for a long poll that the server is holding open.
+      else this.fail(connectionError(new Error("the reply stopped halfway"), url, context));
+    });
+  }
+}

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import createFetchClient, { defaultPathSerializer } from "openapi-fetch";
+import { createFinalURL, createQuerySerializer, defaultPathSerializer } from "openapi-fetch";
 import type { Operation } from "../../generated/client.js";
 import { invalid } from "../core/errors.js";
 import { lowerCaseHeaders } from "../core/headers.js";
@@ -8,89 +8,77 @@ import { isRecord, suggest } from "../core/validation.js";
 import type { Call } from "./call.js";
 import { PROTOBUF } from "./middleware/decode.js";
 
-type Built = Pick<Call, "url" | "headers" | "body">;
+/** A request that is encoded once, so that every attempt sends the same bytes. */
+export type EncodedRequest = Pick<Call, "url" | "headers" | "body">;
 
-/** Stands in for `Request`, which would wrap the body in a stream that can be sent only once. */
-class PlainRequest {
-  constructor(
-    readonly url: string,
-    readonly init: { body: Uint8Array | undefined },
-  ) {}
+const querySerializer = createQuerySerializer();
+
+export const bodySerializer = (body: unknown): Uint8Array => (body instanceof Uint8Array ? body : encodeJson(body));
+
+/** Fills in a path template, and refuses any value that would lead to another route. */
+export function pathSerializer(template: string, values: Record<string, unknown>): string {
+  if (!template.includes("{")) return template;
+  for (const [, param = ""] of template.matchAll(/\{(\w+)\}/g)) {
+    const value = values[param];
+    if (value === undefined) throw invalid(`${param} is missing.`, { param });
+    // Servers unescape a path before they route it, so an escaped slash would still lead to another endpoint.
+    if (typeof value === "object" || /^\.{0,2}$|[/\\]/.test(String(value))) {
+      throw invalid(`${param} must be one part of a path: not empty, "." or "..", and without slashes.`, { param });
+    }
+  }
+  // Ids contain colons, which the hosted service is known to accept unescaped.
+  return defaultPathSerializer(template, values).replaceAll("%3A", ":");
 }
 
-/** What openapi-fetch is told. The layers read and check the real reply. */
-const HANDLED = { ok: true, status: 204, headers: new Map() } as unknown as Response;
+/** The headers that every request of an operation gets, unless the caller sets them. */
+export const defaultHeaders = ({ method }: Operation): Record<string, string> =>
+  method === "GET" ? {} : { "x-idempotency-key": randomUUID() };
 
-const builder = createFetchClient<Record<string, Record<"post", object>>>({
-  Request: PlainRequest as unknown as typeof Request,
-  bodySerializer: (body: unknown) => (body instanceof Uint8Array ? body : encodeJson(body)),
-  // Ids hold colons, which the hosted service is known to take unescaped.
-  pathSerializer: (path, values) => defaultPathSerializer(path, values).replaceAll("%3A", ":"),
-});
-
-/** Has openapi-fetch build the request for an operation, with `send` behind its `fetch`. */
-export function request(
-  baseUrl: string,
-  operation: Operation,
-  params: object,
-  given: Record<string, string> | undefined,
-  send: (built: Built) => Promise<unknown>,
-): Promise<unknown> {
-  const { path, query, header, body } = sortParams(operation, params);
-  // These do not go through openapi-fetch, whose `Headers` would cost more than all else that it does.
-  const headers: Record<string, string> = {};
+/**
+ * Encodes the params of an endpoint function with the serializers of openapi-fetch. Its client is not used here, because
+ * a `Request` and a `Response` for each call make sampling much slower (see docs/architecture.md).
+ */
+export function encodeRequest(baseUrl: string, operation: Operation, params: object, given?: object): EncodedRequest {
+  const { path, query, header, body } = splitParams(operation, params);
+  const headers = defaultHeaders(operation);
   if (body) headers["content-type"] = body instanceof Uint8Array ? PROTOBUF : "application/json";
-  if (operation.method !== "GET") headers["x-idempotency-key"] = randomUUID();
-  Object.assign(headers, lowerCaseHeaders(header, invalid), given);
-  let sent: Promise<unknown> | undefined;
-  const init = {
-    baseUrl,
-    method: operation.method,
-    params: { path, query },
-    body,
-    // It does not wait for the reply, or all that it has built would stay in memory for the length of a poll.
-    fetch({ url, init }: PlainRequest): Response {
-      sent = send({ url, headers, body: init.body });
-      return HANDLED;
-    },
+  return {
+    url: createFinalURL(operation.path, { baseUrl, params: { path, query }, querySerializer, pathSerializer }),
+    headers: Object.assign(headers, lowerCaseHeaders(header, invalid), given && lowerCaseHeaders(given, invalid)),
+    body: body && bodySerializer(body),
   };
-  const building = builder.request(operation.method as "post", operation.path, init as never);
-  return sent ?? building.then(() => sent);
 }
 
-type Sorted = Record<"path" | "query" | "header", Record<string, unknown>> & { body: unknown };
+type Parts = Record<"path" | "query" | "header", Record<string, unknown>> & { body: object | undefined };
 
-function sortParams({ id, parameters, constants, body }: Operation, params: object): Sorted {
+function splitParams({ id, parameters, constants, body }: Operation, params: object): Parts {
   const fields: Record<string, unknown> = {};
-  const sorted: Sorted = { path: {}, query: {}, header: {}, body: body && fields };
-  if (params instanceof Uint8Array && body) return { ...sorted, body: params };
+  const parts: Parts = { path: {}, query: {}, header: {}, body: body && fields };
+  if (params instanceof Uint8Array && body) return { ...parts, body: params };
   if (!isRecord(params)) throw invalid(`The params of ${id} must be an object.`);
   const given = Object.assign({}, params, constants);
-  for (const name of Object.keys(given)) {
-    const value = given[name];
+  for (const param of Object.keys(given)) {
+    const value = given[param];
     if (value === undefined) continue;
-    const place = Object.hasOwn(parameters, name) ? parameters[name] : undefined;
-    if (place) sorted[place][name] = checkParameter(name, value, place);
-    else if (name === "signal" && value instanceof AbortSignal)
-      throw invalid(`Options come third: ${id}(client, params, { signal }).`);
-    else if (body) fields[name] = value;
-    else throw invalid(`${id} has no param ${name}; ${suggest(name, Object.keys(parameters))}.`);
+    const place = Object.hasOwn(parameters, param) ? parameters[param] : undefined;
+    if (place) parts[place][param] = checkParameter(param, value, place);
+    else if (param === "signal" && value instanceof AbortSignal)
+      throw invalid("signal is not a param.", {
+        param,
+        hint: `Options come third: ${id}(client, params, { signal }).`,
+      });
+    else if (body) fields[param] = value;
+    else throw invalid(`${id} has no param ${param}; ${suggest(param, Object.keys(parameters))}.`, { param });
   }
-  const missing = Object.keys(parameters).find((name) => parameters[name] === "path" && !(name in sorted.path));
-  if (missing) throw invalid(`${id} needs the param ${missing}.`);
-  return sorted;
+  return parts;
 }
 
-function checkParameter(name: string, value: unknown, place: string): unknown {
+function checkParameter(param: string, value: unknown, place: string): unknown {
   if (value instanceof Date) return value.toISOString();
-  if (typeof value === "number" && !Number.isFinite(value)) throw invalid(`${name} is ${value}.`);
+  const refuse = (problem: string): Error => invalid(`${param} ${problem}.`, { param });
+  if (typeof value === "number" && !Number.isFinite(value)) throw refuse(`must be a finite number; got ${value}`);
   if (place === "header") return String(value);
-  if (/\p{Surrogate}/u.test(String(value))) throw invalid(`${name} holds half of a Unicode character.`);
-  if (place === "query" && [value].flat().some(isRecord)) throw invalid(`${name} cannot be or hold an object.`);
-  if (place === "query") return value;
-  // Servers undo the escaping before they route, so an escaped slash would still lead to another endpoint.
-  if (typeof value === "object" || /^\.{0,2}$|[/\\]/.test(String(value))) {
-    throw invalid(`${name} must be one part of a path: not empty, "." or "..", and without slashes.`);
-  }
-  return String(value);
+  if (/\p{Surrogate}/u.test(String(value))) throw refuse("contains an unpaired Unicode surrogate");
+  if (place === "query" && [value].flat().some(isRecord)) throw refuse("cannot be or contain an object");
+  return value;
 }

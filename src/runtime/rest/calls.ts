@@ -8,16 +8,16 @@ import type { Flags } from "../session/handshake.js";
 import { Session } from "../session/session.js";
 import { Workload } from "../session/workload.js";
 
-/** What one call of a `RestClient` works with. */
+/** The context of one `RestClient` call. */
 export interface Scope {
   transport: Transport;
   /** For endpoint functions. The signal aborts with the user's, and when the client closes. */
   options: CallOptions & { signal: AbortSignal };
-  /** Does the handshake if it has not been done. It comes before the first request, and after the local checks. */
+  /** Completes the handshake, once per client. Call it after the local checks and before the first request. */
   ready(): Promise<Flags>;
 }
 
-/** Runs a task in a session of its own, for the few requests that need one, and tells the server how it ended. */
+/** Runs a task in a temporary session, for the few requests that need one, and tells the server how it ended. */
 export async function withSession<T>(scope: Scope, task: (session: Session) => Promise<T>): Promise<T> {
   const { transport, options } = scope;
   const stop = new AbortController();
@@ -63,7 +63,7 @@ export class Calls {
     );
   }
 
-  /** The connections outlive the calls, which need them to remove their temporary exports. */
+  /** The connections close last, because aborted calls need them to delete their temporary exports. */
   readonly close = once(async (): Promise<void> => {
     this.#work.closing = true;
     this.#stop.abort(closedError());

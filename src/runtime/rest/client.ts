@@ -1,4 +1,5 @@
-import type { CallOptions, Input, Schemas } from "../../generated/client.js";
+import type { CallOptions, Schemas } from "../../generated/client.js";
+import type { EndpointParams } from "../../generated/endpoints.js";
 import * as api from "../../generated/endpoints.js";
 import { once } from "../core/async.js";
 import { resolveConfig } from "../core/config.js";
@@ -8,11 +9,11 @@ import { captureOptions } from "../core/validation.js";
 import { Transport } from "../http/transport.js";
 import { type Flags, handshake } from "../session/handshake.js";
 import { Calls, type Scope } from "./calls.js";
-import { change, copy, findCheckpoint, findRun } from "./checkpoints.js";
 import { downloadCheckpoint } from "./download.js";
-import { type Identity, whoami } from "./identity.js";
 import * as lists from "./lists.js";
+import { change, copy, findCheckpoint, findRun, type Identity, splitPath, whoami } from "./methods.js";
 import {
+  type CheckpointEndpointParams,
   type CheckpointParams,
   type CopyWeightsParams,
   capture,
@@ -22,31 +23,26 @@ import {
   type GetAuditLogParams,
   type GetBillingUsageParams,
   type GetTrainingRunParams,
-  type InPath,
   type ListCheckpointsParams,
   type ListSessionsParams,
   type ListTrainingRunsParams,
   type Method,
-  type Query,
   type SearchCheckpointsParams,
   type SearchSessionsParams,
   type UploadCheckpointParams,
 } from "./params.js";
-import { parseTinkerPath } from "./path.js";
 import { billingSpan } from "./times.js";
 import { downloadTrace, exportTrace } from "./trace.js";
 import { uploadCheckpoint } from "./upload.js";
 
-type Nothing = Record<string, never>;
-
-/** How `restOn` gets past the constructor, whose signature users see. */
+/** Lets `restOn` pass a transport to the constructor without changing its public signature. */
 const borrowed = new WeakMap<ClientOptions, Calls>();
 
-/** A client on another's connections, events and handshake. Closing it ends its own calls and nothing else. */
+/** A client that shares another client's connections, events and handshake. Closing it ends only its own calls. */
 export function restOn(transport: Transport, flags: () => Promise<Flags>): RestClient {
-  const ticket = {};
-  borrowed.set(ticket, new Calls(transport, flags, false));
-  return new RestClient(ticket);
+  const options = {};
+  borrowed.set(options, new Calls(transport, flags, false));
+  return new RestClient(options);
 }
 
 /** Everything that needs no session: runs, checkpoints and their files, sessions, audit and billing. */
@@ -58,13 +54,16 @@ export class RestClient implements AsyncDisposable {
     this.#calls = borrowed.get(options) ?? connect(options);
   }
 
-  /** The base models on offer. */
-  getServerCapabilities(params: Nothing = {}, options?: CallOptions): Promise<Schemas["ServerCapabilities"]> {
+  /** The base models that the server offers. */
+  getServerCapabilities(
+    params: EndpointParams["getServerCapabilities"] = {},
+    options?: CallOptions,
+  ): Promise<Schemas["ServerCapabilities"]> {
     return this.#request("getServerCapabilities", params, options, api.getServerCapabilities);
   }
 
-  /** Whose credential this client has. */
-  whoami(params: Nothing = {}, options?: CallOptions): Promise<Identity> {
+  /** The owner of this client's credential. */
+  whoami(params: Record<string, never> = {}, options?: CallOptions): Promise<Identity> {
     return this.#online("whoami", params, options, whoami);
   }
 
@@ -94,45 +93,45 @@ export class RestClient implements AsyncDisposable {
   }
 
   /** The base model and LoRA settings of a checkpoint, which may be another user's public one. */
-  getWeightsInfo(params: CheckpointParams, options?: CallOptions): Promise<Schemas["WeightsInfo"]> {
-    return this.#request("getWeightsInfo", params, options, (client, { path }, linked) =>
-      api.getWeightsInfo(client, { tinker_path: path }, linked),
+  getWeightsInfo(
+    params: CheckpointEndpointParams<"getWeightsInfo">,
+    options?: CallOptions,
+  ): Promise<Schemas["WeightsInfo"]> {
+    return this.#request("getWeightsInfo", params, options, (client, { path, ...others }, linked) =>
+      api.getWeightsInfo(client, { ...others, tinker_path: path }, linked),
     );
   }
 
-  /** Deletes a checkpoint for good. */
-  deleteCheckpoint(params: CheckpointParams, options?: CallOptions): Promise<void> {
-    return this.#online("deleteCheckpoint", params, options, (scope, { path }) =>
-      change(scope, api.deleteCheckpoint, path, 404),
+  /** Deletes a checkpoint permanently. */
+  deleteCheckpoint(params: CheckpointEndpointParams<"deleteCheckpoint">, options?: CallOptions): Promise<void> {
+    return this.#online("deleteCheckpoint", params, options, (scope, given) =>
+      change(scope, api.deleteCheckpoint, splitPath(given), 404),
     );
   }
 
   /** Lets every Tinker user read a checkpoint. One that is public already fails with status 409. */
-  publishCheckpoint(params: CheckpointParams, options?: CallOptions): Promise<void> {
-    return this.#online("publishCheckpoint", params, options, (scope, { path }) =>
-      change(scope, api.publishCheckpoint, path, 409),
+  publishCheckpoint(params: CheckpointEndpointParams<"publishCheckpoint">, options?: CallOptions): Promise<void> {
+    return this.#online("publishCheckpoint", params, options, (scope, given) =>
+      change(scope, api.publishCheckpoint, splitPath(given), 409),
     );
   }
 
   /** Makes a checkpoint private again. One that is private already fails with status 409. */
-  unpublishCheckpoint(params: CheckpointParams, options?: CallOptions): Promise<void> {
-    return this.#online("unpublishCheckpoint", params, options, (scope, { path }) =>
-      change(scope, api.unpublishCheckpoint, path, 409),
+  unpublishCheckpoint(params: CheckpointEndpointParams<"unpublishCheckpoint">, options?: CallOptions): Promise<void> {
+    return this.#online("unpublishCheckpoint", params, options, (scope, given) =>
+      change(scope, api.unpublishCheckpoint, splitPath(given), 409),
     );
   }
 
-  /** Has a checkpoint deleted `ttl_seconds` from now, or with null keeps it. */
-  setCheckpointTtl(
-    params: CheckpointParams & Input<Schemas["SetCheckpointTtlRequest"]>,
-    options?: CallOptions,
-  ): Promise<void> {
-    return this.#request("setCheckpointTtl", params, options, (client, { path, ...body }, linked) =>
-      api.setCheckpointTtl(client, { ...body, ...parseTinkerPath(path) }, linked),
+  /** Sets a checkpoint to expire `ttl_seconds` from now. Null keeps it indefinitely. */
+  setCheckpointTtl(params: CheckpointEndpointParams<"setCheckpointTtl">, options?: CallOptions): Promise<void> {
+    return this.#request("setCheckpointTtl", params, options, (client, given, linked) =>
+      api.setCheckpointTtl(client, splitPath(given), linked),
     );
   }
 
   /**
-   * Copies a checkpoint into a project, and gives the copy's path. Without a project, a temporary session is opened to
+   * Copies a checkpoint into a project, and returns the copy's path. Without a project, a temporary session is opened to
    * own the copy. The copy does not inherit the expiry.
    */
   copyWeights(params: CopyWeightsParams, options?: CallOptions): Promise<{ path: string }> {
@@ -140,9 +139,12 @@ export class RestClient implements AsyncDisposable {
   }
 
   /** Signed URLs for the files of an `external_weights` checkpoint. */
-  getExternalWeightsUrls(params: CheckpointParams, options?: CallOptions): Promise<Schemas["ExternalWeightsUrls"]> {
-    return this.#request("getExternalWeightsUrls", params, options, (client, { path }, linked) =>
-      api.getExternalWeightsUrls(client, parseTinkerPath(path), linked),
+  getExternalWeightsUrls(
+    params: CheckpointEndpointParams<"getExternalWeightsUrls">,
+    options?: CallOptions,
+  ): Promise<Schemas["ExternalWeightsUrls"]> {
+    return this.#request("getExternalWeightsUrls", params, options, (client, given, linked) =>
+      api.getExternalWeightsUrls(client, splitPath(given), linked),
     );
   }
 
@@ -154,7 +156,7 @@ export class RestClient implements AsyncDisposable {
     return this.#run("downloadCheckpoint", params, options, downloadCheckpoint);
   }
 
-  /** Makes a checkpoint of an adapter's folder, and gives its path. The service marks this as experimental. */
+  /** Creates a checkpoint from an adapter's folder, and returns its path. The service marks this as experimental. */
   uploadCheckpoint(params: UploadCheckpointParams, options?: CallOptions): Promise<{ path: string }> {
     return this.#run("uploadCheckpoint", params, options, uploadCheckpoint);
   }
@@ -170,32 +172,26 @@ export class RestClient implements AsyncDisposable {
   }
 
   /** The runs and samplers of a session. */
-  getSession(
-    params: InPath<"getSession"> & Query<"getSession">,
-    options?: CallOptions,
-  ): Promise<Schemas["SessionDetail"]> {
+  getSession(params: EndpointParams["getSession"], options?: CallOptions): Promise<Schemas["SessionDetail"]> {
     return this.#request("getSession", params, options, api.getSession);
   }
 
   /** Moves a session into a project. The project cannot be cleared afterwards. */
-  assignSessionProject(
-    params: InPath<"assignSessionProject"> & Input<Schemas["AssignProjectRequest"]>,
-    options?: CallOptions,
-  ): Promise<void> {
+  assignSessionProject(params: EndpointParams["assignSessionProject"], options?: CallOptions): Promise<void> {
     return this.#request("assignSessionProject", params, options, api.assignSessionProject);
   }
 
   /** Describes a sampler. */
-  getSampler(params: InPath<"getSampler">, options?: CallOptions): Promise<Schemas["Sampler"]> {
+  getSampler(params: EndpointParams["getSampler"], options?: CallOptions): Promise<Schemas["Sampler"]> {
     return this.#request("getSampler", params, options, api.getSampler);
   }
 
-  /** Waits until a session's Perfetto trace has been written, and gives a signed URL that lasts about an hour. */
-  exportSessionTrace(params: InPath<"exportSessionTrace">, options?: CallOptions): Promise<{ url: string }> {
+  /** Waits until a session's Perfetto trace has been written, and returns a signed URL that lasts about an hour. */
+  exportSessionTrace(params: EndpointParams["exportSessionTrace"], options?: CallOptions): Promise<{ url: string }> {
     return this.#online("exportSessionTrace", params, options, exportTrace);
   }
 
-  /** Exports a session's trace to a file, which appears only when it is complete. Gives its absolute path. */
+  /** Exports a session's trace to a file, which appears only when it is complete. Returns its absolute path. */
   downloadSessionTrace(params: DownloadSessionTraceParams, options?: CallOptions): Promise<{ file: string }> {
     return this.#run("downloadSessionTrace", params, options, downloadTrace);
   }
@@ -214,9 +210,9 @@ export class RestClient implements AsyncDisposable {
     });
   }
 
-  /** How much storage checkpoints take now. Needs the billing role, and lags by 1 to 2 hours. */
+  /** The storage that checkpoints currently use. Needs the billing role, and lags by 1 to 2 hours. */
   getCheckpointStorageUsage(
-    params: Query<"getCheckpointStorageUsage"> = {},
+    params: EndpointParams["getCheckpointStorageUsage"] = {},
     options?: CallOptions,
   ): Promise<Schemas["StorageUsage"]> {
     return this.#request("getCheckpointStorageUsage", params, options, api.getCheckpointStorageUsage);
@@ -233,8 +229,8 @@ export class RestClient implements AsyncDisposable {
   }
 
   /**
-   * Fails the calls that are pending, lets them remove what they left half done, and closes the connections. Those of
-   * `service.rest` are the service's, and stay open.
+   * Rejects the pending calls, waits for their cleanup, and closes the connections. `service.rest` uses the service's
+   * connections, which stay open.
    */
   close(): Promise<void> {
     return this.#calls.close();
@@ -245,7 +241,7 @@ export class RestClient implements AsyncDisposable {
     return this.close();
   }
 
-  /** A call whose task has checks of its own to make before the handshake. */
+  /** Runs a call without the handshake, for a task that has local checks to make first. */
   async #run<P extends object, T>(method: Method, params: P, options: CallOptions = {}, task: Task<P, T>): Promise<T> {
     const captured = capture(method, params);
     return this.#calls.run(method, captureOptions(options), (scope) => task(scope, captured));
@@ -278,15 +274,15 @@ export class RestClient implements AsyncDisposable {
     method: Method,
     params: P,
     options: CallOptions = {},
-    items: (ask: lists.Ask, params: P) => AsyncIterable<Item>,
+    items: (send: lists.SendRequest, params: P) => AsyncIterable<Item>,
   ): AsyncIterable<Item> {
     const captured = captureOptions(options);
-    const ask: lists.Ask = (endpoint, request) =>
+    const send: lists.SendRequest = (endpoint, request) =>
       this.#calls.run(method, captured, async (scope) => {
         await scope.ready();
         return endpoint(scope.transport, request, scope.options);
       });
-    for await (const item of items(ask, capture(method, params))) {
+    for await (const item of items(send, capture(method, params))) {
       captured.signal?.throwIfAborted();
       yield item;
     }

@@ -1,57 +1,82 @@
 import type { Input, Schema, Schemas } from "../../generated/client.js";
+import type { EndpointParams } from "../../generated/endpoints.js";
+import { type OperationId, operations } from "../../generated/operations.js";
 import { schemas } from "../../generated/schemas.js";
-import type { operations as Spec } from "../../generated/types.js";
 import { invalid } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
-import { assertValid, objectOf, paramsSchema } from "../core/validation.js";
+import { assertValid, COUNT, FLAG, FUNCTION, objectOf, paramsSchema, resolve, TEXT } from "../core/validation.js";
 import type { TransferProgress } from "../http/progress.js";
+import type { TinkerPathParts } from "./path.js";
 
-/** The query of an endpoint. */
-export type Query<Id extends keyof Spec> = Input<NonNullable<Spec[Id]["parameters"]["query"]>>;
-/** The values in the path of an endpoint. */
-export type InPath<Id extends keyof Spec> = Input<NonNullable<Spec[Id]["parameters"]["path"]>>;
+export type InPath<Id extends OperationId> = EndpointParams[Id];
 
-type Listing<Request> = Omit<Request, "limit" | "cursor"> & {
-  /** The most items to yield in all. Defaults to every one. */
+/** The params that every list takes. */
+export interface ListParams {
+  /** The most items to yield in total. Defaults to all of them. */
   limit?: number | undefined;
-};
+}
 
-interface Watched {
-  /** Called as each file travels. A listener that throws harms nothing. */
+/** The params that every upload and download takes. */
+export interface TransferParams {
+  /** Called with the progress of each file. An error that it throws does not stop the transfer. */
   onProgress?: ((progress: TransferProgress) => void) | undefined;
 }
 
-/** Names a checkpoint. */
+/** Identifies a checkpoint. */
 export interface CheckpointParams {
   /** Its `tinker://` path. */
   path: string;
 }
 
-/** Which runs to list. */
-export type ListTrainingRunsParams = Listing<Query<"listTrainingRuns">>;
-/** A run by its id, or by the path of one of its checkpoints. */
-export type GetTrainingRunParams = Query<"getTrainingRun"> & (InPath<"getTrainingRun"> | CheckpointParams);
-/** Which checkpoints to list: those of one run, or without `training_run_id` all of the user's. */
-export type ListCheckpointsParams = Listing<Query<"listCheckpoints">> & Input<Partial<InPath<"listCheckpoints">>>;
-/** Filters, all of which have to match. */
-export type SearchCheckpointsParams = Listing<Input<Schemas["SearchCheckpointsRequest"]>>;
-/** Which sessions to list. */
-export type ListSessionsParams = Listing<Query<"listSessions">>;
-/** Filters. Given both an id and a name, either may match. */
-export type SearchSessionsParams = Listing<Input<Schemas["SearchSessionsRequest"]>>;
-/** Which day and kind of events to read. */
-export type GetAuditLogParams = Query<"getAuditLog">;
-/** A span of whole hours, at most 14 days long. A date alone, or a time without a zone, is in UTC. */
-export type GetBillingUsageParams = { [Bound in keyof Query<"getBillingUsage">]: string | Date };
+/** The params of an endpoint about one checkpoint, with `path` in place of the fields that identify it. */
+export type CheckpointEndpointParams<Id extends keyof EndpointParams> = CheckpointParams &
+  Omit<EndpointParams[Id], keyof TinkerPathParts | "tinker_path">;
 
-const NOT_FOR_COPY = ["source_path", "session_id", "model_seq_id"] as const;
+/** Which runs to list. */
+export interface ListTrainingRunsParams extends ListParams, Omit<EndpointParams["listTrainingRuns"], "limit"> {}
+
+/** A run by its id, or by the path of one of its checkpoints. */
+export type GetTrainingRunParams =
+  EndpointParams["getTrainingRun"] | (CheckpointParams & Omit<EndpointParams["getTrainingRun"], "training_run_id">);
+
+/** Which checkpoints to list: those of one run, or without `training_run_id` all of the user's. */
+export interface ListCheckpointsParams
+  extends ListParams,
+    Omit<EndpointParams["listCheckpoints"] & EndpointParams["listUserCheckpoints"], "limit" | "training_run_id"> {
+  /** The run, which is the same as its `model_id`. */
+  training_run_id?: string | undefined;
+}
+
+/** Filters, all of which have to match. */
+export interface SearchCheckpointsParams
+  extends ListParams,
+    Omit<EndpointParams["searchCheckpoints"], "limit" | "cursor"> {}
+
+/** Which sessions to list. */
+export interface ListSessionsParams extends ListParams, Omit<EndpointParams["listSessions"], "limit"> {}
+
+/** Filters. Given both an id and a name, either may match. */
+export interface SearchSessionsParams extends ListParams, Omit<EndpointParams["searchSessions"], "limit" | "cursor"> {}
+
+/** Which day and kind of events to read. */
+export type GetAuditLogParams = EndpointParams["getAuditLog"];
+
+/** A span of whole hours, at most 14 days long. A date alone, or a time without a zone, is in UTC. */
+export interface GetBillingUsageParams
+  extends Omit<EndpointParams["getBillingUsage"], "starting_on" | "ending_before"> {
+  /** The first hour. */
+  starting_on: string | Date;
+  /** The hour after the last. */
+  ending_before: string | Date;
+}
 
 /** A checkpoint and where its copy goes. `destination_project_id` defaults to `TINKER_PROJECT_ID`. */
-export type CopyWeightsParams = CheckpointParams &
-  Omit<Input<Schemas["CopyWeightsRequest"]>, (typeof NOT_FOR_COPY)[number]>;
+export interface CopyWeightsParams
+  extends CheckpointParams,
+    Omit<EndpointParams["copyWeights"], "source_path" | "session_id" | "model_seq_id" | `X-${string}`> {}
 
 /** A checkpoint and where its files go. */
-export interface DownloadCheckpointParams extends CheckpointParams, Watched {
+export interface DownloadCheckpointParams extends CheckpointParams, TransferParams {
   /** The folder that will hold the files. It must be missing or empty, unless `overwrite` is set. */
   directory: string;
   /** Replace a folder that holds an earlier checkpoint, once the new one is complete. */
@@ -68,76 +93,79 @@ export interface DownloadedCheckpoint {
 
 /** An adapter's folder. `destination_project_id` defaults to `TINKER_PROJECT_ID`. */
 export interface UploadCheckpointParams
-  extends Watched,
-    Omit<Input<Schemas["StartUploadRequest"]>, "base_model" | "lora_config" | "supports_urls_v2"> {
+  extends TransferParams,
+    Omit<EndpointParams["startExternalWeightsUpload"], "base_model" | "lora_config" | "supports_urls_v2"> {
   /** The folder with `adapter_config.json` and `adapter_model.safetensors`. */
   directory: string;
-  /** Defaults to what `adapter_config.json` says. */
+  /** Defaults to the value in `adapter_config.json`. */
   base_model?: string | undefined;
-  /** Each field defaults to what `adapter_config.json` says. */
+  /** Each field defaults to the value in `adapter_config.json`. */
   lora_config?: Input<Partial<Schemas["LoraConfig"]>> | undefined;
 }
 
 /** A session and where its trace goes. */
-export interface DownloadSessionTraceParams extends InPath<"exportSessionTrace">, Watched {
-  /** The file to write, by custom ending in `.pftrace`. */
+export interface DownloadSessionTraceParams extends TransferParams, Omit<EndpointParams["exportSessionTrace"], "file"> {
+  /** The file to write. The usual extension is `.pftrace`. */
   file: string;
   /** Replace the file if it exists, once the new one is complete. */
   overwrite?: boolean | undefined;
 }
 
-const text: Schema = { type: ["string"], minLength: 1 };
-const limit: Schema = { type: ["integer"], minimum: 0 };
-const span = { limit, offset: limit };
-const access_scope: Schema = { enum: ["owned", "accessible"] };
-const checkpoint = objectOf({ path: text });
-const download = { overwrite: { type: ["boolean"] }, onProgress: {} } satisfies Record<string, Schema>;
+/** The generated schemas of the path, query and body of these endpoints, as one object. */
+function endpointSchema(...ids: OperationId[]): Schema {
+  const parts = ids.flatMap((id) => [operations[id].urlParams ?? {}, resolve(operations[id].body ?? {})]);
+  return {
+    type: ["object"],
+    properties: Object.assign({}, ...parts.map((part) => part.properties)),
+    required: parts.flatMap((part) => part.required ?? []),
+  };
+}
 
-/** What each method takes. The generated code has schemas for bodies, but none for paths and queries. */
-const TAKES = {
-  getServerCapabilities: objectOf({}),
+const optional = (schema: Schema): Schema => ({ ...schema, required: [] });
+const list = (schema: Schema): Schema => paramsSchema(schema, ["cursor"], { limit: COUNT });
+const byPath = (id: OperationId, omitted = ["training_run_id", "kind", "name"]): Schema =>
+  paramsSchema(endpointSchema(id), omitted, { path: TEXT }, ["path"]);
+const DOWNLOAD = { overwrite: FLAG, onProgress: FUNCTION };
+
+/** How a method's params differ from its endpoint's. A method that is not listed takes exactly those of the spec. */
+const ADAPTED = {
   whoami: objectOf({}),
-  getCheckpoint: checkpoint,
-  getWeightsInfo: checkpoint,
-  deleteCheckpoint: checkpoint,
-  publishCheckpoint: checkpoint,
-  unpublishCheckpoint: checkpoint,
-  getExternalWeightsUrls: checkpoint,
-  exportSessionTrace: objectOf({ session_id: text }),
-  listTrainingRuns: objectOf({}, { ...span, access_scope, project_id: text }),
+  listTrainingRuns: list(endpointSchema("listTrainingRuns")),
+  listCheckpoints: list(optional(endpointSchema("listCheckpoints", "listUserCheckpoints"))),
+  searchCheckpoints: list(endpointSchema("searchCheckpoints")),
+  listSessions: list(endpointSchema("listSessions")),
+  searchSessions: list(endpointSchema("searchSessions")),
   getTrainingRun: {
-    ...objectOf({}, { training_run_id: text, path: text, access_scope }),
+    ...optional(byPath("getTrainingRun", [])),
     oneOf: [{ required: ["training_run_id"] }, { required: ["path"] }],
   },
-  listCheckpoints: objectOf({}, { ...span, training_run_id: text }),
-  searchCheckpoints: paramsSchema(schemas.SearchCheckpointsRequest, ["cursor"], { limit }),
-  setCheckpointTtl: paramsSchema(schemas.SetCheckpointTtlRequest, [], { path: text }, ["path"]),
-  copyWeights: paramsSchema(schemas.CopyWeightsRequest, NOT_FOR_COPY, { path: text }, ["path"]),
-  downloadCheckpoint: objectOf({ path: text, directory: text }, download),
+  getCheckpoint: objectOf({ path: TEXT }),
+  getWeightsInfo: byPath("getWeightsInfo", ["tinker_path"]),
+  deleteCheckpoint: byPath("deleteCheckpoint"),
+  publishCheckpoint: byPath("publishCheckpoint"),
+  unpublishCheckpoint: byPath("unpublishCheckpoint"),
+  setCheckpointTtl: byPath("setCheckpointTtl"),
+  getExternalWeightsUrls: byPath("getExternalWeightsUrls"),
+  copyWeights: byPath("copyWeights", ["source_path", "session_id", "model_seq_id"]),
+  downloadCheckpoint: objectOf({ path: TEXT, directory: TEXT }, DOWNLOAD),
   uploadCheckpoint: paramsSchema(
-    { ...schemas.StartUploadRequest, required: [] },
+    optional(endpointSchema("startExternalWeightsUpload")),
     ["supports_urls_v2"],
-    { directory: text, lora_config: { ...schemas.LoraConfig, required: [] }, onProgress: {} },
+    { directory: TEXT, lora_config: optional(schemas.LoraConfig), onProgress: FUNCTION },
     ["directory"],
   ),
-  listSessions: objectOf({}, { ...span, access_scope }),
-  searchSessions: paramsSchema(schemas.SearchSessionsRequest, ["cursor"], { limit }),
-  getSession: objectOf({ session_id: text }, { access_scope }),
-  assignSessionProject: objectOf({ session_id: text, project_id: text }),
-  getSampler: objectOf({ sampler_id: text }),
-  downloadSessionTrace: objectOf({ session_id: text, file: text }, download),
-  getAuditLog: objectOf({}, { event_type: text, day: { ...text, pattern: "^\\d{4}-\\d\\d-\\d\\d$" } }),
-  getBillingUsage: objectOf({ starting_on: {}, ending_before: {} }),
-  getCheckpointStorageUsage: objectOf({}, { project_id: text }),
+  downloadSessionTrace: paramsSchema(endpointSchema("exportSessionTrace"), [], { file: TEXT, ...DOWNLOAD }, ["file"]),
+  // `billingSpan` checks these two, which may also be dates.
+  getBillingUsage: paramsSchema(endpointSchema("getBillingUsage"), [], { starting_on: {}, ending_before: {} }),
 } satisfies Record<string, Schema>;
 
-export type Method = keyof typeof TAKES;
+export type Method = keyof typeof ADAPTED | OperationId;
 
-/** Checks params and copies them. A path that goes into a body need only have the prefix: servers differ in the rest. */
+/** Validates params and copies them. Only the prefix of `path` is checked here, because servers differ in the rest. */
 export function capture<Params extends object>(method: Method, params: Params): Params {
-  assertValid(TAKES[method], params, "");
-  const { onProgress, path } = params as Watched & Partial<CheckpointParams>;
-  if (onProgress !== undefined && typeof onProgress !== "function") throw invalid("onProgress must be a function.");
-  if (path?.startsWith("tinker://") === false) throw invalid("path must be a tinker:// path, as a save returns.");
+  assertValid(Reflect.get(ADAPTED, method) ?? endpointSchema(method as OperationId), params, "");
+  if ((params as Partial<CheckpointParams>).path?.startsWith("tinker://") === false) {
+    throw invalid("path must be a tinker:// path.", { param: "path", hint: "Use the path that a save returned." });
+  }
   return copyOf(params);
 }

@@ -1,8 +1,8 @@
-import type { operations as Spec } from "../../generated/types.js";
+import type { EndpointParams } from "../../generated/endpoints.js";
 import { invalid } from "../core/errors.js";
 
 /** The parts of a `tinker://` path, named as the endpoint functions take them. */
-export type TinkerPathParts = Spec["deleteCheckpoint"]["parameters"]["path"];
+export type TinkerPathParts = Pick<EndpointParams["deleteCheckpoint"], "training_run_id" | "kind" | "name">;
 
 const PREFIX = "tinker://";
 export const KINDS: readonly TinkerPathParts["kind"][] = ["weights", "sampler_weights", "external_weights"];
@@ -14,15 +14,15 @@ const kindOf = (text: string | undefined): TinkerPathParts["kind"] | undefined =
  * `tinker://RUN/NAME` is read as sampler weights. Anything else throws a `validation` error.
  */
 export function parseTinkerPath(path: string): TinkerPathParts {
-  // What is not shaped like a path is not repeated: it may be a key in the wrong place.
+  // A value that does not look like a path is not quoted, because it may be a misplaced API key.
   if (typeof path !== "string" || !path.startsWith(PREFIX)) {
-    throw invalid(
-      `path must be a checkpoint's path, of the form ${PREFIX}RUN/KIND/NAME. A file or folder will not do.`,
-    );
+    throw invalid(`path must be a checkpoint's path, of the form ${PREFIX}RUN/KIND/NAME, not a file or folder.`, {
+      param: "path",
+    });
   }
   const refuse = (why: string): Error =>
-    invalid(`${JSON.stringify(path.slice(0, 300))} is not a checkpoint's path: ${why}.`);
-  if (/[\\\p{Cc}\p{Surrogate}]/u.test(path)) throw refuse("it holds a backslash or a control character");
+    invalid(`${JSON.stringify(path.slice(0, 300))} is not a checkpoint's path: ${why}.`, { param: "path" });
+  if (/[\\\p{Cc}\p{Surrogate}]/u.test(path)) throw refuse("it contains a backslash or a control character");
   const parts = path.slice(PREFIX.length).split("/");
   if (parts.length === 2 && !kindOf(parts[1])) parts.splice(1, 0, "sampler_weights");
   const [training_run_id = "", middle, name = ""] = parts;

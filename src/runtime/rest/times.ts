@@ -1,5 +1,6 @@
+import type { EndpointParams } from "../../generated/endpoints.js";
 import { invalid } from "../core/errors.js";
-import type { GetBillingUsageParams, Query } from "./params.js";
+import type { GetBillingUsageParams } from "./params.js";
 
 const HOUR_MS = 3_600_000;
 const MAX_DAYS = 14;
@@ -8,24 +9,28 @@ const MAX_DAYS = 14;
 export function parseTime(text: string): number {
   const [, day, time = "00:00", zone = "Z"] =
     /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[+-]\d\d:?\d\d)?)?$/i.exec(text.trim()) ?? [];
-  // Date takes February 30 for a day in March.
+  // `Date` would read February 30 as a day in March.
   if (!day || new Date(day).toJSON()?.startsWith(day) !== true) return Number.NaN;
   return Date.parse(`${day}T${time}${zone}`);
 }
 
-export function billingSpan(params: GetBillingUsageParams): Query<"getBillingUsage"> {
-  const hour = (name: keyof GetBillingUsageParams): number => {
-    const value = params[name];
+export function billingSpan(params: GetBillingUsageParams): EndpointParams["getBillingUsage"] {
+  const hour = (param: "starting_on" | "ending_before"): number => {
+    const value = params[param];
     const ms = value instanceof Date ? value.getTime() : parseTime(String(value));
-    if (Number.isNaN(ms)) throw invalid(`${name} is not a time. Write it as 2026-11-01 or 2026-11-01T08:00:00Z.`);
-    if (ms % HOUR_MS !== 0) throw invalid(`${name} must be a whole UTC hour, as in 2026-11-01T08:00:00Z.`);
+    if (Number.isNaN(ms))
+      throw invalid(`${param} is not a time.`, { param, hint: "Write it as 2026-11-01 or 2026-11-01T08:00:00Z." });
+    if (ms % HOUR_MS !== 0) throw invalid(`${param} must be a whole UTC hour, as in 2026-11-01T08:00:00Z.`, { param });
     return ms;
   };
   const [start, end] = [hour("starting_on"), hour("ending_before")];
-  if (end <= start) throw invalid("ending_before must be later than starting_on.");
+  if (end <= start) throw invalid("ending_before must be later than starting_on.", { param: "ending_before" });
   if (end - start > MAX_DAYS * 24 * HOUR_MS) {
-    throw invalid(`starting_on and ending_before may be at most ${MAX_DAYS} days apart. Ask for the span in parts.`);
+    throw invalid(`ending_before must be at most ${MAX_DAYS} days after starting_on.`, {
+      param: "ending_before",
+      hint: "Request the span in parts.",
+    });
   }
   const iso = (ms: number): string => new Date(ms).toISOString().replace(".000", "");
-  return { starting_on: iso(start), ending_before: iso(end) };
+  return { ...params, starting_on: iso(start), ending_before: iso(end) };
 }

@@ -1,31 +1,31 @@
 import { sleep } from "../../core/clock.js";
 import { TinkerError } from "../../core/errors.js";
 import type { Events } from "../../core/events.js";
-import type { Call, Context, Handler, Layer, Reply } from "../call.js";
+import type { Call, Context, Fault, Handler, Reply, Result } from "../call.js";
 import { isTransient, statusError } from "../failure.js";
-import type { Fault } from "../retry-policy.js";
-import { parse } from "./decode.js";
+import { decode } from "./decode.js";
 
-interface Outcome {
-  reply?: Reply | undefined;
-  fault?: Fault | undefined;
+interface Attempt {
+  /** Undefined if there was no reply. */
+  result: Result | undefined;
+  fault: Fault | undefined;
 }
 
+/** Repeats a call for as long as its policy allows. It decodes each reply, because an unreadable one is retried too. */
 export const retry =
-  (events: Events): Layer =>
-  (next) =>
+  (next: Handler<Reply>, events: Events): Handler =>
   async (call, context) => {
     const { policy } = context;
-    // Every attempt carries the same bytes and idempotency key: anything else would read as a second training step.
-    const decide = async (): Promise<Outcome & { delayMs: number | undefined }> => {
-      const { reply, fault } = await attempt(next, call, context);
+    // Every attempt has the same bytes and idempotency key. Anything else would count as a second training step.
+    const decide = async (): Promise<Attempt & { delayMs: number | undefined }> => {
+      const { result, fault } = await attempt(next, call, context);
       if (!fault) policy.onSuccess?.();
-      return { reply, fault, delayMs: fault && policy.delayAfter(fault) };
+      return { result, fault, delayMs: fault && policy.delayAfter(fault) };
     };
     for (;;) {
-      const { reply, fault, delayMs } = await (policy.admit?.(decide, call.signal) ?? decide());
+      const { result, fault, delayMs } = await (policy.admit?.(decide, call.signal) ?? decide());
       if (!fault || delayMs === undefined) {
-        if (reply) return reply;
+        if (result) return result;
         throw fault?.error;
       }
       events.emit("retry", { ...context.event, attempt: context.attempts, delayMs, error: fault.error });
@@ -34,8 +34,8 @@ export const retry =
     }
   };
 
-/** Sends once, and looks the outcome up in the retry table. */
-async function attempt(next: Handler, call: Call, context: Context): Promise<Outcome> {
+/** Sends a call once, and classifies the outcome. */
+async function attempt(next: Handler<Reply>, call: Call, context: Context): Promise<Attempt> {
   call.signal.throwIfAborted();
   context.attempts++;
   let reply: Reply;
@@ -44,14 +44,14 @@ async function attempt(next: Handler, call: Call, context: Context): Promise<Out
   } catch (error) {
     call.signal.throwIfAborted();
     if (!(error instanceof TinkerError)) throw error;
-    return { fault: { error, retryable: isRetryable(error), busy: isBusy(error, context) } };
+    return { result: undefined, fault: { error, retryable: isRetryable(error), busy: isBusy(error, context) } };
   }
-  const told = reply.headers["x-should-retry"]?.trim().toLowerCase();
-  const error =
-    parse(reply, context) ?? (told === "true" && !context.polling ? statusError(reply, context) : undefined);
-  if (!error) return { reply };
-  const retryable = told === "true" || (told !== "false" && isRetryable(error));
-  return { reply, fault: { error, retryable, busy: isBusy(error, context) } };
+  const result = decode(reply, context);
+  const shouldRetry = reply.headers["x-should-retry"]?.trim().toLowerCase();
+  const error = result.error ?? (shouldRetry === "true" && !context.polling ? statusError(reply, context) : undefined);
+  if (!error) return { result, fault: undefined };
+  const retryable = shouldRetry === "true" || (shouldRetry !== "false" && isRetryable(error));
+  return { result, fault: { error, retryable, busy: isBusy(error, context) } };
 }
 
 /** Operations that store something new each time they run, on a server that ignores the idempotency key. */
@@ -68,7 +68,7 @@ export function isBusy(
   );
 }
 
-/** An `invalid_response` with a status is, this far in, a body that could not be parsed. */
+/** In this layer, an `invalid_response` with a status is a body that could not be parsed, as when it was cut short. */
 export const isRetryable = ({ code, status }: TinkerError): boolean =>
   code === "connection" ||
   code === "timeout" ||

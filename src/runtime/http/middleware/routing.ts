@@ -1,63 +1,75 @@
-import { promisify } from "node:util";
-import { gunzip } from "node:zlib";
+import { abortable, withSignals } from "../../core/abort.js";
+import { once } from "../../core/async.js";
 import type { Config } from "../../core/config.js";
-import type { Call, Context, Reply } from "../call.js";
-import { connectionError, tooLargeError } from "../failure.js";
-import type { Origin } from "../pool/connection.js";
-import { Pool } from "../pool/pool.js";
+import type { AuthorizedHandler, Call, Context, Handler, Reply } from "../call.js";
+import { connectionError, TimeLimit, tooLargeError } from "../failure.js";
+import type { Pools } from "../pool/pool.js";
 
-/** Connections that training polls and batched polls have beside the `futures` pool. */
+/** The number of connections for training polls and batched polls, in addition to the `futures` pool. */
 const RESERVED_SIZE = 5;
 
-/** Gives each origin and kind of traffic its own pool, so that no kind can starve another. */
-export class Router {
-  readonly #origins = new Map<string, Origin>();
-  readonly #pools = new Map<string, Pool>();
-  readonly #config: Config;
+/** The innermost layer, which sends one attempt and reads its whole reply. */
+export interface Router {
+  send: AuthorizedHandler;
+  close(): Promise<void>;
+}
 
-  constructor(config: Config) {
-    this.#config = config;
-  }
-
-  send(call: Call, context: Context): Promise<Reply> {
+/** Sends each call through the pool that the spec names for its operation, so that no kind of traffic starves another. */
+export function routing(config: Config, closed: AbortSignal): Router {
+  if (config.fetch) return { send: sendByFetch(config.fetch, config.maxReplyBytes), close: async () => {} };
+  let pools: Pools | undefined;
+  // undici takes longer to load than the rest of the package, so it is loaded for the first request.
+  const load = once(async () => (await import("../pool/pool.js")).createPools(config));
+  const route = (loaded: Pools, call: Call, context: Context): Promise<Reply> => {
+    const { pool } = context.operation;
+    const [name, size] = context.reserved ? ["reserved", RESERVED_SIZE] : [pool, config.pools[pool]];
     const url = new URL(call.url);
-    const isZipped = ({ headers, body }: Reply): boolean =>
-      headers["content-encoding"]?.toLowerCase() === "gzip" && body.length > 0;
-    return this.#poolFor(url, context)
-      .send(call, url, context)
-      .then((reply) => (isZipped(reply) ? this.#unzip(reply, call, context) : reply));
-  }
+    return loaded.get(url, name, size).send(call, url, context);
+  };
+  const loadAndRoute: AuthorizedHandler = async (call, context) => {
+    pools = await load();
+    closed.throwIfAborted();
+    return route(pools, call, context);
+  };
+  return {
+    send: (call, context) => (pools && !closed.aborted ? route(pools, call, context) : loadAndRoute(call, context)),
+    close: async () => pools?.close(),
+  };
+}
 
-  async #unzip(reply: Reply, call: Call, context: Context): Promise<Reply> {
-    const { "content-encoding": _, ...headers } = reply.headers;
-    const { maxReplyBytes } = this.#config;
+type Fetch = NonNullable<Config["fetch"]>;
+
+/** Sends through the user's or the runtime's `fetch`, in place of the pools. */
+const sendByFetch =
+  (fetch: Fetch, maxReplyBytes: number): Handler<Reply> =>
+  async (call, context) => {
+    const limit = new AbortController();
+    const time = new TimeLimit(call.url, context, (error) => limit.abort(error));
+    const checkSize = (bytes: number): void => {
+      if (bytes > maxReplyBytes) limit.abort(tooLargeError(context, maxReplyBytes));
+    };
     try {
-      return { ...reply, headers, body: await promisify(gunzip)(reply.body, { maxOutputLength: maxReplyBytes }) };
+      return await withSignals([call.signal, limit.signal], (signal) =>
+        abortable(exchange(fetch, { ...call, signal }, time, checkSize), signal),
+      );
     } catch (error) {
-      throw error instanceof RangeError
-        ? tooLargeError(context, maxReplyBytes)
-        : connectionError(error, call.url, context);
+      call.signal.throwIfAborted();
+      limit.signal.throwIfAborted();
+      throw connectionError(error, call.url, context);
+    } finally {
+      time.cancel();
     }
-  }
+  };
 
-  async close(): Promise<void> {
-    await Promise.all(Array.from(this.#pools.values(), (pool) => pool.close()));
+async function exchange(fetch: Fetch, call: Call, time: TimeLimit, checkSize: (bytes: number) => void): Promise<Reply> {
+  const { url, method, headers, body = null, signal } = call;
+  const response = await fetch(url, { method, headers, body, signal, redirect: "manual" });
+  checkSize(Number(response.headers.get("content-length")));
+  const chunks: Uint8Array[] = [];
+  for await (const chunk of response.body ?? []) {
+    checkSize(time.receive(chunk.length));
+    signal.throwIfAborted();
+    chunks.push(chunk);
   }
-
-  #poolFor(url: URL, { operation, reserved }: Context): Pool {
-    const { pools, proxyFor, maxReplyBytes } = this.#config;
-    const key = `${reserved ? "reserved" : operation.pool} ${url.origin}`;
-    let pool = this.#pools.get(key);
-    if (!pool) {
-      const origin = this.#origins.get(url.origin) ?? {
-        origin: new URL(url.origin),
-        proxy: proxyFor(url),
-        streams: undefined,
-      };
-      pool = new Pool(origin, reserved ? RESERVED_SIZE : pools[operation.pool], maxReplyBytes);
-      this.#origins.set(url.origin, origin);
-      this.#pools.set(key, pool);
-    }
-    return pool;
-  }
+  return { status: response.status, headers: Object.fromEntries(response.headers), body: Buffer.concat(chunks) };
 }

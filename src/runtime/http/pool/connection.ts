@@ -1,16 +1,14 @@
 import type { Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
-import type { Dispatcher } from "undici";
-import Client from "undici/lib/dispatcher/client.js";
+import type { Client, Dispatcher } from "undici";
 import { onAbort } from "../../core/abort.js";
 import type { Call, Context, Reply } from "../call.js";
-import { connectionError, tooLargeError } from "../failure.js";
-import { TimeLimit } from "../time-limit.js";
-import { abandonWhenIdle } from "./exit.js";
-import { openSocket, type Route, requestTarget } from "./socket.js";
+import { connectionError, TimeLimit, tooLargeError } from "../failure.js";
+import { abandonWhenIdle, openSocket, type Route, requestTarget } from "./socket.js";
+import type { Undici } from "./undici.js";
 
 const MAX_STREAMS = 100;
-/** Uploads share a memory limit on an HTTP/2 connection, and passing it fails their neighbours. 100 of these fit. */
+/** Exceeding the memory limit of an HTTP/2 connection fails all its requests. 100 bodies of this size fit. */
 export const LARGEST_SHARED_BODY = 64 * 1024;
 
 const NOTHING = new Uint8Array();
@@ -21,7 +19,7 @@ export interface Origin extends Route {
   streams: number | undefined;
 }
 
-/** One socket at a time, opened anew when the last has closed. */
+/** Holds one socket at a time, and opens another when it has closed. */
 export class Connection {
   inFlight = 0;
   /** Set after a fault. A broken HTTP/2 connection can look healthy for minutes, so it takes no new requests. */
@@ -33,13 +31,14 @@ export class Connection {
   #socket: Socket | undefined;
 
   constructor(
+    private readonly undici: Undici,
     private readonly origin: Origin,
     readonly allowH2: boolean,
     onConnect: () => void,
   ) {
-    this.#client = new Client(origin.origin.origin, {
+    this.#client = new undici.Client(origin.origin.origin, {
       allowH2,
-      // Time-outs are ours, so that they run on the replaceable clock.
+      // `TimeLimit` handles timeouts, so that they run on the clock that tests replace.
       headersTimeout: 0,
       bodyTimeout: 0,
       keepAliveTimeout: 30_000,
@@ -79,10 +78,10 @@ export class Connection {
       };
       const fail = (error: unknown): void => {
         if (!settle()) return;
-        // A caller's abort says nothing about the connection, unless it leaves one half open with nothing to carry.
+        // An abort by the caller retires the connection only if it is still connecting and has no other request.
         this.retired ||= !call.signal.aborted || (!controller && this.inFlight === 1);
         reject(error);
-        controller?.abort(new Error("The request was given up."));
+        controller?.abort(new Error("The request was abandoned."));
       };
       const broken = (cause: unknown): void => void (settled || fail(connectionError(cause, call.url, context)));
       const limit = new TimeLimit(call.url, context, fail);
@@ -92,12 +91,12 @@ export class Connection {
         : undefined;
       const stopWatching = onAbort(call.signal, () => fail(call.signal.reason));
 
-      this.#client.dispatch(this.#describe(call, url), {
+      this.#client.dispatch(this.#dispatchOptions(call, url), {
         onRequestStart: (started) => {
           // undici sends a request again by itself after a GOAWAY, but only the retry layer may do that.
           if (controller) broken(new Error("the connection was closed"));
           controller = started;
-          if (settled) started.abort(new Error("The request was given up."));
+          if (settled) started.abort(new Error("The request was abandoned."));
         },
         onResponseStart: (_controller, status, headers) => {
           reply.status = status;
@@ -126,7 +125,7 @@ export class Connection {
     await this.#client.destroy();
   }
 
-  #describe({ method, headers, body }: Call, url: URL): Dispatcher.DispatchOptions {
+  #dispatchOptions({ method, headers, body }: Call, url: URL): Dispatcher.DispatchOptions {
     const target = requestTarget(url, this.origin);
     return {
       method,
@@ -139,13 +138,8 @@ export class Connection {
     };
   }
 
-  /** Requests beyond the server's own limit would wait unseen while their time runs out. undici keeps it private. */
   #learnStreamLimit(): void {
-    if (this.#client.pipelining === 1) return;
-    streamLimitKey ??= Object.getOwnPropertySymbols(this.#client).find((key) => /concurrent streams/.test(String(key)));
-    const limit: unknown = streamLimitKey && Reflect.get(this.#client, streamLimitKey);
-    if (typeof limit === "number") this.origin.streams = Math.max(1, Math.min(limit, MAX_STREAMS));
+    const limit = this.#client.pipelining > 1 ? this.undici.streamLimitOf(this.#client) : undefined;
+    if (limit !== undefined) this.origin.streams = Math.max(1, Math.min(limit, MAX_STREAMS));
   }
 }
-
-let streamLimitKey: symbol | undefined;

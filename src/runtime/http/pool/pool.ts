@@ -1,34 +1,78 @@
+import { promisify } from "node:util";
+import { gunzip } from "node:zlib";
 import { clock } from "../../core/clock.js";
+import type { Config } from "../../core/config.js";
 import { Waitlist } from "../../core/waitlist.js";
-import type { Call, Context, Reply } from "../call.js";
+import type { AuthorizedCall, AuthorizedReply, Context, Reply } from "../call.js";
+import { connectionError, tooLargeError } from "../failure.js";
 import { Connection, LARGEST_SHARED_BODY, type Origin } from "./connection.js";
+import { loadUndici, type Undici } from "./undici.js";
 
 const IDLE_SWEEP_MS = 30_000;
 
-/** The connections to one origin for one kind of traffic. Requests beyond what they carry wait their turn. */
-export class Pool {
+/** A client's pools, by origin and name. */
+export interface Pools {
+  /** Creates the pool, with at most `size` connections, at its first use. */
+  get(url: URL, name: string, size: number): Pool;
+  close(): Promise<void>;
+}
+
+export async function createPools({ proxyFor, maxReplyBytes }: Config): Promise<Pools> {
+  const undici = await loadUndici();
+  const origins = new Map<string, Origin>();
+  const pools = new Map<string, Pool>();
+  return {
+    get(url, name, size) {
+      const key = `${name} ${url.origin}`;
+      let pool = pools.get(key);
+      if (!pool) {
+        const origin = origins.get(url.origin) ?? {
+          origin: new URL(url.origin),
+          proxy: proxyFor(url),
+          streams: undefined,
+        };
+        pool = new Pool(undici, origin, size, maxReplyBytes);
+        origins.set(url.origin, origin);
+        pools.set(key, pool);
+      }
+      return pool;
+    },
+    close: async () => void (await Promise.all(Array.from(pools.values(), (pool) => pool.close()))),
+  };
+}
+
+/** The connections to one origin for one kind of traffic. Requests beyond their capacity wait in order. */
+class Pool {
   readonly #connections = new Set<Connection>();
   readonly #waitlist = new Waitlist();
   #inFlight = 0;
   #cancelSweep: (() => void) | undefined;
 
   constructor(
+    private readonly undici: Undici,
     private readonly origin: Origin,
     private readonly size: number,
     private readonly maxReplyBytes: number,
   ) {}
 
-  async send(call: Call, url: URL, context: Context): Promise<Reply> {
+  async send(call: AuthorizedCall, url: URL, context: Context): Promise<AuthorizedReply> {
     const shared = url.protocol === "https:" && (call.body?.length ?? 0) <= LARGEST_SHARED_BODY;
     const connection = await this.#waitlist.wait(() => this.#take(shared), call.signal);
+    const token = call.newestToken?.();
+    const isRenewed = token !== undefined && token !== call.headers["x-api-key"];
+    const sent = isRenewed ? { ...call, headers: { ...call.headers, "x-api-key": token } } : call;
+    let reply: Reply;
     try {
-      return await connection.send(context.restamp?.(call) ?? call, url, context, this.maxReplyBytes);
+      reply = await connection.send(sent, url, context, this.maxReplyBytes);
     } finally {
       this.#inFlight--;
       connection.recentlyUsed = true;
       if (--connection.inFlight === 0 && connection.retired) this.#drop(connection);
       this.#waitlist.advance();
     }
+    const isZipped = reply.headers["content-encoding"]?.toLowerCase() === "gzip" && reply.body.length > 0;
+    if (isZipped) reply = await this.#unzip(reply, url, context);
+    return isRenewed ? { ...reply, sentToken: token } : reply;
   }
 
   async close(): Promise<void> {
@@ -36,8 +80,20 @@ export class Pool {
     await Promise.all(Array.from(this.#connections, (connection) => connection.close()));
   }
 
+  async #unzip(reply: Reply, url: URL, context: Context): Promise<Reply> {
+    const { "content-encoding": _, ...headers } = reply.headers;
+    const maxOutputLength = this.maxReplyBytes;
+    try {
+      return { ...reply, headers, body: await promisify(gunzip)(reply.body, { maxOutputLength }) };
+    } catch (error) {
+      throw error instanceof RangeError
+        ? tooLargeError(context, maxOutputLength)
+        : connectionError(error, url.href, context);
+    }
+  }
+
   #take(shared: boolean): Connection | undefined {
-    // With thousands waiting, this is the usual case.
+    // A fast path, for when thousands of requests are waiting.
     if (this.#inFlight >= this.size * (this.origin.streams ?? 1)) return undefined;
     const connection = this.#find(shared) ?? this.#open(shared);
     if (!connection) return undefined;
@@ -65,7 +121,7 @@ export class Pool {
       if (!idle) return undefined;
       this.#drop(idle);
     }
-    const connection = new Connection(this.origin, shared, () => this.#waitlist.advance());
+    const connection = new Connection(this.undici, this.origin, shared, () => this.#waitlist.advance());
     this.#connections.add(connection);
     this.#cancelSweep ??= clock.after(IDLE_SWEEP_MS, () => this.#sweep());
     return connection;

@@ -1,11 +1,11 @@
 import { once } from "node:events";
 import { request } from "node:http";
-import { connect, isIP, type Socket } from "node:net";
+import { connect, isIP, Socket } from "node:net";
 import { unescape as percentDecode } from "node:querystring";
 import { connect as connectTls } from "node:tls";
+import { isProcessHeld } from "../../core/async.js";
 import { clock } from "../../core/clock.js";
 import { hostOf, portOf } from "../../core/proxy.js";
-import { abandonConnectAtExit } from "./exit.js";
 
 const STEP_TIMEOUT_MS = 6000;
 
@@ -14,7 +14,7 @@ export interface Route {
   proxy: URL | undefined;
 }
 
-/** Opens a socket to an origin, or to the proxy that stands for it. It never keeps the process alive. */
+/** Opens a socket to an origin, directly or through its proxy. It never keeps the process alive. */
 export async function openSocket(route: Route, allowH2: boolean, signal: AbortSignal): Promise<Socket> {
   const { origin, proxy } = route;
   const peer = proxy ?? origin;
@@ -58,17 +58,17 @@ export async function openSocket(route: Route, allowH2: boolean, signal: AbortSi
 async function tunnel(socket: Socket, origin: URL, proxy: URL, signal: AbortSignal): Promise<void> {
   const path = `${origin.hostname}:${portOf(origin)}`;
   const headers = { host: path, ...proxyHeaders(proxy) };
-  const asking = request({ method: "CONNECT", path, headers, createConnection: () => socket }).end();
+  const connecting = request({ method: "CONNECT", path, headers, createConnection: () => socket }).end();
   // `once` rejects with the first error. The empty listener is for one that follows an abort.
   const [{ statusCode }] = await once(
-    asking.on("error", () => {}),
+    connecting.on("error", () => {}),
     "connect",
     { signal },
   );
   if (statusCode !== 200) throw new Error(`the proxy ${proxy.host} refused the tunnel with status ${statusCode}`);
 }
 
-/** Plain HTTP goes through a proxy by naming the whole URL. HTTPS is tunnelled, and looks direct from here. */
+/** A plain HTTP request to a proxy names the whole URL. HTTPS is tunnelled, so it needs only the path. */
 export function requestTarget(url: URL, route: Route): { path: string; headers: Record<string, string> | undefined } {
   const proxy = url.protocol === "http:" ? route.proxy : undefined;
   return { path: (proxy ? url.origin : "") + url.pathname + url.search, headers: proxy && proxyHeaders(proxy) };
@@ -77,4 +77,48 @@ export function requestTarget(url: URL, route: Route): { path: string; headers: 
 function proxyHeaders({ username, password }: URL): Record<string, string> {
   if (!username && !password) return {};
   return { "proxy-authorization": `Basic ${Buffer.from(percentDecode(`${username}:${password}`)).toString("base64")}` };
+}
+
+// A socket that is connecting or writing keeps the process alive even after `unref`. The functions below end such a socket
+// when it would delay the exit of a program that has finished.
+
+const CHECK_PERIOD_MS = 1200;
+/** A process that is still running this long after a connection was abandoned had other work after all. */
+const SURVIVAL_MS = 5000;
+/** Node's names for the requests that our own unreferenced sockets have in flight. */
+const SOCKET_REQUEST = /ConnectWrap|GetAddrInfo|WriteWrap|ShutdownWrap/;
+
+const abandonedAt = new WeakMap<object, number>();
+
+/** Destroys the socket that `blocking` returns while no call of the user's is pending. Returns a cancel function. */
+export function abandonWhenIdle(blocking: () => Socket | undefined): () => void {
+  const check = (): void => {
+    const socket = isProcessHeld() ? undefined : blocking();
+    if (socket) socket.destroy(new Error("a slow background request was abandoned so that the process can exit"));
+    else cancel = clock.after(CHECK_PERIOD_MS, check);
+  };
+  let cancel = clock.after(CHECK_PERIOD_MS, check);
+  return () => cancel();
+}
+
+/** Abandons a connection attempt on `route` only if nothing else keeps the process alive, since heartbeats need it. */
+function abandonConnectAtExit(socket: Socket, route: object): () => void {
+  // Node does not list all work, such as a native addon's, so an attempt that follows a wrong guess gets its full time.
+  if (clock.now() - (abandonedAt.get(route) ?? Infinity) > SURVIVAL_MS) {
+    abandonedAt.delete(route);
+    return () => {};
+  }
+  return abandonWhenIdle(() => {
+    // Repeated at each check, because Node replaces the handle for each address that it tries.
+    socket.unref();
+    if (hasOtherWork()) return undefined;
+    abandonedAt.set(route, clock.now());
+    return socket;
+  });
+}
+
+function hasOtherWork(): boolean {
+  // Node lists output pipes and terminals, although they do not keep the process alive.
+  const outputs = [process.stdout, process.stderr].filter((stream) => stream instanceof Socket).length;
+  return process.getActiveResourcesInfo().filter((name) => !SOCKET_REQUEST.test(name)).length > outputs;
 }

@@ -6,7 +6,7 @@ info:
   description: |
     This is the tinkex project's reconstruction of the protocol, not an official document. It follows what release 0.39
     of the official Python SDK sends and accepts, and has not been checked against the hosted service. Whatever is
-    marked **unconfirmed** is inferred or unknown, and a client has to survive either answer.
+    marked **unconfirmed** is inferred or unknown, and a client has to handle either case.
 
     `info.version` is the protocol level, which clients send as `sdk_version`. Every 2xx status is a success. Unknown
     reply fields are to be ignored, and ids are opaque. Times are RFC 3339; one without an offset is UTC.
@@ -18,7 +18,7 @@ servers:
 security:
   - apiKey: []
 tags:
-  - { name: session, description: "Configuration, credentials and the life of a session." }
+  - { name: session, description: "Configuration, credentials and the lifecycle of a session." }
   - { name: training, description: Creating and training a model. }
   - { name: sampling, description: Generating and scoring tokens. }
   - { name: futures, description: Collecting the results of accepted work. }
@@ -69,7 +69,7 @@ paths:
     post:
       operationId: createAuthToken
       tags: [session]
-      summary: Trade the long-lived credential for a short-lived JWT.
+      summary: Exchange the long-lived credential for a short-lived JWT.
       description: Used when `pjwt_auth_enabled` is set. The JWT then takes the place of the key in `X-API-Key`.
       x-pool: session
       x-raw-credential: true
@@ -88,7 +88,7 @@ paths:
     get:
       operationId: getApiKeyInfo
       tags: [session]
-      summary: Describe the API key that is presented.
+      summary: Describe the API key that this request is made with.
       x-pool: session
       x-raw-credential: true
       x-timeout-ms: 30000
@@ -101,7 +101,7 @@ paths:
     delete:
       operationId: revokeApiKey
       tags: [session]
-      summary: Revoke the very API key that is presented.
+      summary: Revoke the API key that this request is made with.
       description: This cannot be undone.
       x-pool: session
       x-retry: none
@@ -173,7 +173,7 @@ paths:
     get:
       operationId: getServerCapabilities
       tags: [session]
-      summary: List the base models on offer.
+      summary: List the available base models.
       description: Answers 402 when billing is not set up.
       responses:
         "2XX":
@@ -209,7 +209,7 @@ paths:
           application/json: { schema: { $ref: "#/components/schemas/TelemetryRequest" } }
       responses:
         "2XX":
-          description: The events were taken.
+          description: The events were accepted.
           content:
             application/json: { schema: { $ref: "#/components/schemas/TelemetryResponse" } }
         default: { $ref: "#/components/responses/Error" }
@@ -239,7 +239,7 @@ paths:
       summary: Start a model from a checkpoint.
       description: >-
         With `session_id` and `model_seq_id` this creates the model. The older form, with `model_id` and `seq_id` 1, is
-        valid only straight after `createModel`, and is the only one that some servers know.
+        valid only immediately after `createModel`, and is the only one that some servers support.
       x-pool: training
       x-future:
         result: { $ref: "#/components/schemas/LoadWeightsResult" }
@@ -319,7 +319,7 @@ paths:
       operationId: saveWeights
       tags: [training]
       summary: Save the weights and the optimizer state, to resume training from.
-      description: A name that is taken gives 409. After a lost reply, that can mean that the first attempt worked.
+      description: A name that is already in use returns 409. After a lost reply, that can mean that the first attempt worked.
       x-pool: training
       x-future:
         result: { $ref: "#/components/schemas/SaveWeightsResult" }
@@ -463,7 +463,7 @@ paths:
       tags: [sampling]
       summary: Generate tokens after a prompt.
       description: >-
-        Never retried by itself: a 429 asks every sample of the session to back off, which only the caller can arrange.
+        Not retried automatically, because a 429 asks every sample of the session to back off, which only the caller can arrange.
       x-pool: sampling
       x-retry: none
       x-future:
@@ -506,7 +506,7 @@ paths:
     post:
       operationId: retrieveFuture
       tags: [futures]
-      summary: Ask once for the result of accepted work.
+      summary: Poll once for the result of accepted work.
       description: >-
         A long poll. Work that is still pending gives 408 or `try_again`, and a result that has expired gives 410.
         Open-source servers report failed work as a 4xx. `waitForResult` handles all of these.
@@ -527,7 +527,7 @@ paths:
           application/json: { schema: { $ref: "#/components/schemas/RetrieveFutureRequest" } }
       responses:
         "2XX":
-          description: The result, a failure, or word that it is not ready.
+          description: The result, a failure, or a notice that it is not ready.
           content:
             application/json: { schema: { $ref: "#/components/schemas/FutureReply" } }
             application/x-protobuf: { schema: { $ref: "#/components/schemas/Protobuf" } }
@@ -541,7 +541,7 @@ paths:
     post:
       operationId: retrieveFutures
       tags: [futures]
-      summary: Learn which samples of a sampler have ended.
+      summary: Find out which samples of a sampler have finished.
       description: >-
         A long poll of about 30 s, offered when `sample_use_retrieve_futures` is set. Results and error text still come
         from `retrieveFuture`.
@@ -562,7 +562,7 @@ paths:
     post:
       operationId: cancelFuture
       tags: [futures]
-      summary: Stop a sample that nobody waits for.
+      summary: Cancel a sample whose result is no longer needed.
       description: Offered when `sample_cancel_enabled` is set. Training cannot be cancelled.
       x-timeout-ms: 30000
       requestBody:
@@ -610,7 +610,7 @@ paths:
       operationId: listCheckpoints
       tags: [checkpoints]
       summary: List the checkpoints of a run.
-      description: The official SDK never pages this list, but TuFT cuts it at 100.
+      description: The official SDK never pages this list, but TuFT returns at most 100 items at a time.
       parameters:
         - $ref: "#/components/parameters/TrainingRunId"
         - $ref: "#/components/parameters/Limit"
@@ -788,7 +788,7 @@ paths:
       operationId: copyWeights
       tags: [checkpoints]
       summary: Copy a checkpoint into a project.
-      description: The copy keeps its kind, does not inherit the expiry, and lands in a new run that cannot be trained.
+      description: The copy keeps its kind, does not inherit the expiry, and is placed in a new run that cannot be trained.
       parameters:
         - name: X-Tinker-Weights-Access-Token
           in: header
@@ -954,7 +954,7 @@ paths:
         - name: starting_on
           in: query
           required: true
-          description: The first hour. It may not lie in the future.
+          description: The first hour. It must not be in the future.
           schema: { type: string, format: date-time, examples: ["2026-11-01T00:00:00Z"] }
         - name: ending_before
           in: query
@@ -972,7 +972,7 @@ paths:
     get:
       operationId: getCheckpointStorageUsage
       tags: [admin]
-      summary: Read how much storage checkpoints take now.
+      summary: Read how much storage checkpoints currently use.
       description: Needs the billing role, and lags by 1 to 2 hours.
       parameters:
         - $ref: "#/components/parameters/ProjectId"
@@ -1043,20 +1043,20 @@ components:
       content:
         application/json: { schema: { $ref: "#/components/schemas/Future" } }
     Done:
-      description: Done. A body, if there is one, means nothing.
+      description: Done. Any body can be ignored.
     Link:
       description: The content is at a signed URL, which takes no credential.
       headers:
         Location: { description: The URL., schema: { type: string } }
-        Expires: { description: "When the URL stops working, as an HTTP date.", schema: { type: string } }
+        Expires: { description: "When the URL expires, as an HTTP date.", schema: { type: string } }
     Error:
       description: |
         - 400: invalid input, or a refused protocol level. Without a body, a gateway dropped the request.
         - 401: a bad key or an expired JWT. 402: billing blocks the work. 403: no access, or an unknown session.
         - 404: missing or not visible. 409: exists, or is in that state already. 410: the result or session is gone.
-        - 422: the request breaks the schema. 429: slow down. 5xx: a fault of the server.
+        - 422: the request breaks the schema. 429: slow down. 5xx: a server error.
       headers:
-        X-Should-Retry: { description: "`true` or `false`, overruling the status.", schema: { type: string } }
+        X-Should-Retry: { description: "`true` or `false`, which overrides the retry rule for the status.", schema: { type: string } }
         Retry-After: { description: "Seconds to wait, or an HTTP date.", schema: { type: string } }
         Retry-After-Ms: { description: Milliseconds to wait., schema: { type: string } }
       content:
@@ -1077,7 +1077,7 @@ components:
         message: { type: string, description: The reason. Its current use is **unconfirmed**. }
         error_message: { type: string, description: "The reason, as open-rl gives it." }
         category: { $ref: "#/components/schemas/ErrorCategory" }
-        details: { type: object, additionalProperties: true, description: Further facts. }
+        details: { type: object, additionalProperties: true, description: Additional details. }
       examples: [{ detail: Model not found }]
     SchemaFailure:
       description: One field that breaks the request's schema.
@@ -1096,12 +1096,12 @@ components:
       type: string
       format: binary
     Metadata:
-      description: Labels of the caller's own.
+      description: Labels chosen by the caller.
       type: object
       additionalProperties: { type: string }
       examples: [{ experiment: baseline }]
     Metrics:
-      description: Figures by name. A name such as `loss:sum` ends in the rule for merging it over chunks.
+      description: Metrics by name. A name such as `loss:sum` ends in the rule for merging it over chunks.
       type: object
       additionalProperties: { type: number }
     SeqId:
@@ -1125,11 +1125,11 @@ components:
       type: string
       examples: ["tinker://s1:train:0/weights/step-100"]
     Future:
-      description: The receipt for accepted work.
+      description: A handle to work that the server has accepted.
       type: object
       required: [request_id]
       properties:
-        request_id: { type: string, description: What to ask `retrieveFuture` for. }
+        request_id: { type: string, description: The id to pass to `retrieveFuture`. }
         model_id: { type: [string, "null"], description: The model that the work belongs to. }
         sample_sequence_ids:
           description: For a sample, one id per sequence in result order. The result does not repeat them.
@@ -1167,7 +1167,7 @@ components:
         data: { type: string, description: "The file, in standard padded base64." }
         format: { type: string, enum: [png, jpeg], description: The file's format. }
         expected_tokens:
-          description: The image's length in tokens. The server counts for itself and may refuse a mismatch.
+          description: The image's length in tokens. The server computes the length too, and may refuse a mismatch.
           type: integer
           minimum: 0
           maximum: 2147483647
@@ -1231,7 +1231,7 @@ components:
     # ---- Losses ----
     Losses:
       description: >-
-        The built-in losses, with what each reads from `loss_fn_inputs` and `loss_fn_config`. This table never travels.
+        The built-in losses, with what each reads from `loss_fn_inputs` and `loss_fn_config`. This table is never sent.
         Below, p is the model's logprob of the target, q is `logprobs`, A is `advantages`, and r is exp(p - q). Every
         loss is a plain sum over positions and datums.
       type: object
@@ -1315,17 +1315,17 @@ components:
 
     # ---- Configuration, credentials and sessions ----
     ConfigRequest:
-      description: Says which protocol level the flags are for.
+      description: Specifies which protocol level the flags are for.
       type: object
       required: [sdk_version]
       properties:
         sdk_version: { type: string, description: The protocol level. }
       examples: [{ sdk_version: 0.39.0 }]
     ClientConfig:
-      description: Flags that hold for a client's life. A missing one has its default.
+      description: Flags that stay the same for a client's lifetime. A missing one has its default.
       type: object
       properties:
-        pjwt_auth_enabled: { type: [boolean, "null"], default: false, description: Trade the credential for a JWT. }
+        pjwt_auth_enabled: { type: [boolean, "null"], default: false, description: Exchange the credential for a JWT. }
         credential_default_source:
           description: "`credential_cmd` makes the credential command mandatory."
           type: [string, "null"]
@@ -1356,11 +1356,11 @@ components:
           type: [boolean, "null"]
           default: false
         proto_write_fwdbwd:
-          description: An older server's word that it takes protobuf.
+          description: Set by older servers that accept protobuf.
           type: [boolean, "null"]
           default: false
         billing_exception_max_pause_duration_sec:
-          description: How long to wait out a 402.
+          description: How long to keep retrying after a 402.
           type: [integer, "null"]
           default: 3600
         sample_no_retries: { type: [boolean, "null"], default: false, description: Never submit a lost sample again. }
@@ -1408,7 +1408,7 @@ components:
           default: 30
       examples: [{ refresh_interval_sec: 300 }]
     AuthTokenRequest:
-      description: Empty. The credential travels in the header.
+      description: Empty. The credential is sent in the header.
       type: object
       examples: [{}]
     AuthToken:
@@ -1427,7 +1427,7 @@ components:
         name: { type: string, description: The name that it was given. }
         note: { type: string, description: Its owner's note. }
         details:
-          description: Whose key it is.
+          description: The key's owner.
           type: object
           required: [org_details, user_details]
           properties:
@@ -1451,7 +1451,7 @@ components:
         type: { type: string, const: create_session }
       examples: [{ tags: [], user_metadata: {}, sdk_version: 0.39.0, type: create_session }]
     CreateSessionResponse:
-      description: A new session, with what the server wants its user to read.
+      description: A new session, with the server's messages for the user.
       type: object
       required: [session_id]
       properties:
@@ -1462,10 +1462,10 @@ components:
         type: { $ref: "#/components/schemas/ReplyType" }
       examples: [{ session_id: s1, type: create_session }]
     ReplyType:
-      description: Names the kind of reply. Servers differ, so nothing should depend on it.
+      description: The type of the reply. Servers differ, so nothing should depend on it.
       type: [string, "null"]
     SessionHeartbeatRequest:
-      description: A sign of life.
+      description: A heartbeat.
       type: object
       required: [session_id, type]
       properties:
@@ -1492,7 +1492,7 @@ components:
           type: object
           required: [type]
           properties: { type: { $ref: "#/components/schemas/FinishStatus" } }
-        detail: { type: [string, "null"], description: The same in words. }
+        detail: { type: [string, "null"], description: A description of the outcome. }
       examples: [{ reason: { type: success }, detail: null }]
     ServerCapabilities:
       description: What a server offers.
@@ -1551,20 +1551,20 @@ components:
           enum: [SESSION_START, SESSION_END, UNHANDLED_EXCEPTION, GENERIC_EVENT]
         event_id: { type: string, description: A UUID. }
         event_session_index: { type: integer, description: "Its place in the session, from 0." }
-        severity: { type: string, enum: [DEBUG, INFO, WARNING, ERROR, CRITICAL], description: How grave it is. }
+        severity: { type: string, enum: [DEBUG, INFO, WARNING, ERROR, CRITICAL], description: Its severity. }
         timestamp: { type: string, format: date-time, description: When it happened. }
         duration: { type: string, description: "Required for `SESSION_END`, as `H:MM:SS.ffffff`." }
         error_type: { type: string, description: Required for `UNHANDLED_EXCEPTION`. }
         error_message: { type: string, description: Required for `UNHANDLED_EXCEPTION`. }
         traceback: { type: string, description: The stack of an `UNHANDLED_EXCEPTION`. }
         event_name: { type: string, description: Required for `GENERIC_EVENT`. }
-        event_data: { type: object, additionalProperties: true, description: The facts of a `GENERIC_EVENT`. }
+        event_data: { type: object, additionalProperties: true, description: The data of a `GENERIC_EVENT`. }
     TelemetryResponse:
       description: An acknowledgement.
       type: object
       required: [status]
       properties:
-        status: { type: string, x-extensible-enum: [accepted], description: What became of the events. }
+        status: { type: string, x-extensible-enum: [accepted], description: Whether the events were accepted. }
       examples: [{ status: accepted }]
 
     # ---- Training ----
@@ -1573,13 +1573,13 @@ components:
       type: object
       required: [rank]
       properties:
-        rank: { type: integer, minimum: 1, description: The adapter's rank. The hosted service wants a power of two. }
-        seed: { type: integer, description: Seeds the adapter's first weights. }
+        rank: { type: integer, minimum: 1, description: The adapter's rank. The hosted service requires a power of two. }
+        seed: { type: integer, description: Seeds the adapter's initial weights. }
         train_unembed: { type: boolean, default: true, description: Adapt the output layer. }
         train_mlp: { type: boolean, default: true, description: Adapt the MLP and expert layers. }
         train_attn: { type: boolean, default: true, description: Adapt the attention layers. }
     OptimizerConfig:
-      description: A model's optimizer, which is fixed for its life. Other types bring keys of their own.
+      description: A model's optimizer, which is fixed when the model is created. Other types have additional keys.
       type: object
       required: [type]
       properties:
@@ -1677,7 +1677,7 @@ components:
         seq_id: { $ref: "#/components/schemas/SeqId" }
         forward_input: { $ref: "#/components/schemas/ForwardBackwardInput" }
     ForwardBackwardOutput:
-      description: The result of a pass. Whether the hosted service still sends it as JSON is **unconfirmed**.
+      description: The result of a forward or forward-backward call. Whether the hosted service still sends it as JSON is **unconfirmed**.
       type: object
       required: [loss_fn_output_type, loss_fn_outputs, metrics]
       properties:
@@ -1695,21 +1695,21 @@ components:
       description: One AdamW step. Clients send every field, because servers' defaults differ.
       type: object
       properties:
-        learning_rate: { type: number, minimum: 0, default: 0.0001, description: The size of the step. }
-        beta1: { type: number, minimum: 0, exclusiveMaximum: 1, default: 0.9, description: The mean's decay. }
-        beta2: { type: number, minimum: 0, exclusiveMaximum: 1, default: 0.95, description: The variance's decay. }
+        learning_rate: { type: number, minimum: 0, default: 0.0001, description: The learning rate. }
+        beta1: { type: number, minimum: 0, exclusiveMaximum: 1, default: 0.9, description: The decay rate of the first moment. }
+        beta2: { type: number, minimum: 0, exclusiveMaximum: 1, default: 0.95, description: The decay rate of the second moment. }
         eps: { type: number, minimum: 0, default: 1.0e-12, description: Added to the denominator. }
         weight_decay: { type: number, minimum: 0, default: 0, description: Decoupled weight decay. }
-        grad_clip_norm: { type: number, minimum: 0, default: 0, description: The largest global norm. 0 is no limit. }
+        grad_clip_norm: { type: number, minimum: 0, default: 0, description: The limit on the global gradient norm. 0 is no limit. }
     OptimizerParams:
-      description: One step of another optimizer. Types besides `dimuon` bring keys of their own.
+      description: One step of another optimizer. Types besides `dimuon` have additional keys.
       type: object
       required: [type]
       properties:
         type: { type: string, x-extensible-enum: [dimuon], description: The optimizer. }
-        learning_rate: { type: number, minimum: 0, description: The size of the step. Required for `dimuon`. }
+        learning_rate: { type: number, minimum: 0, description: The learning rate. Required for `dimuon`. }
         beta1: { type: number, minimum: 0, exclusiveMaximum: 1, description: The momentum. 0.9 for `dimuon`. }
-        grad_clip_norm: { type: number, description: The largest global norm. 0 or less is no limit. }
+        grad_clip_norm: { type: number, description: The limit on the global gradient norm. 0 or less is no limit. }
       additionalProperties: true
     OptimStepRequest:
       description: A step, with exactly one of `adam_params` and `optimizer_params`.
@@ -1738,7 +1738,7 @@ components:
         seq_id: { $ref: "#/components/schemas/SeqId" }
         path: { $ref: "#/components/schemas/SaveName" }
         ttl_seconds: { $ref: "#/components/schemas/TtlSeconds" }
-        overwrite: { type: boolean, default: false, description: "Replace one of that name, and all of its metadata." }
+        overwrite: { type: boolean, default: false, description: "Replace a checkpoint with the same name, and all of its metadata." }
         user_metadata: { $ref: "#/components/schemas/Metadata" }
         type: { type: string, const: save_weights }
       examples: [{ model_id: "s1:train:0", seq_id: 3, path: step-100, type: save_weights }]
@@ -1789,7 +1789,7 @@ components:
         path: { $ref: "#/components/schemas/SaveName" }
         ttl_seconds: { $ref: "#/components/schemas/TtlSeconds" }
         age_encryption_recipients:
-          description: Public age or SSH keys. Every file is encrypted to them and gains the ending `.age`.
+          description: Public age or SSH keys. Every file is encrypted to them and gets the extension `.age`.
           type: array
           maxItems: 10
           items: { type: string }
@@ -1804,7 +1804,7 @@ components:
         type: { $ref: "#/components/schemas/ReplyType" }
       examples: [{ path: "tinker://s1:train:0/external_weights/release", size_bytes: 1048576 }]
     GetInfoRequest:
-      description: Names a model.
+      description: Identifies a model.
       type: object
       required: [model_id, type]
       properties:
@@ -1902,7 +1902,7 @@ components:
         type: { $ref: "#/components/schemas/ReplyType" }
       examples: [{ loss_id: loss-0, type: create_custom_loss }]
     UnloadModelRequest:
-      description: Names the model to free.
+      description: Identifies the model to free.
       type: object
       required: [model_id, type]
       properties:
@@ -1920,7 +1920,7 @@ components:
 
     # ---- Sampling ----
     CreateSamplingSessionRequest:
-      description: The weights to sample from. Some servers want exactly one of `base_model` and `model_path`.
+      description: The weights to sample from. Some servers require exactly one of `base_model` and `model_path`.
       type: object
       required: [session_id, sampling_session_seq_id, type]
       properties:
@@ -1943,7 +1943,7 @@ components:
         type: { $ref: "#/components/schemas/ReplyType" }
       examples: [{ sampling_session_id: "s1:sample:0", type: create_sampling_session }]
     JoinSamplingSessionRequest:
-      description: Names the sampler to share.
+      description: Identifies the sampler to share.
       type: object
       required: [sampling_session_id, type]
       properties:
@@ -1972,7 +1972,7 @@ components:
       type: object
       properties:
         max_tokens: { type: integer, minimum: 1, description: The most tokens to generate. Some servers require it. }
-        seed: { type: integer, description: Makes the draws repeatable. }
+        seed: { type: integer, description: Makes sampling reproducible. }
         stop:
           description: >-
             Strings or token ids that end a sequence. Without it, the end-of-sequence token does. An empty list turns
@@ -1981,10 +1981,10 @@ components:
             - { type: string }
             - { type: array, items: { type: string } }
             - { type: array, items: { type: integer, minimum: 0 } }
-        temperature: { type: number, minimum: 0, default: 1, description: 0 always takes the likeliest token. }
-        top_k: { type: integer, minimum: -1, default: -1, description: Draw from the k likeliest. -1 is no limit. }
+        temperature: { type: number, minimum: 0, default: 1, description: 0 always takes the most likely token. }
+        top_k: { type: integer, minimum: -1, default: -1, description: Sample from the k most likely. -1 is no limit. }
         top_p:
-          description: Draw from the likeliest tokens that together have this probability.
+          description: Sample from the most likely tokens that together have this probability.
           type: number
           minimum: 0
           maximum: 1
@@ -2012,12 +2012,12 @@ components:
           type: integer
           minimum: 1
         topk_prompt_logprobs:
-          description: Return this many of the likeliest tokens at each prompt position.
+          description: Return this many of the most likely tokens at each prompt position.
           type: integer
           minimum: 0
           default: 0
         topk_sample_logprobs:
-          description: Return this many of the likeliest tokens at each generated position.
+          description: Return this many of the most likely tokens at each generated position.
           type: integer
           minimum: 0
           default: 0
@@ -2044,7 +2044,7 @@ components:
           sampling_params: { max_tokens: 16, temperature: 1, top_k: -1, top_p: 1 }
           type: sample
     TopkLogprobs:
-      description: For each position, pairs of a token id and its logprob, likeliest first; null where not computed.
+      description: For each position, pairs of a token id and its logprob, most likely first; null where not computed.
       type: [array, "null"]
       items:
         type: [array, "null"]
@@ -2059,10 +2059,10 @@ components:
           type: string
           x-extensible-enum: [stop, length]
         tokens: { type: array, items: { type: integer }, description: "The generated ids, without the prompt." }
-        logprobs: { type: [array, "null"], items: { type: number }, description: The logprob of each. }
+        logprobs: { type: [array, "null"], items: { type: number }, description: The logprob of each generated token. }
         topk_sampled_logprobs: { $ref: "#/components/schemas/TopkLogprobs" }
         sequence_id:
-          description: Names it in a provenance span. The client copies it from the future's `sample_sequence_ids`.
+          description: Identifies it in a provenance span. The client copies it from the future's `sample_sequence_ids`.
           type: [string, "null"]
     SampleResponse:
       description: >-
@@ -2096,7 +2096,7 @@ components:
 
     # ---- Futures ----
     RetrieveFutureRequest:
-      description: Names the work to ask about.
+      description: Identifies the work to poll.
       type: object
       required: [request_id]
       properties:
@@ -2115,7 +2115,7 @@ components:
         - { type: object, additionalProperties: true }
       examples: [{ type: try_again, request_id: "s1:train:0:1", queue_state: active }]
     QueueState:
-      description: Whether the work's queue moves, or waits for capacity or for a rate limit.
+      description: Whether the queue is active, or paused for capacity or a rate limit.
       type: [string, "null"]
       x-extensible-enum: [active, paused_capacity, paused_rate_limit]
     QueueStatus:
@@ -2123,19 +2123,19 @@ components:
       type: object
       properties:
         queue_state: { $ref: "#/components/schemas/QueueState" }
-        queue_state_reason: { type: [string, "null"], description: The same in words. }
+        queue_state_reason: { type: [string, "null"], description: A description of the outcome. }
       examples: [{ queue_state: paused_capacity }]
     FuturePending:
-      description: The work has not ended. Ask again.
+      description: The work has not finished. Poll again.
       type: object
       required: [type]
       properties:
         type: { type: string, const: try_again }
         request_id: { type: string, description: The work. }
         queue_state: { $ref: "#/components/schemas/QueueState" }
-        queue_state_reason: { type: [string, "null"], description: The same in words. }
+        queue_state_reason: { type: [string, "null"], description: A description of the outcome. }
     FutureMetadata:
-      description: The result is ready and large. Ask again without `allow_metadata_only`.
+      description: The result is ready and large. Poll again without `allow_metadata_only`.
       type: object
       required: [status]
       properties:
@@ -2143,7 +2143,7 @@ components:
         response_payload_size: { type: [integer, "null"], description: Its size in bytes. }
     FutureFailure:
       description: >-
-        The work failed for good. Where names such as `PromptTooLong` appear in it is **unconfirmed**, and so is
+        The work failed permanently. Where names such as `PromptTooLong` appear in it is **unconfirmed**, and so is
         whether the model's later operations still run.
       type: object
       required: [error]
@@ -2151,7 +2151,7 @@ components:
         error: { type: string, description: The reason. }
         category: { anyOf: [{ $ref: "#/components/schemas/ErrorCategory" }, { type: "null" }] }
     RetrieveFuturesRequest:
-      description: Names a sampler's clone, and what it has seen.
+      description: Identifies a sampler's clone, and the last notice that it received.
       type: object
       required: [target]
       properties:
@@ -2188,7 +2188,7 @@ components:
               response_payload_uncompressed_size: { type: [integer, "null"], description: The result's size in bytes. }
       examples: [{ cursor: 1, completions: [{ state: finished, request_id: "s1:sample:0:0" }] }]
     CancelFutureRequest:
-      description: Names the sample to stop.
+      description: Identifies the sample to stop.
       type: object
       required: [request_id]
       properties:
@@ -2197,7 +2197,7 @@ components:
 
     # ---- Runs and checkpoints ----
     Cursor:
-      description: Where a page lies in its list.
+      description: The position of a page in its list.
       type: object
       required: [offset, limit, total_count]
       properties:
@@ -2271,7 +2271,7 @@ components:
         type: { type: string, enum: [own, accessible, user], description: "The caller, anyone visible, or those named." }
         owner_urns: { type: array, minItems: 1, maxItems: 10, items: { type: string }, description: Required for `user`. }
     CheckpointCursor:
-      description: Where a search goes on. Send it back untouched, since a `Date` would lose its microseconds.
+      description: The position at which a search continues. Send it back unchanged, since a `Date` would lose its microseconds.
       type: object
       required: [last_created_at, last_checkpoint_uuid]
       properties:
@@ -2281,7 +2281,7 @@ components:
       description: Filters, all of which have to match.
       type: object
       properties:
-        project_ids: { type: array, items: { type: string }, description: One that the caller cannot list is an error. }
+        project_ids: { type: array, items: { type: string }, description: A project that the caller cannot list is an error. }
         user_metadata: { $ref: "#/components/schemas/Metadata" }
         checkpoint_type: { $ref: "#/components/schemas/CheckpointType" }
         owner: { $ref: "#/components/schemas/Owner" }
@@ -2304,7 +2304,7 @@ components:
         ttl_seconds: { anyOf: [{ $ref: "#/components/schemas/TtlSeconds" }, { type: "null" }] }
       examples: [{ ttl_seconds: 86400 }]
     WeightsInfoRequest:
-      description: Names a checkpoint.
+      description: Identifies a checkpoint.
       type: object
       required: [tinker_path]
       properties:
@@ -2348,7 +2348,7 @@ components:
       required: [urls, expires]
       properties:
         urls: { type: object, additionalProperties: { type: string }, description: URLs by relative file name. }
-        expires: { type: string, description: When they stop working. }
+        expires: { type: string, description: When they expire. }
       examples:
         - { urls: { adapter_config.json: "https://files.example.com/a?signature=1" }, expires: "2026-11-02T10:30:00Z" }
     ArchiveLink:
@@ -2357,7 +2357,7 @@ components:
       required: [url]
       properties:
         url: { type: string, description: A signed URL. }
-        expires: { type: [string, "null"], description: "When it stops working. Without it, assume 15 minutes." }
+        expires: { type: [string, "null"], description: "When it expires. Without it, assume 15 minutes." }
       examples: [{ url: "https://files.example.com/a.tar?signature=1", expires: "2026-11-02T10:30:00Z" }]
     StartUploadRequest:
       description: The adapter that will be uploaded.
@@ -2375,7 +2375,7 @@ components:
       required: [upload_id, expires]
       properties:
         upload_id: { type: string, description: What to finish the upload with. }
-        expires: { type: string, description: When the URLs stop working. }
+        expires: { type: string, description: When the URLs expire. }
         urls: { type: [object, "null"], additionalProperties: { type: string }, description: URLs by file name. }
         urls_v2:
           description: URLs by file name, with the headers to send.
@@ -2391,7 +2391,7 @@ components:
           expires: "2026-11-02T10:30:00Z"
           urls_v2: { adapter_config.json: { url: "https://files.example.com/a?signature=1", headers: {} } }
     FinishUploadRequest:
-      description: Names an upload whose files are all in place.
+      description: Identifies an upload whose files are all in place.
       type: object
       required: [upload_id]
       properties:
@@ -2407,7 +2407,7 @@ components:
         sessions: { type: array, items: { type: string }, description: Their ids. }
       examples: [{ sessions: [s1] }]
     SessionDetail:
-      description: What a session holds.
+      description: The runs and samplers of a session.
       type: object
       required: [training_run_ids, sampler_ids]
       properties:
@@ -2417,7 +2417,7 @@ components:
         display_name: { type: [string, "null"], description: Its name in the console. }
       examples: [{ training_run_ids: ["s1:train:0"], sampler_ids: [] }]
     SessionCursor:
-      description: Where a search goes on. Send it back untouched, since a `Date` would lose its microseconds.
+      description: The position at which a search continues. Send it back unchanged, since a `Date` would lose its microseconds.
       type: object
       required: [last_created_at, last_session_id]
       properties:
@@ -2458,8 +2458,8 @@ components:
       required: [session_id, created_at, owner, project_id, checkpoints_count]
       properties:
         session_id: { type: string, description: The session. }
-        created_at: { type: string, description: When it began. }
-        owner: { type: string, description: Who began it. }
+        created_at: { type: string, description: When it was created. }
+        owner: { type: string, description: Who created it. }
         project_id: { type: string, description: Its project. }
         checkpoints_count: { type: integer, description: How many checkpoints it has. }
         status: { anyOf: [{ $ref: "#/components/schemas/SessionStatus" }, { type: "null" }] }
@@ -2518,7 +2518,7 @@ components:
             type: { type: string, const: sampling_session }
             sampling_session_id: { type: string }
     AssignProjectRequest:
-      description: Names a project.
+      description: Identifies a project.
       type: object
       required: [project_id]
       properties:
@@ -2529,8 +2529,8 @@ components:
       type: object
       required: [status]
       properties:
-        status: { type: string, x-extensible-enum: [pending, ready, failed], description: How far it is. }
-        url: { type: [string, "null"], description: "A signed link to a Perfetto file, good for about an hour." }
+        status: { type: string, x-extensible-enum: [pending, ready, failed], description: The job's status. }
+        url: { type: [string, "null"], description: "A signed link to a Perfetto file, valid for about an hour." }
         error: { type: [string, "null"], description: Why it failed. }
       examples: [{ status: ready, url: "https://files.example.com/s1.pftrace?signature=1" }]
     AuditLog:
@@ -2544,9 +2544,9 @@ components:
       type: object
       required: [timestamp, event]
       properties:
-        timestamp: { type: string, description: When. }
+        timestamp: { type: string, description: When it happened. }
         event: { type: string, description: "The resource and the action, joined by `_`." }
-        event_details: { description: Facts that depend on the event. Their type is **unconfirmed**. }
+        event_details: { description: Details that depend on the event. Their type is **unconfirmed**. }
         model_id: { type: [string, "null"], deprecated: true, description: The model. }
         tinker_path: { type: [string, "null"], deprecated: true, description: The checkpoint. }
         purpose: { type: [string, "null"], deprecated: true, description: What it was for. }
@@ -2616,7 +2616,7 @@ components:
             gigabyte_hours: { type: number }
             free: { type: [boolean, "null"], default: false }
     StorageUsage:
-      description: The storage that checkpoints take.
+      description: The storage that checkpoints use.
       type: object
       required: [data]
       properties:
@@ -2629,10 +2629,10 @@ components:
       properties:
         checkpoint_count: { type: integer, description: How many there are. }
         size_bytes: { type: integer, description: Their size. }
-        size_gigabytes: { type: number, description: The same in gigabytes. }
+        size_gigabytes: { type: number, description: Their size in gigabytes. }
         estimated_monthly_cost_usd: { type: [number, "null"], description: What they cost per month. }
         project_id: { type: [string, "null"], description: The project. }
         org_user_urn: { type: [string, "null"], description: The user. }
-        user_email: { type: [string, "null"], description: The user's address. }
+        user_email: { type: [string, "null"], description: The user's email address. }
         user_name: { type: [string, "null"], description: The user's name. }
       examples: [{ checkpoint_count: 2, size_bytes: 500000000, size_gigabytes: 0.5 }]

@@ -26,11 +26,11 @@ async function withServer<T>(options: ServerOptions, task: (baseUrl: string) => 
   }
 }
 
-async function run(side: Side, baseUrl: string, kind: string, size: number): Promise<Run> {
+async function run(side: Side, baseUrl: string, kind: string, size: number, middleware = ""): Promise<Run> {
   // Reading more certificates adds to the start-up time.
   const env = baseUrl.startsWith("https") ? { NODE_EXTRA_CA_CERTS: AUTHORITY } : {};
   const start = performance.now();
-  const args = [join(OUT, `${side}.js`), baseUrl, kind, String(size)];
+  const args = [join(OUT, `${side}.js`), baseUrl, kind, String(size), middleware];
   const child = spawn(process.execPath, args, { env, stdio: ["ignore", "pipe", "inherit"] });
   const closed = once(child, "close");
   const [line] = await Promise.race([once(child.stdout, "data"), closed]);
@@ -104,6 +104,20 @@ async function pending(): Promise<void> {
   }
 }
 
+/** What a real openapi-fetch client would add to each call, against a middleware that does nothing. */
+async function openApiFetch(): Promise<void> {
+  const cpuMs = { passThrough: [] as number[], openApiFetch: [] as number[] };
+  await withServer({}, async (baseUrl) => {
+    for (let round = 0; round < ROUNDS; round++) {
+      for (const [name, runs] of Object.entries(cpuMs))
+        runs.push((await run("sdk", baseUrl, "samples", 2000, name)).cpuMs);
+    }
+  });
+  const [without, through] = [median(cpuMs.passThrough), median(cpuMs.openApiFetch)];
+  const cell = `${times(through / without)}, ${Math.round(through)} ms against ${Math.round(without)} ms`;
+  row("2,000 samples through an openapi-fetch client: CPU", "1.1×", cell, "", "");
+}
+
 const PARTS: Record<string, () => Promise<void>> = {
   samples: () => throughput("2,000 samples at once", "samples", 2000, "1.5×"),
   steps: () => throughput("10 steps of 512 datums", "steps", 512, "1.2×"),
@@ -111,6 +125,7 @@ const PARTS: Record<string, () => Promise<void>> = {
   stall: async () =>
     ratioRow("A step of a million tokens: longest stall", await compare("stall", 512), "stallMs", "100 ms"),
   pending,
+  "openapi-fetch": openApiFetch,
 };
 
 for (const name of [...SIDES, "server"]) await plain(`client/${name}.ts`);

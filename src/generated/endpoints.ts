@@ -93,7 +93,7 @@ export const getDynamicConfig = (
 ): Promise<Schemas["DynamicConfig"]> => $call(client, operations.getDynamicConfig, params, options);
 
 /**
- * Trade the long-lived credential for a short-lived JWT.
+ * Exchange the long-lived credential for a short-lived JWT.
  *
  * Used when `pjwt_auth_enabled` is set. The JWT then takes the place of the key in `X-API-Key`.
  *
@@ -106,7 +106,7 @@ export const createAuthToken = (
 ): Promise<Schemas["AuthToken"]> => $call(client, operations.createAuthToken, params, options);
 
 /**
- * Describe the API key that is presented.
+ * Describe the API key that this request is made with.
  *
  * `GET /api/v1/auth/apikey/me`
  */
@@ -117,7 +117,7 @@ export const getApiKeyInfo = (
 ): Promise<Schemas["ApiKeyInfo"]> => $call(client, operations.getApiKeyInfo, params, options);
 
 /**
- * Revoke the very API key that is presented.
+ * Revoke the API key that this request is made with.
  *
  * This cannot be undone.
  *
@@ -169,7 +169,7 @@ export const finishSession = (
 ): Promise<void> => $call(client, operations.finishSession, params, options);
 
 /**
- * List the base models on offer.
+ * List the available base models.
  *
  * Answers 402 when billing is not set up.
  *
@@ -221,7 +221,7 @@ export const createModel = (
 /**
  * Start a model from a checkpoint.
  *
- * With `session_id` and `model_seq_id` this creates the model. The older form, with `model_id` and `seq_id` 1, is valid only straight after `createModel`, and is the only one that some servers know.
+ * With `session_id` and `model_seq_id` this creates the model. The older form, with `model_id` and `seq_id` 1, is valid only immediately after `createModel`, and is the only one that some servers support.
  *
  * `POST /api/v1/load_weights`
  */
@@ -273,7 +273,7 @@ export const optimStep = (
 /**
  * Save the weights and the optimizer state, to resume training from.
  *
- * A name that is taken gives 409. After a lost reply, that can mean that the first attempt worked.
+ * A name that is already in use returns 409. After a lost reply, that can mean that the first attempt worked.
  *
  * `POST /api/v1/save_weights`
  */
@@ -375,7 +375,7 @@ export const joinSamplingSession = (
 /**
  * Generate tokens after a prompt.
  *
- * Never retried by itself: a 429 asks every sample of the session to back off, which only the caller can arrange.
+ * Not retried automatically, because a 429 asks every sample of the session to back off, which only the caller can arrange.
  *
  * `POST /api/v1/asample`
  */
@@ -397,7 +397,7 @@ export const getSampler = (
 ): Promise<Schemas["Sampler"]> => $call(client, operations.getSampler, params, options);
 
 /**
- * Ask once for the result of accepted work.
+ * Poll once for the result of accepted work.
  *
  * A long poll. Work that is still pending gives 408 or `try_again`, and a result that has expired gives 410. Open-source servers report failed work as a 4xx. `waitForResult` handles all of these.
  *
@@ -410,7 +410,7 @@ export const retrieveFuture = (
 ): Promise<Schemas["FutureReply"] | Uint8Array> => $call(client, operations.retrieveFuture, params, options);
 
 /**
- * Learn which samples of a sampler have ended.
+ * Find out which samples of a sampler have finished.
  *
  * A long poll of about 30 s, offered when `sample_use_retrieve_futures` is set. Results and error text still come from `retrieveFuture`.
  *
@@ -423,7 +423,7 @@ export const retrieveFutures = (
 ): Promise<Schemas["RetrieveFuturesResponse"]> => $call(client, operations.retrieveFutures, params, options);
 
 /**
- * Stop a sample that nobody waits for.
+ * Cancel a sample whose result is no longer needed.
  *
  * Offered when `sample_cancel_enabled` is set. Training cannot be cancelled.
  *
@@ -460,7 +460,7 @@ export const getTrainingRun = (
 /**
  * List the checkpoints of a run.
  *
- * The official SDK never pages this list, but TuFT cuts it at 100.
+ * The official SDK never pages this list, but TuFT returns at most 100 items at a time.
  *
  * `GET /api/v1/training_runs/{training_run_id}/checkpoints`
  */
@@ -597,7 +597,7 @@ export const getWeightsInfo = (
 /**
  * Copy a checkpoint into a project.
  *
- * The copy keeps its kind, does not inherit the expiry, and lands in a new run that cannot be trained.
+ * The copy keeps its kind, does not inherit the expiry, and is placed in a new run that cannot be trained.
  *
  * `POST /api/v1/copy_weights`
  */
@@ -723,7 +723,7 @@ export const getBillingUsage = (
 ): Promise<Schemas["BillingUsage"]> => $call(client, operations.getBillingUsage, params, options);
 
 /**
- * Read how much storage checkpoints take now.
+ * Read how much storage checkpoints currently use.
  *
  * Needs the billing role, and lags by 1 to 2 hours.
  *

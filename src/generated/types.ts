@@ -51,7 +51,7 @@ export interface paths {
         get?: never;
         put?: never;
         /**
-         * Trade the long-lived credential for a short-lived JWT.
+         * Exchange the long-lived credential for a short-lived JWT.
          * @description Used when `pjwt_auth_enabled` is set. The JWT then takes the place of the key in `X-API-Key`.
          */
         post: operations["createAuthToken"];
@@ -68,12 +68,12 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Describe the API key that is presented. */
+        /** Describe the API key that this request is made with. */
         get: operations["getApiKeyInfo"];
         put?: never;
         post?: never;
         /**
-         * Revoke the very API key that is presented.
+         * Revoke the API key that this request is made with.
          * @description This cannot be undone.
          */
         delete: operations["revokeApiKey"];
@@ -150,7 +150,7 @@ export interface paths {
             cookie?: never;
         };
         /**
-         * List the base models on offer.
+         * List the available base models.
          * @description Answers 402 when billing is not set up.
          */
         get: operations["getServerCapabilities"];
@@ -230,7 +230,7 @@ export interface paths {
         put?: never;
         /**
          * Start a model from a checkpoint.
-         * @description With `session_id` and `model_seq_id` this creates the model. The older form, with `model_id` and `seq_id` 1, is valid only straight after `createModel`, and is the only one that some servers know.
+         * @description With `session_id` and `model_seq_id` this creates the model. The older form, with `model_id` and `seq_id` 1, is valid only immediately after `createModel`, and is the only one that some servers support.
          */
         post: operations["loadWeights"];
         delete?: never;
@@ -310,7 +310,7 @@ export interface paths {
         put?: never;
         /**
          * Save the weights and the optimizer state, to resume training from.
-         * @description A name that is taken gives 409. After a lost reply, that can mean that the first attempt worked.
+         * @description A name that is already in use returns 409. After a lost reply, that can mean that the first attempt worked.
          */
         post: operations["saveWeights"];
         delete?: never;
@@ -467,7 +467,7 @@ export interface paths {
         put?: never;
         /**
          * Generate tokens after a prompt.
-         * @description Never retried by itself: a 429 asks every sample of the session to back off, which only the caller can arrange.
+         * @description Not retried automatically, because a 429 asks every sample of the session to back off, which only the caller can arrange.
          */
         post: operations["sampleAsync"];
         delete?: never;
@@ -503,7 +503,7 @@ export interface paths {
         get?: never;
         put?: never;
         /**
-         * Ask once for the result of accepted work.
+         * Poll once for the result of accepted work.
          * @description A long poll. Work that is still pending gives 408 or `try_again`, and a result that has expired gives 410. Open-source servers report failed work as a 4xx. `waitForResult` handles all of these.
          */
         post: operations["retrieveFuture"];
@@ -523,7 +523,7 @@ export interface paths {
         get?: never;
         put?: never;
         /**
-         * Learn which samples of a sampler have ended.
+         * Find out which samples of a sampler have finished.
          * @description A long poll of about 30 s, offered when `sample_use_retrieve_futures` is set. Results and error text still come from `retrieveFuture`.
          */
         post: operations["retrieveFutures"];
@@ -543,7 +543,7 @@ export interface paths {
         get?: never;
         put?: never;
         /**
-         * Stop a sample that nobody waits for.
+         * Cancel a sample whose result is no longer needed.
          * @description Offered when `sample_cancel_enabled` is set. Training cannot be cancelled.
          */
         post: operations["cancelFuture"];
@@ -596,7 +596,7 @@ export interface paths {
         };
         /**
          * List the checkpoints of a run.
-         * @description The official SDK never pages this list, but TuFT cuts it at 100.
+         * @description The official SDK never pages this list, but TuFT returns at most 100 items at a time.
          */
         get: operations["listCheckpoints"];
         put?: never;
@@ -793,7 +793,7 @@ export interface paths {
         put?: never;
         /**
          * Copy a checkpoint into a project.
-         * @description The copy keeps its kind, does not inherit the expiry, and lands in a new run that cannot be trained.
+         * @description The copy keeps its kind, does not inherit the expiry, and is placed in a new run that cannot be trained.
          */
         post: operations["copyWeights"];
         delete?: never;
@@ -987,7 +987,7 @@ export interface paths {
             cookie?: never;
         };
         /**
-         * Read how much storage checkpoints take now.
+         * Read how much storage checkpoints currently use.
          * @description Needs the billing role, and lags by 1 to 2 hours.
          */
         get: operations["getCheckpointStorageUsage"];
@@ -1020,7 +1020,7 @@ export interface components {
             error_message?: string;
             /** @description Whose fault a failure is. */
             category?: components["schemas"]["ErrorCategory"];
-            /** @description Further facts. */
+            /** @description Additional details. */
             details?: {
                 [key: string]: unknown;
             };
@@ -1042,7 +1042,7 @@ export interface components {
          */
         Protobuf: Uint8Array;
         /**
-         * @description Labels of the caller's own.
+         * @description Labels chosen by the caller.
          * @example {
          *       "experiment": "baseline"
          *     }
@@ -1050,7 +1050,7 @@ export interface components {
         Metadata: {
             [key: string]: string;
         };
-        /** @description Figures by name. A name such as `loss:sum` ends in the rule for merging it over chunks. */
+        /** @description Metrics by name. A name such as `loss:sum` ends in the rule for merging it over chunks. */
         Metrics: {
             [key: string]: number;
         };
@@ -1066,13 +1066,13 @@ export interface components {
          */
         TinkerPath: string;
         /**
-         * @description The receipt for accepted work.
+         * @description A handle to work that the server has accepted.
          * @example {
          *       "request_id": "s1:train:0:1"
          *     }
          */
         Future: {
-            /** @description What to ask `retrieveFuture` for. */
+            /** @description The id to pass to `retrieveFuture`. */
             request_id: string;
             /** @description The model that the work belongs to. */
             model_id?: string | null;
@@ -1117,7 +1117,7 @@ export interface components {
              * @enum {string}
              */
             format: "png" | "jpeg";
-            /** @description The image's length in tokens. The server counts for itself and may refuse a mismatch. */
+            /** @description The image's length in tokens. The server computes the length too, and may refuse a mismatch. */
             expected_tokens?: number;
         };
         /** @description Audio as a dMel tensor. Its length in tokens is the tensor's first dimension. */
@@ -1182,7 +1182,7 @@ export interface components {
             /** @description Where `target_tokens` came from, in order and in full. Protobuf only. */
             loss_fn_input_spans?: components["schemas"]["ProvenanceSpan"][];
         };
-        /** @description The built-in losses, with what each reads from `loss_fn_inputs` and `loss_fn_config`. This table never travels. Below, p is the model's logprob of the target, q is `logprobs`, A is `advantages`, and r is exp(p - q). Every loss is a plain sum over positions and datums. */
+        /** @description The built-in losses, with what each reads from `loss_fn_inputs` and `loss_fn_config`. This table is never sent. Below, p is the model's logprob of the target, q is `logprobs`, A is `advantages`, and r is exp(p - q). Every loss is a plain sum over positions and datums. */
         Losses: {
             /** @description -weights * p */
             cross_entropy: {
@@ -1253,7 +1253,7 @@ export interface components {
             beta?: number;
         };
         /**
-         * @description Says which protocol level the flags are for.
+         * @description Specifies which protocol level the flags are for.
          * @example {
          *       "sdk_version": "0.39.0"
          *     }
@@ -1263,7 +1263,7 @@ export interface components {
             sdk_version: string;
         };
         /**
-         * @description Flags that hold for a client's life. A missing one has its default.
+         * @description Flags that stay the same for a client's lifetime. A missing one has its default.
          * @example {
          *       "pjwt_auth_enabled": false,
          *       "fwdbwd_max_chunk_len": 1024
@@ -1271,7 +1271,7 @@ export interface components {
          */
         ClientConfig: {
             /**
-             * @description Trade the credential for a JWT.
+             * @description Exchange the credential for a JWT.
              * @default false
              */
             pjwt_auth_enabled?: boolean | null;
@@ -1316,12 +1316,12 @@ export interface components {
              */
             proto_compress_fwdbwd?: boolean | null;
             /**
-             * @description An older server's word that it takes protobuf.
+             * @description Set by older servers that accept protobuf.
              * @default false
              */
             proto_write_fwdbwd?: boolean | null;
             /**
-             * @description How long to wait out a 402.
+             * @description How long to keep retrying after a 402.
              * @default 3600
              */
             billing_exception_max_pause_duration_sec?: number | null;
@@ -1390,7 +1390,7 @@ export interface components {
             retry_detector_warning_interval_sec?: number | null;
         };
         /**
-         * @description Empty. The credential travels in the header.
+         * @description Empty. The credential is sent in the header.
          * @example {}
          */
         AuthTokenRequest: Record<string, never>;
@@ -1427,7 +1427,7 @@ export interface components {
             name: string;
             /** @description Its owner's note. */
             note: string;
-            /** @description Whose key it is. */
+            /** @description The key's owner. */
             details: {
                 org_details: {
                     name: string;
@@ -1463,7 +1463,7 @@ export interface components {
             type: "create_session";
         };
         /**
-         * @description A new session, with what the server wants its user to read.
+         * @description A new session, with the server's messages for the user.
          * @example {
          *       "session_id": "s1",
          *       "type": "create_session"
@@ -1478,13 +1478,13 @@ export interface components {
             warning_message?: string | null;
             /** @description An error that does not stop the session. */
             error_message?: string | null;
-            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
+            /** @description The type of the reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
-        /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
+        /** @description The type of the reply. Servers differ, so nothing should depend on it. */
         ReplyType: string | null;
         /**
-         * @description A sign of life.
+         * @description A heartbeat.
          * @example {
          *       "session_id": "s1",
          *       "type": "session_heartbeat"
@@ -1503,7 +1503,7 @@ export interface components {
          *     }
          */
         SessionHeartbeatResponse: {
-            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
+            /** @description The type of the reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -1525,7 +1525,7 @@ export interface components {
             reason: {
                 type: components["schemas"]["FinishStatus"];
             };
-            /** @description The same in words. */
+            /** @description A description of the outcome. */
             detail: string | null;
         };
         /**
@@ -1607,7 +1607,7 @@ export interface components {
             /** @description Its place in the session, from 0. */
             event_session_index: number;
             /**
-             * @description How grave it is.
+             * @description Its severity.
              * @enum {string}
              */
             severity: "DEBUG" | "INFO" | "WARNING" | "ERROR" | "CRITICAL";
@@ -1626,7 +1626,7 @@ export interface components {
             traceback?: string;
             /** @description Required for `GENERIC_EVENT`. */
             event_name?: string;
-            /** @description The facts of a `GENERIC_EVENT`. */
+            /** @description The data of a `GENERIC_EVENT`. */
             event_data?: {
                 [key: string]: unknown;
             };
@@ -1638,14 +1638,14 @@ export interface components {
          *     }
          */
         TelemetryResponse: {
-            /** @description What became of the events. */
+            /** @description Whether the events were accepted. */
             status: "accepted" | (string & {});
         };
         /** @description The adapter's size and where it applies. At least one of the three parts has to be trained. */
         LoraConfig: {
-            /** @description The adapter's rank. The hosted service wants a power of two. */
+            /** @description The adapter's rank. The hosted service requires a power of two. */
             rank: number;
-            /** @description Seeds the adapter's first weights. */
+            /** @description Seeds the adapter's initial weights. */
             seed?: number;
             /**
              * @description Adapt the output layer.
@@ -1663,7 +1663,7 @@ export interface components {
              */
             train_attn?: boolean;
         };
-        /** @description A model's optimizer, which is fixed for its life. Other types bring keys of their own. */
+        /** @description A model's optimizer, which is fixed when the model is created. Other types have additional keys. */
         OptimizerConfig: {
             /** @description The optimizer. */
             type: "adamw" | "dimuon" | (string & {});
@@ -1693,9 +1693,9 @@ export interface components {
             base_model: string;
             /** @description The adapter's size and where it applies. At least one of the three parts has to be trained. */
             lora_config?: components["schemas"]["LoraConfig"];
-            /** @description Labels of the caller's own. */
+            /** @description Labels chosen by the caller. */
             user_metadata?: components["schemas"]["Metadata"];
-            /** @description A model's optimizer, which is fixed for its life. Other types bring keys of their own. */
+            /** @description A model's optimizer, which is fixed when the model is created. Other types have additional keys. */
             optimizer_config?: components["schemas"]["OptimizerConfig"];
             /** @constant */
             type: "create_model";
@@ -1710,7 +1710,7 @@ export interface components {
         CreateModelResult: {
             /** @description The model, and the id of its training run. */
             model_id: string;
-            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
+            /** @description The type of the reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -1734,9 +1734,9 @@ export interface components {
             model_seq_id?: number;
             /** @description A compatible replacement, such as one with a longer context. */
             base_model?: string;
-            /** @description Labels of the caller's own. */
+            /** @description Labels chosen by the caller. */
             user_metadata?: components["schemas"]["Metadata"];
-            /** @description A model's optimizer, which is fixed for its life. Other types bring keys of their own. */
+            /** @description A model's optimizer, which is fixed when the model is created. Other types have additional keys. */
             optimizer_config?: components["schemas"]["OptimizerConfig"];
             /** @description In the older form, a model that has just been created. */
             model_id?: string;
@@ -1762,7 +1762,7 @@ export interface components {
             path?: string | null;
             /** @description Where missing, it is `SESSION_ID:train:MODEL_SEQ_ID`. */
             model_id?: string | null;
-            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
+            /** @description The type of the reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -1843,7 +1843,7 @@ export interface components {
             forward_input: components["schemas"]["ForwardBackwardInput"];
         };
         /**
-         * @description The result of a pass. Whether the hosted service still sends it as JSON is **unconfirmed**.
+         * @description The result of a forward or forward-backward call. Whether the hosted service still sends it as JSON is **unconfirmed**.
          * @example {
          *       "loss_fn_output_type": "ArrayRecord",
          *       "loss_fn_outputs": [
@@ -1872,23 +1872,23 @@ export interface components {
             loss_fn_outputs: {
                 [key: string]: components["schemas"]["TensorData"];
             }[];
-            /** @description Figures by name. A name such as `loss:sum` ends in the rule for merging it over chunks. */
+            /** @description Metrics by name. A name such as `loss:sum` ends in the rule for merging it over chunks. */
             metrics: components["schemas"]["Metrics"];
         };
         /** @description One AdamW step. Clients send every field, because servers' defaults differ. */
         AdamParams: {
             /**
-             * @description The size of the step.
+             * @description The learning rate.
              * @default 0.0001
              */
             learning_rate?: number;
             /**
-             * @description The mean's decay.
+             * @description The decay rate of the first moment.
              * @default 0.9
              */
             beta1?: number;
             /**
-             * @description The variance's decay.
+             * @description The decay rate of the second moment.
              * @default 0.95
              */
             beta2?: number;
@@ -1903,20 +1903,20 @@ export interface components {
              */
             weight_decay?: number;
             /**
-             * @description The largest global norm. 0 is no limit.
+             * @description The limit on the global gradient norm. 0 is no limit.
              * @default 0
              */
             grad_clip_norm?: number;
         };
-        /** @description One step of another optimizer. Types besides `dimuon` bring keys of their own. */
+        /** @description One step of another optimizer. Types besides `dimuon` have additional keys. */
         OptimizerParams: {
             /** @description The optimizer. */
             type: "dimuon" | (string & {});
-            /** @description The size of the step. Required for `dimuon`. */
+            /** @description The learning rate. Required for `dimuon`. */
             learning_rate?: number;
             /** @description The momentum. 0.9 for `dimuon`. */
             beta1?: number;
-            /** @description The largest global norm. 0 or less is no limit. */
+            /** @description The limit on the global gradient norm. 0 or less is no limit. */
             grad_clip_norm?: number;
         } & {
             [key: string]: unknown;
@@ -1939,7 +1939,7 @@ export interface components {
             seq_id: components["schemas"]["SeqId"];
             /** @description One AdamW step. Clients send every field, because servers' defaults differ. */
             adam_params?: components["schemas"]["AdamParams"];
-            /** @description One step of another optimizer. Types besides `dimuon` bring keys of their own. */
+            /** @description One step of another optimizer. Types besides `dimuon` have additional keys. */
             optimizer_params?: components["schemas"]["OptimizerParams"];
             /** @constant */
             type: "optim_step";
@@ -1953,7 +1953,7 @@ export interface components {
          *     }
          */
         OptimStepResult: {
-            /** @description Figures by name. A name such as `loss:sum` ends in the rule for merging it over chunks. */
+            /** @description Metrics by name. A name such as `loss:sum` ends in the rule for merging it over chunks. */
             metrics?: components["schemas"]["Metrics"] | null;
         };
         /**
@@ -1975,11 +1975,11 @@ export interface components {
             /** @description Seconds until the checkpoint is deleted, from one hour to ten years. Without it, it is kept. */
             ttl_seconds?: components["schemas"]["TtlSeconds"];
             /**
-             * @description Replace one of that name, and all of its metadata.
+             * @description Replace a checkpoint with the same name, and all of its metadata.
              * @default false
              */
             overwrite?: boolean;
-            /** @description Labels of the caller's own. */
+            /** @description Labels chosen by the caller. */
             user_metadata?: components["schemas"]["Metadata"];
             /** @constant */
             type: "save_weights";
@@ -1994,7 +1994,7 @@ export interface components {
         SaveWeightsResult: {
             /** @description A checkpoint, as `tinker://RUN/KIND/NAME`. The run holds colons, so this is not a URL. */
             path: components["schemas"]["TinkerPath"];
-            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
+            /** @description The type of the reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -2015,7 +2015,7 @@ export interface components {
             path?: components["schemas"]["SaveName"];
             /** @description Seconds until the checkpoint is deleted, from one hour to ten years. Without it, it is kept. */
             ttl_seconds?: components["schemas"]["TtlSeconds"];
-            /** @description Labels of the caller's own. */
+            /** @description Labels chosen by the caller. */
             user_metadata?: components["schemas"]["Metadata"];
             /** @description The counter of `createSamplingSession`. */
             sampling_session_seq_id?: number;
@@ -2040,7 +2040,7 @@ export interface components {
             path?: string | null;
             /** @description The sampler of an unnamed save. */
             sampling_session_id?: string | null;
-            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
+            /** @description The type of the reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -2061,7 +2061,7 @@ export interface components {
             path: components["schemas"]["SaveName"];
             /** @description Seconds until the checkpoint is deleted, from one hour to ten years. Without it, it is kept. */
             ttl_seconds?: components["schemas"]["TtlSeconds"];
-            /** @description Public age or SSH keys. Every file is encrypted to them and gains the ending `.age`. */
+            /** @description Public age or SSH keys. Every file is encrypted to them and gets the extension `.age`. */
             age_encryption_recipients?: string[];
             /** @constant */
             type: "save_weights_external";
@@ -2078,11 +2078,11 @@ export interface components {
             path?: string | null;
             /** @description The size of its files. */
             size_bytes?: number | null;
-            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
+            /** @description The type of the reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
-         * @description Names a model.
+         * @description Identifies a model.
          * @example {
          *       "model_id": "s1:train:0",
          *       "type": "get_info"
@@ -2125,7 +2125,7 @@ export interface components {
             model_name?: string | null;
             /** @description Its optimizer. This field's name is **unconfirmed**. */
             optimizer_config?: components["schemas"]["OptimizerConfig"] | null;
-            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
+            /** @description The type of the reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -2234,11 +2234,11 @@ export interface components {
         CreateCustomLossResult: {
             /** @description Pass it as the option `loss_id` of the loss `custom`. */
             loss_id: string;
-            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
+            /** @description The type of the reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
-         * @description Names the model to free.
+         * @description Identifies the model to free.
          * @example {
          *       "model_id": "s1:train:0",
          *       "type": "unload_model"
@@ -2260,11 +2260,11 @@ export interface components {
         UnloadModelResult: {
             /** @description The model. */
             model_id: string;
-            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
+            /** @description The type of the reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
-         * @description The weights to sample from. Some servers want exactly one of `base_model` and `model_path`.
+         * @description The weights to sample from. Some servers require exactly one of `base_model` and `model_path`.
          * @example {
          *       "session_id": "s1",
          *       "sampling_session_seq_id": 0,
@@ -2294,11 +2294,11 @@ export interface components {
         CreateSamplingSessionResponse: {
             /** @description The sampler. */
             sampling_session_id: string;
-            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
+            /** @description The type of the reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
-         * @description Names the sampler to share.
+         * @description Identifies the sampler to share.
          * @example {
          *       "sampling_session_id": "s1:sample:0",
          *       "type": "join_sampling_session"
@@ -2320,7 +2320,7 @@ export interface components {
         JoinSamplingSessionResponse: {
             /** @description Unique within the sampler. Its creator is 0. */
             client_counter: number;
-            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
+            /** @description The type of the reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
@@ -2342,22 +2342,22 @@ export interface components {
         SamplingParams: {
             /** @description The most tokens to generate. Some servers require it. */
             max_tokens?: number;
-            /** @description Makes the draws repeatable. */
+            /** @description Makes sampling reproducible. */
             seed?: number;
             /** @description Strings or token ids that end a sequence. Without it, the end-of-sequence token does. An empty list turns off all stopping, that token included. */
             stop?: string | string[] | number[];
             /**
-             * @description 0 always takes the likeliest token.
+             * @description 0 always takes the most likely token.
              * @default 1
              */
             temperature?: number;
             /**
-             * @description Draw from the k likeliest. -1 is no limit.
+             * @description Sample from the k most likely. -1 is no limit.
              * @default -1
              */
             top_k?: number;
             /**
-             * @description Draw from the likeliest tokens that together have this probability.
+             * @description Sample from the most likely tokens that together have this probability.
              * @default 1
              */
             top_p?: number;
@@ -2414,12 +2414,12 @@ export interface components {
             /** @description Score only this many tokens at the prompt's end. Needs `prompt_logprobs`. */
             prompt_logprobs_last_n?: number;
             /**
-             * @description Return this many of the likeliest tokens at each prompt position.
+             * @description Return this many of the most likely tokens at each prompt position.
              * @default 0
              */
             topk_prompt_logprobs?: number;
             /**
-             * @description Return this many of the likeliest tokens at each generated position.
+             * @description Return this many of the most likely tokens at each generated position.
              * @default 0
              */
             topk_sample_logprobs?: number;
@@ -2438,7 +2438,7 @@ export interface components {
             /** @constant */
             type: "sample";
         };
-        /** @description For each position, pairs of a token id and its logprob, likeliest first; null where not computed. */
+        /** @description For each position, pairs of a token id and its logprob, most likely first; null where not computed. */
         TopkLogprobs: (number[][] | null)[] | null;
         /** @description One generated sequence. */
         SampledSequence: {
@@ -2446,11 +2446,11 @@ export interface components {
             stop_reason: "stop" | "length" | (string & {});
             /** @description The generated ids, without the prompt. */
             tokens: number[];
-            /** @description The logprob of each. */
+            /** @description The logprob of each generated token. */
             logprobs?: number[] | null;
-            /** @description For each position, pairs of a token id and its logprob, likeliest first; null where not computed. */
+            /** @description For each position, pairs of a token id and its logprob, most likely first; null where not computed. */
             topk_sampled_logprobs?: components["schemas"]["TopkLogprobs"];
-            /** @description Names it in a provenance span. The client copies it from the future's `sample_sequence_ids`. */
+            /** @description Identifies it in a provenance span. The client copies it from the future's `sample_sequence_ids`. */
             sequence_id?: string | null;
         };
         /**
@@ -2476,7 +2476,7 @@ export interface components {
             sequences: components["schemas"]["SampledSequence"][];
             /** @description The logprob of each prompt token; null for the first, and where it was not asked for. */
             prompt_logprobs?: (number | null)[] | null;
-            /** @description For each position, pairs of a token id and its logprob, likeliest first; null where not computed. */
+            /** @description For each position, pairs of a token id and its logprob, most likely first; null where not computed. */
             topk_prompt_logprobs?: components["schemas"]["TopkLogprobs"];
             /**
              * @description How many prompt tokens were billed as cached, counted once for all sequences.
@@ -2490,11 +2490,11 @@ export interface components {
                 tokens: components["schemas"]["TensorData"];
                 logprobs: components["schemas"]["TensorData"];
             } | null;
-            /** @description Names the kind of reply. Servers differ, so nothing should depend on it. */
+            /** @description The type of the reply. Servers differ, so nothing should depend on it. */
             type?: components["schemas"]["ReplyType"];
         };
         /**
-         * @description Names the work to ask about.
+         * @description Identifies the work to poll.
          * @example {
          *       "request_id": "s1:train:0:1",
          *       "allow_metadata_only": true
@@ -2520,7 +2520,7 @@ export interface components {
         FutureReply: components["schemas"]["FuturePending"] | components["schemas"]["FutureMetadata"] | components["schemas"]["FutureFailure"] | {
             [key: string]: unknown;
         };
-        /** @description Whether the work's queue moves, or waits for capacity or for a rate limit. */
+        /** @description Whether the queue is active, or paused for capacity or a rate limit. */
         QueueState: "active" | "paused_capacity" | "paused_rate_limit" | (string & {}) | null;
         /**
          * @description Why work is still pending.
@@ -2529,30 +2529,30 @@ export interface components {
          *     }
          */
         QueueStatus: {
-            /** @description Whether the work's queue moves, or waits for capacity or for a rate limit. */
+            /** @description Whether the queue is active, or paused for capacity or a rate limit. */
             queue_state?: components["schemas"]["QueueState"];
-            /** @description The same in words. */
+            /** @description A description of the outcome. */
             queue_state_reason?: string | null;
         };
-        /** @description The work has not ended. Ask again. */
+        /** @description The work has not finished. Poll again. */
         FuturePending: {
             /** @constant */
             type: "try_again";
             /** @description The work. */
             request_id?: string;
-            /** @description Whether the work's queue moves, or waits for capacity or for a rate limit. */
+            /** @description Whether the queue is active, or paused for capacity or a rate limit. */
             queue_state?: components["schemas"]["QueueState"];
-            /** @description The same in words. */
+            /** @description A description of the outcome. */
             queue_state_reason?: string | null;
         };
-        /** @description The result is ready and large. Ask again without `allow_metadata_only`. */
+        /** @description The result is ready and large. Poll again without `allow_metadata_only`. */
         FutureMetadata: {
             /** @constant */
             status: "complete_metadata";
             /** @description Its size in bytes. */
             response_payload_size?: number | null;
         };
-        /** @description The work failed for good. Where names such as `PromptTooLong` appear in it is **unconfirmed**, and so is whether the model's later operations still run. */
+        /** @description The work failed permanently. Where names such as `PromptTooLong` appear in it is **unconfirmed**, and so is whether the model's later operations still run. */
         FutureFailure: {
             /** @description The reason. */
             error: string;
@@ -2560,7 +2560,7 @@ export interface components {
             category?: components["schemas"]["ErrorCategory"] | null;
         };
         /**
-         * @description Names a sampler's clone, and what it has seen.
+         * @description Identifies a sampler's clone, and the last notice that it received.
          * @example {
          *       "target": {
          *         "type": "sampling_session",
@@ -2616,7 +2616,7 @@ export interface components {
             }[];
         };
         /**
-         * @description Names the sample to stop.
+         * @description Identifies the sample to stop.
          * @example {
          *       "request_id": "s1:sample:0:0"
          *     }
@@ -2625,7 +2625,7 @@ export interface components {
             /** @description From the future. */
             request_id: string;
         };
-        /** @description Where a page lies in its list. */
+        /** @description The position of a page in its list. */
         Cursor: {
             /** @description How many items come before it. */
             offset: number;
@@ -2663,7 +2663,7 @@ export interface components {
             public?: boolean | null;
             /** @description When it will be deleted. */
             expires_at?: string | null;
-            /** @description Labels of the caller's own. */
+            /** @description Labels chosen by the caller. */
             user_metadata?: components["schemas"]["Metadata"] | null;
             /** @description Its base model. */
             base_model?: string | null;
@@ -2672,7 +2672,7 @@ export interface components {
         CheckpointPage: {
             /** @description The items. */
             checkpoints: components["schemas"]["Checkpoint"][];
-            /** @description Where a page lies in its list. */
+            /** @description The position of a page in its list. */
             cursor?: components["schemas"]["Cursor"] | null;
         };
         /**
@@ -2708,14 +2708,14 @@ export interface components {
             last_checkpoint?: components["schemas"]["Checkpoint"] | null;
             /** @description Saved weights. */
             last_sampler_checkpoint?: components["schemas"]["Checkpoint"] | null;
-            /** @description Labels of the caller's own. */
+            /** @description Labels chosen by the caller. */
             user_metadata?: components["schemas"]["Metadata"] | null;
         };
         /** @description One page of runs. */
         TrainingRunPage: {
             /** @description The items. */
             training_runs: components["schemas"]["TrainingRun"][];
-            /** @description Where a page lies in its list. */
+            /** @description The position of a page in its list. */
             cursor: components["schemas"]["Cursor"];
         };
         /** @description Whose items to search. The default is the caller's own. */
@@ -2728,7 +2728,7 @@ export interface components {
             /** @description Required for `user`. */
             owner_urns?: string[];
         };
-        /** @description Where a search goes on. Send it back untouched, since a `Date` would lose its microseconds. */
+        /** @description The position at which a search continues. Send it back unchanged, since a `Date` would lose its microseconds. */
         CheckpointCursor: {
             /** @description The last match's time. */
             last_created_at: string;
@@ -2745,9 +2745,9 @@ export interface components {
          *     }
          */
         SearchCheckpointsRequest: {
-            /** @description One that the caller cannot list is an error. */
+            /** @description A project that the caller cannot list is an error. */
             project_ids?: string[];
-            /** @description Labels of the caller's own. */
+            /** @description Labels chosen by the caller. */
             user_metadata?: components["schemas"]["Metadata"];
             /** @description `training` is the kind `weights`, `sampler` is `sampler_weights`, `external` is `external_weights`. */
             checkpoint_type?: components["schemas"]["CheckpointType"];
@@ -2760,14 +2760,14 @@ export interface components {
              * @default 50
              */
             limit?: number;
-            /** @description Where a search goes on. Send it back untouched, since a `Date` would lose its microseconds. */
+            /** @description The position at which a search continues. Send it back unchanged, since a `Date` would lose its microseconds. */
             cursor?: components["schemas"]["CheckpointCursor"];
         };
         /** @description One page of matches. Without `next_cursor` it is the last. */
         SearchCheckpointsResponse: {
             /** @description The matches. */
             checkpoints: components["schemas"]["Checkpoint"][];
-            /** @description Where a search goes on. Send it back untouched, since a `Date` would lose its microseconds. */
+            /** @description The position at which a search continues. Send it back unchanged, since a `Date` would lose its microseconds. */
             next_cursor?: components["schemas"]["CheckpointCursor"] | null;
         };
         /**
@@ -2780,7 +2780,7 @@ export interface components {
             /** @description Seconds until the checkpoint is deleted, from one hour to ten years. Without it, it is kept. */
             ttl_seconds: components["schemas"]["TtlSeconds"] | null;
         };
-        /** @description Names a checkpoint. */
+        /** @description Identifies a checkpoint. */
         WeightsInfoRequest: {
             /** @description A checkpoint, as `tinker://RUN/KIND/NAME`. The run holds colons, so this is not a URL. */
             tinker_path: components["schemas"]["TinkerPath"];
@@ -2852,7 +2852,7 @@ export interface components {
             urls: {
                 [key: string]: string;
             };
-            /** @description When they stop working. */
+            /** @description When they expire. */
             expires: string;
         };
         /**
@@ -2865,7 +2865,7 @@ export interface components {
         ArchiveLink: {
             /** @description A signed URL. */
             url: string;
-            /** @description When it stops working. Without it, assume 15 minutes. */
+            /** @description When it expires. Without it, assume 15 minutes. */
             expires?: string | null;
         };
         /**
@@ -2906,7 +2906,7 @@ export interface components {
         StartUploadResponse: {
             /** @description What to finish the upload with. */
             upload_id: string;
-            /** @description When the URLs stop working. */
+            /** @description When the URLs expire. */
             expires: string;
             /** @description URLs by file name. */
             urls?: {
@@ -2923,7 +2923,7 @@ export interface components {
             } | null;
         };
         /**
-         * @description Names an upload whose files are all in place.
+         * @description Identifies an upload whose files are all in place.
          * @example {
          *       "upload_id": "upload-1"
          *     }
@@ -2945,7 +2945,7 @@ export interface components {
             sessions: string[];
         };
         /**
-         * @description What a session holds.
+         * @description The runs and samplers of a session.
          * @example {
          *       "training_run_ids": [
          *         "s1:train:0"
@@ -2958,12 +2958,12 @@ export interface components {
             training_run_ids: string[];
             /** @description Its samplers. */
             sampler_ids: string[];
-            /** @description Labels of the caller's own. */
+            /** @description Labels chosen by the caller. */
             user_metadata?: components["schemas"]["Metadata"] | null;
             /** @description Its name in the console. */
             display_name?: string | null;
         };
-        /** @description Where a search goes on. Send it back untouched, since a `Date` would lose its microseconds. */
+        /** @description The position at which a search continues. Send it back unchanged, since a `Date` would lose its microseconds. */
         SessionCursor: {
             /** @description The last match's time. */
             last_created_at: string;
@@ -2987,7 +2987,7 @@ export interface components {
             display_name?: string;
             /** @description The projects to search. */
             project_ids?: string[];
-            /** @description Labels of the caller's own. */
+            /** @description Labels chosen by the caller. */
             user_metadata?: components["schemas"]["Metadata"];
             /** @description Whose items to search. The default is the caller's own. */
             owner?: components["schemas"]["Owner"];
@@ -3003,14 +3003,14 @@ export interface components {
              * @default 50
              */
             limit?: number;
-            /** @description Where a search goes on. Send it back untouched, since a `Date` would lose its microseconds. */
+            /** @description The position at which a search continues. Send it back unchanged, since a `Date` would lose its microseconds. */
             cursor?: components["schemas"]["SessionCursor"];
         };
         /** @description One page of matches. Without `next_cursor` it is the last. */
         SearchSessionsResponse: {
             /** @description The matches. */
             sessions: components["schemas"]["SessionSummary"][];
-            /** @description Where a search goes on. Send it back untouched, since a `Date` would lose its microseconds. */
+            /** @description The position at which a search continues. Send it back unchanged, since a `Date` would lose its microseconds. */
             next_cursor?: components["schemas"]["SessionCursor"] | null;
         };
         /**
@@ -3032,9 +3032,9 @@ export interface components {
         SessionSummary: {
             /** @description The session. */
             session_id: string;
-            /** @description When it began. */
+            /** @description When it was created. */
             created_at: string;
-            /** @description Who began it. */
+            /** @description Who created it. */
             owner: string;
             /** @description Its project. */
             project_id: string;
@@ -3044,7 +3044,7 @@ export interface components {
             status?: components["schemas"]["SessionStatus"] | null;
             /** @description Its name in the console. */
             display_name?: string | null;
-            /** @description Labels of the caller's own. */
+            /** @description Labels chosen by the caller. */
             user_metadata?: components["schemas"]["Metadata"] | null;
             /** @description The size of its checkpoints. */
             checkpoint_storage_bytes?: number | null;
@@ -3087,7 +3087,7 @@ export interface components {
             sampling_session_id: string;
         };
         /**
-         * @description Names a project.
+         * @description Identifies a project.
          * @example {
          *       "project_id": "project-1"
          *     }
@@ -3104,9 +3104,9 @@ export interface components {
          *     }
          */
         TraceExport: {
-            /** @description How far it is. */
+            /** @description The job's status. */
             status: "pending" | "ready" | "failed" | (string & {});
-            /** @description A signed link to a Perfetto file, good for about an hour. */
+            /** @description A signed link to a Perfetto file, valid for about an hour. */
             url?: string | null;
             /** @description Why it failed. */
             error?: string | null;
@@ -3125,11 +3125,11 @@ export interface components {
          *     }
          */
         AuditEntry: {
-            /** @description When. */
+            /** @description When it happened. */
             timestamp: string;
             /** @description The resource and the action, joined by `_`. */
             event: string;
-            /** @description Facts that depend on the event. Their type is **unconfirmed**. */
+            /** @description Details that depend on the event. Their type is **unconfirmed**. */
             event_details?: unknown;
             /**
              * @deprecated
@@ -3220,7 +3220,7 @@ export interface components {
             /** @default false */
             free?: boolean | null;
         };
-        /** @description The storage that checkpoints take. */
+        /** @description The storage that checkpoints use. */
         StorageUsage: {
             /** @description By project and user. */
             data: components["schemas"]["StorageItem"][];
@@ -3240,7 +3240,7 @@ export interface components {
             checkpoint_count: number;
             /** @description Their size. */
             size_bytes: number;
-            /** @description The same in gigabytes. */
+            /** @description Their size in gigabytes. */
             size_gigabytes: number;
             /** @description What they cost per month. */
             estimated_monthly_cost_usd?: number | null;
@@ -3248,7 +3248,7 @@ export interface components {
             project_id?: string | null;
             /** @description The user. */
             org_user_urn?: string | null;
-            /** @description The user's address. */
+            /** @description The user's email address. */
             user_email?: string | null;
             /** @description The user's name. */
             user_name?: string | null;
@@ -3264,7 +3264,7 @@ export interface components {
                 "application/json": components["schemas"]["Future"];
             };
         };
-        /** @description Done. A body, if there is one, means nothing. */
+        /** @description Done. Any body can be ignored. */
         Done: {
             headers: {
                 [name: string]: unknown;
@@ -3276,7 +3276,7 @@ export interface components {
             headers: {
                 /** @description The URL. */
                 Location?: string;
-                /** @description When the URL stops working, as an HTTP date. */
+                /** @description When the URL expires, as an HTTP date. */
                 Expires?: string;
                 [name: string]: unknown;
             };
@@ -3286,11 +3286,11 @@ export interface components {
          * @description - 400: invalid input, or a refused protocol level. Without a body, a gateway dropped the request.
          *     - 401: a bad key or an expired JWT. 402: billing blocks the work. 403: no access, or an unknown session.
          *     - 404: missing or not visible. 409: exists, or is in that state already. 410: the result or session is gone.
-         *     - 422: the request breaks the schema. 429: slow down. 5xx: a fault of the server.
+         *     - 422: the request breaks the schema. 429: slow down. 5xx: a server error.
          */
         Error: {
             headers: {
-                /** @description `true` or `false`, overruling the status. */
+                /** @description `true` or `false`, which overrides the retry rule for the status. */
                 "X-Should-Retry"?: string;
                 /** @description Seconds to wait, or an HTTP date. */
                 "Retry-After"?: string;
@@ -3563,7 +3563,7 @@ export interface operations {
             };
         };
         responses: {
-            /** @description The events were taken. */
+            /** @description The events were accepted. */
             "2XX": {
                 headers: {
                     [name: string]: unknown;
@@ -3892,7 +3892,7 @@ export interface operations {
                     "application/json": components["schemas"]["QueueStatus"];
                 };
             };
-            /** @description The result, a failure, or word that it is not ready. */
+            /** @description The result, a failure, or a notice that it is not ready. */
             "2XX": {
                 headers: {
                     [name: string]: unknown;
@@ -4509,7 +4509,7 @@ export interface operations {
     getBillingUsage: {
         parameters: {
             query: {
-                /** @description The first hour. It may not lie in the future. */
+                /** @description The first hour. It must not be in the future. */
                 starting_on: string;
                 /** @description The hour after the last. */
                 ending_before: string;

@@ -91,7 +91,7 @@ test.each([
   [{ baseUrl: "ftp://example.com" }, /must begin with https:\/\/ or http:\/\//],
   [{ baseUrl: KEY }, /as in https:\/\/example\.com$/],
   [{ baseUrl: "https://" }, /not a valid URL/],
-  [{ baseUrl: `https://user:${KEY}@example.com` }, /may not hold a user/],
+  [{ baseUrl: `https://user:${KEY}@example.com` }, /must not contain a user/],
   [{ baseURL: "https://example.com" }, /options\.baseURL is not a known field; did you mean baseUrl/],
   [{ maxRetries: -1 }, /options\.maxRetries must be a whole number, at least 0/],
   [{ attemptTimeoutMs: Number.NaN }, /options\.attemptTimeoutMs must be .*; got NaN/],

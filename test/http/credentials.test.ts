@@ -124,7 +124,7 @@ describe("the credential command", () => {
     };
     const server = await scriptedServer(script);
     const start = (options) => serviceFor(server, options).service.createSamplingClient({ base_model: "b" });
-    expect((await failure(start())).message).toMatch(/wants its credential from a command. Set TINKER_CREDENTIAL_CMD/);
+    expect((await failure(start())).message).toMatch(/requires a credential command. Set TINKER_CREDENTIAL_CMD/);
     await start({ apiKey: "eyJ-given" });
     vi.stubEnv("TINKER_CREDENTIAL_CMD", "echo tml-from-command");
     await start();

@@ -14,6 +14,7 @@ test("an error has the request, the server's words and a remedy", async () => {
   const error = await errorFor({ status: 401, json: { detail: "Unknown key" }, headers: { "x-request-id": "r-9" } });
   expect({ ...error, name: error.name, message: error.message }).toEqual({
     name: "TinkerError",
+    param: "apiKey",
     message: "GET /api/v1/healthz failed with status 401: Unknown key. Check the API key (apiKey or TINKER_API_KEY).",
     problem: "GET /api/v1/healthz failed with status 401: Unknown key.",
     hint: "Check the API key (apiKey or TINKER_API_KEY).",

@@ -48,8 +48,8 @@ describe("params", () => {
       { session_id },
       /session_id must be one part of a path/,
     ]),
-    [api.getSession, { session_id: "\ud800" }, /half of a Unicode character/],
-    [api.getSession, {}, /getSession needs the param session_id/],
+    [api.getSession, { session_id: "\ud800" }, /unpaired Unicode surrogate/],
+    [api.getSession, {}, /session_id is missing/],
     [api.getSession, "s", /must be an object/],
     [api.listSessions, { accessScope: "owned" }, /did you mean access_scope/],
     [api.optimStep, { adam_params: { learning_rate: Number.NaN } }, /adam_params\.learning_rate is NaN/],
@@ -107,7 +107,7 @@ describe.each([
     const error = await failure(
       api.loadWeights(connect(server), { path: "p", optimizer: false, weights_access_token: "tml-other" }),
     );
-    expect(error.message).toMatch(/may not see its access token/);
+    expect(error.message).toMatch(/must not receive its access token/);
     expect(other.requests).toEqual([]);
   });
 

@@ -2,8 +2,11 @@ import { subscribe } from "node:diagnostics_channel";
 import { setImmediate } from "node:timers/promises";
 import { onTestFinished } from "vitest";
 import { clock } from "../../src/runtime/core/clock.js";
-// Loading it later would take real time, during which virtual time would run away.
-import "../../src/runtime/http/middleware/routing.js";
+import "../../src/runtime/http/pool/pool.js";
+import { loadUndici } from "../../src/runtime/http/pool/undici.js";
+
+// Loading the pools later would take real time, during which virtual time would run away.
+await loadUndici();
 
 // Virtual time stands still while a request is really on its way. One that a scripted server sits on is not.
 const travelling = new Map();

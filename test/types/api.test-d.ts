@@ -57,3 +57,13 @@ test("params are checked", () => {
   // @ts-expect-error a path param is missing
   void api.getSession(client, {});
 });
+
+test("the openapi-fetch client is typed by path", async () => {
+  const { GET } = api.createFetchClient(client);
+  const { data } = await GET("/api/v1/sessions/{session_id}", { params: { path: { session_id: "s" } } });
+  expectTypeOf(data?.training_run_ids).toEqualTypeOf<string[] | undefined>();
+  // @ts-expect-error: the path parameter is required.
+  await GET("/api/v1/sessions/{session_id}");
+  // @ts-expect-error: this path has no GET.
+  await GET("/api/v1/optim_step");
+});

@@ -5,8 +5,8 @@ function notify(this: AbortSignal): void {
 }
 
 /**
- * Calls back when a signal that has not aborted yet does, and returns the function that stops watching. All watchers of
- * a signal share one listener: Node warns past ten, and adds each in time proportional to their number.
+ * Calls back when the signal aborts in the future, and returns the function that stops watching. All watchers of a signal
+ * share one listener, because Node warns above ten listeners and takes linear time to add each.
  */
 export function onAbort(signal: AbortSignal | undefined, callback: () => void): () => void {
   if (!signal) return () => {};
@@ -29,7 +29,7 @@ export async function withSignals<T>(
   const sources = signals.filter((signal) => signal !== undefined);
   for (const source of sources) source.throwIfAborted();
   const used: Link[] = [];
-  // From the right, where the long-lived signals stand, so that calls with signals of their own still share those.
+  // Long-lived signals come last. Linking from the right lets calls with different signals share the links between those.
   let signal = sources.pop() ?? new AbortController().signal;
   for (const source of sources.reverse()) {
     const link = linkOf(source, signal);
@@ -68,7 +68,7 @@ function linkOf(first: AbortSignal, second: AbortSignal): Link {
   return link;
 }
 
-/** Stops waiting for a promise when the signal aborts. The work behind it goes on. */
+/** Stops waiting for a promise when the signal aborts. The work itself continues. */
 export function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   if (!signal) return promise;
   return new Promise((resolve, reject) => {
@@ -78,7 +78,7 @@ export function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefine
   });
 }
 
-/** A signal that can abort again and again, each time for those who were watching it then. */
+/** An abort controller that gets a new signal after each abort, so that only current watchers are affected. */
 export class ResettableAbort {
   #controller = new AbortController();
 
@@ -87,8 +87,8 @@ export class ResettableAbort {
   }
 
   abort(reason: unknown): void {
-    const tripped = this.#controller;
+    const previous = this.#controller;
     this.#controller = new AbortController();
-    tripped.abort(reason);
+    previous.abort(reason);
   }
 }

@@ -6,8 +6,8 @@ let port: MessagePort | undefined;
 type MessagePort = InstanceType<typeof MessageChannel>["port1"];
 
 /**
- * Keeps the process alive until `release`. Timers and sockets never do, so a script stays for as long as a user's call
- * is pending and ends when none is, whatever runs in the background.
+ * Keeps the process alive until `release`. Timers and sockets never do, so a script runs while one of the user's calls
+ * is pending and exits when none is, regardless of background work.
  */
 export function hold(): void {
   // A port and not a timer, which a user's fake timers would take over.

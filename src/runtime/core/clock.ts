@@ -1,6 +1,6 @@
 import { onAbort, withSignals } from "./abort.js";
 
-/** Node runs a longer timer at once. */
+/** Node fires a longer timer immediately. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** All waiting goes through this object, so a test that replaces its methods controls time. */
@@ -39,6 +39,6 @@ export function withTimeout<T>(
   signal?: AbortSignal,
 ): Promise<T> {
   const limit = new AbortController();
-  const cancel = clock.after(ms, () => limit.abort(new Error(`There was no answer within ${ms / 1000} s.`)));
+  const cancel = clock.after(ms, () => limit.abort(new Error(`There was no reply within ${ms / 1000} s.`)));
   return withSignals([limit.signal, signal], task).finally(cancel);
 }

@@ -10,7 +10,7 @@ import { type ProxyRule, readProxyRule } from "./proxy.js";
 import { encodingOf } from "./text.js";
 import { findMismatch, isRecord, objectOf } from "./validation.js";
 
-/** The version of this package, which a test holds equal to the one in `package.json`. */
+/** The version of this package. A test checks that it equals the one in `package.json`. */
 export const VERSION = "0.1.0";
 
 /** Settings with every default filled in. It holds credentials, so clients keep it in private fields. */
@@ -80,19 +80,20 @@ export function resolveConfig(options: ServiceClientOptions, allowed: Record<str
 }
 
 function checkBaseUrl(text: string): string {
-  const name = "The base URL (baseUrl or TINKER_BASE_URL)";
-  // What is not shaped like a host is not repeated: it may be a key in the wrong place.
+  const refuse = (problem: string): Error =>
+    misconfigured(`The base URL ${problem}.`, { param: "baseUrl", hint: "Correct it (baseUrl or TINKER_BASE_URL)." });
+  // Text that does not look like a host is not quoted, because it may be a misplaced API key.
   if (!/^https?:\/\//i.test(text)) {
     const host = /^(localhost|[\w-]+\.[\w.-]+|\[[\da-f:]+\]|[\w-]+(?=:))(:\d+)?(\/[\w./-]*)?$/i.test(text) ? text : "";
     const scheme = /^(localhost|127\.|\[::1\])/i.test(host) ? "http" : "https";
-    throw misconfigured(`${name} must begin with https:// or http://, as in ${scheme}://${host || "example.com"}`);
+    throw refuse(`must begin with https:// or http://, as in ${scheme}://${host || "example.com"}`);
   }
-  if (!URL.canParse(text)) throw misconfigured(`${name} is not a valid URL. Write it as https://example.com/prefix`);
+  if (!URL.canParse(text)) throw refuse("is not a valid URL, such as https://example.com/prefix");
   const url = new URL(text);
   if (url.username || url.password || url.search || url.hash) {
-    throw misconfigured(`${name} may not hold a user, a password, a query or a fragment. Use apiKey or headers.`);
+    throw refuse("must not contain a user, a password, a query or a fragment");
   }
-  // Every route begins with this, and people copy it along.
+  // Every route begins with /api/v1, and people often include it in the base URL.
   return url.origin + url.pathname.replace(/\/+$/, "").replace(/\/api\/v1$/, "");
 }
 
@@ -116,7 +117,10 @@ export function findCredential(options: ClientOptions, env: NodeJS.ProcessEnv): 
     (options.credentialCommand ? undefined : checkKey(env.TINKER_API_KEY, "TINKER_API_KEY")) ??
     (command ? undefined : readDefaultKey(join(homedir(), ".tinker", "credentials.json")));
   if (!key && !command) {
-    throw misconfigured("There is no API key. Set TINKER_API_KEY or TINKER_CREDENTIAL_CMD, or pass apiKey.");
+    throw misconfigured("There is no API key.", {
+      param: "apiKey",
+      hint: "Set TINKER_API_KEY or TINKER_CREDENTIAL_CMD, or pass apiKey.",
+    });
   }
   return { key, command, env };
 }
@@ -124,14 +128,17 @@ export function findCredential(options: ClientOptions, env: NodeJS.ProcessEnv): 
 export function checkKey(text: string | undefined, source: string): string | undefined {
   const key = text?.trim();
   if (key && !/^[!-~]+$/.test(key)) {
-    throw misconfigured(`The key from ${source} has a space, a line break or a character that is not ASCII inside it.`);
+    const problem = "contains a space, a line break or a character that is not ASCII.";
+    throw source === "apiKey"
+      ? misconfigured(`apiKey ${problem}`, { param: source })
+      : misconfigured(`The key from ${source} ${problem}`);
   }
   return key || undefined;
 }
 
-/** Reads the file of the official command line, which tinkex never writes. */
+/** Reads the credentials file of the official CLI, which tinkex never writes. */
 function readDefaultKey(path: string): string | undefined {
-  const unusable = (why: string): Error => misconfigured(`${path} ${why}. Fix it, or set TINKER_API_KEY.`);
+  const unusable = (why: string): Error => misconfigured(`${path} ${why}.`, { hint: "Fix it, or set TINKER_API_KEY." });
   let bytes: Buffer;
   try {
     bytes = readFileSync(path);

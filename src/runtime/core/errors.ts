@@ -106,12 +106,12 @@ export const misconfigured = (problem: string, advice?: Advice): TinkerError =>
   new TinkerError(problem, { code: "config", ...advice });
 
 export const closedError = (): TinkerError =>
-  new TinkerError("The client is closed. Create a new one to go on.", { code: "closed" });
+  new TinkerError("The client is closed.", { code: "closed", hint: "Create a new one." });
 
 export const hasStatus = (error: unknown, ...statuses: number[]): error is TinkerError =>
   error instanceof TinkerError && statuses.includes(error.status ?? 0);
 
-/** What may be passed on to a service or a trace. A halt quotes its cause, which may be an error of the user's own. */
+/** A message that is safe for telemetry and traces. `training_halted` quotes its cause, which may be the user's own error. */
 export const shareableMessage = ({ code, message }: TinkerError): string =>
   code === "training_halted" ? "An earlier gradient call failed." : message;
 

@@ -6,7 +6,7 @@ import { invalid, type TinkerError } from "./errors.js";
 import type { Logger } from "./options.js";
 import { suggest } from "./validation.js";
 
-/** What every event about a request says. */
+/** The fields of every event about a request. */
 export interface RequestEvent {
   /** The name of the endpoint function. */
   operation: string;
@@ -71,7 +71,7 @@ export interface TinkerEvents {
   "request:exception": RequestOutcome & { result: "error"; error: unknown };
   /** Attempt number `attempt`, counted from 1, failed and will be repeated. */
   retry: RequestEvent & { attempt: number; delayMs: number; error: TinkerError };
-  /** The server holds work back. */
+  /** The server has paused work. */
   pause: { kind: "queue" | "billing"; reason: string; queueState?: string };
   /** Something that the user should know. It goes to the logger as well. */
   warning: { code: WarningCode; message: string; error?: unknown };
@@ -84,10 +84,10 @@ const NAMES = ["request:start", "request:stop", "request:exception", "retry", "p
 const CHANNELS = new Map(NAMES.map((name) => [name, channel(`tinkex:${name}`)]));
 const REPEAT_MS = 60_000;
 
-/** One client's way of telling its user what happens. */
+/** A client's events and log. */
 export class Events {
   readonly #listeners = new Map<string, Set<(event: never) => unknown>>(NAMES.map((name) => [name, new Set()]));
-  readonly #saidAt = new Map<string, number>();
+  readonly #reportedAt = new Map<string, number>();
   readonly #write: (entry: { level: keyof Logger; message: string }) => void;
 
   constructor(logger: Logger) {
@@ -96,8 +96,8 @@ export class Events {
 
   on<Name extends keyof TinkerEvents>(name: Name, listener: Listener<Name>): () => void {
     const listeners = this.#listeners.get(name);
-    if (!listeners) throw invalid(`There is no event ${name}; ${suggest(String(name), NAMES)}.`);
-    if (typeof listener !== "function") throw invalid("A listener must be a function.");
+    if (!listeners) throw invalid(`There is no event ${name}; ${suggest(String(name), NAMES)}.`, { param: "event" });
+    if (typeof listener !== "function") throw invalid("A listener must be a function.", { param: "listener" });
     // Wrapped, so that subscribing twice takes two unsubscriptions.
     const subscription: Listener<Name> = (event) => listener(event);
     listeners.add(subscription);
@@ -123,7 +123,7 @@ export class Events {
     this.log("warn", message);
   }
 
-  /** For a lasting condition, which thousands of calls may meet at once: warns once a minute for each code. */
+  /** For a lasting condition, which thousands of calls may hit at once: warns once a minute for each code. */
   remind(code: WarningCode, message: string, error?: unknown): void {
     if (this.#isDue(code)) this.warn(code, message, error);
   }
@@ -132,13 +132,13 @@ export class Events {
   pause(event: TinkerEvents["pause"]): void {
     if (!this.#isDue(`${event.kind} ${event.queueState}`)) return;
     this.emit("pause", event);
-    this.warn(`${event.kind}_paused`, `Work is paused and will go on by itself. ${event.reason}`);
+    this.warn(`${event.kind}_paused`, `Work is paused and will resume automatically. ${event.reason}`);
   }
 
   #isDue(key: string): boolean {
     const now = clock.now();
-    if (now - (this.#saidAt.get(key) ?? -Infinity) < REPEAT_MS) return false;
-    this.#saidAt.set(key, now);
+    if (now - (this.#reportedAt.get(key) ?? -Infinity) < REPEAT_MS) return false;
+    this.#reportedAt.set(key, now);
     return true;
   }
 }

@@ -5,7 +5,7 @@ import { holdProcess } from "./async.js";
 import { sleep } from "./clock.js";
 import { TinkerError } from "./errors.js";
 
-const REMEDIES: Record<string, string> = {
+const HINTS: Record<string, string> = {
   ENOSPC: "Free some space, or choose another disk.",
   EDQUOT: "Free some space, or choose another disk.",
   EFBIG: "The file is too large for that disk. Choose another.",
@@ -23,10 +23,10 @@ export const isSystemError = (error: unknown): error is NodeJS.ErrnoException =>
 export const fileError = (message: string, cause?: unknown): TinkerError =>
   new TinkerError(message, { code: "file", category: "user", cause });
 
-/** A fault of the file system and its remedy. Node's own message may name a temporary file, so that part is cut. */
+/** A file system error with a hint. Node's own message may name a temporary file, so that part is cut. */
 export function diskError(doing: string, error: NodeJS.ErrnoException): TinkerError {
   const cause = underlyingError(error);
-  const hint = REMEDIES[cause.code ?? ""] ?? "Check the path and its permissions.";
+  const hint = HINTS[cause.code ?? ""] ?? "Check the path and its permissions.";
   const problem = `Could not ${doing} (${cause.message.split(",")[0]}).`;
   return new TinkerError(problem, { code: "file", category: "user", hint, cause });
 }
@@ -45,7 +45,7 @@ export function underlyingError(error: NodeJS.ErrnoException): NodeJS.ErrnoExcep
   return error;
 }
 
-/** For `catch`: turns a fault of the file system into a `TinkerError`, and passes anything else on. */
+/** For `catch`: turns a file system error into a `TinkerError`, and passes anything else on. */
 export const diskFault =
   (doing: string) =>
   (cause: unknown): never => {
@@ -126,7 +126,7 @@ function unlessFlushUnsupported(error: unknown): void {
   if (!isSystemError(error) || /^E(IO|NOSPC|DQUOT|ROFS)$/.test(error.code ?? "")) throw error;
 }
 
-/** Resolves once the text, or without one what the file or folder already holds, is on the disk. */
+/** Writes `text`, if it is given, and flushes the file or folder to the disk. */
 export async function writeThrough(path: string, flags: "w" | "a" | "r" | "r+", text?: string): Promise<void> {
   const file = await open(path, flags);
   try {
@@ -137,7 +137,7 @@ export async function writeThrough(path: string, flags: "w" | "a" | "r" | "r+", 
   }
 }
 
-/** `writeAtomically` for a thread that has other work, and is the only one to write the path. */
+/** `writeAtomically` without blocking. The caller must be the only writer of the path. */
 export async function replaceFile(path: string, text: string, temporary = path + UNFINISHED): Promise<void> {
   await writeThrough(temporary, "w", text);
   await renameWithRetry(temporary, path);

@@ -1,5 +1,8 @@
-/** Checks headers and writes their names in lower case. A value is never repeated in an error: it may be a secret. */
-export function lowerCaseHeaders(headers: unknown, refuse: (message: string) => Error): Record<string, string> {
+import type { invalid } from "./errors.js";
+
+/** Checks headers and writes their names in lower case. Errors never quote a value, because it may be a secret. */
+export function lowerCaseHeaders(headers: unknown, makeError: typeof invalid): Record<string, string> {
+  const refuse = (problem: string): Error => makeError(problem, { param: "headers" });
   if (typeof headers !== "object" || headers === null || Symbol.iterator in headers)
     throw refuse("headers must be a plain object.");
   const checked: Record<string, string> = {};
@@ -17,7 +20,7 @@ export function lowerCaseHeaders(headers: unknown, refuse: (message: string) => 
   return checked;
 }
 
-/** The wait that a reply asks for. */
+/** The delay that a reply requests before a retry. */
 export function retryAfterMs(headers: Record<string, string>, now: number): number | undefined {
   const amount = (text = ""): number => (/^\s*\d+(\.\d+)?\s*$/.test(text) ? Number(text) : Number.NaN);
   const after = headers["retry-after"] ?? "";

@@ -3,10 +3,10 @@ import { isList, isRecord } from "./validation.js";
 
 const utf8 = new TextDecoder();
 
-/** `JSON.stringify` writes NaN as null and a typed array as an object, so both are dealt with first. */
+/** `JSON.stringify` writes NaN as null and a typed array as an object, so both are handled first. */
 export const encodeJson = (value: unknown): Uint8Array => Buffer.from(JSON.stringify(plain(value, [])));
 
-/** A deep copy as plain data, for keeping what a caller may go on to change. */
+/** A deep copy as plain data, of a value that the caller may change later. */
 export const copyOf = <T>(value: T): T => plain(value, []) as T;
 
 /** Also reads the bare NaN and Infinity that Python writes. NaN comes out as null, as other servers write it. */
@@ -15,11 +15,16 @@ export function decodeJson(bytes: Uint8Array): unknown {
   try {
     return JSON.parse(text);
   } catch {
-    // If those words were not the cause, the second parse throws the same error.
-    const mend = (word: string): string => (word === "NaN" ? "null" : word === "Infinity" ? "1e999" : word);
-    return JSON.parse(text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"?|NaN|Infinity/g, mend));
+    // If they were not the cause, the second parse throws the same error.
+    return JSON.parse(toStandardJson(text));
   }
 }
+
+const NON_STANDARD: Record<string, string> = { NaN: "null", Infinity: "1e999" };
+
+/** Rewrites the bare NaN and Infinity outside strings so that `JSON.parse` accepts them. */
+export const toStandardJson = (text: string): string =>
+  text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"?|NaN|Infinity/g, (token) => NON_STANDARD[token] ?? token);
 
 type Path = (string | number)[];
 
@@ -33,13 +38,13 @@ function plain(value: unknown, path: Path): unknown {
   if (typeof value === "number" || typeof value === "bigint") {
     const number = Number(value);
     if (typeof value === "number" ? Number.isFinite(number) : Number.isSafeInteger(number)) return number;
-    throw invalid(`${nameOf(path)} is ${value}, which JSON cannot carry.`);
+    throw invalid(`${nameOf(path)} is ${value}, which JSON cannot carry.`, { param: nameOf(path) });
   }
   if (typeof value !== "object" || value === null) return value;
   if (value instanceof Int32Array) return tokensOf(value);
   if (path.length > 100) throw invalid(`${nameOf(path).slice(0, 60)}... contains itself, or is nested too deeply.`);
   if (value instanceof Map || value instanceof Set || value instanceof Promise)
-    throw invalid(`${nameOf(path)} is a ${value.constructor.name}, which JSON cannot carry.`);
+    throw invalid(`${nameOf(path)} is a ${value.constructor.name}, which JSON cannot carry.`, { param: nameOf(path) });
   if (isList(value)) {
     const items: unknown[] = [];
     for (let i = 0; i < value.length; i++) items.push(Number.isFinite(value[i]) ? value[i] : inner(value[i], path, i));

@@ -1,7 +1,7 @@
 import type { PoolName, Schema } from "../../generated/client.js";
 import { ABOVE_ZERO, COUNT, FLAG, FUNCTION, POSITIVE, STRING, TEXT } from "./validation.js";
 
-/** A request on its way through the layers. To change one, pass on a copy: `next({ ...call, headers })`. */
+/** A request, as middleware sees it. To change one, pass on a copy: `next({ ...call, headers })`. */
 export interface Call {
   /** The name of the endpoint function. */
   operation: string;
@@ -9,7 +9,7 @@ export interface Call {
   method: string;
   /** With the base URL and the query. */
   url: string;
-  /** Names are in lower case. Credentials are added further in. */
+  /** Names are in lower case. Credentials are added by a later layer. */
   headers: Record<string, string>;
   /** JSON or protobuf, already encoded. */
   body: Uint8Array | undefined;
@@ -27,12 +27,13 @@ export interface Reply {
   body: Uint8Array;
 }
 
+/** Sends a call through the remaining layers. */
 export type Send = (call: Call) => Promise<Reply>;
 
 /** A layer around every call. */
 export type Middleware = (next: Send) => Send;
 
-/** Where messages go. `console` fits. */
+/** Receives the client's messages. `console` is a valid logger. */
 export interface Logger {
   /** Gets every warning. */
   warn(message: string): void;
@@ -54,7 +55,7 @@ export interface ClientOptions {
   attemptTimeoutMs?: number | undefined;
   /** How many times a call outside a session's work is retried. By default twice, or for 30 s if the server is busy. */
   maxRetries?: number | undefined;
-  /** How long a session's work is retried without any sign of life. Defaults to 600,000. */
+  /** How long a session's work is retried while every request fails. Defaults to 600,000. */
   outageMs?: number | undefined;
   /** The largest reply that is read. Defaults to 268,435,456 (256 MiB). */
   maxReplyBytes?: number | undefined;
@@ -84,7 +85,7 @@ export interface ServiceClientOptions extends ClientOptions {
   displayName?: string | undefined;
   /** The session's tags. Defaults to the comma-separated `TINKER_TAGS`. */
   tags?: readonly string[] | undefined;
-  /** How training data and results travel. The default, `auto`, is protobuf unless the server takes only JSON. */
+  /** The wire format of training data and results. The default, `auto`, is protobuf unless the server takes only JSON. */
   encoding?: "auto" | "protobuf" | "json" | undefined;
 }
 

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { messageOf, TinkerError, type TinkerErrorCode } from "./errors.js";
 
-/** UTF-16 shows by its byte order mark, or by the zero beside a first letter. */
+/** UTF-16 is recognized by its byte order mark, or by a zero byte next to the first ASCII character. */
 export function encodingOf(bytes: Buffer): "utf-8" | "utf-16le" | "utf-16be" {
   const start = bytes.toString("latin1", 0, 2);
   if (/^(\xff\xfe|[\t-~]\0)/.test(start)) return "utf-16le";
@@ -20,26 +20,26 @@ export function decodeText(bytes: Buffer): string | undefined {
   }
 }
 
-type Parser = <T>(path: string, remedy: string, parse: (text: string) => T) => Promise<T | undefined>;
+type Parser = <T>(path: string, hint: string, parse: (text: string) => T) => Promise<T | undefined>;
 
 /**
  * Makes a function that parses a text file, or returns undefined if there is none. Its `parse` throws to say what is
- * wrong with the text, and its `remedy` tells the user what to do about a damaged file.
+ * wrong with the text, and its `hint` tells the user what to do about a damaged file.
  */
 export const fileParser =
   (codes: Record<"unreadable" | "damaged", TinkerErrorCode>): Parser =>
-  async (path, remedy, parse) => {
+  async (path, hint, parse) => {
     const bytes = await readFile(path).catch((cause: NodeJS.ErrnoException) => {
       if (cause.code === "ENOENT" || cause.code === "ENOTDIR") return undefined;
-      const message = `${path} cannot be read (${cause.code}). Check that it is a file that you may read.`;
-      throw new TinkerError(message, { code: codes.unreadable, category: "user", cause });
+      const details = { code: codes.unreadable, hint: "Check that it is a file that you may read.", cause };
+      throw new TinkerError(`${path} cannot be read (${cause.code}).`, { ...details, category: "user" });
     });
     if (!bytes) return undefined;
     try {
       return parse(textOf(bytes));
     } catch (cause) {
-      const message = `${path} is not usable: ${messageOf(cause)}. ${remedy}`;
-      throw new TinkerError(message, { code: codes.damaged, category: "user", cause });
+      const problem = `${path} is not usable: ${messageOf(cause)}.`;
+      throw new TinkerError(problem, { code: codes.damaged, category: "user", hint, cause });
     }
   };
 

@@ -4,7 +4,7 @@ import { invalid } from "./errors.js";
 import { lowerCaseHeaders } from "./headers.js";
 
 /**
- * A request is held to every keyword, and may have no field that the schema lacks. A reply only must have the
+ * A request is checked against every keyword, and may not have unknown fields. A reply needs only the
  * required fields and the right types: servers add fields, enum values and variants.
  */
 type Mode = "request" | "reply";
@@ -33,7 +33,7 @@ export const AMOUNT: Schema = { type: ["number"], minimum: 0 };
 export const ABOVE_ZERO: Schema = { type: ["number"], exclusiveMinimum: 0 };
 export const NUMBERS: Schema = { type: ["array"], items: { type: ["number"] } };
 export const OBJECT: Schema = { type: ["object"] };
-// JSON Schema has no words for these two, so the checker recognises the constants themselves.
+// JSON Schema cannot describe these two, so the validator recognizes the constants by identity.
 export const FUNCTION: Schema = {};
 export const SIGNAL: Schema = {};
 
@@ -46,14 +46,14 @@ export const objectOf = (required: Record<string, Schema>, optional: Record<stri
 
 export const resolve = (schema: Schema): Schema => (schema.$ref ? resolve(schemas[schema.$ref]) : schema);
 
-/** Throws a `validation` error that names the field at fault, below `name`. `remedies` has advice by `Mismatch.at`. */
-export function assertValid(schema: Schema, value: unknown, name: string, remedies?: Record<string, string>): void {
+/** Throws a `validation` error that names the field at fault, below `name`. `hints` has advice by `Mismatch.at`. */
+export function assertValid(schema: Schema, value: unknown, name: string, hints?: Record<string, string>): void {
   const found = findMismatch(schema, value, "request");
   if (!found) return;
   const field = (name + found.at).replace(/^\./, "") || "params";
   const isOption = /^(signal|headers)$/.test(field) && !schema.properties?.[field];
-  const remedy = isOption ? `Pass it after the params, as in ({ … }, { ${field} }).` : remedies?.[found.at];
-  throw invalid(`${field} ${found.problem}.`, { param: field, hint: remedy });
+  const hint = isOption ? `Pass it after the params, as in ({ … }, { ${field} }).` : hints?.[found.at];
+  throw invalid(`${field} ${found.problem}.`, { param: field, hint });
 }
 
 export function findMismatch(schema: Schema, value: unknown, mode: Mode, partial = false): Mismatch | undefined {
@@ -89,7 +89,7 @@ function fitsLimits(schema: Schema, value: unknown): boolean {
   if (schema.enum && !schema.enum.includes(value)) return false;
   const within = (n: number, least = -Infinity, most = Infinity): boolean => n >= least && n <= most;
   if (typeof value === "number") {
-    // NaN and the infinities fail these too. In a reply they are the model's own figures.
+    // NaN and the infinities fail these too. A reply may contain them, since a model can produce them.
     const { minimum, maximum, exclusiveMinimum = -Infinity, exclusiveMaximum = Infinity } = schema;
     return within(value, minimum, maximum) && value > exclusiveMinimum && value < exclusiveMaximum;
   }
@@ -111,8 +111,8 @@ function inList({ items }: Schema, list: ArrayLike<unknown>, mode: Mode): Mismat
 }
 
 /**
- * How many items at the start are surely right. Lists of a million tokens pass through here, and each loop is fast
- * because it meets few kinds of list.
+ * The number of leading items that are certainly valid. This is the fast path for lists of a million tokens. There are
+ * two loops because V8 optimizes a loop that sees few kinds of array.
  */
 function countPlainNumbers(items: Schema, list: ArrayLike<unknown>): number {
   const { type = [], minimum = -Number.MAX_VALUE, maximum = Number.MAX_VALUE } = items;
@@ -174,7 +174,7 @@ function inUnion({ anyOf, oneOf }: Schema, value: unknown, mode: Mode): Mismatch
     const choices = tagged.map((branch) => branch.required?.join(" with ")).join(" or ");
     return { at: "", problem: `needs ${choices}${fits > 1 ? ", not both" : ""}` };
   }
-  // The form that fits furthest is the one that was meant.
+  // The branch with the deepest mismatch is probably the one that was meant.
   const furthest = mismatches
     .filter(Boolean)
     .sort((a, b) => `${a?.at}`.localeCompare(`${b?.at}`, "en", { numeric: true }));
@@ -236,7 +236,7 @@ export function closest(name: string, known: readonly string[]): string | undefi
   return known.find((candidate) => plain(candidate) === plain(name));
 }
 
-/** What to say about a mistyped name. */
+/** A suggestion for a mistyped name. */
 export function suggest(name: string, known: readonly string[]): string {
   const close = closest(name, known);
   if (close) return `did you mean ${close}`;
@@ -283,7 +283,8 @@ const [SIGNAL_OPTIONS, CALL_OPTIONS] = [optionsSchema(), optionsSchema({ headers
 
 /** Checks the last argument of a call, and copies it. By default it may hold `signal` and `headers`. */
 export function captureOptions<Options extends object>(options: Options, schema: Schema = CALL_OPTIONS): Options {
-  if (options instanceof AbortSignal) throw invalid("A signal goes inside the options: { signal }.");
+  if (options instanceof AbortSignal)
+    throw invalid("A signal goes inside the options: { signal }.", { param: "options" });
   if (typeof options === "string" && schema.properties?.headers)
     throw invalid("The params go in one object, and only { signal, headers } follows it.");
   assertValid(schema, options, "options");

@@ -6,7 +6,7 @@ interface Waiter {
   next?: Waiter;
 }
 
-/** A first-come queue for anything scarce. */
+/** A first-in, first-out queue for a limited resource. */
 export class Waitlist {
   #first: Waiter | undefined;
   #last: Waiter | undefined;
@@ -38,14 +38,14 @@ export class Waitlist {
     });
   }
 
-  /** To be called whenever something may have become free. */
+  /** Call this whenever some of the resource may have become free. */
   advance(): void {
     while (this.#first?.serve()) this.#first = this.#first.next;
     if (!this.#first) this.#last = undefined;
   }
 }
 
-/** Admits a task whenever some of the amount is left, however much it costs, so that an oversized one cannot block. */
+/** Admits a task whenever any of the amount is left, whatever its cost, so that an oversized task cannot block forever. */
 export class Semaphore {
   readonly #waitlist = new Waitlist();
   #left: number;

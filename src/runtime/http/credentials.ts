@@ -6,9 +6,9 @@ import type { Events } from "../core/events.js";
 
 interface Token {
   value: string;
-  /** From here on, a request starts a refresh and goes ahead without it. */
+  /** After this time, a request starts a refresh and does not wait for it. */
   renewAt: number;
-  /** From here on, a request waits for the refresh. */
+  /** After this time, a request waits for the refresh. */
   staleAt: number;
 }
 
@@ -43,7 +43,10 @@ export class Credentials {
   async useTokens(exchange: () => Promise<string>, commandRequired: boolean): Promise<void> {
     if (commandRequired && !this.#key?.startsWith("eyJ")) {
       if (!this.#source.command) {
-        throw misconfigured("This server wants its credential from a command. Set TINKER_CREDENTIAL_CMD.");
+        throw misconfigured("This server requires a credential command.", {
+          param: "credentialCommand",
+          hint: "Set TINKER_CREDENTIAL_CMD.",
+        });
       }
       this.#key = undefined;
     }
@@ -87,7 +90,7 @@ export class Credentials {
     return this.#exchange !== undefined || this.#key === undefined;
   }
 
-  /** The credential to use in place of one that was refused. All who ask at once share one refresh. */
+  /** The credential to use in place of one that was refused. Concurrent callers share one refresh. */
   replace(refused: string): string | Promise<string> {
     if (!this.#refreshing && this.#token && this.#token.value !== refused) return this.#token.value;
     return this.#refresh();
@@ -101,10 +104,10 @@ export class Credentials {
   }
 
   async #obtain(): Promise<string> {
-    // A command's output may be short-lived too, so it is run anew each time.
+    // A command's output may be short-lived too, so it is run again each time.
     this.#raw = undefined;
     const value = this.#exchange ? this.#remember(await this.#exchange(), "the server") : await this.raw();
-    // A token that is already past its time by our clock shows that the clock is off. A 401 then says when it ends.
+    // If a new token has already expired, our clock is wrong. It is then renewed only after a 401, as is one without `exp`.
     const lifeMs = Number(jwtClaims(value).exp) * 1000 - clock.date();
     const leftMs = (leadMs: number, share: number): number =>
       clock.now() + (lifeMs > 1000 ? lifeMs - Math.min(leadMs, lifeMs * share) : Infinity);
@@ -115,7 +118,7 @@ export class Credentials {
   async #runCommand(): Promise<string> {
     const { command = "", env } = this.#source;
     const output = await runCommand(command, env).catch((error: TinkerError) => {
-      // A command that has worked is set up rightly, so what it depends on is down, and that may pass.
+      // A command that has worked before is configured correctly, so its failure may be temporary.
       throw this.#commandWorks ? reword(error, error.problem, { code: "connection", category: "unknown" }) : error;
     });
     this.#commandWorks = true;
@@ -141,10 +144,10 @@ export function jwtClaims(credential: string): Record<string, unknown> {
 }
 
 const TIMEOUT_MS = 60_000;
-const LONGEST_OUTPUT = 64 * 1024;
+const MAX_OUTPUT_LENGTH = 64 * 1024;
 
-/** Runs the credential command and returns what it prints. Its stderr goes to the user's own. */
-export async function runCommand(command: string, env: NodeJS.ProcessEnv): Promise<string> {
+/** Runs the credential command and returns what it prints. Its stderr is inherited. */
+async function runCommand(command: string, env: NodeJS.ProcessEnv): Promise<string> {
   const { spawn } = await import("node:child_process");
   return new Promise((resolve, reject) => {
     const child = spawn(command, { shell: true, env, stdio: ["ignore", "pipe", "inherit"], windowsHide: true });
@@ -153,7 +156,8 @@ export async function runCommand(command: string, env: NodeJS.ProcessEnv): Promi
       cancel();
       child.kill();
       child.stdout.destroy();
-      reject(misconfigured(`The credential command (credentialCommand or TINKER_CREDENTIAL_CMD) ${why}.`));
+      const hint = "Check credentialCommand or TINKER_CREDENTIAL_CMD.";
+      reject(misconfigured(`The credential command ${why}.`, { param: "credentialCommand", hint }));
     };
     const cancel = clock.after(TIMEOUT_MS, () => fail(`did not end within ${TIMEOUT_MS / 1000} s`));
     child.unref();
@@ -161,7 +165,7 @@ export async function runCommand(command: string, env: NodeJS.ProcessEnv): Promi
     let output = "";
     child.stdout.setEncoding("utf8").on("data", (text: string) => {
       output += text;
-      if (output.length > LONGEST_OUTPUT) fail("printed far more than a credential");
+      if (output.length > MAX_OUTPUT_LENGTH) fail("printed far more than a credential");
     });
     child.on("error", (error) => fail(`could not be started: ${error.message}`));
     child.on("close", (status) => {

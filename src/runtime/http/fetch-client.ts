@@ -6,7 +6,8 @@ import { withSignals } from "../core/abort.js";
 import { holdProcess } from "../core/async.js";
 import { invalid } from "../core/errors.js";
 import { lowerCaseHeaders } from "../core/headers.js";
-import { decodeJson } from "../core/json.js";
+import { decodeJson, toStandardJson } from "../core/json.js";
+import type { Result } from "./call.js";
 import { PROTOBUF } from "./middleware/decode.js";
 import { bodySerializer, defaultHeaders, pathSerializer } from "./request.js";
 import type { Transport } from "./transport.js";
@@ -39,27 +40,21 @@ async function send(transport: Transport, request: Request, signal: AbortSignal)
   const hasSecrets = body && operation.secrets.length > 0 && headers["content-type"] !== PROTOBUF;
   const fields = hasSecrets ? Object(decodeJson(body)) : {};
   const encoded = { url: request.url, headers, body };
-  const { reply, value, error } = await transport.send(operation, encoded, fields, { signal });
+  const result = await transport.send(operation, encoded, fields, { signal });
+  const {
+    status,
+    headers: { "content-length": _, ...replyHeaders },
+  } = result.reply;
   // openapi-fetch would return the body of such a reply as typed data.
-  if (error && reply.status < 300) throw error;
-
-  // The body is rebuilt from the decoded one: an error has its credentials removed, and Python's NaN has become null.
-  const content = reply.status < 300 ? value : error?.data;
-  const isRaw = content instanceof Uint8Array || (error && typeof content === "string");
-  const { "content-length": _, ...replyHeaders } = reply.headers;
-  const isEmpty = content === undefined || [204, 205, 304].includes(reply.status);
-  return new Response(isEmpty ? null : isRaw ? content : toJson(content), {
-    status: reply.status,
-    headers: replyHeaders,
-  });
+  if (result.error && status < 300) throw result.error;
+  return new Response([204, 205, 304].includes(status) ? null : bodyOf(result), { status, headers: replyHeaders });
 }
 
-/** `JSON.stringify` would write an infinite logprob as null. `JSON.parse` reads 1e999 as Infinity. */
-function toJson(value: unknown): string {
-  const marker = crypto.randomUUID();
-  const mark = (_key: string, item: unknown): unknown =>
-    item === Infinity ? marker : item === -Infinity ? `-${marker}` : item;
-  return JSON.stringify(value, mark).replaceAll(`"${marker}"`, "1e999").replaceAll(`"-${marker}"`, "-1e999");
+function bodyOf({ reply, value, error }: Result): Uint8Array | string {
+  // The error's data is the body with any credentials that the server echoed removed.
+  if (error) return typeof error.data === "object" ? JSON.stringify(error.data) : String(error.data ?? "");
+  if (value instanceof Uint8Array) return value;
+  return value === undefined ? "" : toStandardJson(new TextDecoder().decode(reply.body));
 }
 
 /** Matches the URL and not the template, because the user's openapi-fetch middleware may have replaced the request. */

@@ -8,7 +8,7 @@ import { messageOf, shareableMessage, TinkerError } from "../core/errors.js";
 import type { Events } from "../core/events.js";
 
 type Event = Schemas["TelemetryEvent"];
-type Facts = Omit<Event, "event_id" | "event_session_index" | "timestamp">;
+type EventFields = Omit<Event, "event_id" | "event_session_index" | "timestamp">;
 
 const BATCH = 100;
 const MAX_QUEUED = 10_000;
@@ -17,7 +17,7 @@ const FLUSH_WITHIN_MS = 5000;
 
 let processId: string | undefined;
 
-/** Tells the service of a client's troubles. Nothing waits for it, and a batch that fails is dropped. */
+/** Sends a client's errors, retries and warnings to the service. No call waits for it, and a batch that fails is dropped. */
 export class Reporter {
   readonly #queue: Event[] = [];
   #session = { id: `sessionless-${randomUUID()}`, since: clock.now() };
@@ -33,7 +33,7 @@ export class Reporter {
     private readonly protocolVersion: string,
   ) {
     const noteRequest = (name: string, { operation, pool }: { operation: string; pool: string }, error: TinkerError) =>
-      pool === "telemetry" || this.#note(name, { operation, ...factsOf(error) });
+      pool === "telemetry" || this.#note(name, { operation, ...errorFields(error) });
     events.on("retry", (event) => noteRequest("retry", event, event.error));
     events.on("request:stop", (event) => event.result === "ok" || noteRequest("request_error", event, event.error));
     events.on("warning", ({ code }) => this.#note("warning", { code }));
@@ -50,12 +50,12 @@ export class Reporter {
     this.#add({ event: "SESSION_END", severity: "INFO", duration });
   }
 
-  /** A method has failed. What the user's own code threw is not the service's business. */
+  /** Reports a failed method. Errors thrown by the user's own code are not reported. */
   callFailed(method: string, error: unknown): void {
     if (!(error instanceof TinkerError)) return;
     const [error_type, error_message] = [error.code, shareableMessage(error)];
     if (error.category === "user") {
-      this.#note("user_error", { method, ...factsOf(error) });
+      this.#note("user_error", { method, ...errorFields(error) });
     } else {
       this.#add({ event: "UNHANDLED_EXCEPTION", severity: "ERROR", error_type, error_message });
       void this.#send();
@@ -65,7 +65,7 @@ export class Reporter {
   /** Resolves once all that is queued has been sent, or after five seconds. */
   flush(): Promise<void> {
     const sending = this.#send();
-    // All who flush during one sending share its five seconds.
+    // Concurrent flushes share one five-second limit.
     if (this.#flushing?.sending !== sending) {
       const done = new Promise<void>((resolve) => sending.finally(clock.after(FLUSH_WITHIN_MS, resolve)).then(resolve));
       this.#flushing = { sending, done: holdProcess(() => done) };
@@ -77,10 +77,10 @@ export class Reporter {
     this.#add({ event: "GENERIC_EVENT", severity: "WARNING", event_name, event_data });
   }
 
-  #add(facts: Facts): void {
+  #add(fields: EventFields): void {
     if (this.#queue.length >= MAX_QUEUED) return;
     const timestamp = new Date(clock.date()).toISOString();
-    this.#queue.push({ ...facts, event_id: randomUUID(), event_session_index: this.#index++, timestamp });
+    this.#queue.push({ ...fields, event_id: randomUUID(), event_session_index: this.#index++, timestamp });
     this.#cancelTimer ??= clock.after(PERIOD_MS, () => void this.#send());
   }
 
@@ -119,7 +119,7 @@ export class Reporter {
   }
 }
 
-const factsOf = (error: TinkerError): object => ({
+const errorFields = (error: TinkerError): object => ({
   error_type: error.code,
   message: shareableMessage(error),
   status_code: error.status,

@@ -31,16 +31,16 @@ export function shortPolicy(maxRetries: number): RetryPolicy {
   };
 }
 
-/** No reply, however fast, makes a patient call or a poll repeat sooner than this. */
+/** The shortest delay before a poll or a retry under the outage policy. */
 export const MIN_WAIT_MS = 50;
-/** Trouble that passes sooner than this is not worth a warning. */
+/** Failures that end sooner than this get no warning. */
 const QUIET_MS = 5000;
-/** A gateway's 400 on a poll may pass. An open-source server's report of failed work does not. */
+/** How often a poll is retried after a 400. A gateway's may be temporary, but open-source servers report failed work so. */
 const POLL_REFUSALS = 3;
 const BILLING_WAIT_MS = 5000;
 const BILLING_RESET_MS = 300_000;
 
-/** The clock of a billing incident, which all of a session's work shares. */
+/** Tracks how long 402s have paused work. All of a session's calls share it. */
 export class BillingPause {
   #since = 0;
   #lastAt = -Infinity;
@@ -55,7 +55,7 @@ export class BillingPause {
     if (now - this.#lastAt > BILLING_RESET_MS) this.#since = now;
     const leftMs = this.#since + this.limitMs - now;
     const waitMs = Math.max(MIN_WAIT_MS, Math.min(leftMs, error.retryAfterMs ?? BILLING_WAIT_MS));
-    // Our own wait is no sign that the incident has ended.
+    // Time spent in our own delay does not show that the pause has ended.
     this.#lastAt = Math.max(this.#lastAt, now + waitMs);
     if (leftMs <= 0) return undefined;
     this.events.pause({ kind: "billing", reason: `Billing blocks the account. ${serverWords(error.data)}`.trim() });
@@ -67,13 +67,13 @@ export interface OutageRetryOptions {
   events: Events;
   outageMs: number;
   billing: BillingPause;
-  /** Whether heartbeats succeed, in which case a poll that times out is only being held. */
+  /** Whether heartbeats succeed, in which case a poll that times out is just being held open. */
   isServerUp(): boolean;
-  /** Nothing of this kind has got through for `outageMs`. */
+  /** Called when every request of this kind has failed for `outageMs`. */
   onOutage?(error: TinkerError): void;
 }
 
-/** The patient policy for one kind of work: it gives up only after `outageMs` without a sign of life. */
+/** Retries one kind of work until the server has been failing for `outageMs`. */
 export class OutageRetryPolicy {
   readonly #options: OutageRetryOptions;
   /** Since when every attempt of every call has failed. */
@@ -103,7 +103,7 @@ export class OutageRetryPolicy {
       delayAfter: ({ error, retryable }) => {
         const { code, status, message } = error;
         if (status === 402) return alive(billing.delayAfter(error));
-        // This URL has worked, so a proxy's refusal may pass, unless it is of the request's size.
+        // This URL has worked before, so a proxy's error page may be temporary, unless the request is too large.
         if (!retryable && !(isPage(error.data) && status !== 413))
           return alive(polling && status === 400 && refusals++ < POLL_REFUSALS ? MIN_WAIT_MS : undefined);
         if (polling && code === "timeout" && isServerUp()) return alive(MIN_WAIT_MS);
@@ -115,14 +115,14 @@ export class OutageRetryPolicy {
           if (now + delayMs - start >= QUIET_MS)
             events.remind(
               "rate_limited",
-              `Waiting ${Math.ceil(delayMs / 1000)} s for the server to take more work. ${message}`,
+              `Waiting ${Math.ceil(delayMs / 1000)} s for the server to accept more work. ${message}`,
               error,
             );
           return alive(delayMs);
         }
         failingSince ??= now;
         this.#downSince ??= now;
-        // A call that spent an outage waiting for a connection does not get to start its own count afterwards.
+        // A call that spent an outage waiting for a connection counts that time too.
         const failingMs = now - Math.min(failingSince, Math.max(this.#downSince, start));
         if (failingMs >= outageMs) {
           if (now - this.#downSince >= outageMs) onOutage?.(error);
@@ -132,7 +132,7 @@ export class OutageRetryPolicy {
           const seconds = Math.ceil((outageMs - failingMs) / 1000);
           events.remind(
             "outage",
-            `The server is not getting work done. Retrying for up to ${seconds} s more. ${message}`,
+            `Requests have been failing for ${Math.ceil(failingMs / 1000)} s. Retrying for up to ${seconds} s more. ${message}`,
             error,
           );
         }

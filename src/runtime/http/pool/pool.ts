@@ -1,5 +1,5 @@
 import { promisify } from "node:util";
-import { gunzip } from "node:zlib";
+import { gunzip, gunzipSync } from "node:zlib";
 import { clock } from "../../core/clock.js";
 import type { Config } from "../../core/config.js";
 import { Waitlist } from "../../core/waitlist.js";
@@ -84,7 +84,9 @@ class Pool {
     const { "content-encoding": _, ...headers } = reply.headers;
     const maxOutputLength = this.maxReplyBytes;
     try {
-      return { ...reply, headers, body: await promisify(gunzip)(reply.body, { maxOutputLength }) };
+      // A round trip to the thread pool takes longer than a small body does to decompress.
+      const decompress = reply.body.length < 1024 ? gunzipSync : promisify(gunzip);
+      return { ...reply, headers, body: await decompress(reply.body, { maxOutputLength }) };
     } catch (error) {
       throw error instanceof RangeError
         ? tooLargeError(context, maxOutputLength)

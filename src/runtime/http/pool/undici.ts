@@ -1,5 +1,6 @@
 // The only two uses of undici's internals. Each is checked at load, so any release in the supported range works.
 import type { Client } from "undici";
+import { once } from "../../core/async.js";
 
 export interface Undici {
   Client: typeof Client;
@@ -9,7 +10,7 @@ export interface Undici {
 
 const PROBE_LIMIT = 37;
 
-export async function loadUndici(): Promise<Undici> {
+export const loadUndici = once(async (): Promise<Undici> => {
   const Client = (await importClientOnly()) ?? (await import("undici")).Client;
   // Requests beyond the server's limit wait inside Node while their time runs out, and undici keeps that limit in a
   // private field. It starts at the value of this public option, which identifies it. The probe never connects.
@@ -18,7 +19,7 @@ export async function loadUndici(): Promise<Undici> {
     (symbol) => /concurrent streams/.test(String(symbol)) && Reflect.get(probe, symbol) === PROBE_LIMIT,
   );
   return { Client, streamLimitOf: (client) => key && Reflect.get(client, key) };
-}
+});
 
 /** The package's index also loads fetch, WebSocket, caches and mocks, which takes more than twice as long. */
 async function importClientOnly(): Promise<typeof Client | undefined> {

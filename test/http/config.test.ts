@@ -85,11 +85,11 @@ test("two clients share no key, connection or event", async () => {
 
 test.each([
   [{ apiKey: undefined }, /no API key. Set TINKER_API_KEY/],
-  [{ apiKey: "tml-a\nb" }, /key from apiKey has a space, a line break/],
-  [{ baseUrl: "example.com" }, /as in https:\/\/example\.com$/],
-  [{ baseUrl: "localhost:8000" }, /as in http:\/\/localhost:8000$/],
+  [{ apiKey: "tml-a\nb" }, /apiKey contains a space, a line break/],
+  [{ baseUrl: "example.com" }, /as in https:\/\/example\.com\. /],
+  [{ baseUrl: "localhost:8000" }, /as in http:\/\/localhost:8000\. /],
   [{ baseUrl: "ftp://example.com" }, /must begin with https:\/\/ or http:\/\//],
-  [{ baseUrl: KEY }, /as in https:\/\/example\.com$/],
+  [{ baseUrl: KEY }, /as in https:\/\/example\.com\. /],
   [{ baseUrl: "https://" }, /not a valid URL/],
   [{ baseUrl: `https://user:${KEY}@example.com` }, /must not contain a user/],
   [{ baseURL: "https://example.com" }, /options\.baseURL is not a known field; did you mean baseUrl/],

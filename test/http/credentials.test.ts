@@ -96,7 +96,7 @@ describe("the credential command", () => {
 
   test.each([
     ["exit 4", /printed nothing, and ended with status 4/],
-    ["echo two words", /from the credential command has a space/],
+    ["echo two words", /from the credential command contains a space/],
   ])("%s is an error that names it", async (credentialCommand, words) => {
     expect(await failure(keySent({ credentialCommand }))).toMatchObject({
       code: "config",

@@ -1,16 +1,11 @@
-import {
-  BPE,
-  ByteLevelDecoder,
-  ByteLevelPreTokenizer,
-  type Tokenizer as Library,
-  SequencePreTokenizer,
-} from "@huggingface/tokenizers";
+import { ByteLevelDecoder, type Tokenizer as Library } from "@huggingface/tokenizers";
 import type { Numbers, Schema } from "../../generated/client.js";
 import { invalid } from "../core/errors.js";
 import { assertValid, FLAG } from "../core/validation.js";
 import { spellBytes } from "./bpe.js";
 import { type Marker, normalize, splitterOf } from "./text.js";
 import type { DecodeOptions, EncodeOptions, Tokenizer } from "./types.js";
+import { LONGEST_WORD, textEncoderOf } from "./words.js";
 
 /** What a vocabulary file holds. */
 export interface Vocabulary {
@@ -73,7 +68,7 @@ function encoderOf({ stages, markers, cut = (text) => [text] }: Vocabulary): Tok
   }
 
   return (text: string, options: EncodeOptions = {}): number[] => {
-    assertValid({ type: ["string"] }, text, "text");
+    if (typeof text !== "string") assertValid({ type: ["string"] }, text, "text");
     assertValid(ENCODE_OPTIONS, options, "options");
     if (text.length > LONGEST_TEXT) throw tooLong(`The text has ${text.length} characters`, LONGEST_TEXT);
     const { addSpecialTokens = true, splitSpecialTokens = false, splitAddedTokens: split = false } = options;
@@ -83,7 +78,7 @@ function encoderOf({ stages, markers, cut = (text) => [text] }: Vocabulary): Tok
     try {
       for (const id of addSpecialTokens ? frame : [undefined]) {
         if (id !== undefined) ids.push(id);
-        else for (const part of cut(text.replace(/\p{Cs}/gu, "\ufffd"))) append(ids, part, staysText);
+        else for (const part of cut(wellFormed(text))) append(ids, part, staysText);
       }
     } catch (error) {
       // On a word of several million characters the split pattern overflows the stack before the word can be measured.
@@ -94,6 +89,9 @@ function encoderOf({ stages, markers, cut = (text) => [text] }: Vocabulary): Tok
     return ids;
   };
 }
+
+/** Replaces half of a surrogate pair with U+FFFD. The first test is much faster than the replacement. */
+const wellFormed = (text: string): string => (/[\ud800-\udfff]/.test(text) ? text.replace(/\p{Cs}/gu, "\ufffd") : text);
 
 function unknown(token: string): never {
   throw invalid(`The vocabulary has no id for ${JSON.stringify(token)}.`);
@@ -118,65 +116,4 @@ function decoderOf({ stages, markers }: Vocabulary): Tokenizer["decode"] {
     }
     return decoder ? decoder.decode(tokens) : tokens.join(" ");
   };
-}
-
-/** Appends the ids of normalised text that holds no marker. `section` counts the texts and markers before it. */
-type TextEncoder = (ids: number[], text: string, section: number) => void;
-
-/** In bytes. A `TextEncoder` throws a `RangeError` for a longer word. */
-const LONGEST_WORD = 1_000_000;
-
-/** What the cache may hold, in pieces and in the bytes of all of them. */
-const LIMITS = { pieces: 200_000, bytes: 2_000_000 };
-
-/**
- * Has the library split a text and merge each piece. Text is mostly the same few thousand words, so the ids of a piece
- * are remembered, provided that the splitting ends by spelling each piece in bytes and does nothing else to it.
- */
-export function textEncoderOf(stages: Library, idOf: (token: string) => number, limits = LIMITS): TextEncoder {
-  const { pre_tokenizer: preTokenizer, model } = stages;
-  const splitters = preTokenizer instanceof SequencePreTokenizer ? [...preTokenizer.tokenizers] : [];
-  const last = splitters.pop();
-  if (!(model instanceof BPE && last instanceof ByteLevelPreTokenizer) || last.use_regex || last.add_prefix_space) {
-    return (ids, text, section) => {
-      for (const word of preTokenizer?.pre_tokenize(text, { section_index: section }) ?? [text]) {
-        for (const token of model?.([withinLimit(word)]) ?? []) ids.push(idOf(token));
-      }
-    };
-  }
-
-  // The library's own cache would see only the words that have just missed this one.
-  model.max_length_to_cache = 0;
-  const cache = new Map<string, number[]>();
-  let heldBytes = 0;
-
-  const learn = (piece: string): number[] => {
-    const bytes = withinLimit(Buffer.from(piece));
-    const ids = model([spellBytes(bytes)]).map(idOf);
-    // Common words return quickly, so clearing the cache costs less than tracking their use.
-    if (cache.size >= limits.pieces || heldBytes + bytes.length > limits.bytes) {
-      cache.clear();
-      heldBytes = 0;
-    }
-    heldBytes += bytes.length;
-    // The key is a copy, because a slice would keep alive the whole text that it was cut from.
-    cache.set(bytes.toString(), ids);
-    return ids;
-  };
-
-  return (ids, text, section) => {
-    let pieces = [text];
-    for (const splitter of splitters) {
-      const split = (piece: string): string[] =>
-        splitter?.pre_tokenize_text(piece, { section_index: section }) ?? [piece];
-      // Flattening takes about as long as splitting, and most tokenizers split only once.
-      pieces = pieces.length === 1 ? split(pieces[0] as string) : pieces.flatMap(split);
-    }
-    for (const piece of pieces) for (const id of cache.get(piece) ?? learn(piece)) ids.push(id);
-  };
-}
-
-function withinLimit<T extends { length: number }>(word: T): T {
-  if (word.length > LONGEST_WORD) throw new RangeError();
-  return word;
 }

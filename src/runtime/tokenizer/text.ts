@@ -17,7 +17,7 @@ export interface Marker {
 }
 
 /** Cuts a text into markers and the text between them. A marker for which `staysText` holds is left in the text. */
-type Splitter = (text: string, staysText: (marker: Marker) => boolean) => Iterable<string | Marker>;
+type Splitter = (text: string, staysText: (marker: Marker) => boolean) => (string | Marker)[];
 
 const SPACE = /\p{White_Space}/u;
 const WORD = String.raw`[\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}]`;
@@ -32,19 +32,24 @@ export function splitterOf(markers: readonly Marker[], spell = (content: string)
     spellings.map((text) => text.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&")).join("|") || "[]",
     "g",
   );
-  return function* (text, staysText) {
+  return (text, staysText) => {
+    const parts: (string | Marker)[] = [];
     let done = 0;
-    for (const { 0: spelling, index } of text.matchAll(pattern)) {
+    // `matchAll` would copy the pattern on each call, which costs more than scanning a short text.
+    pattern.lastIndex = 0;
+    for (let match = pattern.exec(text); match; match = pattern.exec(text)) {
+      const { 0: spelling, index } = match;
       const marker = bySpelling.get(spelling);
       let [start, end] = [index, index + spelling.length];
       if (!marker || end <= done || staysText(marker) || (marker.singleWord && insideWord(text, start, end))) continue;
       while (marker.lstrip && start > done && SPACE.test(text.charAt(start - 1))) start--;
       while (marker.rstrip && SPACE.test(text.charAt(end))) end++;
-      if (start > done) yield text.slice(done, start);
-      yield marker;
+      if (start > done) parts.push(text.slice(done, start));
+      parts.push(marker);
       done = end;
     }
-    if (done < text.length) yield text.slice(done);
+    if (done < text.length) parts.push(text.slice(done));
+    return parts;
   };
 }
 
@@ -60,11 +65,14 @@ const MANY_MARKS = /(?<![\p{M}\uff9e\uff9f])[\p{M}\uff9e\uff9f]{64,}/gu;
  */
 const SELF_COMPOSING = /([\u{113c2}-\u{113c8}\u{1611e}-\u{16129}\u{16d67}\u{16d68}])/u;
 
+/** A much faster test that matches wherever either of the patterns above does. */
+const MAY_BE_SLOW = /(?<![\u0300-\uffff])[\u0300-\uffff]{64}|[\ud804-\ud81b]/;
+
 /** Runs a normaliser, without the quadratic time that the runtime takes to put a long run of accents in order. */
 export function normalize(stage: Normalizer | null, text: string): string {
   if (!stage) return text;
   if (stage instanceof SequenceNormalizer) return stage.normalizers.reduce((done, next) => normalize(next, done), text);
-  if (!("form" in stage)) return stage.normalize(text);
+  if (!("form" in stage) || !MAY_BE_SLOW.test(text)) return stage.normalize(text);
   const form = String(stage.form).replace("C", "D");
   const ordered = (part: string): string => part.replace(MANY_MARKS, (run) => inCanonicalOrder(run, form));
   return text

@@ -1,9 +1,9 @@
 // Reads a tokenizer's files.
 import { join } from "node:path";
-import { BPE, Tokenizer as Library } from "@huggingface/tokenizers";
 import { messageOf } from "../core/errors.js";
 import { isRecord } from "../core/validation.js";
-import { BYTE_CHARACTERS, byteLevelStages, placeIn, rankPairsBy, spellBytes } from "./bpe.js";
+import { type BpeData, BYTE_CHARACTERS, byteLevelData, libraryOf, spellBytes, stagesOf } from "./bpe.js";
+import { parseCached } from "./parse-cache.js";
 import { createTokenizer, type Vocabulary } from "./pipeline.js";
 import type { Marker } from "./text.js";
 import { failure, parseFile, type Tokenizer } from "./types.js";
@@ -76,7 +76,8 @@ function toMarker(entry: unknown, id: unknown = isRecord(entry) && entry.id): Ma
 }
 
 /** Whether a value can be a token id. */
-const isId = (value: unknown): value is number => Number.isInteger(value) && Number(value) >= 0;
+const isId = (value: unknown): value is number =>
+  Number.isInteger(value) && Number(value) >= 0 && Number(value) < 2 ** 31;
 
 /** Parses `tokenizer_config.json`. */
 function parseConfig(text: string): Config {
@@ -96,19 +97,39 @@ function parseConfig(text: string): Config {
   };
 }
 
-/** Parses `tokenizer.json`. */
-export function parseTokenizerJson(text: string, config: Config): Vocabulary {
+/** Parses `tokenizer.json`. Only a BPE model has a compact form: any other goes to the library as it is. */
+function parseModel(text: string): BpeData | { json: Record<string, unknown> } {
   const json = parseObject(text);
-  const { model, added_tokens: added = [] } = json;
-  if (!isRecord(model) || !model.vocab) throw new Error("it has no model.vocab");
+  if (!isRecord(json.model) || !json.model.vocab) throw new Error("it has no model.vocab");
+  const { vocab, merges: pairs, ...model } = json.model;
+  if (model.type !== "BPE") return { json };
+  if (!Array.isArray(pairs)) throw new Error("it has no model.merges");
+  if (!isRecord(vocab)) throw new Error("its model.vocab is not an object");
+  const tokens = Object.keys(vocab);
+  const ids = tokens.map((token) => checkId(token, vocab[token]));
+  const merges = new Int32Array(2 * pairs.length);
+  pairs.forEach((entry, rank) => {
+    const pair = typeof entry === "string" ? entry.split(" ", 2) : entry;
+    const [left, right] = [vocab[pair?.[0]], vocab[pair?.[1]]];
+    if (!isId(left) || !isId(right))
+      throw new Error(`its merge ${JSON.stringify(pair)} names a token that model.vocab lacks`);
+    merges[2 * rank] = left;
+    merges[2 * rank + 1] = right;
+  });
+  return { json: { ...json, model }, tokens, ids, merges };
+}
+
+function checkId(token: string, id: unknown): number {
+  if (isId(id)) return id;
+  throw new Error(`the token ${JSON.stringify(token)} has the id ${JSON.stringify(id)}`);
+}
+
+export function parseTokenizerJson(text: string, config: Config): Vocabulary {
+  const data = parseCached(FILES.json, text, parseModel);
+  const { added_tokens: added = [] } = data.json;
   if (!Array.isArray(added)) throw new Error("its added_tokens is not a list");
-  if (model.type === "BPE" && !Array.isArray(model.merges)) throw new Error("it has no model.merges");
-  // The library would give added tokens a place in the ordinary vocabulary, where they could not be kept as text.
-  const stages = new Library({ ...json, added_tokens: [] }, {});
-  for (const [token, id] of stages.model?.tokens_to_ids ?? []) {
-    if (!isId(id)) throw new Error(`the token ${JSON.stringify(token)} has the id ${JSON.stringify(id)}`);
-  }
-  if (stages.model instanceof BPE) rankPairsBy(stages.model, placeIn(stages.model));
+  const stages = "tokens" in data ? stagesOf(data) : libraryOf(data.json);
+  if (!("tokens" in data)) for (const [token, id] of stages.model?.tokens_to_ids ?? []) checkId(token, id);
   const markers = added.map((entry) => toMarker(entry));
   // As in Python, the config may name markers that were added after tokenizer.json was written.
   const taken = new Set(markers.flatMap(({ id, content }) => [id, content]));
@@ -136,13 +157,11 @@ const RUN = 25_000;
 
 /** Parses Kimi's `tiktoken.model`, whose markers are named in the config. */
 function parseTiktoken(text: string, config: Config): Vocabulary {
-  const tokens = parseRanks(text);
-  const stages = byteLevelStages(tokens, KIMI_PATTERN);
-  const model = stages.model as BPE;
-  if (model.tokens_to_ids.size < tokens.length) throw new Error("it lists a token twice");
-  if (!BYTE_CHARACTERS.every((byte) => model.tokens_to_ids.has(byte))) throw new Error("it lacks some single bytes");
-  // A pair ranks as the token that it would form. A list of merges cannot say that two pairs rank the same.
-  rankPairsBy(model, (left, right) => model.tokens_to_ids.get(left.token + right.token));
+  const tokens = parseCached(FILES.tiktoken, text, parseRanks);
+  const stages = stagesOf(byteLevelData(tokens, KIMI_PATTERN));
+  if (stages.model?.tokens_to_ids.size !== tokens.length) throw new Error("it lists a token twice");
+  if (BYTE_CHARACTERS.some((byte) => stages.token_to_id(byte) === undefined))
+    throw new Error("it lacks some single bytes");
   return { stages, markers: markersFrom(tokens.length, config.markers), cut };
 }
 

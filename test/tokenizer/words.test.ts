@@ -6,10 +6,10 @@ import { BPE, Tokenizer as Library } from "@huggingface/tokenizers";
 import fc from "fast-check";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { loadTokenizer } from "../../src/runtime/tokenizer/index.js";
-import { textEncoderOf } from "../../src/runtime/tokenizer/pipeline.js";
 import { parseTokenizerJson } from "../../src/runtime/tokenizer/vocabulary.js";
+import { textEncoderOf } from "../../src/runtime/tokenizer/words.js";
 import { vocabularies } from "../support/vocabularies.js";
-import { directoryWith, tokenizerJson } from "./files.js";
+import { directoryWith, tiktokenModel, tokenizerJson } from "./files.js";
 
 afterEach(() => void vi.restoreAllMocks());
 
@@ -50,6 +50,9 @@ test.each([...vocabularies])("%s gives the ids of the library's plain path", asy
 
 test.each([
   ["several splits", sequence(split("\\d"), { type: "Punctuation" }, split("a+"), BYTES)],
+  ["a split that leaves gaps", sequence(split("a|b a"), BYTES)],
+  ["a split that matches the empty text", sequence(split("[a-z]*"), BYTES)],
+  ["a split that removes its matches", sequence({ ...split("a|[^a]+"), behavior: "Removed" }, BYTES)],
   ["no split", sequence(BYTES)],
   ["a last stage that adds a space", sequence(split("\\d"), { ...BYTES, add_prefix_space: true })],
   ["a last stage that splits", { ...sequence(split("\\d"), { ...BYTES, use_regex: true }), ...merging("a", "Ġ") }],
@@ -73,9 +76,9 @@ describe("the cache", () => {
   });
 
   test.each([
-    { pieces: 2, bytes: 100 },
-    { pieces: 100, bytes: 5 },
-  ])("starts afresh at %j", (limits) => {
+    { words: 2, cells: 100 },
+    { words: 100, cells: 13 },
+  ])("is cleared at %j", (limits) => {
     const stages = new Library(JSON.parse(tokenizerJson(WORDS)), {});
     const append = textEncoderOf(stages, (token) => stages.token_to_id(token), limits);
     const merge = vi.spyOn(BPE.prototype, "encode");
@@ -104,6 +107,38 @@ test("merging a word looks up fewer than three pairs for each byte", () => {
   const lookUps = vi.spyOn(stages.model, "add_node");
   expect(stages.model(["a".repeat(2000)])).toEqual(Array(1000).fill("aa"));
   expect(lookUps.mock.calls.length).toBeLessThan(3 * 2000);
+});
+
+describe("if the library renames its private add_node", () => {
+  /** Makes the library's merge loop ignore a replacement of `add_node`, and returns a spy on its own version. */
+  function rename() {
+    const { bpe } = BPE.prototype;
+    const own = vi.spyOn(BPE.prototype, "add_node");
+    vi.spyOn(BPE.prototype, "bpe").mockImplementation(function (word) {
+      return bpe.call(Object.create(this, { add_node: { value: own } }), word);
+    });
+    return own;
+  }
+
+  test("a tokenizer.json gives the same ids", async () => {
+    const untouched = vi.spyOn(BPE.prototype, "add_node");
+    expect((await load(WORDS)).encode("aab ab")).toEqual([97, 256, 32, 256]);
+    expect(untouched).not.toHaveBeenCalled();
+    rename();
+    expect((await load(WORDS)).encode("aab ab")).toEqual([97, 256, 32, 256]);
+  });
+
+  test("a tiktoken.model gives the same ids", async () => {
+    const tokens = ["ba", "aa", "ab", "aaa", "bab", "aba", "bb", "abab", "baa", "aabb"];
+    const config = JSON.stringify({ added_tokens_decoder: { [256 + tokens.length]: { content: "[BOS]" } } });
+    const files = { "tiktoken.model": tiktokenModel(tokens), "tokenizer_config.json": config };
+    const words = fc.sample(fc.string({ unit: fc.constantFrom("a", "b"), maxLength: 14 }), { seed: 7, numRuns: 500 });
+    const encodeAll = async () => (await loadTokenizer(directoryWith(files))).encode(words.join(" "));
+    const expected = await encodeAll();
+    const own = rename();
+    expect(await encodeAll()).toEqual(expected);
+    expect(own.mock.calls.length).toBeGreaterThan(500);
+  });
 });
 
 test("a merge of a token that is not in the vocabulary is named", async () => {

@@ -19,7 +19,7 @@ import { futureRoutes, sessionRoutes } from "./routes/sessions.js";
 import { trainingRoutes } from "./routes/training.js";
 import { State } from "./state/state.js";
 
-/** These change something and carry no number, so only their idempotency key shows that one is a resend. */
+/** These change state and have no `seq_id`, so only their idempotency key shows that one is a resend. */
 const BY_KEY: readonly OperationId[] = [
   "createSession",
   "joinSamplingSession",
@@ -29,7 +29,7 @@ const BY_KEY: readonly OperationId[] = [
   "unpublishCheckpoint",
 ];
 
-/** A reply, which may be meant to break off halfway, or undefined to cut the connection without one. */
+/** A reply, which is broken off halfway if `cut` is set. Undefined closes the connection without a reply. */
 export type Answer = (Reply & { cut?: boolean }) | undefined;
 
 /** The server without its sockets. */
@@ -130,7 +130,7 @@ function toReply(status: number, value: unknown, headers: Readonly<Record<string
   return { status, headers: { ...(body.length > 0 && { "content-type": type }), ...Object.fromEntries(given) }, body };
 }
 
-/** A 5xx from here would only come again, so clients are told not to wait for it to pass. */
+/** Turns an error into a reply. A 5xx from this server is never temporary, so clients are told not to retry it. */
 export function failure(error: unknown): Reply {
   const { status, body } =
     error instanceof Refusal ? error : new Refusal(500, `The local server failed: ${messageOf(error)}`);

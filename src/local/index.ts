@@ -22,7 +22,10 @@ export interface LocalServer extends AsyncDisposable {
   readonly baseUrl: string;
   /** For a client's `apiKey`. */
   readonly apiKey: string;
-  /** The tokens of the work that has succeeded so far, counted once however often it was resent. Each read gives a new copy. */
+  /**
+   * The tokens of the work that has succeeded so far, counted once however often it was resent. Each read gives a new
+   * copy.
+   */
   readonly usage: Usage;
   /** Stops the server, cuts its connections, and frees its directory. */
   close(): Promise<void>;
@@ -31,9 +34,7 @@ export interface LocalServer extends AsyncDisposable {
 /** Starts a Tinker-compatible server with the small real model `tinkex/tiny`. It is for testing, and is not an LLM. */
 export async function startLocalServer(options: LocalServerOptions = {}): Promise<LocalServer> {
   const found = findMismatch(OPTIONS, options, "request");
-  if (found) throw misconfigured(`options${found.at} ${found.problem}.`);
-  if (options.faults !== undefined && typeof options.faults !== "function")
-    throw misconfigured("options.faults must be a function.");
+  if (found) throw misconfigured(`options${found.at} ${found.problem}.`, { param: found.at.slice(1) || undefined });
   const { host = HOST, port = 0, apiKey = `tml-local-${randomUUID()}` } = options;
   const store = options.directory === undefined ? undefined : new Store(options.directory);
   const app = new App(apiKey, options, store);
@@ -48,9 +49,10 @@ export async function startLocalServer(options: LocalServerOptions = {}): Promis
   await once(server.listen(port, host), "listening").catch((error: unknown) => {
     store?.close();
     const wrong = ["EADDRINUSE", "EACCES"].includes((error as NodeJS.ErrnoException).code ?? "") ? "port" : "host";
-    throw misconfigured(
-      `The local server cannot listen on port ${port} of ${host}: ${messageOf(error)}. Choose another ${wrong}.`,
-    );
+    throw misconfigured(`The local server cannot listen on port ${port} of ${host}: ${messageOf(error)}.`, {
+      param: wrong,
+      hint: `Choose another ${wrong}.`,
+    });
   });
   const close = (): Promise<void> =>
     new Promise((resolve) => {

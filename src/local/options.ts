@@ -1,6 +1,7 @@
 import type { Schema, Schemas } from "../generated/client.js";
 import type { OperationId } from "../generated/operations.js";
 import { schemas } from "../generated/schemas.js";
+import { AMOUNT, FLAG, FUNCTION, STRING, TEXT } from "../runtime/core/validation.js";
 
 /** The settings of a local server. */
 export interface LocalServerOptions {
@@ -20,15 +21,15 @@ export interface LocalServerOptions {
   dynamicConfig?: Schemas["DynamicConfig"] | undefined;
   /** How long its JWTs last. Defaults to 3,600,000. */
   tokenLifetimeMs?: number | undefined;
-  /** Is asked about every API request, and returns what should go wrong with it, if anything. */
+  /** Called for every API request. Returns what should go wrong with it, if anything. */
   faults?: ((request: FaultRequest) => Fault | undefined) | undefined;
 }
 
-/** A request that a fault may befall. */
+/** The request that `faults` is called for. */
 export interface FaultRequest {
   /** The name of the endpoint function. */
   operation: OperationId;
-  /** How many requests for that endpoint have come, this one and resends included. */
+  /** How many requests for that endpoint have arrived, including this one and resends. */
   count: number;
 }
 
@@ -52,37 +53,35 @@ export interface Fault {
   expireTokens?: boolean | undefined;
 }
 
-const duration: Schema = { type: ["number"], minimum: 0 };
-
 export const OPTIONS: Schema = {
   type: ["object"],
   properties: {
-    host: { type: ["string"], minLength: 1 },
+    host: TEXT,
     port: { type: ["integer"], minimum: 0, maximum: 65535 },
     apiKey: { type: ["string"], pattern: "^[!-~]+$" },
-    directory: { type: ["string"], minLength: 1 },
+    directory: TEXT,
     maxBodyBytes: { type: ["integer"], minimum: 1, maximum: 2 ** 31 },
     config: schemas.ClientConfig,
     dynamicConfig: schemas.DynamicConfig,
-    tokenLifetimeMs: duration,
-    faults: {},
+    tokenLifetimeMs: AMOUNT,
+    faults: FUNCTION,
   } satisfies Record<keyof LocalServerOptions, Schema>,
 };
 
 export const FAULT: Schema = {
   type: ["object"],
   properties: {
-    delayMs: duration,
+    delayMs: AMOUNT,
     drop: { enum: ["before", "after", "during"] },
     status: { type: ["integer"], minimum: 200, maximum: 599 },
-    headers: { type: ["object"], additionalProperties: { type: ["string"] } },
+    headers: { type: ["object"], additionalProperties: STRING },
     body: {},
-    applied: { type: ["boolean"] },
+    applied: FLAG,
     pause: {
       type: ["object"],
       required: ["kind", "ms"],
-      properties: { kind: { enum: ["capacity", "rate_limit", "billing"] }, ms: duration, reason: { type: ["string"] } },
+      properties: { kind: { enum: ["capacity", "rate_limit", "billing"] }, ms: AMOUNT, reason: STRING },
     },
-    expireTokens: { type: ["boolean"] },
+    expireTokens: FLAG,
   } satisfies Record<keyof Fault, Schema>,
 };

@@ -1,4 +1,4 @@
-/** A reply that ends a request early. */
+/** An error reply, thrown by a handler. */
 export class Refusal extends Error {
   constructor(
     readonly status: number,

@@ -101,7 +101,7 @@ export async function readBody(request: IncomingMessage, maxBytes: number): Prom
   return Buffer.concat(chunks);
 }
 
-/** Undoes a `Content-Encoding`. The limit holds for what comes out, too. */
+/** Undoes a `Content-Encoding`. The size limit also applies to the decompressed body. */
 export function decompress(body: Uint8Array, header: string | undefined, maxBytes: number): Uint8Array {
   const encoding = header?.toLowerCase() || "identity";
   if (encoding === "identity") return body;
@@ -117,7 +117,7 @@ export function decompress(body: Uint8Array, header: string | undefined, maxByte
   }
 }
 
-/** How long the zstd frame at the start says it is (RFC 8878). Node decodes one that is cut short without a word. */
+/** How long the zstd frame at the start says it is (RFC 8878). Node decodes a truncated frame without an error. */
 function frameLength(bytes: Uint8Array): number {
   const flags = bytes[4] ?? 0;
   const singleSegment = (flags >> 5) & 1;

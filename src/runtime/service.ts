@@ -12,8 +12,8 @@ import { Transport } from "./http/transport.js";
 import { type RestClient, restOn } from "./rest/client.js";
 import { SamplingClient } from "./sampling/client.js";
 import { type CreateSamplingClientParams, captureSampler, joinSampler, openSampler } from "./sampling/create.js";
-import { finish, untilGone } from "./session/closing.js";
-import { aboutModel, aboutSeed } from "./session/diagnose.js";
+import { finish, untilUnreachable } from "./session/closing.js";
+import { explainLargeSeed, explainUnknownModel } from "./session/diagnose.js";
 import { type Flags, handshake } from "./session/handshake.js";
 import {
   type CreateLoraTrainingClientParams,
@@ -30,11 +30,14 @@ import { type RequestFields, requestFields, splitFields } from "./wire/params.js
 
 /** How to close a client. */
 export interface CloseParams extends RequestFields<"FinishSessionRequest", "reason" | "detail"> {
-  /** What the session is recorded as. Defaults to `errored` after a halt, `interrupted` if work was cut off, else `success`. */
+  /**
+   * What the session is recorded as. Defaults to `errored` after a halt, `interrupted` if work was cut off, else
+   * `success`.
+   */
   status?: Schemas["FinishStatus"] | undefined;
-  /** The same in words. */
+  /** A description of how the session ended. */
   detail?: string | undefined;
-  /** Fail pending calls with `closed`, in place of waiting for them. */
+  /** Fail pending calls with `closed` instead of waiting for them. */
   abandon?: boolean | undefined;
 }
 
@@ -64,7 +67,7 @@ export class ServiceClient implements AsyncDisposable {
   readonly #sessionFields: object;
   readonly #stop = new AbortController();
   readonly #flags: () => Promise<Flags>;
-  /** How to get each session: its own under `undefined`, and those of sampler handles by their id. */
+  /** Opens each session once. The key is the session id of a sampler handle, or `undefined` for this client's own. */
   readonly #openers = new Map<string | undefined, () => Promise<Session>>();
   readonly #sessions: Session[] = [];
   #own: Session | undefined;
@@ -99,11 +102,11 @@ export class ServiceClient implements AsyncDisposable {
     return this.#run("createLoraTrainingClient", options, async (session, linked) =>
       TrainingClient.on(session, await create(session, captured, linked)),
     )
-      .catch(aboutModel(captured.base_model))
-      .catch(aboutSeed(captured.seed, "seed"));
+      .catch(explainUnknownModel(captured.base_model))
+      .catch(explainLargeSeed(captured.seed, "seed"));
   }
 
-  /** Goes on training from a checkpoint, as a new run. */
+  /** Continues training from a checkpoint, as a new run. */
   async createTrainingClientFromState(
     params: CreateTrainingClientFromStateParams,
     options: CallOptions = {},
@@ -125,7 +128,7 @@ export class ServiceClient implements AsyncDisposable {
           session,
           await ("handle" in captured
             ? joinSampler(session, captured.handle, linked)
-            : openSampler(session, captured.weights, linked).catch(aboutModel(captured.weights.base_model))),
+            : openSampler(session, captured.weights, linked).catch(explainUnknownModel(captured.weights.base_model))),
         ),
       "handle" in captured ? captured.handle.session_id : undefined,
     );
@@ -150,9 +153,9 @@ export class ServiceClient implements AsyncDisposable {
   }
 
   /**
-   * Takes no more calls, waits for those pending, finishes the session and closes the connections. If the server is out
-   * of reach for 10 s meanwhile, the pending calls are abandoned. So they are when the signal aborts, or on a second
-   * call with `abandon`.
+   * Refuses new calls, waits for pending ones, finishes the session and closes the connections. Pending calls are
+   * abandoned if the server is unreachable for 10 s, if the signal aborts, or if `close` is called again with
+   * `abandon`.
    */
   async close(params: CloseParams = {}, options: Pick<CallOptions, "signal"> = {}): Promise<void> {
     assertValid(CLOSE, params, "");
@@ -224,7 +227,7 @@ export class ServiceClient implements AsyncDisposable {
     const work = this.#work;
     const { signal } = this.#stop;
     work.closing = true;
-    untilGone(this.#sessions, this.#transport.config.outageMs, signal).then(
+    untilUnreachable(this.#sessions, this.#transport.config.outageMs, signal).then(
       () => this.#abandon("because the server was out of reach"),
       // It rejects only when `#stop` aborts, and by then nothing is left to abandon.
       () => {},
@@ -242,7 +245,7 @@ export class ServiceClient implements AsyncDisposable {
 
   #abandon(why: string): void {
     if (!this.#work.idle && this.#work.status === "success") this.#work.status = "interrupted";
-    const message = `The client was closed, and abandoned this call ${why}. The server may still carry it out.`;
-    this.#stop.abort(why ? new TinkerError(message, { code: "closed" }) : closedError());
+    const problem = `The client was closed, and abandoned this call ${why}. The server may still carry it out.`;
+    this.#stop.abort(why ? new TinkerError(problem, { code: "closed" }) : closedError());
   }
 }

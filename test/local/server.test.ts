@@ -61,7 +61,7 @@ describe("operations", () => {
     expect(twice).toEqual((await Promise.all([training.forwardBackward(batch()), training.optimStep({})]))[1]);
   });
 
-  test("that are refused spend their number, so that later ones still run", async () => {
+  test("that are refused use up their seq_id, so that later ones still run", async () => {
     const { training } = await withModel();
     expect(await failure(training.saveState({ name: "a b" }))).toMatchObject({ status: 400 });
     expect((await training.saveState({ name: "a" })).path).toBe(`tinker://${training.modelId}/weights/a`);

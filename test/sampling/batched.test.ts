@@ -84,7 +84,7 @@ test.each([
   [{ status: 404 }, 1],
   [{ status: 400, json: {} }, 4],
   [{ json: { cursor: "x" } }, 4],
-])("on %j it falls back to single polls for good", async (fault, attempts) => {
+])("on %j it falls back to single polls permanently", async (fault, attempts) => {
   const { time, server, sampler, warnings } = await scriptedSampler({ ...BATCHED, retrieve_futures: () => fault });
   for (const _ of [1, 2]) await time.run(sampler.sample(prompt()));
   await time.advance(60_000);
@@ -92,7 +92,7 @@ test.each([
   expect(warnings("fallback")).toHaveLength(1);
 });
 
-test("a lasting fault sends the waiting samples to single polls, and later ones try the loop again", async () => {
+test("a persistent fault sends the waiting samples to single polls, and later ones try the loop again", async () => {
   const { time, server, sampler } = await scriptedSampler({ ...BATCHED, retrieve_futures: () => ({ status: 503 }) });
   await time.run(sampler.sample(prompt()));
   await time.advance(60_000);

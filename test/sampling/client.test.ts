@@ -109,7 +109,7 @@ describe("prompt logprobs", () => {
 describe("a sample that", () => {
   const numbers = (server) => server.to("asample").map(({ json }) => json.seq_id);
 
-  test("meets faults on submission keeps its number, bytes and idempotency key", async () => {
+  test("meets faults on submission keeps its seq_id, bytes and idempotency key", async () => {
     const { time, server, sampler, events } = await scriptedSampler({
       asample: [{ status: 503 }, { drop: true }, { status: 429 }, { status: 402 }],
     });
@@ -118,7 +118,7 @@ describe("a sample that", () => {
     expect(events["request:stop"].find(({ operation }) => operation === "sampleAsync").attempts).toBe(5);
   });
 
-  test("loses its result is submitted again under a new number", async () => {
+  test("loses its result is submitted again under a new seq_id", async () => {
     const { time, server, sampler } = await scriptedSampler({ "poll p:0": [{ status: 410 }] });
     expect((await time.run(sampler.sample(prompt()))).sequences[0].sequence_id).toBe("p:1:0");
     expect(numbers(server)).toEqual([0, 1]);

@@ -56,7 +56,7 @@ test("a sampler has only so many unfinished samples", async () => {
   expect([0, 1000, 2000].map((ms) => sentAt(server, ms))).toEqual([4, 4, 2]);
 });
 
-test("a lasting 429 is no outage, and is not silent", async () => {
+test("a persistent 429 warns, and does not count as an outage", async () => {
   const { time, sampler, warnings } = await scriptedSampler(
     { asample: () => (clock.now() < 100_000 ? { status: 429 } : undefined) },
     { outageMs: 10_000 },

@@ -7,12 +7,14 @@ import { scriptedServer } from "../support/scripted.js";
 
 // These scripts never close their client.
 
-/** Long waits pass a hundred times as fast, so that heartbeats and refreshes begin during a short script. */
+/** The scripts shorten a wait of exactly this length, so that a refresh of the flags begins while they run. */
+const REFRESH_SEC = 1234;
+
 const script = (body) => `
   import { ModelInput, ServiceClient } from "tinkex";
   import { clock } from "./src/runtime/core/clock.ts";
   const { after } = clock;
-  clock.after = (ms, callback) => after(ms === 10_000 && new Error().stack.includes("sleep") ? 100 : ms >= 5000 ? 1e9 : ms, callback);
+  clock.after = (ms, callback) => after(ms === ${REFRESH_SEC * 1000} ? 0 : ms, callback);
   // A script that stays for 2 s after its last output ends with another status.
   const { log } = console;
   let printedAt = Infinity;
@@ -30,14 +32,19 @@ describe.each([
   ["HTTP/2", (handler) => createSecureServer(JSON.parse(process.env.TEST_TLS), handler)],
 ])("over %s", (_, listen) => {
   test("a script stays for its result, and then ends although background requests are unanswered", async () => {
-    const heartbeat = deferred();
+    const [heartbeat, refresh] = [deferred(), deferred()];
     const hang = () => ({ hang: true });
-    const notice = { json: { cursor: 1, completions: [{ state: "finished", request_id: "p:0" }] }, until: heartbeat };
+    const notice = {
+      json: { cursor: 1, completions: [{ state: "finished", request_id: "p:0" }] },
+      until: Promise.all([heartbeat, refresh]),
+    };
     const server = await scriptedServer(
       {
         ...flags({ sample_use_retrieve_futures: true }),
         "client/dynamic_config": ({ count }) =>
-          count === 1 ? { json: { sample_cancel_enabled: true, refresh_interval_sec: 1 } } : hang(),
+          count === 1
+            ? { json: { sample_cancel_enabled: true, refresh_interval_sec: REFRESH_SEC } }
+            : (refresh.resolve() ?? hang()),
         session_heartbeat: () => heartbeat.resolve() ?? hang(),
         asample: [{ status: 503, headers: { "retry-after-ms": "300" } }],
         retrieve_futures: ({ count }) => (count === 1 ? notice : hang()),
@@ -55,11 +62,11 @@ describe.each([
        });`,
     );
     expect({ stdout, stderr, status }).toEqual({ stdout: "7 gone\n", stderr: "", status: 0 });
-    expect(server.to("session_heartbeat")).toHaveLength(1);
+    expect([server.to("session_heartbeat").length, server.to("client/dynamic_config").length]).toEqual([1, 2]);
   });
 });
 
-test("a step that nobody awaits is seen through, and its failure goes to stderr without ending the process", async () => {
+test("a step that is not awaited still completes, and its failure goes to stderr without ending the process", async () => {
   const server = await scriptedServer({
     optim_step: [{ status: 503, headers: { "retry-after-ms": "300" } }, { status: 403 }],
   });
@@ -88,7 +95,7 @@ test("a submission that goes on after its abort does not hold the process", asyn
   expect(await run(server, body)).toMatchObject({ stdout: "TimeoutError\n", status: 0 });
 });
 
-test("nor does an upload that the server has stopped reading", async () => {
+test("an upload that the server has stopped reading does not hold the process", async () => {
   const stall = (handler) =>
     createServer((request, response) =>
       request.url.endsWith("forward_backward") ? request.socket.pause() : handler(request, response),

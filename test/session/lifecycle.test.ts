@@ -77,7 +77,7 @@ describe("start-up", () => {
 });
 
 describe("in the background", () => {
-  test("a heartbeat goes out every 10 s, and only lasting failures warn", async () => {
+  test("a heartbeat goes out every 10 s, and only repeated failures warn", async () => {
     const session_heartbeat = ({ count }) =>
       count === 2 || count > 7 ? { status: 503, json: { detail: "Overloaded" } } : undefined;
     const { time, server, warnings } = await scriptedSampler({ session_heartbeat });
@@ -195,7 +195,7 @@ describe("close", () => {
     },
   );
 
-  test("does not wait for ever for a call that is stuck behind a refused number", async () => {
+  test("does not wait forever for a call that is stuck behind a refused seq_id", async () => {
     const { time, server, service, training } = await scriptedTraining({
       save_weights: [{ status: 403 }],
       "poll m:2": pending,

@@ -72,7 +72,7 @@ test.each([
   [401, "api_status", 1],
   [403, "api_status", 1],
   [410, "result_expired", 1],
-])("status %d ends as %s after %d polls, in the server's words", async (status, code, count) => {
+])("status %d ends as %s after %d polls, with the server's message", async (status, code, count) => {
   const { outcome, polls } = await polled(() => ({ status, json: { detail: "Rank too large" } }));
   expect(outcome).toMatchObject({ code, status, requestId: "m:1", message: expect.stringContaining("Rank too large") });
   expect(gaps(polls)).toEqual(Array(count - 1).fill(50));
@@ -150,7 +150,7 @@ describe("a large result", () => {
 describe("waitForResult", () => {
   const STEP = { model_id: "m", seq_id: 1, adam_params: {} };
 
-  test("is patient, and takes a future that has been through JSON", async () => {
+  test("retries through an outage, and accepts a future that was serialized as JSON", async () => {
     const { time, client } = await scriptedApi({
       "poll m:1": [...Array(8).fill({ status: 503 }), { status: 408 }, { json: { metrics: 1 } }, done],
     });

@@ -51,7 +51,7 @@ describe("model_lost", () => {
     expect(error.problem).toBe(
       `The server could not carry out forwardBackward (request m:1): ${detail.replace(/\.?$/, ".")}`,
     );
-    expect(error.hint).toMatch(/^The accumulated gradients are in doubt.*rescue/);
+    expect(error.hint).toMatch(/^The accumulated gradients may be incomplete.*rescue/);
   });
 
   test.each([

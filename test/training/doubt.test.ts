@@ -4,7 +4,7 @@ import { batch, datum, failure, prompt, scriptedTraining, thrown } from "../supp
 
 const failed = { json: { error: "A bad datum", category: "user" } };
 
-test("a halt never names a checkpoint from after a call whose failure is yet to be heard of", async () => {
+test("a halt never names a checkpoint from after a call whose failure has not been reported yet", async () => {
   const { time, training } = await scriptedTraining({
     "poll m:2": [{ status: 502, headers: { "retry-after": "2" } }, failed],
     "poll m:5": [failed],

@@ -124,7 +124,7 @@ describe("arguments", () => {
 });
 
 describe("sequence numbers", () => {
-  test("a resend has the same number and the same bytes", async () => {
+  test("a resend has the same seq_id and the same bytes", async () => {
     const { time, server, training } = await scriptedTraining({
       forward_backward: [{ drop: true }, { hang: true }, { status: 502 }, { cut: true }],
     });
@@ -165,7 +165,7 @@ describe("the client halts", () => {
     ["gets an unusable result", { "poll m:1": () => ({ bytes: Buffer.of(10, 200) }) }, "invalid_response"],
   ];
 
-  test.each(FAILURES)("when a gradient call %s, and never submits it under a new number", async (_, script, code) => {
+  test.each(FAILURES)("when a gradient call %s, and never submits it under a new seq_id", async (_, script, code) => {
     const { time, server, training } = await scriptedTraining(script);
     const cause = await failure(time.run(training.forwardBackward(batch())));
     expect(cause).toMatchObject({ code, message: expect.stringContaining("this client has halted") });
@@ -298,7 +298,7 @@ describe("a save or a forward pass", () => {
     expect(warnings("sequence_gap")).toHaveLength(before);
   });
 
-  test("that comes to the rescue behind a refused number gives up after outageMs", async () => {
+  test("that is stuck behind a refused seq_id on a halted client gives up after outageMs", async () => {
     const { time, training } = await scriptedTraining({ optim_step: [refusal], "poll m:2": pending });
     await failure(training.optimStep({}));
     expect(await failure(time.run(training.saveState({ name: "rescue" })))).toMatchObject({
@@ -349,7 +349,7 @@ describe("a failure that nobody awaited", () => {
     expect(log).toEqual([expect.stringMatching(/^optimStep failed, and nothing awaited it/)]);
   });
 
-  test("is no warning if its turn to be awaited had not come yet", async () => {
+  test("gives no warning while an earlier call is still pending", async () => {
     const { time, training, events } = await scriptedTraining({
       "poll m:1": [{ delayMs: 5000 }],
       "poll m:2": [serverFailure],

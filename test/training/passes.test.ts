@@ -143,15 +143,18 @@ describe("the encoding", () => {
     [{ status: 422, json: { detail: [] } }, 1],
     [{ status: 400, json: { detail: "There was an error parsing the body" } }, 1],
     [crash, 3],
-  ])("falls back to JSON on %j, with the same number, and a forward pass stays one", async (refusal, attempts) => {
-    const { time, server, training } = await scriptedTraining(jsonOnly(refusal));
-    await time.run(Promise.all([training.forward(batch()), training.forwardBackward(batch())]));
-    expect(sent(server)).toEqual([
-      ...Array(attempts).fill("forward_backward protobuf 1"),
-      "forward json 1",
-      "forward_backward json 2",
-    ]);
-  });
+  ])(
+    "falls back to JSON on %j, with the same seq_id, and a forward call stays forward-only",
+    async (refusal, attempts) => {
+      const { time, server, training } = await scriptedTraining(jsonOnly(refusal));
+      await time.run(Promise.all([training.forward(batch()), training.forwardBackward(batch())]));
+      expect(sent(server)).toEqual([
+        ...Array(attempts).fill("forward_backward protobuf 1"),
+        "forward json 1",
+        "forward_backward json 2",
+      ]);
+    },
+  );
 
   test("falls back for every chunk that was on its way", async () => {
     const { server, training } = await scriptedTraining({
@@ -176,7 +179,7 @@ describe("the encoding", () => {
     });
   });
 
-  test("goes back to protobuf when the crashes were a passing fault", async () => {
+  test("goes back to protobuf when the crashes were temporary", async () => {
     const { time, server, training } = await scriptedTraining({
       forward_backward: [crash, crash, crash, { status: 415 }, crash, crash, crash],
     });

@@ -119,7 +119,7 @@ describe("creating a training client", () => {
   test.each([
     [{ model_id: "given" }, "given"],
     [{}, "s:train:0"],
-  ])("from a checkpoint takes one request, and the next number is 1 (%j)", async (json, modelId) => {
+  ])("from a checkpoint takes one request, and the next seq_id is 1 (%j)", async (json, modelId) => {
     const { server, service } = await scriptedService({ "poll m:0": [{ json }] });
     const training = await service.createTrainingClientFromState({ path, optimizer: true });
     await training.optimStep({});
@@ -129,7 +129,7 @@ describe("creating a training client", () => {
     expect(server.to("optim_step")[0].json).toMatchObject({ model_id: modelId, seq_id: 1 });
   });
 
-  test.each([400, 422])("falls back to the older way on a %d, after which the next number is 2", async (status) => {
+  test.each([400, 422])("falls back to create-then-load on a %d, after which the next seq_id is 2", async (status) => {
     const { server, service } = await scriptedService({ load_weights: [{ status, json: {} }], weights_info: [info] });
     await (await service.createTrainingClientFromState({ path, optimizer: true })).optimStep({});
     expect(server.to("create_model")[0].json.lora_config).toEqual({
@@ -173,7 +173,7 @@ describe("creating a training client", () => {
     ["createSamplingClient", {}, /needs base_model, model_path or handle/],
     ["createSamplingClient", { base_model: path }, /Pass it as model_path/],
     ["createSamplingClient", { model_path: path }, /training checkpoint.*saveWeightsForSampler/],
-    ["createSamplingClient", { handle: "abc" }, /not one that getHandle/],
+    ["createSamplingClient", { handle: "abc" }, /did not come from getHandle/],
   ])("%s rejects %j before any request", async (method, params, words) => {
     const { server, service } = await scriptedService();
     await expect(service[method](params)).rejects.toMatchObject({

@@ -12,11 +12,11 @@ test("runs without faults agree, whatever the flags and the encoding", async () 
   for (const seed of [2, 3, 4, 5]) expect(await simulateClient({ seed, schedule: noFaults })).toEqual(clean);
 });
 
-test.each(seeds(100, 6))("with passing faults, schedule %d ends with the same weights, bit for bit", (seed) =>
+test.each(seeds(100, 6))("with temporary faults, schedule %d ends with the same weights, bit for bit", (seed) =>
   checkPassingFaults(seed, seed % 2 === 1),
 );
 
-test("a lasting fault ends in a typed error and leaves no other weights", () => checkLastingFaults(seeds(500, 4)));
+test("a persistent fault ends in a typed error and leaves no other weights", () => checkLastingFaults(seeds(500, 4)));
 
 test("the schedules do inject faults, and one step too many would show", async () => {
   const clean = await cleanRun();

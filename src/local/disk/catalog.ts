@@ -1,6 +1,6 @@
 import type { Schema } from "../../generated/client.js";
 import { messageOf } from "../../runtime/core/errors.js";
-import { findMismatch, isRecord, objectOf } from "../../runtime/core/validation.js";
+import { FLAG, findMismatch, isRecord, objectOf, STRING } from "../../runtime/core/validation.js";
 import type { LoraConfig } from "../model/index.js";
 import type { Checkpoint } from "../state/checkpoints.js";
 import type { Run } from "../state/state.js";
@@ -26,25 +26,23 @@ export interface Catalog {
   checkpoints: Entry[];
 }
 
-const text: Schema = { type: ["string"] };
-const flag: Schema = { type: ["boolean"] };
 const whole: Schema = { type: ["integer"] };
 const time: Schema = { type: ["number"], minimum: 0, maximum: 8.64e15 };
-const metadata: Schema = { type: ["object"], additionalProperties: text };
-const stored = { file: { ...text, pattern: `^${TENSOR_FILE}$` }, sha256: text };
-const config = objectOf({ rank: whole, seed: whole, train_attn: flag, train_mlp: flag, train_unembed: flag });
+const metadata: Schema = { type: ["object"], additionalProperties: STRING };
+const stored = { file: { ...STRING, pattern: `^${TENSOR_FILE}$` }, sha256: STRING };
+const config = objectOf({ rank: whole, seed: whole, train_attn: FLAG, train_mlp: FLAG, train_unembed: FLAG });
 
 const CATALOG = objectOf({
-  runs: { type: ["array"], items: objectOf({ id: text, rank: whole, usedAt: time }, { metadata }) },
+  runs: { type: ["array"], items: objectOf({ id: STRING, rank: whole, usedAt: time }, { metadata }) },
   checkpoints: {
     type: ["array"],
     items: objectOf(
       {
-        run: text,
+        run: STRING,
         kind: { enum: ["weights", "sampler_weights", "external_weights"] },
-        name: text,
+        name: STRING,
         savedAt: time,
-        public: flag,
+        public: FLAG,
         adapter: objectOf({ ...stored, config }),
       },
       { expiresAt: time, metadata, optimizer: objectOf({ ...stored, step: whole }) },
@@ -52,7 +50,7 @@ const CATALOG = objectOf({
   },
 });
 
-/** Refuses to write what it could not read back, since that would lock every checkpoint away. */
+/** Refuses to write what it could not read back, since that would make every checkpoint unreadable. */
 export function writeCatalog(catalog: Catalog): string {
   const json = `${JSON.stringify({ format: FORMAT, version: VERSION, ...catalog }, null, 2)}\n`;
   readCatalog(Buffer.from(json));

@@ -36,7 +36,7 @@ export class Store {
     this.#directory = resolve(directory);
   }
 
-  /** Takes the directory and reads all of it, so that damage shows now and not in the middle of a run. */
+  /** Locks the directory and reads all of it, so that damage shows now and not in the middle of a run. */
   open(): Contents {
     try {
       mkdirSync(this.#directory, { recursive: true });

@@ -11,8 +11,8 @@ export type WeightName = `${Layer}.${`attn.${"q" | "k" | "v" | "o"}` | `mlp.${"u
 export type Weights = Record<WeightName, Matrix>;
 
 /**
- * A position is embedded with a fading trace of the tokens before it, by these factors. Random attention cannot spell,
- * and would otherwise spend most of a short run on finding the previous bytes.
+ * A position is embedded with a fading trace of the tokens before it, by these factors. Random attention cannot find
+ * recent tokens, so a short run would otherwise be spent on learning that.
  */
 const TRACE = [0.75, 0.5, 0.35, 0.25];
 
@@ -28,7 +28,7 @@ function build(): Frozen {
     name,
     randomMatrix(outputs, inputs, gain / Math.sqrt(inputs), createRandom(0, name)),
   ];
-  // Sharp, loud attention makes prompts that differ in one word look different from the first step on.
+  // A high gain in attention makes prompts that differ in one word look different from the first step on.
   const entries = LAYERS.flatMap((layer) => [
     linear(`${layer}.attn.q`, WIDTH, WIDTH, 3),
     linear(`${layer}.attn.k`, WIDTH, WIDTH, 1),

@@ -7,7 +7,7 @@ import { toNumbers } from "../../runtime/wire/numbers.js";
 import { sizeOf, type Tensor } from "../../runtime/wire/tensor.js";
 import { notImplemented, Refusal } from "../refusal.js";
 import type { Outcome } from "../state/futures.js";
-import type { Model, State } from "../state/state.js";
+import type { ModelRecord, State } from "../state/state.js";
 
 type Endpoints = typeof endpoints;
 type ReplyOf<Id extends OperationId> = Awaited<ReturnType<Endpoints[Id]>>;
@@ -25,7 +25,7 @@ export interface RequestContext {
   signal: AbortSignal;
 }
 
-/** Typed by the generated functions, so that the server cannot drift from the spec unseen. */
+/** Typed by the generated functions, so that the server fails to compile if it differs from the spec. */
 export type Handlers = {
   [Id in OperationId]?: (params: ParamsOf<Id>, context: RequestContext) => ReplyOf<Id> | Promise<ReplyOf<Id>>;
 };
@@ -40,14 +40,15 @@ export function pageOf<T>(all: T[], query: { limit?: unknown; offset?: unknown }
 }
 
 /**
- * Accepts an operation of a model, and runs it once all lower numbers have run. `prepare` may refuse it, and otherwise
- * returns the work. A refusal spends the number too, so that later operations are not left waiting for it.
+ * Accepts an operation of a model, and runs it once all lower `seq_id`s have run. `prepare` may refuse it, and
+ * otherwise returns the work. A refused operation still uses up its `seq_id`, so that later operations are not left
+ * waiting for it.
  */
 export function inOrder(
   state: State,
   { model_id, seq_id }: { model_id: string; seq_id: number },
   digest: string,
-  prepare: (model: Model) => () => Outcome,
+  prepare: (model: ModelRecord) => () => Outcome,
 ): Schemas["Future"] {
   const model = state.model(model_id);
   const request_id = `${model_id}:${seq_id}`;

@@ -7,14 +7,14 @@ import { encodeTrainingResult } from "../protobuf.js";
 import { notImplemented, Refusal } from "../refusal.js";
 import type { Kind } from "../state/checkpoints.js";
 import type { Outcome } from "../state/futures.js";
-import type { Model, State } from "../state/state.js";
+import type { ModelRecord, State } from "../state/state.js";
 import { densify, type Handlers, inOrder, type ParamsOf, textTokens } from "./handlers.js";
 
 type Save = Pick<ParamsOf<"saveWeights">, "path" | "ttl_seconds" | "overwrite" | "user_metadata">;
 
-/** The operations that take a model's sequence numbers. */
+/** The operations that take a model's `seq_id`s. */
 export function trainingRoutes(state: State): Handlers {
-  function pass(model: Model, input: Batch, backward: boolean): Outcome {
+  function pass(model: ModelRecord, input: Batch, backward: boolean): Outcome {
     const { data, loss_fn, loss_fn_config = {} } = captureBatch(input as ForwardParams<string>);
     const examples = data.map(
       ({ model_input, loss_fn_inputs, model_input_spans = [], loss_fn_input_spans = [] }, i) => {
@@ -43,12 +43,12 @@ export function trainingRoutes(state: State): Handlers {
     return { json, protobuf: () => encodeTrainingResult(json) };
   }
 
-  function save(model: Model, kind: Kind, request: Save, type: string): () => Outcome {
+  function save(model: ModelRecord, kind: Kind, request: Save, type: string): () => Outcome {
     const address = { run: model.run.id, kind, name: request.path };
     if (!/^\w[\w.-]{0,254}$/.test(address.name)) {
       throw new Refusal(
         400,
-        "A checkpoint's name has up to 255 letters, digits, _, - and dots, and begins with neither of the last two.",
+        'A checkpoint name must be 1 to 255 letters, digits, "_", "-" or ".", and must not begin with "-" or ".".',
       );
     }
     const assertFree = (): void => void (request.overwrite || state.checkpoints.assertFree(address));

@@ -41,7 +41,7 @@ export class Checkpoints {
 
   constructor(
     saved: Checkpoint[],
-    /** Is told of each change first, and prevents it by throwing. */
+    /** Called before each change. If it throws, the change is not made. */
     private readonly persist?: (all: Checkpoint[]) => void,
   ) {
     this.#byPath = byPath(saved);

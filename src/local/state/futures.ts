@@ -4,7 +4,7 @@ import { TinkerError } from "../../runtime/core/errors.js";
 import { ModelError } from "../model/index.js";
 import { found, Refusal } from "../refusal.js";
 
-/** A result that has been read stays for a client whose reply was lost, but not for ever. */
+/** A result that has been read is kept in case the reply was lost, up to this many results. */
 const MAX_READ_RESULTS = 10_000;
 
 export interface Outcome {
@@ -69,7 +69,7 @@ export class Futures {
     return pause;
   }
 
-  /** A long poll: resolves with what `look` finds, or with undefined after `ms`. A pause hides everything. */
+  /** A long poll: resolves with what `look` finds, or with undefined after `ms`. During a pause it finds nothing. */
   async hold<T>(ms: number, signal: AbortSignal, look: () => T | undefined): Promise<T | undefined> {
     const deadline = clock.now() + (this.paused ? Math.min(ms, 1000) : ms);
     for (;;) {

@@ -10,7 +10,7 @@ import { Futures } from "./futures.js";
 
 type Labels = Readonly<Record<string, string>>;
 
-export interface Session {
+export interface SessionRecord {
   id: string;
   request: Input<Omit<Schemas["CreateSessionRequest"], "type">>;
   finished?: Schemas["FinishStatus"];
@@ -25,26 +25,26 @@ export interface Storage {
 /** A training run, which stays on record after its model is gone. */
 export interface Run {
   id: string;
-  session: Session | undefined;
+  session: SessionRecord | undefined;
   rank: number;
   metadata?: Labels | undefined;
   usedAt: number;
 }
 
-export interface Model {
+export interface ModelRecord {
   run: Run;
-  session: Session;
+  session: SessionRecord;
   trainer: Trainer;
   nextSeqId: number;
-  /** Operations that have arrived ahead of their turn. */
+  /** Operations that arrived before one with a lower `seq_id`. */
   early: Map<number, () => void>;
-  /** What its `inflight` samplers follow. */
+  /** The weights that all its `inflight` samplers use. */
   inflight: { adapter: Adapter | undefined };
 }
 
-export interface Sampler {
-  session: Session;
-  /** Its place among the session's samplers. */
+export interface SamplerRecord {
+  session: SessionRecord;
+  /** Its `sampling_session_seq_id`. */
   index: number;
   weights: { adapter: Adapter | undefined };
   path: string | undefined;
@@ -55,10 +55,10 @@ export interface Sampler {
 
 /** Everything that one server knows. */
 export class State {
-  readonly sessions = new Map<string, Session>();
+  readonly sessions = new Map<string, SessionRecord>();
   readonly runs = new Map<string, Run>();
-  readonly models = new Map<string, Model>();
-  readonly samplers = new Map<string, Sampler>();
+  readonly models = new Map<string, ModelRecord>();
+  readonly samplers = new Map<string, SamplerRecord>();
   readonly checkpoints: Checkpoints;
   readonly futures = new Futures();
   readonly prefixes = new PrefixCache();
@@ -72,26 +72,26 @@ export class State {
   }
 
   /** The session, which must be open. */
-  session(id: string): Session {
+  session(id: string): SessionRecord {
     const session = this.sessions.get(id);
     if (!session) throw new Refusal(403, `There is no session ${id}.`);
     if (session.finished) throw new Refusal(410, `The session has been finished as ${session.finished}.`);
     return session;
   }
 
-  model(id: string): Model {
+  model(id: string): ModelRecord {
     const session = this.runs.get(id)?.session;
     if (session) this.session(session.id);
     return found(this.models.get(id), `model ${id}`);
   }
 
-  sampler(id: string): Sampler {
+  sampler(id: string): SamplerRecord {
     const sampler = found(this.samplers.get(id), `sampler ${id}`);
     this.session(sampler.session.id);
     return sampler;
   }
 
-  addRun(id: string, rank: number, session?: Session, metadata?: Labels): Run {
+  addRun(id: string, rank: number, session?: SessionRecord, metadata?: Labels): Run {
     const run = { id, session, rank, metadata, usedAt: clock.date() };
     this.runs.set(id, run);
     return run;
@@ -109,17 +109,18 @@ export class State {
   }
 
   /** Returns its id. */
-  addSampler(session: Session, index: number, weights: Sampler["weights"], path?: string): string {
+  addSampler(session: SessionRecord, index: number, weights: SamplerRecord["weights"], path?: string): string {
     const id = `${session.id}:sample:${index}`;
     if (this.samplers.has(id)) throw new Refusal(409, `sampling_session_seq_id ${index} has been used already.`);
     this.samplers.set(id, { session, index, weights, path, clones: 0, notices: new Map() });
     return id;
   }
 
-  /** Does what a numbered request asks only once. A resend gets the first reply, and another body gets 409. */
+  /** Handles each request id once. A resend gets the first reply, and a different body under the same id gets 409. */
   once<Reply>(id: string, digest: string, handle: () => Reply): Reply {
     const first = this.#replies.get(id) ?? { digest, reply: handle() };
-    if (first.digest !== digest) throw new Refusal(409, `The number of request ${id} has been used for another body.`);
+    if (first.digest !== digest)
+      throw new Refusal(409, `The request id ${id} has already been used with a different body.`);
     this.#replies.set(id, first);
     return first.reply as Reply;
   }

@@ -20,7 +20,10 @@ export type TextSampleResponse = Omit<Schemas["SampleResponse"], "sequences"> & 
   })[];
 };
 
-/** Samples from fixed weights. Get one from a `ServiceClient` or a `TrainingClient`, and make any number of calls at once. */
+/**
+ * Samples from fixed weights. Get one from a `ServiceClient` or a `TrainingClient`, and make any number of calls at
+ * once.
+ */
 export class SamplingClient {
   /** The id of the sampling session. */
   readonly samplerId: string;
@@ -101,7 +104,9 @@ export class SamplingClient {
     return tokenizerFor(await holdProcess(() => abortable(this.#baseModel(), signal)), options);
   }
 
-  /** Text with which `createSamplingClient({ handle })` uses this sampler from another thread or process. */
+  /**
+   * Returns a string that another thread or process can pass to `createSamplingClient({ handle })` to use this sampler.
+   */
   getHandle(): string {
     const { id: session_id, transport } = this.#session;
     const { id: sampling_session_id, baseModel: base_model, runId } = this.#source;

@@ -4,14 +4,14 @@ import { createSamplingSession, joinSamplingSession } from "../../generated/endp
 import { schemas } from "../../generated/schemas.js";
 import { invalid } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
-import { assertValid, findMismatch, isRecord } from "../core/validation.js";
+import { assertValid, findMismatch, isRecord, STRING } from "../core/validation.js";
 import type { Session } from "../session/session.js";
 import type { LoadTokenizerOptions, Tokenizer } from "../tokenizer/index.js";
-import { type RequestFields, requestFields } from "../wire/params.js";
+import { invalidParam, type RequestFields, requestFields } from "../wire/params.js";
 import { CLONE_BLOCK } from "./sampler.js";
 
 const PARAMS = requestFields(schemas.CreateSamplingSessionRequest);
-/** Any higher, and the clone's numbers would not all be exact in JavaScript. */
+/** With a higher id, the clone's `seq_id`s would exceed the safe integers. */
 const HIGHEST_CLONE_ID = Math.floor(Number.MAX_SAFE_INTEGER / CLONE_BLOCK) - 1;
 
 /** The weights to sample from. */
@@ -34,7 +34,7 @@ export interface SamplerSource {
   runId: string | undefined;
   /** Returns that run's `user_metadata`, where there is no need to ask the server. */
   metadata?: (() => Promise<Record<string, string> | undefined>) | undefined;
-  /** A training client may know better than the base model's name which tokenizer is right. */
+  /** Loads the training client's tokenizer, which the server may name differently from the base model. */
   tokenizer?: (options: LoadTokenizerOptions) => Promise<Tokenizer>;
 }
 
@@ -52,17 +52,21 @@ export function captureSampler(
     if (handle.base_url === baseUrl) return { handle };
     throw invalid(
       `The handle belongs to ${JSON.stringify(handle.base_url)}, but this client's base URL is ${baseUrl}.`,
+      { param: "handle" },
     );
   }
   assertValid(PARAMS, params, "");
   const { base_model, model_path: path } = params;
   if (!base_model && !path) throw invalid("createSamplingClient needs base_model, model_path or handle.");
-  if (base_model?.startsWith("tinker://")) throw invalid("base_model is a tinker:// path. Pass it as model_path.");
+  if (base_model?.startsWith("tinker://"))
+    throw invalidParam("base_model", "is a tinker:// path.", "Pass it as model_path.");
   if (path && !path.startsWith("tinker://"))
-    throw invalid("model_path must be a tinker:// path. A model's name is base_model.");
+    throw invalidParam("model_path", "must be a tinker:// path.", "Pass a model's name as base_model.");
   if (path && /^tinker:\/\/[^/]+\/weights\/./.test(path)) {
-    throw invalid(
-      "model_path is a training checkpoint, which cannot be sampled. Save with saveWeightsForSampler in place of " +
+    throw invalidParam(
+      "model_path",
+      "is a training checkpoint, which cannot be sampled.",
+      "Save with saveWeightsForSampler in place of " +
         "saveState, or load this one with createTrainingClientFromState and call saveWeightsAndGetSamplingClient.",
     );
   }
@@ -98,17 +102,16 @@ export interface Handle {
   training_run_id?: string | undefined;
 }
 
-const text: Schema = { type: ["string"] };
 const HANDLE: Schema = {
   type: ["object"],
   required: ["version", "base_url", "session_id", "sampling_session_id"],
   properties: {
     version: { const: 1 },
-    base_url: text,
-    session_id: text,
-    sampling_session_id: text,
-    base_model: text,
-    training_run_id: text,
+    base_url: STRING,
+    session_id: STRING,
+    sampling_session_id: STRING,
+    base_model: STRING,
+    training_run_id: STRING,
   },
   additionalProperties: true,
 };
@@ -122,5 +125,9 @@ function readHandle(encoded: string): Handle {
   } catch {
     // Text that is not JSON gets the same error as any other wrong handle.
   }
-  throw invalid("handle is not one that getHandle() of this version of tinkex gives. Pass it on whole and unchanged.");
+  throw invalidParam(
+    "handle",
+    "did not come from getHandle() of this version of tinkex.",
+    "Pass it on whole and unchanged.",
+  );
 }

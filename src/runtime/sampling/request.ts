@@ -1,11 +1,10 @@
 import type { Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
-import { invalid } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid, withDefaults } from "../core/validation.js";
-import { captureModelInput, HOW_TO_MAKE, knownLength, type ModelInputLike } from "../wire/model-input.js";
-import { type RequestFields, requestFields } from "../wire/params.js";
-import { captureTensor, type TensorLike, TOKENS, type Values } from "../wire/tensor.js";
+import { captureModelInput, knownLength, MODEL_INPUT_HINT, type ModelInputLike } from "../wire/model-input.js";
+import { invalidParam, type RequestFields, requestFields } from "../wire/params.js";
+import { captureTensor, type TensorLike, type TensorValues, TOKENS } from "../wire/tensor.js";
 
 /** A sample request without the fields that name the sampler. */
 export type SampleRequest = RequestFields<"SampleRequest", "base_model" | "model_path">;
@@ -26,14 +25,14 @@ const PARAMS = requestFields(schemas.SampleRequest, ["base_model", "model_path"]
   prompt: { type: ["object", "string"] },
   target_prompt_logprobs: {},
 });
-const REMEDIES = { ".prompt": HOW_TO_MAKE };
-const TARGETS: Values = { ...TOKENS, items: { ...TOKENS.items, minimum: -1 } };
+const HINTS = { ".prompt": MODEL_INPUT_HINT };
+const TARGETS: TensorValues = { ...TOKENS, items: { ...TOKENS.items, minimum: -1 } };
 
-/** Checks and copies what can be without a tokenizer. */
+/** Checks and copies the params. Checks that need the tokenized prompt are in `checkAgainstPrompt`. */
 export function captureSample(
   params: SampleParams,
 ): Omit<SampleRequest, "prompt"> & { prompt: ModelInputLike | string } {
-  assertValid(PARAMS, params, "", REMEDIES);
+  assertValid(PARAMS, params, "", HINTS);
   const { prompt, target_prompt_logprobs: targets, ...rest } = params;
   const { sampling_params, num_samples = 1, ...others } = copyOf(rest);
   const { stop } = sampling_params;
@@ -56,22 +55,28 @@ export function captureSample(
 export function checkAgainstPrompt(request: SampleRequest): void {
   const { prompt_logprobs, prompt_logprobs_last_n: lastN, target_prompt_logprobs: targets } = request;
   const length = knownLength(request.prompt);
-  if (length === 0) throw invalid("prompt is empty. A model needs at least one token to go on from.");
-  if (lastN !== undefined && !prompt_logprobs) throw invalid("prompt_logprobs_last_n needs prompt_logprobs: true.");
+  if (length === 0) throw invalidParam("prompt", "is empty.", "A model needs at least one token to continue from.");
+  if (lastN !== undefined && !prompt_logprobs)
+    throw invalidParam("prompt_logprobs_last_n", "needs prompt_logprobs: true.");
   if (lastN !== undefined && length !== undefined && lastN >= length) {
-    throw invalid(`prompt_logprobs_last_n is ${lastN}, but only ${length - 1} tokens of this prompt can be scored.`);
+    throw invalidParam(
+      "prompt_logprobs_last_n",
+      `is ${lastN}, but only ${length - 1} tokens of this prompt can be scored.`,
+    );
   }
   if (!targets) return;
   if (targets.shape?.length !== 2 || (length !== undefined && targets.shape[0] !== length - 1)) {
-    throw invalid(
-      `target_prompt_logprobs has the shape [${targets.shape}]. It needs one row for each prompt token after the first.`,
+    throw invalidParam(
+      "target_prompt_logprobs",
+      `has the shape [${targets.shape}].`,
+      "It needs one row for each prompt token after the first.",
     );
   }
-  if (!targets.data.some((id) => id >= 0)) throw invalid("target_prompt_logprobs holds no token id to score.");
+  if (!targets.data.some((id) => id >= 0)) throw invalidParam("target_prompt_logprobs", "holds no token id to score.");
 }
 
-/** Lines prompt logprobs up with the prompt, and says how the result falls short of the request, if it does. */
-export function reconcile(request: SampleRequest, result: Schemas["SampleResponse"]): string | undefined {
+/** Aligns prompt logprobs with the prompt, and returns what the result lacks compared with the request, if anything. */
+export function alignAndCheck(request: SampleRequest, result: Schemas["SampleResponse"]): string | undefined {
   const length = knownLength(request.prompt);
   if (request.prompt_logprobs && length === 1) result.prompt_logprobs ??= [null];
   // SkyRL leaves out the null for the first token, which would put every logprob one token early.

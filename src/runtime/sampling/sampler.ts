@@ -4,13 +4,13 @@ import { ResettableAbort } from "../core/abort.js";
 import { clock, sleep } from "../core/clock.js";
 import { messageOf, reword, TinkerError } from "../core/errors.js";
 import { backoffMs, MIN_WAIT_MS, type OutageRetryPolicy } from "../http/retry-policy.js";
-import { aboutSeed } from "../session/diagnose.js";
+import { explainLargeSeed } from "../session/diagnose.js";
 import { Poller, type WaitOptions } from "../session/poll.js";
 import { resendConflicts, type Session } from "../session/session.js";
 import { countSample } from "../session/workload.js";
 import { countedLength, estimateInputBytes } from "../wire/model-input.js";
-import { Completions } from "./completions.js";
-import { checkAgainstPrompt, reconcile, type SampleRequest } from "./request.js";
+import { BatchedPoll } from "./batched-poll.js";
+import { alignAndCheck, checkAgainstPrompt, type SampleRequest } from "./request.js";
 import { SamplerLimit, type ScheduledSample, Scheduler } from "./scheduler.js";
 
 type Result = Schemas["SampleResponse"];
@@ -37,7 +37,9 @@ class SharedSampling {
   constructor(private readonly session: Session) {
     const { transport, flags } = session;
     const problem = `No sample has got through for ${transport.config.outageMs / 1000} s (outageMs).`;
-    this.retries = session.createPatience((error) => this.outage.abort(reword(error, `${problem} ${error.problem}`)));
+    this.retries = session.createRetryPolicy((error) =>
+      this.outage.abort(reword(error, `${problem} ${error.problem}`)),
+    );
     this.poller = new Poller(transport, this.retries, flags);
     this.scheduler = new Scheduler(transport, flags.sample_dispatch_bytes_semaphore_size, () =>
       resendConflicts(this.retries.policy()),
@@ -70,7 +72,7 @@ export class Sampler {
   readonly #session: Session;
   readonly #id: string;
   readonly #shared: SharedSampling;
-  readonly #completions: Completions | undefined;
+  readonly #batchedPoll: BatchedPoll | undefined;
   readonly #limit: SamplerLimit;
   readonly #stuck = new ResettableAbort();
   #nextSeqId: number;
@@ -88,7 +90,7 @@ export class Sampler {
     this.#nextSeqId = cloneId * CLONE_BLOCK;
     this.#limit = new SamplerLimit(Math.max(1, flags.sample_max_concurrent_requests));
     if (!flags.sample_use_retrieve_futures) return;
-    this.#completions = new Completions(
+    this.#batchedPoll = new BatchedPoll(
       {
         transport,
         signal,
@@ -111,7 +113,7 @@ export class Sampler {
         this.#run(request, { signal, headers }),
       );
     } catch (error) {
-      return aboutSeed(request.sampling_params.seed, "sampling_params.seed")(error);
+      return explainLargeSeed(request.sampling_params.seed, "sampling_params.seed")(error);
     } finally {
       if (--this.#pending === 0) this.#cancelWatchdog?.();
     }
@@ -125,7 +127,7 @@ export class Sampler {
     // A sample that waits in a batched poll uses no connection, so there is no need to limit their number.
     const sample: ScheduledSample = {
       bytes,
-      limit: this.#completions?.usable ? undefined : this.#limit,
+      limit: this.#batchedPoll?.usable ? undefined : this.#limit,
       counted: false,
     };
     const maxResubmissions = this.#session.flags.sample_no_retries ? 0 : MAX_RESUBMISSIONS;
@@ -153,7 +155,7 @@ export class Sampler {
   ): Promise<{ future: Future<Result>; ended?: Promise<number | undefined> }> {
     const submit = (): Promise<Future<Result>> =>
       sampleAsync(api, { sampling_session_id: this.#id, seq_id: this.#nextSeqId++, ...request }, options);
-    return this.#completions?.expect(submit, options.signal) ?? submit().then((future) => ({ future }));
+    return this.#batchedPoll?.expect(submit, options.signal) ?? submit().then((future) => ({ future }));
   }
 
   async #read(
@@ -165,7 +167,7 @@ export class Sampler {
     let received: Result | undefined;
     const check = (result: Result): string | undefined => {
       received = result;
-      return reconcile(request, result);
+      return alignAndCheck(request, result);
     };
     try {
       return await this.#shared.poller.wait(future, options, { ready, check });
@@ -184,7 +186,7 @@ export class Sampler {
 
   #noteEnded({ request_id }: Future): void {
     this.#progressAt = clock.now();
-    this.#completions?.acknowledge(request_id);
+    this.#batchedPoll?.acknowledge(request_id);
   }
 
   #watch(): void {

@@ -54,7 +54,9 @@ class WaiterList {
   }
 }
 
-/** How many more unfinished samples a sampler may have. Those over the limit stay here, so they block no other sampler. */
+/**
+ * How many more unfinished samples a sampler may have. Those over the limit stay here, so they block no other sampler.
+ */
 export class SamplerLimit {
   readonly overflow = new WaiterList();
 
@@ -62,8 +64,8 @@ export class SamplerLimit {
 }
 
 /**
- * Decides when each sample of a session is sent. Samples wait in one queue, and the first starts when `#canStart` allows
- * it. When the server pushes back on one submission, the whole queue pauses and then restarts slowly.
+ * Decides when each sample of a session is sent. Samples wait in one queue, and the first starts when `#canStart`
+ * allows it. When the server pushes back on one submission, the whole queue pauses and then restarts slowly.
  */
 export class Scheduler {
   readonly #transport: Transport;

@@ -1,7 +1,8 @@
 import { hasStatus, reword, TinkerError } from "../core/errors.js";
 import { serverWords } from "../http/failure.js";
 
-// The protocol has no code for state that a server has lost, so these read the wording of SkyRL, TuFT and the local server.
+// The protocol has no code for state that a server has lost, so these match the messages of SkyRL, TuFT and the local
+// server.
 const NO_SESSION = /\b(no|no such|unknown) session\b|(?<!sampling )\bsession (\S+ )?not found/i;
 const NO_SAMPLER = /\b(no|no such|unknown) sampl(er|ing session)\b|\bsampl(er|ing session) (\S+ )?not found/i;
 const NO_MODEL = /\b(no|no such|unknown) model\b|\bmodel (\S+ )?not found/i;
@@ -24,33 +25,39 @@ export const isLost = (error: unknown): boolean => error instanceof TinkerError 
 export const isUnknownSession = (error: unknown): error is TinkerError =>
   hasStatus(error, 403, 404) && says(error, NO_SESSION);
 
-/** Adds the reason `model_lost` to an error that can only mean that, whichever call it came from. */
+/** Adds the reason `model_lost` to an error that means a lost model whichever call it came from. */
 export const markIfLost = (error: unknown): unknown =>
   isUnknownSession(error) || says(error, UNUSABLE_MODEL) || (hasStatus(error, 404) && says(error, NO_SAMPLER))
     ? asLost(error)
     : error;
 
-/** The same for a call on an existing model. Elsewhere, "model not found" is about a base model or a checkpoint. */
+/**
+ * Like `markIfLost`, for a call on an existing model. Elsewhere, "model not found" is about a base model or a
+ * checkpoint.
+ */
 export const markIfModelLost = (error: unknown): unknown =>
   hasStatus(error, 404) && says(error, NO_MODEL) ? asLost(error) : markIfLost(error);
 
 const UNKNOWN = /(invalid|unknown|unsupported|no such).{0,12}model|model.*not (found|supported|available|exist)/i;
 
-/** Throws an error again. A server that refuses a base model need not say which it was, or where the others are listed. */
-export const aboutModel =
+/** Rethrows an error. If it is about an unknown base model, adds the model's name and how to list the others. */
+export const explainUnknownModel =
   (name: string | null | undefined) =>
   (error: unknown): never => {
     if (!name || !(error instanceof TinkerError) || isLost(error) || !UNKNOWN.test(serverWords(error.data)))
       throw error;
-    const hint = "`tinkex model list` and rest.getServerCapabilities() give the models on offer.";
+    const hint = "`tinkex model list` and rest.getServerCapabilities() list the available models.";
     throw reword(error, `${error.problem} The base model was ${JSON.stringify(name)}.`, { hint, param: "base_model" });
   };
 
-/** Throws an error again. SkyRL fails on a seed of 2^32 - 1 with an overflow that does not mention the seed. */
-export const aboutSeed =
+/**
+ * Rethrows an error, with a hint if the seed is large. SkyRL fails on a seed of 2^32 - 1 with an overflow that does not
+ * mention the seed.
+ */
+export const explainLargeSeed =
   (seed: number | null | undefined, param: string) =>
   (error: unknown): never => {
     const failed = hasStatus(error, 400, 422) || (error instanceof TinkerError && error.code === "request_failed");
     if (!failed || (seed ?? 0) < 2 ** 31 || isLost(error) || error.hint) throw error;
-    throw reword(error, error.problem, { hint: `Some servers fail on large seeds. Try a ${param} below 2^31.` });
+    throw reword(error, error.problem, { hint: `Some servers fail on large seeds. Try a ${param} below 2^31.`, param });
   };

@@ -13,15 +13,15 @@ export const flagsFrom = (config: Schemas["ClientConfig"]): Flags =>
   withDefaults(schemas.ClientConfig, config) as Flags;
 
 /** Older and open-source servers lack several routes, and work well without them. */
-export function unlessMissing(error: unknown): Record<string, never> {
+export function ignoreMissingRoute(error: unknown): Record<string, never> {
   if (hasStatus(error, 404, 405)) return {};
   throw error;
 }
 
-/** First contact with a server: learns its flags, and obtains a JWT if it wants one. */
+/** Fetches the server's flags, and a JWT if the server requires one. */
 export async function handshake(transport: Transport): Promise<Flags> {
   const flags = flagsFrom(
-    await getClientConfig(transport, { sdk_version: transport.config.protocolVersion }).catch(unlessMissing),
+    await getClientConfig(transport, { sdk_version: transport.config.protocolVersion }).catch(ignoreMissingRoute),
   );
   if (flags.pjwt_auth_enabled) {
     const exchange = async (): Promise<string> => (await createAuthToken(transport)).jwt;
@@ -35,6 +35,6 @@ export async function fetchDynamicFlags(
   sdk_version: string,
   signal: AbortSignal,
 ): Promise<DynamicFlags> {
-  const config = await getDynamicConfig(api, { sdk_version }, { signal }).catch(unlessMissing);
+  const config = await getDynamicConfig(api, { sdk_version }, { signal }).catch(ignoreMissingRoute);
   return withDefaults(schemas.DynamicConfig, config) as DynamicFlags;
 }

@@ -5,7 +5,7 @@ import { hasStatus, invalid, messageOf, TinkerError } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid } from "../core/validation.js";
 import { isPage, serverWords } from "../http/failure.js";
-import { type RequestFields, requestFields, splitFields } from "../wire/params.js";
+import { invalidParam, type RequestFields, requestFields, splitFields } from "../wire/params.js";
 import { tidy } from "./closing.js";
 import { isLost, markIfLost } from "./diagnose.js";
 import type { Session } from "./session.js";
@@ -52,11 +52,16 @@ export function captureCreate(params: CreateLoraTrainingClientParams): CreateLor
 
 export function captureFromState(params: CreateTrainingClientFromStateParams): CreateTrainingClientFromStateParams {
   if (params?.path && params.optimizer === undefined) {
-    throw invalid("optimizer is missing. Pass true to resume a run exactly, or false to start from its weights alone.");
+    throw invalidParam(
+      "optimizer",
+      "is missing.",
+      "Pass true to resume a run exactly, or false to start from its weights alone.",
+    );
   }
   assertValid(FROM_STATE, params, "");
-  if (!params.path.startsWith("tinker://")) throw invalid("path must be a tinker:// path, as saveState returns.");
-  if (params.optimizer && params.optimizer_config) throw invalid("optimizer_config needs optimizer: false.");
+  if (!params.path.startsWith("tinker://"))
+    throw invalidParam("path", "must be a tinker:// path, as saveState returns.");
+  if (params.optimizer && params.optimizer_config) throw invalidParam("optimizer_config", "needs optimizer: false.");
   return copyOf(params);
 }
 
@@ -102,7 +107,7 @@ export async function load(
     // A 422, or TuFT's "Missing model_id", only says that the server does not know this form of the request. Another
     // 400 may be about the checkpoint itself, and then explains more than the refusal of the fallback.
     const aboutForm = refusal.status === 422 || /model_id/.test(serverWords(refusal.data));
-    const model = await loadTheOlderWay(session, params, options).catch((error: unknown) => {
+    const model = await createThenLoad(session, params, options).catch((error: unknown) => {
       const refused = error instanceof TinkerError && (error.code === "api_status" || error.code === "request_failed");
       throw aboutForm || !refused || isLost(markIfLost(error)) ? error : refusal;
     });
@@ -111,7 +116,7 @@ export async function load(
 }
 
 /** Creates a model like the checkpoint's, and loads into it as its first operation. */
-async function loadTheOlderWay(
+async function createThenLoad(
   session: Session,
   params: CreateTrainingClientFromStateParams,
   options: Options,
@@ -130,7 +135,8 @@ async function loadTheOlderWay(
     const future = await loadWeights(session.api, { ...checkpoint, model_id: model.id, seq_id: 1 }, options);
     await session.poller.wait(future, options);
   } catch (error) {
-    // Nobody else can free the empty model, and SkyRL has few slots. The failed load is the error to report.
+    // The caller has no client with which to free the empty model, and SkyRL has few slots. The failed load is the
+    // error to report.
     await tidy(session.transport, (signal) => unload(session, model.id, { ...options, signal })).catch(
       (failure: unknown) =>
         session.transport.events.log("debug", `Could not unload ${model.id}. ${messageOf(failure)}`),

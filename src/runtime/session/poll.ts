@@ -10,15 +10,15 @@ import { MIN_WAIT_MS, type OutageRetryPolicy } from "../http/retry-policy.js";
 import type { Transport } from "../http/transport.js";
 import { asLost, isLost, markIfLost } from "./diagnose.js";
 import type { Flags } from "./handshake.js";
-import { describe, lacksLoss, readResult, readsProtobuf, unusable } from "./result.js";
+import { describeFuture, lacksLoss, readResult, readsProtobuf, unusable } from "./result.js";
 
 export type WaitOptions = Omit<RequestOptions, "maxRetries"> & { signal: AbortSignal };
 
 /** What the caller knows about a result before it arrives. */
-export interface Expectation<Result> {
+export interface ResultOptions<Result> {
   /** Resolves, with the result's size if that is known, when it is time to poll. */
   ready?: Promise<number | undefined> | undefined;
-  /** Says how a result falls short of what was asked, if it does. */
+  /** Returns what is missing or wrong in a result, if anything. */
   check?: ((result: Result) => string | undefined) | undefined;
 }
 
@@ -41,25 +41,28 @@ const PAUSE_REASONS: Record<string, string> = {
 /** TuFT also answers a poll with 404 when the work itself failed to find one of these. */
 const MISSING_INPUT = /checkpoint|loss function|unknown model/i;
 
-/** Collects the results of accepted work, for as long as the server says that they are on their way. */
+/** Collects the results of accepted work, for as long as the server reports them as pending. */
 export class Poller {
   readonly #transport: Transport;
-  readonly #patience: OutageRetryPolicy;
-  /** Its own, since a sample holds its share while it waits for a connection, and training must not wait for that. */
+  readonly #retries: OutageRetryPolicy;
+  /**
+   * Not shared between pollers: a sample holds its bytes while it waits for a connection, which must not delay
+   * training.
+   */
   readonly #downloads: Semaphore;
   /** Whether the server is known to send training results without a loss, as SkyRL does. */
   #omitsLoss = false;
 
-  constructor(transport: Transport, patience: OutageRetryPolicy, flags: Flags) {
+  constructor(transport: Transport, retries: OutageRetryPolicy, flags: Flags) {
     this.#transport = transport;
-    this.#patience = patience;
+    this.#retries = retries;
     this.#downloads = new Semaphore(flags.inflight_response_bytes_semaphore_size);
   }
 
   async wait<Result>(
     future: Future<Result>,
     options: WaitOptions,
-    { ready, check }: Expectation<Result> = {},
+    { ready, check }: ResultOptions<Result> = {},
   ): Promise<Result> {
     const progress: Progress = { polls: 0, paused: false };
     const stopWarning = this.#warnWhilePending(future, progress);
@@ -73,12 +76,12 @@ export class Poller {
 
   /**
    * Decodes and checks a result. An HTTP/2 reset can end a reply without content-length as if it were complete, and
-   * protobuf has no end marker, so a protobuf result that falls short is fetched again.
+   * protobuf has no end marker, so an incomplete protobuf result is fetched again.
    */
   async #read<Result>(
     future: Future<Result>,
     fetchBody: () => Promise<object>,
-    check: Expectation<Result>["check"],
+    check: ResultOptions<Result>["check"],
     signal: AbortSignal,
   ): Promise<Result> {
     const expected = future.operation && operations[future.operation]?.future;
@@ -115,7 +118,7 @@ export class Poller {
     const operation = future.operation && operations[future.operation];
     const expected = operation?.future;
     const api = this.#transport.via({
-      policy: () => this.#patience.policy({ polling: true }),
+      policy: () => this.#retries.policy({ polling: true }),
       polling: true,
       reserved: operation?.pool !== "sampling",
     });
@@ -136,7 +139,7 @@ export class Poller {
           progress.paused = this.#notePause(reply);
           await sleep(MIN_WAIT_MS, options.signal);
         } else if (reply.status === "complete_metadata") {
-          if (!allowMetadata) throw unusable(future, "the server sent its size again in place of it");
+          if (!allowMetadata) throw unusable(future, "the server sent its size again instead of the result");
           const announced = reply.response_payload_size;
           return download(typeof announced === "object" ? 0 : Number(announced));
         } else if ((reply.error ?? reply.error_message ?? reply.detail ?? null) !== null) {
@@ -156,7 +159,7 @@ export class Poller {
     let minutes = 0;
     const warn = (): void => {
       minutes += SLOW_MINUTES;
-      const message = `The result of ${describe(future)} has been pending for ${minutes} minutes. Still waiting.`;
+      const message = `The result of ${describeFuture(future)} has been pending for ${minutes} minutes. Still waiting.`;
       // A paused queue has its own warning, which gives the reason.
       if (!progress.paused) this.#transport.events.remind("slow_result", message);
       cancel = clock.after(SLOW_MINUTES * 60_000, warn);
@@ -180,7 +183,7 @@ export class Poller {
       const forgotten =
         status === 404 && !isPage(data) && !MISSING_INPUT.test(serverWords(data)) && !isLost(markIfLost(error));
       if ((status === 410 && !isPage(data)) || (forgotten && future.operation === "sampleAsync")) {
-        const message = `The result of ${describe(future)} expired or was lost before it was read. ${serverWords(data)}`;
+        const message = `The result of ${describeFuture(future)} expired or was lost before it was read. ${serverWords(data)}`;
         throw reword(error, message.trim(), { ...details, code: "result_expired", hint: undefined, reason: undefined });
       }
       // Open-source servers report failed work as a refusal of the poll.
@@ -234,4 +237,4 @@ export class Poller {
 }
 
 const failureMessage = (future: Future, data: unknown): string =>
-  `The server could not carry out ${describe(future)}: ${serverWords(data) || "It gave no reason."}`;
+  `The server could not carry out ${describeFuture(future)}: ${serverWords(data) || "It gave no reason."}`;

@@ -19,7 +19,7 @@ export function readResult(body: object, future: Future, expected: Expected): un
   if (expected?.result !== "SampleResponse") return result;
   const { sequences } = result as Schemas["SampleResponse"];
   const ids = future.sample_sequence_ids;
-  // Open-source servers give no ids, and ones that do not line up would name the wrong sequences.
+  // Open-source servers give no ids, and a list of another length would name the wrong sequences.
   if (ids?.length === sequences.length)
     for (const [i, sequence] of sequences.entries()) sequence.sequence_id = ids[i] ?? null;
   return result;
@@ -29,11 +29,11 @@ export function readResult(body: object, future: Future, expected: Expected): un
 export const lacksLoss = (result: unknown, expected: Expected): boolean =>
   expected?.result === "ForwardBackwardOutput" && !("loss:sum" in (result as Schemas["ForwardBackwardOutput"]).metrics);
 
-export const describe = ({ operation, request_id }: Future): string =>
+export const describeFuture = ({ operation, request_id }: Future): string =>
   `${operation ?? "the work"} (request ${request_id})`;
 
 export const unusable = (future: Future, problem: string, cause?: unknown): TinkerError =>
-  new TinkerError(`The result of ${describe(future)} is unusable: ${problem}.`, {
+  new TinkerError(`The result of ${describeFuture(future)} is unusable: ${problem}.`, {
     code: "invalid_response",
     category: "server",
     requestId: future.request_id,
@@ -51,7 +51,7 @@ function fromProtobuf(bytes: Uint8Array, future: Future, expected: Expected): ob
   }
 }
 
-/** JSON has no NaN, so servers write null. A figure that has diverged does not make its step a failure. */
+/** JSON has no NaN, so servers write null. A value that has diverged must not make the result invalid. */
 function restoreNaN(result: object): void {
   const within = (value: unknown): unknown[] => (typeof value === "object" && value ? Object.values(value) : []);
   const field = (name: string) => (value: unknown) => (isRecord(value) ? value[name] : undefined);

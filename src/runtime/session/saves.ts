@@ -8,7 +8,7 @@ import { isLost, markIfModelLost } from "./diagnose.js";
 import { unusable } from "./result.js";
 import type { Session } from "./session.js";
 
-const LOOK_AGAIN_MS = 2000;
+const LIST_INTERVAL_MS = 2000;
 
 /** What every named save takes. */
 export interface NamedSave {
@@ -30,7 +30,7 @@ export type Saved<Result> = Omit<Result, "path"> & { path: string };
 
 export interface SaveKind<Result> {
   method: string;
-  /** The middle of its `tinker://` path. */
+  /** The `KIND` in its path, `tinker://RUN/KIND/NAME`. */
   folder: string;
   checkpointType: Schemas["CheckpointType"];
   params: Schema;
@@ -77,11 +77,11 @@ export async function submitSave<Result extends { path?: string | null }>(
   headers: CallOptions["headers"],
 ): Promise<(signal: AbortSignal) => Promise<Saved<Result>>> {
   let mayHaveArrived = false;
-  const api = session.apiWith((patient) => ({
-    ...patient,
+  const api = session.apiWith((policy) => ({
+    ...policy,
     delayAfter(fault) {
       mayHaveArrived ||= fault.retryable && !hasStatus(fault.error, 409, 429);
-      return patient.delayAfter(fault);
+      return policy.delayAfter(fault);
     },
   }));
   try {
@@ -94,7 +94,7 @@ export async function submitSave<Result extends { path?: string | null }>(
   } catch (error) {
     if (isLost(markIfModelLost(error))) throw error;
     if (!fresh || !mayHaveArrived || !hasStatus(error, 409)) throw withSaveHint(error, request);
-    // Only this client saves in this run, so the checkpoint in the way is that of the attempt whose reply was lost.
+    // Only this client saves in this run, so the conflicting checkpoint comes from the attempt whose reply was lost.
     return async (signal) => ({ path: await locate(session, kind, request, error, signal) }) as Saved<Result>;
   }
 }
@@ -123,7 +123,7 @@ async function locate(
     offset += page.checkpoints.length;
     if (page.checkpoints.length > 0 && offset < (page.cursor?.total_count ?? 0)) continue;
     offset = 0;
-    await sleep(LOOK_AGAIN_MS, signal);
+    await sleep(LIST_INTERVAL_MS, signal);
   }
   throw reword(
     conflict,

@@ -22,7 +22,7 @@ import type { Workload } from "./workload.js";
 const MIN_REFRESH_MS = 10_000;
 const MAX_CONFLICT_RESENDS = 3;
 
-/** What a `ServiceClient` lends to its sessions. */
+/** What a session uses from its `ServiceClient`. */
 export interface SessionHost {
   transport: Transport;
   work: Workload;
@@ -37,19 +37,19 @@ export class Session {
   readonly transport: Transport;
   readonly work: Workload;
   readonly heartbeat: Heartbeat;
-  /** For submissions, retried patiently. */
+  /** For submissions. It retries through an outage of up to `outageMs`. */
   readonly api: ApiClient;
   readonly poller: Poller;
   readonly uploads: Semaphore;
-  /** How training data travels. `auto` gives way to whichever encoding the server first accepts. */
+  /** How training data is sent. `auto` is replaced by whichever encoding the server first accepts. */
   encoding: "auto" | "protobuf" | "json";
   nextModel = 0;
   nextSampler = 0;
   readonly #ended = new AbortController();
-  readonly #patience: OutageRetryPolicy;
-  readonly #patienceOptions: OutageRetryOptions;
+  readonly #retries: OutageRetryPolicy;
+  readonly #retryOptions: OutageRetryOptions;
 
-  /** Opens a new session, or takes part in the one with the given id. */
+  /** Opens a new session, or joins the one with the given id. */
   static async open(host: SessionHost, flags: Flags, id?: string): Promise<Session> {
     const { transport, signal } = host;
     const dynamicFlags = await fetchDynamicFlags(transport, transport.config.protocolVersion, signal);
@@ -68,16 +68,16 @@ export class Session {
     if (signal.aborted) this.#ended.abort(signal.reason);
     onAbort(signal, () => this.#ended.abort(signal.reason));
     this.heartbeat = new Heartbeat(transport, id, this.signal, (error) => this.#end(error));
-    this.#patienceOptions = {
+    this.#retryOptions = {
       events,
       outageMs: config.outageMs,
       billing: new BillingPause(events, flags.billing_exception_max_pause_duration_sec * 1000),
       isServerUp: () => this.heartbeat.succeeding,
     };
-    this.#patience = this.createPatience();
+    this.#retries = this.createRetryPolicy();
     this.api = this.apiWith(resendConflicts);
     this.uploads = new Semaphore(flags.fwdbwd_dispatch_bytes_semaphore_size);
-    this.poller = new Poller(transport, this.#patience, flags);
+    this.poller = new Poller(transport, this.#retries, flags);
     const announced = flags.proto_write_fwdbwd || flags.proto_compress_fwdbwd;
     this.encoding = config.encoding === "auto" && announced ? "protobuf" : config.encoding;
     // It rejects only when the session's signal aborts, which is how it is stopped.
@@ -103,7 +103,9 @@ export class Session {
     if (isUnknownSession(refusal)) this.#end(refusal);
   }
 
-  /** Runs a user's call. The task begins at once, under a signal that aborts with the session's or any of those given. */
+  /**
+   * Runs a user's call. The task begins at once, under a signal that aborts with the session's or any of those given.
+   */
   run<T>(
     method: string,
     signals: readonly (AbortSignal | undefined)[],
@@ -112,11 +114,11 @@ export class Session {
     return this.work.run(method, () => this.within(signals, task));
   }
 
-  /** The same for a call that the workload counts already. */
+  /** Like `run`, for a call that the workload already counts. */
   within<T>(signals: readonly (AbortSignal | undefined)[], task: (signal: AbortSignal) => Promise<T>): Promise<T> {
     return withSignals([...signals, this.signal], (signal) =>
       task(signal).catch(async (error: unknown) => {
-        // What is gone may be a checkpoint or a sampler. Only a heartbeat shows whether it is the whole session.
+        // A 410 may be about a checkpoint or a sampler. Only a heartbeat shows whether the whole session has ended.
         if (hasStatus(error, 410) && error.code === "api_status") await abortable(this.heartbeat.beat(), signal);
         signal.throwIfAborted();
         throw markIfLost(error);
@@ -125,12 +127,12 @@ export class Session {
   }
 
   /** Like `api`, with each call's policy adapted. */
-  apiWith(adapt: (patient: RetryPolicy) => RetryPolicy): ApiClient {
-    return this.transport.via({ policy: () => adapt(this.#patience.policy()) });
+  apiWith(adapt: (policy: RetryPolicy) => RetryPolicy): ApiClient {
+    return this.transport.via({ policy: () => adapt(this.#retries.policy()) });
   }
 
-  createPatience(onOutage: (error: TinkerError) => void = () => {}): OutageRetryPolicy {
-    return new OutageRetryPolicy({ ...this.#patienceOptions, onOutage });
+  createRetryPolicy(onOutage: (error: TinkerError) => void = () => {}): OutageRetryPolicy {
+    return new OutageRetryPolicy({ ...this.#retryOptions, onOutage });
   }
 
   #end(cause: TinkerError): void {
@@ -159,7 +161,7 @@ export class Session {
   }
 }
 
-/** A submission's 409 can pass, as when an earlier attempt is still being handled, so the official SDK resends too. */
+/** Retries a 409, as the official SDK does. It can be temporary while an earlier attempt is still being handled. */
 export function resendConflicts(policy: RetryPolicy): RetryPolicy {
   let resends = 0;
   return {

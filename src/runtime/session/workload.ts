@@ -6,9 +6,9 @@ import type { Reporter } from "../http/reporter.js";
 
 /** The tokens of the work whose results a client has received. Work that was sent twice counts once. */
 export interface Usage {
-  /** Input positions of passes that add gradients. */
+  /** Input tokens of forward-backward calls. */
   trainedTokens: number;
-  /** Input positions of forward-only passes, the first pass of a custom loss among them. */
+  /** Input tokens of forward-only calls, including the forward pass of a custom loss. */
   forwardTokens: number;
   /** Prompt tokens that were not in the server's cache, counted once for each request. */
   prefilledTokens: number;
@@ -35,11 +35,11 @@ export function countSample(usage: Usage, promptTokens: number, result: Schemas[
   for (const { tokens } of result.sequences) usage.sampledTokens += tokens.length;
 }
 
-/** What a client has taken on and not finished, so that closing can wait for it. */
+/** Counts a client's unfinished calls, so that closing can wait for them. */
 export class Workload {
   /** Once set, no new call is taken. */
   closing = false;
-  /** The worst that has happened to the session's training. */
+  /** The status to report when the session finishes. */
   status: "success" | "interrupted" | "errored" = "success";
   readonly usage = noUsage();
   #pending = 0;

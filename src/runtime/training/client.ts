@@ -24,8 +24,8 @@ import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../toke
 import { captureBatch, type ForwardParams, type LossName } from "../wire/batch.js";
 import { type RequestFields, requestFields } from "../wire/params.js";
 import { customJob, type ForwardBackwardCustomParams } from "./custom.js";
-import { type PassMode, passJob } from "./forward.js";
-import { captureStep, type OptimStepParams, Saves } from "./jobs.js";
+import { type ForwardMode, forwardJob } from "./forward.js";
+import { captureStep, NamedSaves, type OptimStepParams } from "./jobs.js";
 import { type Job, TrainingQueue } from "./queue.js";
 
 const UNNAMED_SAVE = requestFields(schemas.SaveWeightsForSamplerRequest, ["path", "ttl_seconds", "user_metadata"]);
@@ -47,7 +47,7 @@ export class TrainingClient {
   readonly #session: Session;
   readonly #model: Model;
   readonly #queue: TrainingQueue;
-  readonly #saves: Saves;
+  readonly #saves: NamedSaves;
   readonly #info: () => Promise<Schemas["ModelInfo"]>;
 
   /** @internal */
@@ -60,7 +60,7 @@ export class TrainingClient {
     this.#session = session;
     this.#model = model;
     this.#queue = new TrainingQueue(session, model.nextSeqId, model.origin);
-    this.#saves = new Saves(session, this.#queue, model.id);
+    this.#saves = new NamedSaves(session, this.#queue, model.id);
     this.#info = once(() =>
       getInfo(session.api, { model_id: model.id }, { signal: session.signal }).catch((error: unknown) => {
         throw markIfModelLost(error);
@@ -73,7 +73,7 @@ export class TrainingClient {
     params: ForwardParams<Loss>,
     options: CallOptions = {},
   ): Promise<Schemas["ForwardBackwardOutput"]> {
-    return this.#pass(params, { forwardOnly: true }, options);
+    return this.#forward(params, { forwardOnly: true }, options);
   }
 
   /** Computes the loss, and adds its gradients to those that the next `optimStep` applies. */
@@ -93,14 +93,14 @@ export class TrainingClient {
     params: object,
     options: CallOptions & { optionalProvenance?: boolean } = {},
   ): Promise<Schemas["ForwardBackwardOutput"]> {
-    if (options?.optionalProvenance === undefined) return this.#pass(params, { forwardOnly: false }, options);
+    if (options?.optionalProvenance === undefined) return this.#forward(params, { forwardOnly: false }, options);
     const { optionalProvenance, ...rest } = options;
-    return this.#pass(params, { forwardOnly: false, optionalProvenance }, rest);
+    return this.#forward(params, { forwardOnly: false, optionalProvenance }, rest);
   }
 
   /**
-   * Adds the gradients of a loss that is computed here, from the logprobs of a forward pass. It costs that pass on top
-   * of a forward-backward one, and later calls wait until both have been accepted.
+   * Adds the gradients of a loss that is computed here, from the logprobs of a forward pass. It is billed as a forward
+   * call plus a forward-backward call, and later calls wait until both have been accepted.
    */
   forwardBackwardCustom(
     params: ForwardBackwardCustomParams,
@@ -117,19 +117,19 @@ export class TrainingClient {
     const session = this.#session;
     const submit: Job<Schemas["OptimStepResult"]>["submit"] = async (seqId) => {
       const request = { ...step, model_id: this.modelId, seq_id: seqId(0) };
-      this.#queue.ledger.noteStep(request.seq_id);
+      this.#queue.history.noteStep(request.seq_id);
       const future = await optimStep(session.api, request, { signal: session.signal, headers });
       return (signal) => session.poller.wait(future, { signal, headers });
     };
     return this.#queue.add({ name: "optimStep", gradient: true, submit }, signal);
   }
 
-  /** Saves the weights and the optimizer's state, for `createTrainingClientFromState`. */
+  /** NamedSaves the weights and the optimizer's state, for `createTrainingClientFromState`. */
   saveState(params: SaveStateParams, options: CallOptions = {}): Promise<Saved<Schemas["SaveWeightsResult"]>> {
     return this.#saves.save(STATE, params, captureOptions(options));
   }
 
-  /** Saves the weights, for `createSamplingClient({ model_path })`. */
+  /** NamedSaves the weights, for `createSamplingClient({ model_path })`. */
   saveWeightsForSampler(
     params: SaveWeightsForSamplerParams,
     options: CallOptions = {},
@@ -145,7 +145,7 @@ export class TrainingClient {
     return this.#saves.save(EXPORT, params, captureOptions(options));
   }
 
-  /** Gives a sampler on the weights as they are after the calls made so far. It leaves no checkpoint behind. */
+  /** Returns a sampler on the weights as they are after the calls made so far. It creates no checkpoint. */
   saveWeightsAndGetSamplingClient(
     params: SaveWeightsAndGetSamplingClientParams = {},
     options: CallOptions = {},
@@ -212,9 +212,9 @@ export class TrainingClient {
     return tokenizerFor(name, { ...options, info: async () => model_data });
   }
 
-  #pass(params: object, mode: PassMode, options: CallOptions): Promise<Schemas["ForwardBackwardOutput"]> {
+  #forward(params: object, mode: ForwardMode, options: CallOptions): Promise<Schemas["ForwardBackwardOutput"]> {
     const { signal, headers } = captureOptions(options);
     const batch = captureBatch(params as ForwardParams<string>, mode.forwardOnly);
-    return this.#queue.add(passJob(this.#session, this.modelId, batch, mode, headers), signal);
+    return this.#queue.add(forwardJob(this.#session, this.modelId, batch, mode, headers), signal);
   }
 }

@@ -1,13 +1,13 @@
 import type { CallOptions, Numbers, Schema, Schemas } from "../../generated/client.js";
 import { invalid, TinkerError } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
-import { assertValid, isRecord } from "../core/validation.js";
+import { ABOVE_ZERO, assertValid, isRecord, objectOf, POSITIVE } from "../core/validation.js";
 import type { Session } from "../session/session.js";
 import { BACKWARD_ENVELOPE, type Batch, captureBatch, type Datum, FORWARD_ENVELOPE } from "../wire/batch.js";
 import { toNumbers } from "../wire/numbers.js";
-import { type RequestFields, splitFields } from "../wire/params.js";
+import { invalidParam, type RequestFields, splitFields } from "../wire/params.js";
 import { captureTensor, FLOATS, sizeOf, type TensorLike, TOKENS } from "../wire/tensor.js";
-import { passJob } from "./forward.js";
+import { forwardJob } from "./forward.js";
 import type { Job } from "./queue.js";
 
 type Output = Schemas["ForwardBackwardOutput"];
@@ -48,7 +48,7 @@ const RESULT: Schema = {
   },
 };
 
-/** Runs a loss and checks what it gives. */
+/** Runs a loss and checks its result. */
 async function evaluate(loss: CustomLoss, logprobs: readonly Numbers[]): Promise<CustomLossResult> {
   const result = await loss(logprobs.map((values) => Array.from(values as ArrayLike<number>)));
   assertValid(RESULT, result, "loss()");
@@ -74,32 +74,33 @@ export function customJob(
 ): Job<Output> {
   assertValid(PARAMS, params, "");
   const { loss, data, ...others } = params;
-  if (typeof loss !== "function") throw invalid("loss must be a function from logprobs to { loss, gradients }.");
+  if (typeof loss !== "function")
+    throw invalidParam("loss", "must be a function from logprobs to { loss, gradients }.");
   const envelope = copyOf(others);
   const [forwardEnvelope] = splitFields(FORWARD_ENVELOPE, envelope);
-  const batch = captureBatch({ data: Array.from(data, withoutWeight), loss_fn: "cross_entropy" });
-  const forward = passJob(session, modelId, { ...forwardEnvelope, ...batch }, { forwardOnly: true }, headers);
+  const batch = captureBatch({ data: Array.from(data, withZeroWeights), loss_fn: "cross_entropy" });
+  const forward = forwardJob(session, modelId, { ...forwardEnvelope, ...batch }, { forwardOnly: true }, headers);
 
   return {
     name: "forwardBackwardCustom",
     gradient: true,
-    async submit(seqId, turn) {
+    async submit(seqId, context) {
       let taken = 0;
       const counted = (i: number): number => {
         taken = Math.max(taken, i + 1);
         return seqId(i);
       };
-      const logprobs = logprobsOf(await turn.wait(await forward.submit(counted, turn)), batch);
-      const { gradients, ...value } = await turn.callBack(() => evaluate(loss, logprobs));
+      const logprobs = logprobsOf(await context.wait(await forward.submit(counted, context)), batch);
+      const { gradients, ...value } = await context.callBack(() => evaluate(loss, logprobs));
       const own = { ...value.metrics, "loss:sum": value.loss };
-      const backward = passJob(
+      const backward = forwardJob(
         session,
         modelId,
         weighted({ ...envelope, ...batch }, gradients),
         { forwardOnly: false },
         headers,
       );
-      const collect = await backward.submit((i) => seqId(taken + i), turn);
+      const collect = await backward.submit((i) => seqId(taken + i), context);
       return async (signal) => {
         const output = await collect(signal);
         const { "loss:sum": surrogate, ...others } = output.metrics;
@@ -110,8 +111,8 @@ export function customJob(
   };
 }
 
-/** The datum for the first pass. One that is not even in outline right is left for `captureBatch` to name. */
-function withoutWeight(datum: ForwardBackwardCustomParams["data"][number], i: number): Datum<string> {
+/** The datum for the forward pass, with weights of 0. A malformed one is left for `captureBatch` to report. */
+function withZeroWeights(datum: ForwardBackwardCustomParams["data"][number], i: number): Datum<string> {
   if (!isRecord(datum) || !isRecord(datum.loss_fn_inputs)) return datum;
   const name = `data[${i}].loss_fn_inputs.target_tokens`;
   const target_tokens = captureTensor(datum.loss_fn_inputs.target_tokens, name, TOKENS);
@@ -136,7 +137,7 @@ const weighted = (batch: Batch, gradients: readonly Numbers[]): Batch => ({
   }),
 });
 
-/** How closely `checkGradients` looks. */
+/** The settings of `checkGradients`. */
 export interface CheckGradientsOptions {
   /** How far a logprob is moved each way. Defaults to 0.00001. */
   epsilon?: number | undefined;
@@ -146,13 +147,9 @@ export interface CheckGradientsOptions {
   maxChecks?: number | undefined;
 }
 
-const positive: Schema = { type: ["number"], exclusiveMinimum: 0 };
-const OPTIONS: Schema = {
-  type: ["object"],
-  properties: { epsilon: positive, tolerance: positive, maxChecks: { type: ["integer"], minimum: 1 } },
-};
+const OPTIONS = objectOf({}, { epsilon: ABOVE_ZERO, tolerance: ABOVE_ZERO, maxChecks: POSITIVE });
 const LOGPROBS: Schema = { type: ["array"], minItems: 1, items: { type: ["array"], items: { type: ["number"] } } };
-/** Steps of this share never fall into a pattern, as even ones would on datums of equal length. */
+/** Steps of the golden ratio spread the checks. Even steps would hit the same position in datums of equal length. */
 const GOLDEN = (Math.sqrt(5) - 1) / 2;
 
 /** Compares a loss's gradients with finite differences at the given logprobs, and throws at the first that is wrong. */
@@ -186,8 +183,8 @@ export async function checkGradients(
     const claimed = gradients[i]?.[j] ?? 0;
     if (Math.abs(slope - claimed) <= noise + tolerance * Math.max(Math.abs(slope), Math.abs(claimed))) continue;
     throw invalid(
-      `gradients[${i}][${j}] is ${claimed}, but the loss changes at the rate ${Number(slope.toPrecision(6))} there. ` +
-        "Fix the gradient, or try other logprobs if the loss has a corner at this one.",
+      `gradients[${i}][${j}] is ${claimed}, but the loss changes at the rate ${Number(slope.toPrecision(6))} there.`,
+      { hint: "Fix the gradient, or try other logprobs if the loss is not differentiable at this one." },
     );
   }
 }

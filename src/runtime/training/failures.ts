@@ -8,7 +8,7 @@ import type { Session } from "../session/session.js";
 /** The gradient call that halted a client. */
 export interface Halt {
   name: string;
-  /** Undefined if it never got a number. */
+  /** Undefined if it failed before it got one. */
   seqId: number | undefined;
   /** What that call rejects with. */
   cause: unknown;
@@ -16,11 +16,11 @@ export interface Halt {
   problem: string;
 }
 
-/** Remembers a model's steps and checkpoints, so that a halt can say where the run stands. */
-export class Ledger {
+/** Remembers a model's steps and checkpoints, so that the error of a halt can name the checkpoint to resume from. */
+export class RunHistory {
   readonly #checkpoints: (ResumePoint & { seqId: number })[];
   /** The gradient calls that have been sent and have not succeeded. Results arrive in any order. */
-  readonly #unsure = new Set<number>();
+  readonly #unconfirmed = new Set<number>();
   #lastStep = 0;
 
   constructor(origin?: ResumePoint) {
@@ -32,8 +32,8 @@ export class Ledger {
   }
 
   noteGradient(seqId: number, state: "sent" | "done"): void {
-    if (state === "sent") this.#unsure.add(seqId);
-    else this.#unsure.delete(seqId);
+    if (state === "sent") this.#unconfirmed.add(seqId);
+    else this.#unconfirmed.delete(seqId);
   }
 
   noteCheckpoint(seqId: number, path: string): void {
@@ -61,18 +61,18 @@ export class Ledger {
   }
 
   #advice({ seqId = Infinity, cause }: Halt): string {
-    // A checkpoint from after a failure, even one that is yet to be heard of, may hold a step with doubtful gradients.
-    const [firstUnsure = seqId] = this.#unsure;
-    const sound = this.#checkpoints
-      .filter((checkpoint) => checkpoint.seqId < Math.min(seqId, firstUnsure))
+    // A checkpoint is safe only if every gradient call before it has succeeded. One that is still pending may yet fail.
+    const [firstUnconfirmed = seqId] = this.#unconfirmed;
+    const safe = this.#checkpoints
+      .filter((checkpoint) => checkpoint.seqId < Math.min(seqId, firstUnconfirmed))
       .sort((a, b) => a.seqId - b.seqId)
       .at(-1);
-    const resume = sound
-      ? `Resume with createTrainingClientFromState({ path: ${JSON.stringify(sound.path)}, optimizer: ${sound.optimizer} }).`
+    const resume = safe
+      ? `Resume with createTrainingClientFromState({ path: ${JSON.stringify(safe.path)}, optimizer: ${safe.optimizer} }).`
       : "There is no checkpoint from before the failure to resume from with createTrainingClientFromState.";
     if (isLost(cause)) return `The server can no longer train this model, so this client has halted. ${resume}`;
     return [
-      "The accumulated gradients are in doubt, so this client has halted.",
+      "The accumulated gradients may be incomplete, so this client has halted.",
       this.#lastStep > seqId &&
         `An optimStep (seq_id ${this.#lastStep}) was already on the server and cannot be recalled.`,
       this.#lastStep === seqId && "The step had been sent and cannot be recalled, so it may have been applied.",
@@ -88,9 +88,12 @@ export class Ledger {
 
 const CHECK_MS = 10_000;
 
-/** A server may wait for ever for a number that it refused or never got. This keeps later calls from doing so silently. */
+/**
+ * A server may wait forever for a `seq_id` that it refused or never received. This warns when later calls are stuck
+ * behind one.
+ */
 export class GapWatch {
-  /** The numbers in doubt that no later operation has been seen to get past. */
+  /** The failed `seq_id`s after which no operation has succeeded yet. */
   #suspects: number[] = [];
 
   constructor(
@@ -117,14 +120,13 @@ export class GapWatch {
       const gap = this.#suspects.find((suspect) => suspect < seqId);
       if (gap !== undefined) {
         pendingMs += periodMs;
-        const message =
-          `${name} (seq_id ${seqId}) is still pending. The server may be waiting for seq_id ${gap}, which failed, and ` +
-          "may do so for ever. If it does, resume from the last checkpoint with createTrainingClientFromState.";
-        transport.events.remind("sequence_gap", message);
+        const problem = `${name} (seq_id ${seqId}) is still pending. The server may be waiting for seq_id ${gap}, which failed.`;
+        const hint = "If it stays pending, resume from the last checkpoint with createTrainingClientFromState.";
+        transport.events.remind("sequence_gap", `${problem} ${hint}`);
         // On a client that still trains, a slow step cannot be told from a stuck one, and giving up would end the run.
         if ((work.closing || this.isHalted()) && pendingMs >= outageMs) {
           if (work.status === "success") work.status = "interrupted";
-          stuck.abort(new TinkerError(message, { code: "timeout" }));
+          stuck.abort(new TinkerError(problem, { code: "timeout", hint }));
         }
       }
       cancel = clock.after(periodMs, check);

@@ -17,7 +17,7 @@ import {
   protobufOnlyField,
   withoutProvenance,
 } from "../wire/batch.js";
-import { type Chunk, mergeOutputs, splitBatch } from "../wire/chunks.js";
+import { type BatchChunk, mergeOutputs, splitBatch } from "../wire/chunks.js";
 import { knownLength } from "../wire/model-input.js";
 import { splitFields } from "../wire/params.js";
 import { encodeTrainingRequest, type TrainingRequest } from "../wire/protobuf/messages.js";
@@ -31,24 +31,26 @@ const LARGE_CHUNK_BYTES = 2 ** 20;
 
 let lastTurn = Promise.resolve();
 
-/** Lets timers and sockets in before each large chunk is encoded. Immediates that are set together would run together. */
-function ownTurnOfTheLoop(): Promise<void> {
+/**
+ * Lets timers and I/O run before each large chunk is encoded. Chained, because immediates set together run together.
+ */
+function yieldToEventLoop(): Promise<void> {
   lastTurn = lastTurn.then(() => setImmediate());
   return lastTurn;
 }
 
-export interface PassMode {
+export interface ForwardMode {
   forwardOnly: boolean;
   /** Drop provenance spans, instead of refusing them, if the batch must be sent as JSON. */
   optionalProvenance?: boolean;
 }
 
-/** A forward or forward-backward pass over a batch, in as many requests as the server's limits call for. */
-export function passJob(
+/** A forward or forward-backward call, split into as many requests as the server's limits require. */
+export function forwardJob(
   session: Session,
   model_id: string,
   batch: Batch,
-  { forwardOnly: forward_only, optionalProvenance }: PassMode,
+  { forwardOnly: forward_only, optionalProvenance }: ForwardMode,
   headers: Headers,
 ): Job<Output> {
   const { flags, uploads, signal } = session;
@@ -56,7 +58,7 @@ export function passJob(
   const binaryField = protobufOnlyField(forJson(batch));
   const assertSendable = (): void => {
     if (binaryField && session.encoding === "json")
-      throw invalid(`${binaryField} needs protobuf, and this session sends JSON.`);
+      throw invalid(`${binaryField} needs protobuf, and this session sends JSON.`, { param: "encoding" });
   };
   assertSendable();
   const { data, ...rest } = batch;
@@ -81,10 +83,10 @@ export function passJob(
       assertSendable();
       const futures: Future<Output>[] = [];
       const failures: unknown[] = [];
-      const send = (chunk: Chunk, i: number): Promise<void> =>
+      const send = (chunk: BatchChunk, i: number): Promise<void> =>
         uploads.spend(chunk.bytes, signal, async () => {
-          if (chunk.bytes > LARGE_CHUNK_BYTES) await ownTurnOfTheLoop();
-          // After a refusal the first chunk still goes, or the server would wait for its number and run nothing again.
+          if (chunk.bytes > LARGE_CHUNK_BYTES) await yieldToEventLoop();
+          // After a refusal the first chunk is still sent. Otherwise the server would wait forever for its seq_id.
           if (failures.length > 0 && (i > 0 || !failures.every(isRefusal))) return;
           const request = { ...rest, data: chunk.data, model_id, seq_id: seqId(i), forward_only };
           try {
@@ -153,7 +155,7 @@ const collector =
         throw error;
       }),
     );
-    // If only some chunks have outputs, every later output would pass for that of the wrong datum.
+    // If only some chunks have outputs, later outputs would be matched with the wrong datums.
     if (outputs.some((output) => output.loss_fn_outputs.length > 0)) {
       for (const [i, future] of futures.entries()) {
         const count = outputs[i]?.loss_fn_outputs.length;
@@ -189,9 +191,9 @@ async function submitChunk(
   if (session.encoding === "protobuf" || protobufOnlyField(asJson)) return sendProtobuf(session.api);
 
   try {
-    return await sendProtobuf(session.apiWith((patient) => untilRepeatedCrash(resendConflicts(patient))));
+    return await sendProtobuf(session.apiWith((policy) => untilRepeatedCrash(resendConflicts(policy))));
   } catch (refusal) {
-    if (!maySpeakOnlyJson(refusal)) throw refusal;
+    if (!suggestsJsonOnly(refusal)) throw refusal;
     let second = "";
     try {
       if (!takesProtobuf(session)) {
@@ -207,13 +209,13 @@ async function submitChunk(
       if (!hasStatus(error, 400, 404, 405, 409, 415, 422) || isLost(markIfModelLost(error))) throw error;
       second = ` Sent as JSON, it failed too: ${messageOf(error)}`;
     }
-    // It was a passing fault after all.
+    // JSON did not help, so the 500 is treated as temporary and retried.
     if (isCrash(refusal)) return sendProtobuf(session.api);
     throw reword(refusal, refusal.problem + second);
   }
 }
 
-/** Another chunk may have shown it meanwhile. */
+/** Another chunk may have been accepted as protobuf in the meantime. */
 const takesProtobuf = (session: Session): boolean => session.encoding === "protobuf";
 
 /** JSON has no `forward_only`, and `/forward_backward` would add gradients, so a forward pass has its own route. */
@@ -228,18 +230,18 @@ function sendJson(api: ApiClient, request: TrainingRequest, options: CallOptions
 /** How a web framework fails on a body that it cannot decode: a 500 with no JSON to explain it. */
 const isCrash = (error: TinkerError): boolean => error.status === 500 && typeof error.data === "string";
 
-const maySpeakOnlyJson = (error: unknown): error is TinkerError =>
+const suggestsJsonOnly = (error: unknown): error is TinkerError =>
   hasStatus(error, 400, 415, 422, 500) &&
   (error.status === 500
     ? isCrash(error)
     : error.status !== 400 || /json|pars|decod|body|utf|content.type/i.test(serverWords(error.data)));
 
-function untilRepeatedCrash(patient: RetryPolicy): RetryPolicy {
+function untilRepeatedCrash(policy: RetryPolicy): RetryPolicy {
   let crashes = 0;
   return {
-    ...patient,
+    ...policy,
     delayAfter: (fault) =>
-      isCrash(fault.error) && ++crashes >= CRASHES_BEFORE_JSON ? undefined : patient.delayAfter(fault),
+      isCrash(fault.error) && ++crashes >= CRASHES_BEFORE_JSON ? undefined : policy.delayAfter(fault),
   };
 }
 

@@ -5,7 +5,7 @@ import { copyOf } from "../core/json.js";
 import { assertValid, isRecord, withDefaults } from "../core/validation.js";
 import { type NamedSave, type Saved, type SaveKind, submitSave } from "../session/saves.js";
 import type { Session } from "../session/session.js";
-import { type RequestFields, requestFields, splitFields } from "../wire/params.js";
+import { invalidParam, type RequestFields, requestFields, splitFields } from "../wire/params.js";
 import type { TrainingQueue } from "./queue.js";
 
 /** A step of AdamW, the default optimizer. */
@@ -44,7 +44,7 @@ export function captureStep(params: OptimStepParams, optimizer: string | undefin
 }
 
 /** The named saves of one model. */
-export class Saves {
+export class NamedSaves {
   readonly #taken = new Set<string>();
 
   constructor(
@@ -61,13 +61,14 @@ export class Saves {
     const { queue, modelId: model_id } = this;
     assertValid(kind.params, params, "");
     const { name, ...fields } = copyOf(params);
-    if (/^\.\.?$|[/\\\p{Cc}]/u.test(name)) throw invalid("name must be a bare name, such as step-100, and not a path.");
+    if (/^\.\.?$|[/\\\p{Cc}]/u.test(name))
+      throw invalidParam("name", "must be a bare name, such as step-100, and not a path.");
     const id = `${kind.folder}/${name}`;
     let fresh = !this.#taken.has(id);
-    // The server's refusal would come after the save had taken a number, which can stall the whole run.
+    // The server's refusal would come after the save had used a seq_id, which can stall the whole run.
     if (!fresh && !fields.overwrite) {
-      const remedy = kind.params.properties?.overwrite ? "Choose another, or pass overwrite: true." : "Choose another.";
-      throw invalid(`The name ${name} is already used by a ${kind.method} in this run. ${remedy}`);
+      const hint = kind.params.properties?.overwrite ? "Choose another, or pass overwrite: true." : "Choose another.";
+      throw invalid(`The name ${name} is already used by a ${kind.method} in this run.`, { param: "name", hint });
     }
     this.#taken.add(id);
 
@@ -82,7 +83,7 @@ export class Saves {
       );
       return async (signal: AbortSignal): Promise<Saved<Result>> => {
         const saved = await collect(signal);
-        if (kind.checkpointType === "training") queue.ledger.noteCheckpoint(seq_id, saved.path);
+        if (kind.checkpointType === "training") queue.history.noteCheckpoint(seq_id, saved.path);
         return saved;
       };
     };

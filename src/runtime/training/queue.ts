@@ -8,7 +8,7 @@ import { isRefusal } from "../http/middleware/retry.js";
 import { isLost, markIfModelLost } from "../session/diagnose.js";
 import type { ResumePoint } from "../session/models.js";
 import type { Session } from "../session/session.js";
-import { GapWatch, type Halt, Ledger } from "./failures.js";
+import { GapWatch, type Halt, RunHistory } from "./failures.js";
 
 const MAX_POLLED = 4;
 const SLOW_LOSS_MS = 60_000;
@@ -19,10 +19,10 @@ export interface Job<T> {
   /** Whether it adds to or applies the accumulated gradients. */
   gradient: boolean;
   /**
-   * Hands the work to the server, and resolves once all of it has been accepted. `seqId(i)` gives the number of its
-   * request `i`, and is to be called only for a request that is then sent.
+   * Hands the work to the server, and resolves once all of it has been accepted. `seqId(i)` reserves the `seq_id` of
+   * its request `i`, so call it only for a request that is then sent.
    */
-  submit(seqId: (index: number) => number, turn: JobContext): Promise<(signal: AbortSignal) => Promise<T>>;
+  submit(seqId: (index: number) => number, context: JobContext): Promise<(signal: AbortSignal) => Promise<T>>;
   /** Called when it has failed in a way that shows that the server has not carried it out. */
   onNotDone?(): void;
 }
@@ -34,22 +34,22 @@ export interface JobContext {
   callBack<T>(callback: () => Promise<T>): Promise<T>;
 }
 
-interface Ticket<T> {
+interface QueuedCall<T> {
   job: Job<T>;
   signal: AbortSignal | undefined;
-  /** Its first number, once it has one. */
+  /** Its first `seq_id`, once it has one. */
   seqId?: number;
 }
 
-/** Sends a model's operations in the order in which they were asked for, and halts when its gradients are in doubt. */
+/** Sends a model's operations in the order in which they were called, and halts when a gradient call fails. */
 export class TrainingQueue {
-  readonly ledger: Ledger;
+  readonly history: RunHistory;
   readonly #session: Session;
   readonly #gaps: GapWatch;
   readonly #turn = new Semaphore(1);
   /** Operations end in order, and polls for the later ones would only keep other models from the connections. */
   readonly #polls = new Semaphore(MAX_POLLED);
-  /** Turns away whatever is queued at the moment of the halt. */
+  /** Rejects the calls that are queued when the client halts. */
   readonly #halting = new AbortController();
   #halt: Halt | undefined;
   #nextSeqId: number;
@@ -61,7 +61,7 @@ export class TrainingQueue {
   constructor(session: Session, nextSeqId: number, origin?: ResumePoint) {
     this.#session = session;
     this.#nextSeqId = nextSeqId;
-    this.ledger = new Ledger(origin);
+    this.history = new RunHistory(origin);
     this.#gaps = new GapWatch(session, () => this.#halt !== undefined);
   }
 
@@ -69,16 +69,16 @@ export class TrainingQueue {
     if (isInside(this) || this.#ended) job.onNotDone?.();
     this.#assertOutsideLoss(job.name);
     if (this.#ended) return this.#reportIfUnawaited(job.name, Promise.reject(this.#ended));
-    const ticket: Ticket<T> = { job, signal };
-    // The halt must come with the abort itself, or a step on the caller's next line would get ahead of it.
-    const haltOnAbort = (): void => void this.#fail(ticket, signal?.reason);
+    const call: QueuedCall<T> = { job, signal };
+    // Halt synchronously on abort, or a step on the caller's next line would get ahead of it.
+    const haltOnAbort = (): void => void this.#fail(call, signal?.reason);
     if (signal?.aborted) haltOnAbort();
     const stopWatching = onAbort(signal, haltOnAbort);
     const outcome = this.#session
-      .run(job.name, [signal], (linked) => this.#perform(ticket, linked).finally(stopWatching))
+      .run(job.name, [signal], (linked) => this.#perform(call, linked).finally(stopWatching))
       .catch((error: unknown) => {
         stopWatching();
-        throw this.#fail(ticket, error);
+        throw this.#fail(call, error);
       });
     return this.#reportIfUnawaited(job.name, outcome);
   }
@@ -113,50 +113,52 @@ export class TrainingQueue {
 
   #assertOutsideLoss(name: string): void {
     if (isInside(this))
-      throw invalid(`${name} was called from inside a custom loss of the same client. Call it before or after.`);
+      throw invalid(`${name} was called from inside a custom loss of the same client.`, {
+        hint: "Call it before or after.",
+      });
   }
 
-  async #perform<T>(ticket: Ticket<T>, signal: AbortSignal): Promise<T> {
-    if (this.#halt && ticket.job.gradient) throw this.ledger.haltedError(this.#halt);
+  async #perform<T>(call: QueuedCall<T>, signal: AbortSignal): Promise<T> {
+    if (this.#halt && call.job.gradient) throw this.history.haltedError(this.#halt);
     const submission = withSignals([signal, this.#halt ? undefined : this.#halting.signal], (queued) =>
       this.#turn.spend(1, queued, () => {
         queued.throwIfAborted();
-        return this.#submit(ticket, queued);
+        return this.#submit(call, queued);
       }),
     );
     const collect = await abortable(this.#session.work.track(submission), signal);
-    const { job, seqId = 0 } = ticket;
+    const { job, seqId = 0 } = call;
     const result = await this.#gaps.watch(job.name, seqId, signal, (watched) =>
       this.#polls.spend(1, watched, () => collect(watched)),
     );
     signal.throwIfAborted();
-    this.ledger.noteGradient(seqId, "done");
+    this.history.noteGradient(seqId, "done");
     return result;
   }
 
-  /** Runs under no signal of the caller's: a number that has been taken has to reach the server. */
-  async #submit<T>(ticket: Ticket<T>, queued: AbortSignal): ReturnType<Job<T>["submit"]> {
+  /** Ignores the caller's signal, because a `seq_id` that has been reserved must reach the server. */
+  async #submit<T>(call: QueuedCall<T>, queued: AbortSignal): ReturnType<Job<T>["submit"]> {
     const first = this.#nextSeqId;
     const seqId = (index: number): number => {
-      ticket.seqId = first;
-      if (ticket.job.gradient) this.ledger.noteGradient(first, "sent");
+      call.seqId = first;
+      if (call.job.gradient) this.history.noteGradient(first, "sent");
       this.#nextSeqId = Math.max(this.#nextSeqId, first + index + 1);
       return first + index;
     };
     let firstUnaccepted = first;
-    const turn: JobContext = {
+    const context: JobContext = {
       wait: (collect) => {
         firstUnaccepted = this.#nextSeqId;
-        return this.#gaps.watch(ticket.job.name, first, queued, collect);
+        return this.#gaps.watch(call.job.name, first, queued, collect);
       },
       callBack: (callback) => withSignals([queued], (signal) => this.#callBack(callback, signal)),
     };
     try {
-      return await this.#session.within([], () => ticket.job.submit(seqId, turn));
+      return await this.#session.within([], () => call.job.submit(seqId, context));
     } catch (error) {
       if (this.#nextSeqId > firstUnaccepted) this.#gaps.suspect(firstUnaccepted);
-      // Here, while the turn is still held, so that the next call finds the client halted.
-      throw this.#fail(ticket, error);
+      // Halt while this call still holds the turn, so that the next call finds the client halted.
+      throw this.#fail(call, error);
     }
   }
 
@@ -171,21 +173,21 @@ export class TrainingQueue {
     return abortable(runInside(this, callback), signal).finally(() => cancel());
   }
 
-  /** Halts if the failure calls for it, and returns what the caller is to be told. */
-  #fail({ job, seqId, signal }: Ticket<unknown>, failure: unknown): unknown {
+  /** Halts the client if a gradient call failed, and returns the error for the caller. */
+  #fail({ job, seqId, signal }: QueuedCall<unknown>, failure: unknown): unknown {
     const error = markIfModelLost(failure);
     const { work, ended } = this.#session;
     const code = error instanceof TinkerError ? error.code : undefined;
     if (code === "request_failed" && seqId !== undefined) this.#gaps.suspect(seqId);
     if (seqId === undefined || code === "request_failed" || (isRefusal(error) && !hasStatus(error, 409)))
       job.onNotDone?.();
-    // A call that closing turned away touched nothing, and nothing can follow it.
+    // A call that `close` rejected needs no halt, because no call can follow it.
     if (!job.gradient || this.#halt || code === "closed") return error;
-    this.#halt = this.ledger.halt(job.name, seqId, error);
+    this.#halt = this.history.halt(job.name, seqId, error);
     // The status is reported for the client's current session, which an ended one no longer is.
     if (!ended && work.status !== "errored") work.status = signal?.aborted ? "interrupted" : "errored";
-    // Once the session is over, that is what every call has to hear.
-    if (!this.#session.signal.aborted) this.#halting.abort(this.ledger.haltedError(this.#halt));
+    // Once the session has ended, queued calls should fail with that error instead.
+    if (!this.#session.signal.aborted) this.#halting.abort(this.history.haltedError(this.#halt));
     return this.#halt.cause;
   }
 
@@ -210,7 +212,7 @@ export class TrainingQueue {
   }
 }
 
-/** A promise that never counts as an unhandled rejection, and knows whether anybody has asked for its outcome. */
+/** A promise that never counts as an unhandled rejection, and records whether it has been awaited. */
 class WatchedPromise<T> extends Promise<T> {
   observed = false;
 
@@ -221,7 +223,7 @@ class WatchedPromise<T> extends Promise<T> {
 
   static of<T>(source: Promise<T>): WatchedPromise<T> {
     const watched = new WatchedPromise<T>((resolve) => resolve(source));
-    // The owner checks `observed`, and logs a failure that nobody has asked for.
+    // The owner checks `observed`, and warns of a failure that was not awaited.
     Promise.prototype.then.call(watched, undefined, () => {});
     return watched;
   }
@@ -241,7 +243,7 @@ interface Frame {
   owner: object | undefined;
 }
 
-// A flag would not do: while an async callback waits, the rest of the program may rightly call the same client.
+// A flag is not enough: while an async callback waits, the rest of the program may legitimately call the same client.
 const frames = new AsyncLocalStorage<readonly Frame[]>();
 let running = 0;
 

@@ -1,11 +1,10 @@
 import type { Input, Schema, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
-import { invalid } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid, closest, isList, resolve, suggest } from "../core/validation.js";
 import { captureModelInput, knownLength } from "./model-input.js";
-import { type RequestFields, requestFields } from "./params.js";
-import { captureTensor, FLOATS, type TensorLike, TOKENS, type Values } from "./tensor.js";
+import { invalidParam, type RequestFields, requestFields } from "./params.js";
+import { captureTensor, FLOATS, type TensorLike, type TensorValues, TOKENS } from "./tensor.js";
 
 /** A built-in loss, or the name of any other that the server knows. */
 export type LossName = Schemas["ForwardBackwardInput"]["loss_fn"];
@@ -41,12 +40,12 @@ export interface ForwardParams<Loss extends LossName = LossName>
   loss_fn_config?: LossConfig<NoInfer<Loss>> | undefined;
 }
 
-/** A batch in the spec's shape, checked, with typed arrays that nobody else holds. */
+/** A batch in the spec's shape, checked, with its own copies of the typed arrays. */
 export type Batch = Input<Schemas["ForwardBackwardInput"]>;
 export type BatchDatum = Batch["data"][number];
 
-/** A schema with some fields checked only in outline, because they take more forms here than on the wire. */
-const loosened = (schema: Schema, fields: Record<string, Schema>): Schema => ({
+/** Replaces the schemas of some fields, which accept more forms here than on the wire and are checked separately. */
+const withFields = (schema: Schema, fields: Record<string, Schema>): Schema => ({
   ...schema,
   properties: { ...schema.properties, ...fields },
 });
@@ -56,10 +55,10 @@ export const FORWARD_ENVELOPE = requestFields(schemas.ForwardRequest, ["forward_
 export const BACKWARD_ENVELOPE = requestFields(schemas.ForwardBackwardRequest, ["forward_backward_input"]);
 
 const paramsWith = ({ properties }: Schema): Schema =>
-  loosened(schemas.ForwardBackwardInput, { ...properties, data: { type: ["array"] } });
+  withFields(schemas.ForwardBackwardInput, { ...properties, data: { type: ["array"] } });
 const [FORWARD, BACKWARD] = [paramsWith(FORWARD_ENVELOPE), paramsWith(BACKWARD_ENVELOPE)];
-const DATUM = loosened(schemas.Datum, { model_input: {}, loss_fn_inputs: { type: ["object"] } });
-const REMEDIES = { ".weights": "supervisedDatum of tinkex/train makes a datum of a renderer's example." };
+const DATUM = withFields(schemas.Datum, { model_input: {}, loss_fn_inputs: { type: ["object"] } });
+const HINTS = { ".weights": "supervisedDatum of tinkex/train makes a datum of a renderer's example." };
 
 /** The inputs of each built-in loss. */
 const INPUTS = new Map(
@@ -73,14 +72,14 @@ const FLOAT_KEYS = new Set([
   ...Object.keys(schemas.ClipConfig.properties ?? {}),
 ]);
 
-const valuesOf = (key: string): Values | undefined =>
+const valuesOf = (key: string): TensorValues | undefined =>
   key === "target_tokens" ? TOKENS : FLOAT_KEYS.has(key) ? FLOATS : undefined;
 
 /** Checks a batch and copies it. Every error names the datum and the field. */
 export function captureBatch(params: ForwardParams<string>, forwardOnly = false): Batch {
   assertValid(forwardOnly ? FORWARD : BACKWARD, params, "");
   const { data, ...rest } = params;
-  if (data.length === 0) throw invalid("data is empty. A batch needs at least one datum.");
+  if (data.length === 0) throw invalidParam("data", "is empty.", "A batch needs at least one datum.");
   checkConfig(params.loss_fn, params.loss_fn_config ?? {});
   return { ...copyOf(rest), data: Array.from(data, (datum, i) => captureDatum(datum, `data[${i}]`, params.loss_fn)) };
 }
@@ -91,46 +90,50 @@ function checkConfig(loss: string, config: Readonly<Record<string, unknown>>): v
   for (const [key, value] of Object.entries(config)) {
     const meant = closest(key, Object.keys(properties));
     if (meant === undefined || value === undefined) continue;
-    if (meant !== key) throw invalid(`loss_fn_config.${key} is not an option of ${loss}; did you mean ${meant}.`);
+    if (meant !== key)
+      throw invalidParam(`loss_fn_config.${key}`, `is not an option of ${loss}; did you mean ${meant}.`);
     assertValid(properties[key] ?? {}, value, `loss_fn_config.${key}`);
   }
 }
 
 function captureDatum(datum: Datum<string>, name: string, loss: string): BatchDatum {
-  assertValid(DATUM, datum, name, REMEDIES);
+  assertValid(DATUM, datum, name, HINTS);
   const { model_input, loss_fn_inputs, ...rest } = datum;
   const input = captureModelInput(model_input, `${name}.model_input`);
   const positions = knownLength(input);
-  if (positions === 0) throw invalid(`${name}.model_input is empty.`);
+  if (positions === 0) throw invalidParam(`${name}.model_input`, "is empty.");
 
   const { required = [], properties: listed } = INPUTS.get(loss) ?? {};
   const tensors = Object.entries(loss_fn_inputs).flatMap(([key, like]) => {
     if (like === undefined) return [];
     const field = `${name}.loss_fn_inputs.${key}`;
-    // Sent, it might be ignored: `weights` under a policy loss would mask nothing.
+    // The server might ignore it. For example, `weights` under a policy loss would mask nothing.
     if (listed && !Object.hasOwn(listed, key) && isList(like)) {
-      const advice = `${suggest(key, Object.keys(listed))}. To send it anyway, write it as { data, dtype }.`;
-      throw invalid(`${field} is not an input of ${loss}; ${advice}`);
+      const hint = "To send it anyway, write it as { data, dtype }.";
+      throw invalidParam(field, `is not an input of ${loss}; ${suggest(key, Object.keys(listed))}.`, hint);
     }
     return [[key, captureTensor(like, field, valuesOf(key))] as const];
   });
   const inputs = Object.fromEntries(tensors);
   const missing = required.find((key) => !inputs[key]);
-  if (missing) throw invalid(`${name}.loss_fn_inputs.${missing} is missing; ${loss} needs ${required.join(", ")}.`);
+  if (missing)
+    throw invalidParam(`${name}.loss_fn_inputs.${missing}`, `is missing; ${loss} needs ${required.join(", ")}.`);
 
   const targets = inputs.target_tokens?.shape;
   for (const [key, { shape }] of tensors.filter(([key]) => valuesOf(key))) {
     const field = `${name}.loss_fn_inputs.${key}`;
     if (positions !== undefined && shape[0] !== positions) {
-      throw invalid(
-        `${field} has the shape [${shape}], but model_input has ${positions} tokens. It needs one row for each.`,
+      throw invalidParam(
+        field,
+        `has the shape [${shape}], but model_input has ${positions} tokens.`,
+        "It needs one row for each.",
       );
     }
     if (!listed) continue;
     if (shape.length > (loss === "cross_entropy" ? 2 : 1))
-      throw invalid(`${field} has too many dimensions for ${loss}.`);
+      throw invalidParam(field, `has too many dimensions for ${loss}.`);
     if (targets && `${shape}` !== `${targets}`)
-      throw invalid(`${field} has the shape [${shape}], but target_tokens has [${targets}].`);
+      throw invalidParam(field, `has the shape [${shape}], but target_tokens has [${targets}].`);
   }
   checkSpans(datum.model_input_spans, positions, `${name}.model_input_spans`);
   checkSpans(datum.loss_fn_input_spans, targets?.[0], `${name}.loss_fn_input_spans`);
@@ -140,7 +143,7 @@ function captureDatum(datum: Datum<string>, name: string, loss: string): BatchDa
 function checkSpans(spans: BatchDatum["model_input_spans"], positions: number | undefined, name: string): void {
   if (!spans?.length || positions === undefined) return;
   const covered = spans.reduce((sum, { length }) => sum + length, 0);
-  if (covered !== positions) throw invalid(`${name} cover ${covered} positions, but there are ${positions}.`);
+  if (covered !== positions) throw invalidParam(name, `cover ${covered} positions, but there are ${positions}.`);
 }
 
 export const withoutProvenance = <T extends Batch>(batch: T): T => ({

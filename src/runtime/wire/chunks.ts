@@ -5,7 +5,7 @@ import { estimateInputBytes } from "./model-input.js";
 import { estimateTensorBytes } from "./tensor.js";
 
 /** The datums of one request. */
-export interface Chunk {
+export interface BatchChunk {
   data: BatchDatum[];
   bytes: number;
 }
@@ -16,9 +16,9 @@ export const estimateDatumBytes = ({ model_input, loss_fn_inputs }: BatchDatum):
     estimateInputBytes(model_input, 4),
   );
 
-/** Splits a batch in order. A datum that is over the byte limit by itself travels alone. */
-export function splitBatch(data: readonly BatchDatum[], maxDatums: number, maxBytes: number): Chunk[] {
-  const chunks: Chunk[] = [];
+/** Splits a batch in order. A datum that is over the byte limit by itself is sent alone. */
+export function splitBatch(data: readonly BatchDatum[], maxDatums: number, maxBytes: number): BatchChunk[] {
+  const chunks: BatchChunk[] = [];
   for (const datum of data) {
     const bytes = estimateDatumBytes(datum);
     const last = chunks.at(-1);

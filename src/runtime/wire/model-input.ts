@@ -3,6 +3,7 @@ import { schemas } from "../../generated/schemas.js";
 import { invalid } from "../core/errors.js";
 import { assertValid, isList, isRecord } from "../core/validation.js";
 import { toInt32, toNumbers } from "./numbers.js";
+import { invalidParam } from "./params.js";
 
 /** What a model reads: chunks of token ids, images and audio. */
 export type ModelInput = Schemas["ModelInput"];
@@ -12,8 +13,8 @@ export type ModelInputLike = Input<ModelInput>;
 
 type ChunkLike = ModelInputLike["chunks"][number];
 
-export const HOW_TO_MAKE = "ModelInput.fromTokens takes token ids, and a renderer of tinkex/chat takes messages.";
-const REMEDIES = { "": HOW_TO_MAKE };
+export const MODEL_INPUT_HINT = "ModelInput.fromTokens takes token ids, and a renderer of tinkex/chat takes messages.";
+const HINTS = { "": MODEL_INPUT_HINT };
 
 function toBase64(data: Uint8Array | string, usage: string): string {
   if (data instanceof Uint8Array) return Buffer.from(data).toString("base64");
@@ -22,7 +23,8 @@ function toBase64(data: Uint8Array | string, usage: string): string {
 }
 
 export function fromTokens(tokens: Numbers): ModelInput {
-  if (!isList(tokens)) throw invalid("ModelInput.fromTokens takes a list of token ids. For text, use fromText.");
+  if (!isList(tokens))
+    throw invalid("ModelInput.fromTokens takes a list of token ids.", { hint: "For text, use fromText." });
   return { chunks: [{ type: "encoded_text", tokens: toNumbers(tokens) }] };
 }
 
@@ -53,7 +55,8 @@ export const toTokens = (input: ModelInputLike): number[] =>
 
 export function length(input: ModelInputLike): number {
   const total = knownLength(input);
-  if (total === undefined) throw invalid("The length of an image is unknown. Give its chunk expected_tokens.");
+  if (total === undefined)
+    throw invalid("The length of an image is unknown.", { hint: "Give its chunk expected_tokens." });
   return total;
 }
 
@@ -63,7 +66,7 @@ export function knownLength(input: ModelInputLike): number | undefined {
   return Number.isNaN(total) ? undefined : total;
 }
 
-/** The length without those images. */
+/** The length in tokens, leaving out images of unknown length. */
 export const countedLength = ({ chunks }: ModelInputLike): number =>
   chunks.reduce((sum, chunk) => sum + (chunkLength(chunk) || 0), 0);
 
@@ -91,16 +94,16 @@ function audioLength(dmel: string): number | undefined {
 
 /** Checks an input and copies it, so that the caller may go on to change the original. */
 export function captureModelInput(input: ModelInputLike, name: string): ModelInputLike {
-  assertValid(schemas.ModelInput, input, name, REMEDIES);
+  assertValid(schemas.ModelInput, input, name, HINTS);
   const chunks = input.chunks.map((chunk, i): ChunkLike => {
     if (chunk.type === "encoded_text") return { ...chunk, tokens: toInt32(chunk.tokens) };
     const [field, data] = chunk.type === "image" ? ["data", chunk.data] : ["dmel", chunk.dmel];
-    // Buffer would skip what is not base64, and a file name or a data URL would be sent as noise.
+    // Buffer would skip what is not base64, and a file name or a data URL would be sent as garbage.
     if (data.length % 4 !== 0 || /[^A-Za-z0-9+/]/.test(data.replace(/==?$/, ""))) {
-      throw invalid(`${name}.chunks[${i}].${field} is not standard padded base64.`);
+      throw invalidParam(`${name}.chunks[${i}].${field}`, "is not standard padded base64.");
     }
     if (chunk.type === "dmel" && audioLength(data) === undefined) {
-      throw invalid(`${name}.chunks[${i}].dmel does not begin with the header of a dMel tensor.`);
+      throw invalidParam(`${name}.chunks[${i}].dmel`, "does not begin with the header of a dMel tensor.");
     }
     return { ...chunk };
   });

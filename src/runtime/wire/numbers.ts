@@ -1,6 +1,6 @@
 import type { Numbers } from "../../generated/client.js";
 
-// Each of these gives a copy.
+// Each conversion returns a copy.
 
 const isBigInts = (values: unknown): values is BigInt64Array | BigUint64Array =>
   values instanceof BigInt64Array || values instanceof BigUint64Array;

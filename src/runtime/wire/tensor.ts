@@ -1,8 +1,8 @@
 import type { Input, Numbers, Schema, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
-import { invalid } from "../core/errors.js";
 import { assertValid, isList, isRecord } from "../core/validation.js";
 import { toFloat32, toInt64, toNumbers } from "./numbers.js";
+import { invalidParam } from "./params.js";
 
 /** A tensor as results hold it. */
 export type TensorData = Schemas["TensorData"];
@@ -10,7 +10,7 @@ export type TensorData = Schemas["TensorData"];
 /** A tensor whose values may be a typed array. */
 export type Tensor = Input<TensorData>;
 
-/** A list, a list of rows, or a tensor in full. The field's name settles the dtype wherever the API knows the name. */
+/** A list, a list of rows, or a tensor in full. For a field that the API knows, the dtype follows from its name. */
 export type TensorLike = Numbers | readonly Numbers[] | TensorFields;
 
 /** A tensor with its shape or sparse indices. */
@@ -20,19 +20,22 @@ export interface TensorFields extends Omit<Input<TensorData>, "dtype"> {
 }
 
 /** The values that a tensor may hold. */
-export interface Values {
+export interface TensorValues {
   dtype: TensorData["dtype"];
   items: Schema;
 }
 
 const LARGEST_FLOAT32 = 3.4028234663852886e38;
 
-export const FLOATS: Values = {
+export const FLOATS: TensorValues = {
   dtype: "float32",
   items: { type: ["number"], minimum: -LARGEST_FLOAT32, maximum: LARGEST_FLOAT32 },
 };
-export const TOKENS: Values = { dtype: "int64", items: { type: ["integer"], minimum: 0, maximum: 2 ** 31 - 1 } };
-const INTEGERS: Values = { dtype: "int64", items: { type: ["integer"], minimum: -(2 ** 63), maximum: 2 ** 63 - 1024 } };
+export const TOKENS: TensorValues = { dtype: "int64", items: { type: ["integer"], minimum: 0, maximum: 2 ** 31 - 1 } };
+const INTEGERS: TensorValues = {
+  dtype: "int64",
+  items: { type: ["integer"], minimum: -(2 ** 63), maximum: 2 ** 63 - 1024 },
+};
 
 const LAYOUT: Schema = {
   ...schemas.TensorData,
@@ -43,7 +46,7 @@ const LAYOUT: Schema = {
 export const sizeOf = (shape: readonly number[]): number => shape.reduce((product, size) => product * size, 1);
 
 /** Checks a tensor and copies it. Without `expected`, the tensor has to say what its dtype is. */
-export function captureTensor(like: TensorLike, name: string, expected?: Values): Tensor & { shape: number[] } {
+export function captureTensor(like: TensorLike, name: string, expected?: TensorValues): Tensor & { shape: number[] } {
   const tensor = isList(like) ? fromList(like, name, (expected ?? FLOATS).items) : like;
   assertValid(isRecord(tensor) ? LAYOUT : { type: ["array", "object"] }, tensor, name);
   const { data, dtype: stated, shape: given, sparse_crow_indices: rows, sparse_col_indices: columns, ...rest } = tensor;
@@ -58,12 +61,13 @@ export function captureTensor(like: TensorLike, name: string, expected?: Values)
   const copy = dtype === "float32" ? toFloat32(data) : toInt64(data);
   if (!rows && !columns) {
     if (sizeOf(shape) !== data.length)
-      throw invalid(`${name} has ${data.length} values, which do not fill its shape [${shape}].`);
+      throw invalidParam(name, `has ${data.length} values, which do not fill its shape [${shape}].`);
     return { data: copy, dtype, shape, ...rest };
   }
   if (!rows || !columns || shape.length !== 2) {
-    throw invalid(
-      `${name} is sparse, so it needs sparse_crow_indices, sparse_col_indices and a shape of two dimensions.`,
+    throw invalidParam(
+      name,
+      "is sparse, so it needs sparse_crow_indices, sparse_col_indices and a shape of two dimensions.",
     );
   }
   const sparse = { sparse_crow_indices: toNumbers(rows), sparse_col_indices: toNumbers(columns) };
@@ -76,7 +80,7 @@ function fromList(list: Numbers | readonly Numbers[], name: string, items: Schem
   if (!isList(first)) return { data: list as Numbers };
   const data = Array.from(list as readonly Numbers[]).flatMap((row, i) => {
     if (!isList(row) || row.length !== first.length) {
-      throw invalid(`${name}[${i}] is not a row of ${first.length} values, as the first is.`);
+      throw invalidParam(`${name}[${i}]`, `is not a row of ${first.length} values, as the first is.`);
     }
     assertValid({ items }, row, `${name}[${i}]`);
     return toNumbers(row);
@@ -84,10 +88,10 @@ function fromList(list: Numbers | readonly Numbers[], name: string, items: Schem
   return { data, shape: [list.length, first.length] };
 }
 
-function valuesOf(dtype: Tensor["dtype"] | undefined, data: Numbers, name: string): Values {
+function valuesOf(dtype: Tensor["dtype"] | undefined, data: Numbers, name: string): TensorValues {
   if (dtype) return dtype === "float32" ? FLOATS : INTEGERS;
   if (Array.isArray(data))
-    throw invalid(`${name} needs a dtype. Pass { data, dtype: "float32" or "int64" }, or a typed array.`);
+    throw invalidParam(name, "needs a dtype.", 'Pass { data, dtype: "float32" or "int64" }, or a typed array.');
   return data instanceof Float32Array || data instanceof Float64Array ? FLOATS : INTEGERS;
 }
 
@@ -99,16 +103,17 @@ function checkSparse(
   name: string,
 ): void {
   if (columns.length !== count)
-    throw invalid(`${name}.sparse_col_indices has ${columns.length} entries for ${count} values.`);
+    throw invalidParam(`${name}.sparse_col_indices`, `has ${columns.length} entries for ${count} values.`);
   const rising = starts.every((start, row) => start >= (starts[row - 1] ?? 0));
   if (starts.length !== height + 1 || starts[0] !== 0 || starts.at(-1) !== count || !rising) {
-    throw invalid(`${name}.sparse_crow_indices must rise from 0 to ${count} in ${height + 1} entries.`);
+    throw invalidParam(`${name}.sparse_crow_indices`, `must rise from 0 to ${count} in ${height + 1} entries.`);
   }
   const firsts = new Set(starts);
   const wrong = columns.findIndex(
     (column, i) => column >= width || (!firsts.has(i) && column <= (columns[i - 1] ?? -1)),
   );
-  if (wrong >= 0) throw invalid(`${name}.sparse_col_indices[${wrong}] must be below ${width} and rise within its row.`);
+  if (wrong >= 0)
+    throw invalidParam(`${name}.sparse_col_indices[${wrong}]`, `must be below ${width} and rise within its row.`);
 }
 
 /** The size that the server's limits and budgets count a tensor as. */

@@ -3,7 +3,7 @@ import { invalid } from "../../core/errors.js";
 
 const LENGTH_DELIMITED = 2;
 
-/** The others are varints. */
+/** Types that are not listed are varints. */
 const WIRE_TYPES = new Map<string, number>([
   ["double", 1],
   ...["string", "bytes", ...Object.keys(messages)].map((type) => [type, LENGTH_DELIMITED] as const),
@@ -28,7 +28,7 @@ export function encode<Name extends keyof Messages>(name: Name, message: Draft<M
   return writer.finish();
 }
 
-/** Notes the parts of a message and joins them once, so that a tensor is copied once however deep it lies. */
+/** Collects the parts of a message and joins them at the end, so that a deeply nested tensor is copied only once. */
 class Writer {
   /** A number stands for its varint. */
   readonly #parts: (number | Uint8Array)[] = [];
@@ -38,8 +38,11 @@ class Writer {
     const fields = messages[name];
     for (const key in values) {
       if (values[key] === undefined || values[key] === null || fields.some((field) => field.name === key)) continue;
-      // It would be lost without a sign.
-      throw invalid(`${key} has no field in the protobuf message ${name}. Use the option encoding: "json".`);
+      // The field would otherwise be dropped silently.
+      throw invalid(`${key} has no field in the protobuf message ${name}.`, {
+        param: key,
+        hint: 'Use the option encoding: "json".',
+      });
     }
     for (const field of fields) {
       const value = values[field.name];
@@ -99,7 +102,7 @@ class Writer {
     this.#add(small ? number : writeNumber(type, number));
   }
 
-  /** Its length goes in front, and is known only afterwards. */
+  /** Writes a length-delimited field. The length goes first, but is known only after the content is written. */
   #nested(no: number, write: () => unknown): void {
     this.#add(no * 8 + LENGTH_DELIMITED);
     const slot = this.#parts.push(0) - 1;
@@ -119,7 +122,7 @@ const varintSize = (value: number): number => Math.ceil((32 - Math.clz32(value |
 
 const NOTHING = new Uint8Array();
 
-/** Unknown fields are skipped. Fields of bytes are views of the input, so a length that is only claimed costs nothing. */
+/** Unknown fields are skipped. Byte fields are views of the input, so a false length allocates nothing. */
 export const decode = <Name extends keyof Messages>(name: Name, bytes: Uint8Array): Messages[Name] =>
   readMessage(messages[name], bytes) as Messages[Name];
 
@@ -171,11 +174,12 @@ function zeroOf(type: Field["type"]): unknown {
   return type === "bytes" ? NOTHING : type === "string" ? "" : type === "bool" ? false : 0;
 }
 
-// protobuf-es has these too, but loading it adds an eighth to the time until a script's first result. Tests compare the two.
+// protobuf-es has these too, but loading it adds an eighth to the time until a script's first result. Tests compare the
+// two.
 
 const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
-/** Reads the values of one message. It never allocates what a length only claims. */
+/** Reads the values of one message. Every length is checked against the bytes that are left. */
 export class Reader {
   #at = 0;
 

@@ -54,7 +54,7 @@ const packSpan = ({
   ...span
 }: NonNullable<BatchDatum["model_input_spans"]>[number]): Draft<Messages["ProvenanceSpan"]> => ({ [type]: span });
 
-/** A record may count datums and hold nothing for them, so its size does not bound the count. A chunk has about 1,000. */
+/** A small record can claim any number of empty datums, so the count needs a limit. A real chunk has about 1,000. */
 const MAX_DATUMS = 100_000;
 const STOP_REASONS = ["stop", "length"] as const;
 /** The logprob of an unused top-k cell, whose token is 0. */
@@ -133,7 +133,7 @@ const floatsOrNull = (bytes: Uint8Array | undefined, name: string): number[] | n
 function unpackSequence(given: Messages["SampledSequence"], i: number): Schemas["SampledSequence"] {
   const { topk_sampled_logprobs, ...sequence } = given;
   const name = `sequences[${i}]`;
-  // A reason that was added since must not cost the sample.
+  // An unknown stop reason from a newer server must not fail the sample.
   const stop_reason = STOP_REASONS[sequence.stop_reason] ?? `unknown_${sequence.stop_reason}`;
   const tokens = unpackInt32(sequence.tokens, `${name}.tokens`);
   const logprobs = floatsOrNull(sequence.logprobs, `${name}.logprobs`);

@@ -7,20 +7,20 @@ import { isRefusal } from "../http/middleware/retry.js";
 import { MIN_WAIT_MS, shortPolicy } from "../http/retry-policy.js";
 import type { Transport } from "../http/transport.js";
 
-/** Of the five reserved connections, so that training polls always have two. */
+/** Each loop uses one of the five reserved connections, and two are left for training polls. */
 const MAX_LOOPS = 3;
 /** Keeps a poll small enough to share an HTTP/2 connection. */
 const MAX_ACKNOWLEDGED = 500;
 const FAILURES_IN_A_ROW = 4;
 const RETRY_MS = 1000;
-/** How long a poll that nobody waits for stays open, to deliver its acknowledgements. */
+/** How long a poll stays open after its last sample has ended, to deliver its acknowledgements. */
 const LINGER_MS = 1000;
-/** Only a single poll learns of a paused queue, so after this long without a notice one waiter is sent to ask. */
+/** Only a single poll reports a paused queue, so after this long without a completion one sample is polled singly. */
 const QUIET_MS = 15_000;
-/** A notice can be lost, and the loop never learns that a result has expired. */
+/** A sample is polled singly after this long, because a completion can be lost and expired results are not reported. */
 const LONGEST_WAIT_MS = 300_000;
 
-export interface CompletionsHost {
+export interface BatchedPollHost {
   transport: Transport;
   signal: AbortSignal;
   /** The running loops of the whole session. */
@@ -32,25 +32,27 @@ export interface CompletionsHost {
 type Size = number | undefined;
 
 /**
- * Learns through one long poll which samples of a sampler have ended. It is only a way to poll less: whenever it cannot
- * help, it lets its waiters go on to single polls, which handle every kind of trouble.
+ * Learns through one long poll which samples of a sampler have ended. This only reduces the number of polls. If it
+ * fails, its samples fall back to single polls, which handle every kind of error.
  */
-export class Completions {
+export class BatchedPoll {
   /** False once the server has refused batched polling. */
   usable = true;
   readonly #waiters = new Map<string, { since: number; wake(size: Size): void }>();
-  /** For each submission on its way, the notices that nobody has claimed since it began. One may be its own. */
+  /**
+   * For each submission in flight, the unmatched completions since it began. Its own can arrive before its request id.
+   */
   readonly #inboxes = new Set<Map<string, Size>>();
   readonly #retrieved: string[] = [];
   readonly #idle = new ResettableAbort();
   #cancelLinger: (() => void) | undefined;
   #running = false;
   #cursor = 0;
-  /** When the server has asked for a long wait, single polls serve until it is over. */
+  /** When the server has asked for a long wait, single polls are used until it is over. */
   #restUntil = -Infinity;
 
   constructor(
-    private readonly host: CompletionsHost,
+    private readonly host: BatchedPollHost,
     private readonly target: Input<Schemas["RetrieveFuturesRequest"]>["target"],
   ) {}
 
@@ -145,7 +147,7 @@ export class Completions {
     this.#release(Infinity);
   }
 
-  /** Resolves with whether it woke anybody. */
+  /** Resolves with whether any waiting sample has ended. */
   async #poll(): Promise<boolean> {
     const { transport, isServerUp, noteLife } = this.host;
     const api = transport.via({ policy: () => shortPolicy(0), reserved: true, background: true });
@@ -175,7 +177,7 @@ export class Completions {
     return this.#waiters.size < waiting;
   }
 
-  /** Sends up to `most` of those who have waited since before the given time on to single polls. */
+  /** Switches up to `most` samples that have waited since before the given time to single polls. */
   #release(before: number, most = Infinity): void {
     let released = 0;
     for (const [id, { since, wake }] of this.#waiters) {

@@ -54,6 +54,11 @@ export class Fields {
     return key === undefined ? undefined : this.#record[key];
   }
 
+  /** Forgets a member that only repeats another. */
+  drop(name: string): void {
+    this.#keys.delete(name);
+  }
+
   /** The value that one of these names has, and how errors name it. Two different values are not guessed between. */
   take(...names: string[]): [value: unknown, at: string] {
     const keys = names.flatMap((name) => this.#keys.get(name) ?? []);
@@ -72,7 +77,10 @@ export class Fields {
     for (const [name, keys] of this.#keys) {
       for (const key of keys) {
         if (this.#used.has(key) || isBlank(this.#record[key])) continue;
-        if (MEDIA.test(name)) throw invalid(`${this.#prefix}${key} cannot be trained on: datasets hold text only.`);
+        if (MEDIA.test(name))
+          throw invalid(`${this.#prefix}${key} cannot be trained on.`, {
+            hint: "Audio and video are not supported. Images go in content parts, or in the row's images.",
+          });
         ignore(this.#prefix.replace(/\[\d+\]/g, "[]") + brief(key.trim()));
       }
     }
@@ -90,10 +98,11 @@ export function toText(value: unknown, at: string): string {
   if (typeof value === "number") return toJson(value, at);
   if (typeof value === "boolean" || typeof value === "bigint") return String(value);
   if ((value ?? null) === null) return "";
-  throw invalid(`${at} must be text, not ${Array.isArray(value) ? "a list" : "an object"}.`);
+  const hint = 'Write it as JSON text. If it is a whole column of a table, save the table with orient="records".';
+  throw invalid(`${at} must be text, not ${Array.isArray(value) ? "a list" : "an object"}.`, { hint });
 }
 
-/** JSON text, or an error for whatever JSON would change without a word. */
+/** JSON text, or an error for a value that JSON would silently change. */
 export function toJson(value: unknown, at: string): string {
   try {
     return JSON.stringify(value, (_, member: unknown) => {

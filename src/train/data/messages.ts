@@ -2,38 +2,41 @@ import type { ChatMessage } from "../../chat/index.js";
 import { invalid } from "../../runtime/core/errors.js";
 import { isRecord } from "../../runtime/core/validation.js";
 import { brief, Fields, isBlank, itemsOf, plain, toJson, toText } from "./fields.js";
+import { convertMarkup, splitReasoning } from "./markup.js";
+import { readMask } from "./masks.js";
+import { assistantMessage, resultsIn, toContent, toolMessage, toParts, toReplies } from "./parts.js";
+import type { Reading } from "./reading.js";
+import { readToolInvocations } from "./shapes/ai-sdk.js";
+import type { Part } from "./shapes/part.js";
 import { toCalls } from "./tools.js";
-
-/** Told the name of each field that is left out. */
-export type Ignore = (name: string) => void;
 
 const SPELLINGS = {
   system: ["system", "developer"],
   user: ["user", "human"],
-  assistant: ["assistant", "gpt", "chatgpt", "model", "ai", "bot", "functioncall"],
+  assistant: ["assistant", "gpt", "chatgpt", "model", "ai", "bot", "functioncall", "toolcall"],
   tool: ["tool", "function", "observation", "functionresponse", "toolresponse"],
 };
 
-const ROLES = new Map(
-  Object.entries(SPELLINGS).flatMap(([role, names]) => names.map((name) => [name, role as ChatMessage["role"]])),
-);
+type Role = keyof typeof SPELLINGS;
+
+const ROLES = new Map(Object.entries(SPELLINGS).flatMap(([role, names]) => names.map((name) => [name, role as Role])));
 
 /** Whether a value has the look of a message, without checking it. */
 export const isMessage = (value: unknown): boolean =>
   isRecord(value) &&
   Object.entries(value).some(([key, role]) => /^(role|from)$/.test(plain(key)) && ROLES.has(plain(String(role))));
 
-/** OpenAI or ShareGPT messages, with their fields in one order and nothing that a renderer would refuse to see. */
-export const toMessages = (value: unknown, name: string, ignore: Ignore): ChatMessage[] =>
-  itemsOf(value, name).map(([item, at]) => {
+/** Messages of any API as those of OpenAI. One may become several, where it holds tool results or several replies. */
+export const toMessages = (value: unknown, name: string, reading: Reading): ChatMessage[] =>
+  itemsOf(value, name).flatMap(([item, at]) => {
     if (!isRecord(item)) throw invalid(`${at} must be an object with a role and content.`);
     const fields = new Fields(item, at);
-    const message = toMessage(fields, at);
-    fields.finish(ignore);
-    return message;
+    const messages = readMessage(fields, at, reading);
+    fields.finish(reading.ignore);
+    return messages.flatMap((message) => convertMarkup(message, at, reading));
   });
 
-function toMessage(fields: Fields, at: string): ChatMessage {
+function readMessage(fields: Fields, at: string, reading: Reading): ChatMessage[] {
   const [given, roleAt] = fields.take("role", "from");
   const spelling = toText(given, roleAt);
   const role = ROLES.get(plain(spelling));
@@ -41,58 +44,101 @@ function toMessage(fields: Fields, at: string): ChatMessage {
     const found = isBlank(spelling) ? "missing" : JSON.stringify(brief(spelling));
     throw invalid(`${roleAt} is ${found}; expected system, user, assistant or tool.`);
   }
-  const [body, bodyAt] = fields.take("content", "value", ...(fields.has("value") ? [] : ["text"]));
-  const [weight, weightAt] = fields.take("weight", "train");
-  const trained = toWeight(weight, weightAt);
-  // ShareGPT gives a call a turn of its own, with the call as its text.
-  const isCall = plain(spelling) === "functioncall";
-  const calls = isCall ? toCalls(body, bodyAt) : toCalls(...fields.take("toolcalls", "toolcall", "functioncall"));
-  const reasoning = toText(...fields.take("reasoningcontent", "reasoning", "thinking"));
-  const isData = role === "tool" && typeof body === "object" && !isParts(body);
-  const content = isCall ? "" : isData ? toJson(body, bodyAt) : toContent(body, bodyAt);
+  const marks = [readMask(fields, role === "assistant", reading)];
+  const [body, bodyAt] = takeBody(fields, reading);
+  const partMarks: (boolean | undefined)[] = [];
+  let parts: Part[];
+  if (plain(spelling).endsWith("call")) parts = readCallTurn(body, bodyAt, reading);
+  else if (role === "tool" && typeof body === "object" && !isParts(body)) parts = toParts(toJson(body, bodyAt), bodyAt);
+  else parts = toParts(body, bodyAt, (part) => role === "assistant" && partMarks.push(readMask(part, true, reading)));
+  if (partMarks.includes(false)) {
+    reading.correct("content parts that are marked as not to be trained are now honoured");
+    if (partMarks.some((mark) => mark !== false)) {
+      throw invalid(`${bodyAt} masks some of its parts, and a message can only be trained whole.`, {
+        hint: "Give the message a weight of 1 or 0.",
+      });
+    }
+    marks.push(false);
+  }
+  if (Array.isArray(body) && parts.some(({ kind }) => kind !== "text")) {
+    reading.correct("tool calls, results, reasoning and images in content parts are now read");
+  }
+  parts = withSideFields(parts, fields, reading);
+  for (const part of parts) if (part.kind === "ignored") reading.ignore(`${bodyAt.replace(/\d+/g, "")}[].${part.name}`);
   // A mistyped name for the text is the likeliest reason for there being none.
   const empty = (): string =>
     body === undefined ? `${bodyAt} is missing or null (the message has ${fields.names()})` : `${bodyAt} is empty`;
 
   if (role === "assistant") {
-    if (isBlank(content) && isBlank(reasoning) && calls.length === 0 && trained !== false) {
-      throw invalid(`${empty()}, so the model would learn to say nothing.`);
-    }
-    return {
-      role,
-      content,
-      ...(reasoning && { reasoning_content: reasoning }),
-      ...(calls.length > 0 && { tool_calls: calls }),
-      ...(trained === false && { weight: 0 }),
-    };
+    const replies = toReplies(parts, !marks.includes(false), at, reading);
+    if (replies.length > 0) return replies;
+    if (marks.includes(false)) return [assistantMessage(String(toContent(parts, at, reading)), "", [], false)];
+    throw invalid(`${empty()}, so the model would learn to say nothing.`);
   }
-  if (calls.length > 0 || reasoning || trained) {
+  if (marks[0] || parts.some(({ kind }) => kind === "call" || kind === "reasoning")) {
     throw invalid(`${at} is a ${role} message. Only the assistant's can have tool calls, reasoning or a weight of 1.`);
   }
-  if (role === "user" ? isBlank(content) : role === "system" && body === undefined) throw invalid(`${empty()}.`);
-  if (role !== "tool") return { role, content };
-  const [id, name] = [toText(...fields.take("toolcallid")), toText(...fields.take("name"))];
-  return { role, content, ...(id && { tool_call_id: id }), ...(name && { name }) };
+  const results = resultsIn(parts, at, reading);
+  const rest = parts.filter(({ kind }) => kind !== "result");
+  const content = toContent(rest, at, reading);
+  if (results.length > 0) return isBlank(content) ? results : [...results, { role: "user", content }];
+  // An AI SDK message that only approves a call holds no result.
+  if (role === "tool" && parts.length === 0) return [];
+  if (role === "tool")
+    return [toolMessage(content, toText(...fields.take("toolcallid")), toText(...fields.take("name")))];
+  if (role === "user" ? isBlank(content) : body === undefined) throw invalid(`${empty()}.`);
+  return [{ role, content }];
 }
 
-function toWeight(value: unknown, at: string): boolean | undefined {
-  if (isBlank(value)) return undefined;
-  const text = toText(value, at).trim().toLowerCase();
-  if (/^([01](\.0+)?|true|false)$/.test(text)) return /^[1t]/.test(text);
-  throw invalid(`${at} must be 0 or 1.`);
+/** A message from AI SDK 4 has its text twice, in `content` and in `parts`. The parts are used if they hold more. */
+function takeBody(fields: Fields, reading: Reading): [value: unknown, at: string] {
+  const content = fields.take("content", "value", ...(fields.has("value") ? [] : ["text"]));
+  const parts = fields.peek("parts");
+  if (!Array.isArray(parts) || parts.length === 0) return content;
+  const repeated = fields.has("reasoning") ? /^(text|step-start|source|reasoning)$/ : /^(text|step-start|source)$/;
+  const addsNothing = parts.every((part) => repeated.test(part?.type ?? "text"));
+  if (!isBlank(content[0]) && addsNothing) return content;
+  reading.correct("the parts of a message are now read");
+  for (const name of ["toolinvocations", "reasoning"]) fields.drop(name);
+  return fields.take("parts");
 }
 
+/** Adds the reasoning, calls and attachments that a message has beside its content. */
+function withSideFields(parts: Part[], fields: Fields, reading: Reading): Part[] {
+  const reasoning = toText(...fields.take("reasoningcontent", "reasoning", "thinking"));
+  const calls = toCalls(...fields.take("toolcalls", "toolcall", "functioncall"), reading);
+  const invocations = readToolInvocations(...fields.take("toolinvocations"));
+  const attachments = itemsOf(...fields.take("experimentalattachments")).map(
+    ([file]): Part => ({ kind: "image", source: (isRecord(file) && file.url) || "" }),
+  );
+  if (invocations.length + attachments.length > 0) reading.correct("toolInvocations and attachments are now read");
+  const hasReasoning = parts.some(({ kind }) => kind === "reasoning");
+  return [
+    ...(reasoning && !hasReasoning ? [{ kind: "reasoning", text: reasoning } as const] : []),
+    // The reasoning belongs to the first step.
+    ...invocations.slice(Number(invocations[0]?.kind === "step")),
+    ...parts,
+    ...attachments,
+    ...calls.map((call): Part => ({ kind: "call", call })),
+  ];
+}
+
+/** ShareGPT gives a call a turn of its own, with the call as its text. Reasoning may come before it. */
+function readCallTurn(body: unknown, at: string, reading: Reading): Part[] {
+  const [reasoning, rest] = typeof body === "string" && !/^\s*[[{]/.test(body) ? splitReasoning(body) : ["", body];
+  if (rest !== body) reading.correct("reasoning before a function_call is now read");
+  const thought: Part = { kind: "reasoning", text: reasoning };
+  // A call in tags is left for `convertMarkup`.
+  if (typeof rest === "string" && /^\s*</.test(rest)) return [thought, { kind: "text", text: rest }];
+  return [thought, ...toCalls(rest, at, reading).map((call): Part => ({ kind: "call", call }))];
+}
+
+/** Whether a tool's message holds content parts, as opposed to a list that the tool returned. */
 const isParts = (value: unknown): boolean =>
-  Array.isArray(value) && value.some((part) => isRecord(part) && /^(\w+_)?(text|image|audio)/.test(String(part.type)));
-
-function toContent(value: unknown, name: string): string {
-  if (!Array.isArray(value)) return toText(value, name);
-  const parts = itemsOf(value, name).map(([part, at]) => {
-    if (typeof part === "string") return toText(part, at);
-    const fields = new Fields(isRecord(part) ? part : {}, at);
-    const isText = /^(input|output)?text$/.test(plain(toText(...fields.take("type"))) || "text");
-    if (isText && fields.has("text")) return toText(...fields.take("text"));
-    throw invalid(`${at} must be { "type": "text", "text": … }: datasets hold text only.`);
-  });
-  return parts.join("");
-}
+  Array.isArray(value) &&
+  value.some(
+    (part) =>
+      isRecord(part) &&
+      (/^(\w+_)?(text|image|audio)|^tool[_-](result|approval-response)$/.test(String(part.type)) ||
+        Boolean(part.functionResponse ?? part.function_response ?? part.toolResult)),
+  );

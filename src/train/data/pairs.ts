@@ -10,7 +10,7 @@ export function toPair(prompt: ChatMessage[], chosen: ChatMessage[], rejected: C
   // Replies that begin alike, with the same tool call say, are still two replies.
   if (chosen[0]?.role !== "assistant") while (same(chosen[shared], rejected[shared])) shared++;
   const opens = (at: number): boolean => chosen[at]?.role === "assistant" && rejected[at]?.role === "assistant";
-  // Where one side only goes on for longer, they part at the last reply that both have.
+  // Where one side only goes on for longer, they are split at the last reply that both have.
   if (shared === chosen.length || shared === rejected.length) while (shared > 0 && !opens(shared)) shared--;
   if (!opens(shared)) {
     throw invalid("chosen and rejected must be the same up to an assistant message, and differ from there on.");
@@ -19,12 +19,14 @@ export function toPair(prompt: ChatMessage[], chosen: ChatMessage[], rejected: C
   return { messages, chosen: chosen.slice(shared), rejected: rejected.slice(shared) };
 }
 
+const trimmed = (content: unknown): unknown => (typeof content === "string" ? content.trim() : content);
+
 /** Many datasets give the prompt once on its own and again at the start of each side. */
 function merge(prompt: ChatMessage[], shared: ChatMessage[]): ChatMessage[] {
   const last = prompt.at(-1);
   if (!last || shared.length === 0) return [...prompt, ...shared];
   const repeats = ({ role, content }: ChatMessage): boolean =>
-    role === last.role && String(content).trim() === String(last.content).trim();
+    role === last.role && same(trimmed(content), trimmed(last.content));
   const at = shared.findLastIndex(repeats);
   if (at >= 0) return [...prompt.slice(0, Math.max(0, prompt.length - 1 - at)), ...shared];
   if (last.role === "user") throw invalid("The prompt differs from the one that chosen and rejected begin with.");

@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import type { Renderer } from "../../chat/index.js";
-import { TinkerError, type Tokenizer } from "../../index.js";
+import { ModelInput, TinkerError, type Tokenizer } from "../../index.js";
 import { invalid, reword } from "../../runtime/core/errors.js";
 import { type AbortOptions, assertValid, objectOf, type Schema, signalOf } from "../../runtime/core/validation.js";
 import { loadDataset } from "../data/load.js";
@@ -11,7 +11,7 @@ import { preferencePair } from "./preference.js";
 import { tokenCount } from "./shift.js";
 import { type SupervisedDatum, supervisedDatum } from "./supervised.js";
 
-/** What one epoch over a dataset comes to. */
+/** The size of one epoch over a dataset. */
 export interface DatasetSize {
   /** The rows that are trained on. */
   rows: number;
@@ -36,17 +36,22 @@ export interface RowRendering extends LengthLimit {
 }
 
 export const TRAIN_ON: Schema = { enum: ["all", "last"] };
-const MEASURE = objectOf({ data: {}, renderer: { type: ["object"] } }, { trainOn: TRAIN_ON, ...LENGTH_LIMIT });
+const MEASURE = objectOf(
+  { data: {}, renderer: { type: ["object"] } },
+  { tokenizer: { type: ["object"] }, trainOn: TRAIN_ON, ...LENGTH_LIMIT },
+);
 
 /** A conversation has one side and a preference row two. A row that is left out has none. */
 export function renderRow(
   row: DatasetRow,
-  { renderer, trainOn = "all", maxLength, overlong }: RowRendering,
+  { renderer, tokenizer, trainOn = "all", maxLength, overlong }: RowRendering,
 ): { sides: SupervisedDatum[][]; wasOverlong: boolean; longest: number } {
   const whole: SupervisedDatum[][] =
     "chosen" in row
       ? Object.values(preferencePair(renderer, row))
-      : [renderer.examples(row.messages, { tools: row.tools, trainOn }).map(supervisedDatum)];
+      : "text" in row
+        ? [[textDatum(row.text, tokenizer)]]
+        : [renderer.examples(row.messages, { tools: row.tools, trainOn }).map(supervisedDatum)];
   const limited = whole.map((side) => limitLength(side, { maxLength, overlong }));
   const sides = limited.map(({ datums }) => datums);
   return {
@@ -56,7 +61,25 @@ export function renderRow(
   };
 }
 
-/** Renders every row once, and tells `onKept` of those that are trained on. An error names its row. */
+/** A whole document with the model's start and end tokens. As in a message, a marker in the text stays text. */
+function textDatum(text: string, tokenizer: Tokenizer | undefined): SupervisedDatum {
+  if (!tokenizer) {
+    throw invalid("A row of plain text needs a tokenizer.", {
+      hint: "Pass the model's tokenizer.",
+      param: "tokenizer",
+    });
+  }
+  const splitAddedTokens = [...tokenizer.addedTokens.keys()].filter(isMarker);
+  const tokens = tokenizer.encode(text, { splitSpecialTokens: true, splitAddedTokens });
+  const end = tokenizer.addedTokens.get(tokenizer.specialTokens.eos_token ?? "")?.id;
+  if (end !== undefined && tokens.at(-1) !== end) tokens.push(end);
+  return supervisedDatum({ model_input: ModelInput.fromTokens(tokens), weights: tokens.map(() => 1) });
+}
+
+/** Whether an added token gives text a structure, as opposed to being a word or a run of spaces. */
+export const isMarker = (token: string): boolean => /^(<.+>|\[.+\])$/.test(token);
+
+/** Renders every row once, and calls `onKept` for those that are trained on. An error names its row. */
 export async function scan(
   dataset: Dataset,
   render: (row: DatasetRow) => ReturnType<typeof renderRow>,
@@ -86,7 +109,7 @@ export async function scan(
   return size;
 }
 
-/** Lends out a dataset, which is closed afterwards if it had to be loaded. */
+/** Calls `use` with a dataset, and closes it afterwards if it was loaded here. */
 export async function withDataset<T>(
   source: DatasetSource,
   signal: AbortSignal | undefined,

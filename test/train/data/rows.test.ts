@@ -48,7 +48,7 @@ test.each([
     { messages: [q, { ...a, weight: "0" }, q, { ...b, thinking: "T" }] },
     [q, { ...a, weight: 0 }, q, { ...b, reasoning_content: "T" }],
   ],
-])("%j keeps all that it says", async (raw, messages) => {
+])("%j keeps all of its content", async (raw, messages) => {
   expect(await rowsOf([raw])).toEqual([{ messages }]);
 });
 
@@ -67,7 +67,7 @@ test.each([
   expect(await rowsOf([raw])).toEqual([{ messages: [q], chosen: [a], rejected: [b] }]);
 });
 
-test("whole conversations part at their first difference, and keep a system message from the prompt", async () => {
+test("whole conversations are split at their first difference, and keep a system message from the prompt", async () => {
   const next = user("More");
   const raw = { prompt: [system("S"), q], chosen: [q, a, next, a], rejected: [q, a, next, b, next, b] };
   expect(await rowsOf([raw])).toEqual([{ messages: [system("S"), q, a, next], chosen: [a], rejected: [b, next, b] }]);
@@ -113,7 +113,7 @@ const calling = (args) => ({ messages: [q, { ...a, tool_calls: [{ function: { na
 
 test.each([
   ["text", "A row must be an object with messages"],
-  [{ text: "T", id: 1 }, 'The row has "text", "id". It needs messages'],
+  [{ body: "T", id: 1 }, 'The row has "body", "id". It needs messages'],
   [q, "This is one message."],
   [{ messages: [] }, "messages is empty."],
   [{ messages: [q] }, "There is nothing to train on: messages has no assistant message"],
@@ -126,8 +126,8 @@ test.each([
     'content is missing or null (the message has "role", "contnet").',
   ],
   [{ messages: [q, assistant(" ")] }, "messages[1].content is empty, so the model would learn to say nothing."],
-  [{ messages: [user([{ type: "image_url" }]), a] }, "datasets hold text only"],
-  [{ messages: [q, a], images: ["cat.png"] }, "images cannot be trained on"],
+  [{ messages: [user([{ type: "image_url" }]), a] }, "An image part has no URL"],
+  [{ messages: [q, a], audio: ["cat.wav"] }, "audio cannot be trained on"],
   [{ messages: "[{'role': 'user'}]" }, "messages is not valid JSON: it has Python's single quotes."],
   [{ messages: [system("S"), q, a], system: "T" }, "a system field and a system message, and they differ"],
   [{ prompt: "", completion: "A" }, "The prompt is empty."],

@@ -24,6 +24,8 @@ export { episodeKl, referenceLogprobs } from "./datums/reference.js";
 export { type DatasetSize, measureDataset } from "./datums/rows.js";
 export { meanNll, type SupervisedDatum, supervisedDatum } from "./datums/supervised.js";
 export { recommendedLearningRate } from "./learning-rate.js";
+export { type MlflowParams, mlflow } from "./loggers/mlflow.js";
+export { tensorboard } from "./loggers/tensorboard.js";
 export type { ReferenceModel } from "./loop/checkpoints.js";
 export type { LoopParams, StepMetrics, TrainingEvent, TrainingLogger, TrainingResult } from "./loop/types.js";
 export { type DpoParams, trainDpo } from "./recipes/dpo.js";

@@ -1,0 +1,97 @@
+import { flattenSettings } from "../../train/loggers/names.js";
+import { counted } from "../output/units.js";
+import { formatNumber, html, type Markup, section, table } from "./markup.js";
+import {
+  compareMetrics,
+  isEvaluation,
+  type ReportRun,
+  runLabel,
+  standardErrorName,
+  withoutStandardErrors,
+} from "./runs.js";
+
+const STATUSES = { finished: "Finished", out_of_budget: "Out of budget", unfinished: "Unfinished" };
+
+/** A card for each run, whose checkbox shows and hides its curves. */
+export function runCards(runs: ReportRun[]): Markup {
+  const cards = runs.map((run) => {
+    const { settings, tokensSpent, cost } = run;
+    const step = run.metrics.at(-1)?.step ?? 0;
+    const planned = typeof settings.steps === "number" && settings.steps > step ? settings.steps : undefined;
+    const facts = [
+      !isEvaluation(run) && (planned ? `${formatNumber(step)} of ${counted(planned, "step")}` : counted(step, "step")),
+      tokensSpent > 0 && counted(tokensSpent, "token"),
+      typeof cost === "number" && `$${cost >= 1 ? cost.toFixed(2) : cost.toPrecision(2)}`,
+    ];
+    const status = isEvaluation(run) ? "Evaluation" : STATUSES[run.status];
+    const toggle = html`<input type="checkbox" checked data-run="${run.index}" title="Show this run's curves">`;
+    return html`<div class="card run-card run-${run.index}">
+<div><label>${runs.length > 1 && toggle}<b>${run.name}</b></label><span class="badge">${status}</span></div>
+<p>${String(settings.model ?? settings.model_path ?? settings.base_model ?? "")}</p>
+<p>${facts.filter(Boolean).join(" · ")}</p></div>`;
+  });
+  return html`<div class="runs">${cards}</div>`;
+}
+
+export function warningsSection(runs: ReportRun[]): Markup | undefined {
+  const items = runs.flatMap((run) =>
+    run.warnings.map(({ code, message }) => html`<li>${runLabel(run)} <code>${code}</code><p>${message}</p></li>`),
+  );
+  return items.length > 0 ? section("warnings", "Warnings", "", html`<ul>${items}</ul>`) : undefined;
+}
+
+export function evaluationSection(runs: ReportRun[]): Markup | undefined {
+  const latest = runs.flatMap((run) => {
+    const entry = run.metrics.findLast(({ type }) => type === "eval");
+    return entry ? [{ run, ...entry, values: new Map(withoutStandardErrors(entry.metrics)) }] : [];
+  });
+  if (latest.length === 0) return undefined;
+  const names = [...new Set(latest.flatMap(({ values }) => [...values.keys()]))].sort(compareMetrics);
+  const rows = latest.map(({ run, step, metrics, values }) => [
+    runLabel(run),
+    isEvaluation(run) ? "–" : formatNumber(step),
+    ...names.map((name) => {
+      const [value, error] = [values.get(name), metrics[standardErrorName(name)]];
+      const margin =
+        error !== undefined && html` <span class="muted">± ${formatNumber(Number(error.toPrecision(2)))}</span>`;
+      return value === undefined ? "–" : html`${formatNumber(value)}${margin}`;
+    }),
+  ]);
+  const hasErrors = latest.some(({ metrics, values }) => Object.keys(metrics).length > values.size);
+  const note = `The last evaluation of each run.${hasErrors ? " ± is one standard error." : ""}`;
+  return section("evaluation", "Evaluation", note, table(["Run", "Step", ...names], rows));
+}
+
+export function settingsSection(runs: ReportRun[]): Markup {
+  const settings = runs.map((run) => new Map(flattenSettings(run.settings)));
+  const names = [...new Set(settings.flatMap((each) => [...each.keys()]))];
+  const rows = names.map((name) => ({ name, values: settings.map((each) => each.get(name)) }));
+  const differs = ({ values }: (typeof rows)[number]): boolean => new Set(values).size > 1;
+  const different = rows.filter(differs).map(({ name, values }) => [name, ...values.map((v) => v ?? "not set")]);
+  const shared = rows.filter((row) => !differs(row)).map(({ name, values }) => [name, values[0]]);
+  const sharedTable = table(["Setting", "Value"], shared);
+  if (runs.length === 1) return section("settings", "Settings", "", sharedTable);
+  const note = different.length > 0 ? "The settings that differ." : "The runs have the same settings.";
+  return section("settings", "Settings", note, [
+    different.length > 0 && table(["Setting", ...runs.map(runLabel)], different),
+    html`<details><summary>${counted(shared.length, "shared setting")}</summary>${sharedTable}</details>`,
+  ]);
+}
+
+export function checkpointsSection(runs: ReportRun[]): Markup | undefined {
+  const path = (text: string): Markup => html`<code class="path">${text}</code>`;
+  const rows = runs.flatMap((run) => {
+    const { checkpoints, best, resumeFrom } = run;
+    const permanent = checkpoints.map(({ step, statePath, samplerPath }) => {
+      const kinds = [
+        statePath === best?.statePath && `Best ${best.metric} (${formatNumber(best.value)})`,
+        statePath === resumeFrom?.path && "Last",
+      ];
+      return [runLabel(run), step, kinds.filter(Boolean).join(", ") || "Kept", path(samplerPath), path(statePath)];
+    });
+    if (!resumeFrom || checkpoints.some(({ statePath }) => statePath === resumeFrom.path)) return permanent;
+    return [...permanent, [runLabel(run), resumeFrom.step, "For resuming; expires", "–", path(resumeFrom.path)]];
+  });
+  if (rows.length === 0) return undefined;
+  return section("checkpoints", "Checkpoints", "", table(["Run", "Step", "Kind", "Sampler path", "State path"], rows));
+}

@@ -12,6 +12,7 @@ import { Context, type GlobalOptions } from "./context.js";
 import type { Io } from "./io.js";
 import { safeText } from "./output/safe.js";
 import { nonEmpty } from "./parse.js";
+import { addReportCommand } from "./report/index.js";
 import { addTrainingCommands } from "./training/index.js";
 
 /** Groups import the clients inside their actions, so that `--help` loads little. */
@@ -34,6 +35,7 @@ export function createProgram(io: Io): { program: Command; context: Context } {
   const context = new Context(io, program.opts<GlobalOptions>());
 
   addTrainingCommands(program, context);
+  addReportCommand(program, context);
   addSampleCommand(program, context);
   addModelCommands(program, context);
   addRunCommands(program, context);

@@ -8,8 +8,6 @@ import { assertValid, COUNT, FLAG, FUNCTION, objectOf, paramsSchema, resolve, TE
 import type { TransferProgress } from "../http/progress.js";
 import type { TinkerPathParts } from "./path.js";
 
-export type InPath<Id extends OperationId> = EndpointParams[Id];
-
 /** The params that every list takes. */
 export interface ListParams {
   /** The most items to yield in total. Defaults to all of them. */

@@ -1,19 +1,19 @@
 import { basename, resolve } from "node:path";
-import { exportSessionTrace } from "../../generated/endpoints.js";
+import { type EndpointParams, exportSessionTrace } from "../../generated/endpoints.js";
 import { clock, sleep } from "../core/clock.js";
 import { TinkerError } from "../core/errors.js";
 import { checkUrl, quoted } from "../http/download.js";
 import { serverWords } from "../http/failure.js";
 import type { Scope } from "./calls.js";
 import { Links, type SignedUrls } from "./links.js";
-import type { DownloadSessionTraceParams, InPath } from "./params.js";
+import type { DownloadSessionTraceParams } from "./params.js";
 import { writeFile } from "./transfer/target.js";
 
 const POLL_MS = 5000;
 
 export async function exportTrace(
   scope: Scope,
-  { session_id }: InPath<"exportSessionTrace">,
+  { session_id }: EndpointParams["exportSessionTrace"],
 ): Promise<{ url: string }> {
   const { transport, options } = scope;
   const failure = (problem: string, code: TinkerError["code"], hint = "Try again later."): TinkerError =>

@@ -300,7 +300,7 @@ describe("checkpoints", () => {
     const copy = await service.createTrainingClientFromState({ path: (await upload(2)).tinker_path, optimizer: false });
     expect(await copy.forward(batch())).toEqual(await training.forward(batch()));
     expect((await failure(upload(4))).message).toMatch(/not an adapter of tinkex\/tiny with that lora_config/);
-    expect((await failure(upload(2, (bytes) => bytes.slice(0, -8)))).message).toMatch(/cut short/);
+    expect((await failure(upload(2, (bytes) => bytes.slice(0, -8)))).message).toMatch(/is truncated/);
   });
 });
 

@@ -2,7 +2,7 @@ import { appendFileSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFile
 import { join } from "node:path";
 import { mlflow, openRunDirectory, tensorboard } from "tinkex/train";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { Reader } from "../../src/runtime/wire/protobuf/scalars.js";
+import { Reader } from "../../src/runtime/wire/protobuf/codec.js";
 import { virtualClock } from "../support/clock.js";
 import { scratch } from "../support/scratch.js";
 import { scriptedServer } from "../support/scripted.js";

@@ -3,7 +3,7 @@ import { join, resolve } from "node:path";
 import { clock } from "../../runtime/core/clock.js";
 import { diskFault, unlessAbsent } from "../../runtime/core/files.js";
 import { assertValid, TEXT } from "../../runtime/core/validation.js";
-import { writeNumber } from "../../runtime/wire/protobuf/scalars.js";
+import { writeNumber } from "../../runtime/wire/protobuf/codec.js";
 import type { TrainingLogger } from "../loop/types.js";
 import { type MetricsEntry, readRun } from "../run/read.js";
 import { prefixedMetrics } from "./names.js";

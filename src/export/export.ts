@@ -1,0 +1,204 @@
+import { open, realpath, stat, writeFile } from "node:fs/promises";
+import { join, resolve, sep } from "node:path";
+import { type RecordedSettings, readChatMetadata } from "../chat/settings.js";
+import { invalid } from "../runtime/core/errors.js";
+import { diskFault, unlessAbsent } from "../runtime/core/files.js";
+import {
+  type AbortOptions,
+  assertValid,
+  FLAG,
+  FUNCTION,
+  OBJECT,
+  objectOf,
+  signalOf,
+  TEXT,
+} from "../runtime/core/validation.js";
+import { reporter } from "../runtime/http/progress.js";
+import { writeDirectory } from "../runtime/rest/transfer/target.js";
+import { type Adapter, readAdapter, readConfig, WEIGHTS_FILE } from "./adapter.js";
+import { chatWarnings, type Export, modelCard, usageOf } from "./card.js";
+import { architectureOf, ggufFile } from "./gguf.js";
+import { type OutputFile, textFile } from "./matrix.js";
+import { type BaseModel, resolveBaseModel } from "./models.js";
+import { peftFiles, peftVersionNote } from "./peft.js";
+import { describeCheckpoint, download, type RemoteSource } from "./source.js";
+import type { ExportAdapterParams, ExportedAdapter, ExportWarning } from "./types.js";
+
+const PARAMS = objectOf(
+  { from: TEXT, to: { enum: ["peft", "vllm", "gguf"] }, directory: TEXT },
+  {
+    service: OBJECT,
+    base_model: TEXT,
+    dropHead: FLAG,
+    peftVersion: { type: ["string"], pattern: String.raw`^\d+\.\d+` },
+    overwrite: FLAG,
+    onProgress: FUNCTION,
+  },
+);
+
+/** The adapter's files on disk, and what the server knows about them. */
+interface Source {
+  folder: string;
+  path?: string | undefined;
+  model?: BaseModel | undefined;
+  chat?: RecordedSettings | undefined;
+}
+
+/**
+ * Converts an adapter for PEFT, vLLM or llama.cpp, and adds a model card. It fails if any tensor cannot be placed. The
+ * folder appears only when it is complete.
+ */
+export async function exportAdapter(given: ExportAdapterParams, options: AbortOptions = {}): Promise<ExportedAdapter> {
+  assertValid(PARAMS, given, "");
+  const params = { ...given };
+  const signal = signalOf(options) ?? new AbortController().signal;
+  const directory = resolve(params.directory);
+  const remote = remoteOf(params, signal);
+  if (!remote) await checkFolder(params.from, directory);
+  let result: Omit<ExportedAdapter, "directory" | "files"> | undefined;
+  const files = await writeDirectory(
+    { path: directory, overwrite: params.overwrite, signal },
+    async (staging, scratch) => {
+      const source = remote ? await fetchSource(params, remote, join(scratch, "checkpoint")) : { folder: params.from };
+      const { base_model, lora } = await readConfig(source.folder);
+      const model = source.model ?? (await modelFor(params, params.base_model ?? base_model));
+      const settings = lora();
+      const weights = join(source.folder, WEIGHTS_FILE);
+      const file = await open(weights).catch(diskFault(`read ${weights}`));
+      try {
+        const adapter = await readAdapter(file, source.folder, model, settings).catch(diskFault(`read ${weights}`));
+        const { described, files, droppedTensors } = plan(params, source, adapter);
+        for (const output of files) await write(output, staging, params, signal);
+        result = {
+          base_model: model.name,
+          usage: usageOf(described, params.directory),
+          droppedTensors,
+          warnings: described.warnings,
+        };
+        return files.map(({ name }) => name).sort();
+      } finally {
+        await file.close();
+      }
+    },
+  );
+  return { directory, files, ...(result as NonNullable<typeof result>) };
+}
+
+function remoteOf({ from: path, service }: ExportAdapterParams, signal: AbortSignal): RemoteSource | undefined {
+  if (!path.startsWith("tinker://")) return undefined;
+  if (service?.rest) return { rest: service.rest, path, signal };
+  throw invalid("A tinker:// path has to be downloaded.", {
+    hint: "Pass a ServiceClient as service.",
+    param: "service",
+  });
+}
+
+async function checkFolder(from: string, directory: string): Promise<void> {
+  const hint = "Name an adapter's folder or a tinker:// path.";
+  const found = await stat(from)
+    .catch(unlessAbsent)
+    .catch(diskFault(`read ${from}`));
+  if (!found?.isDirectory())
+    throw invalid(`${from} ${found ? "is not a folder" : "does not exist"}.`, { hint, param: "from" });
+  const [source, target] = await Promise.all([realpath(from), realpath(directory).catch(unlessAbsent)]).catch(
+    diskFault(`write ${directory}`),
+  );
+  if (target && join(source, sep).startsWith(join(target, sep)))
+    throw invalid(`Writing to ${directory} would replace the source.`, {
+      hint: "Name another folder.",
+      param: "directory",
+    });
+}
+
+/** Everything that can be refused from the checkpoint's description is refused before gigabytes are downloaded. */
+async function fetchSource(params: ExportAdapterParams, remote: RemoteSource, folder: string): Promise<Source> {
+  const { base_model, user_metadata, hasHead } = await describeCheckpoint(remote);
+  const name = params.base_model ?? base_model;
+  const model = name === undefined ? undefined : await modelFor(params, name);
+  if (model && hasHead) checkHead(params, model);
+  await download(remote, folder, (progress) => params.onProgress?.({ stage: "download", ...progress }));
+  return { folder, path: remote.path, model, chat: readChatMetadata(user_metadata) };
+}
+
+async function modelFor({ to }: ExportAdapterParams, name: string | undefined): Promise<BaseModel> {
+  if (!name)
+    throw invalid("The adapter does not name its base model.", { hint: "Pass base_model.", param: "base_model" });
+  const model = await resolveBaseModel(name);
+  if (to === "gguf") architectureOf(model);
+  return model;
+}
+
+function checkHead({ to, dropHead }: ExportAdapterParams, { name, family, tied }: BaseModel): void {
+  const isRefused = to === "gguf" ? tied : to === "vllm" && (family === "qwen3_5" || family === "gpt_oss");
+  if (!isRefused || dropHead) return;
+  const why =
+    to === "gguf"
+      ? `llama.cpp cannot adapt in ${name} because it is tied to the input embedding`
+      : `vLLM cannot adapt in ${name}`;
+  throw invalid(`The adapter changes the output head, which ${why}.`, {
+    hint:
+      "Export for peft, or train again with --no-train-unembed (lora: { train_unembed: false }). " +
+      "To leave the head out, which changes the model's outputs, pass --drop-head (dropHead: true).",
+    param: "dropHead",
+  });
+}
+
+function plan(
+  params: ExportAdapterParams,
+  { path, chat }: Source,
+  original: Adapter,
+): { described: Export; files: OutputFile[]; droppedTensors: string[] } {
+  const { to, dropHead, peftVersion } = params;
+  const { model, layers, head } = original;
+  if (head) checkHead(params, model);
+  const adapter = dropHead ? { ...original, head: undefined } : original;
+  if (layers.size === 0 && !adapter.head)
+    throw invalid(
+      `The adapter has no tensors${head ? " other than the output head's" : ""}, so there is nothing to export.`,
+      { param: "from" },
+    );
+
+  const warnings = chatWarnings(model.name, chat);
+  const warn = (code: ExportWarning["code"], message: string): void => void warnings.push({ code, message });
+  if (head && dropHead)
+    warn(
+      "head_dropped",
+      "The output head's adapter was left out, so this model differs from the trained one. Evaluate it before you use it.",
+    );
+  if (adapter.head && model.tied && to === "peft")
+    warn(
+      "tied_head",
+      "The adapted output head is tied to the input embedding. Merging the adapter would change both, so load it without merging.",
+    );
+
+  const versionNote = to === "peft" && peftVersionNote(adapter, peftVersion);
+  if (versionNote) warn("peft_version", versionNote);
+
+  const { files, maxRank } =
+    to === "gguf" ? { files: [ggufFile(adapter)], maxRank: adapter.rank } : peftFiles(adapter, to, peftVersion);
+  const described = { to, adapter, maxRank, path, chat, warnings };
+  return {
+    described,
+    files: [textFile("README.md", modelCard(described)), ...files],
+    droppedTensors: (dropHead && head?.tensors) || [],
+  };
+}
+
+async function write(
+  { name, size, chunks }: OutputFile,
+  directory: string,
+  { onProgress }: ExportAdapterParams,
+  signal: AbortSignal,
+): Promise<void> {
+  const report = reporter(name, (progress) => onProgress?.({ stage: "write", ...progress }));
+  function* reported(): Generator<Uint8Array> {
+    let written = 0;
+    for (const chunk of chunks()) {
+      signal.throwIfAborted();
+      yield chunk;
+      written += chunk.length;
+      report(written, size);
+    }
+  }
+  await writeFile(join(directory, name), reported());
+}

@@ -1,0 +1,2 @@
+export { exportAdapter } from "./export.js";
+export type { ExportAdapterParams, ExportedAdapter, ExportProgress, ExportTarget, ExportWarning } from "./types.js";

@@ -1,0 +1,136 @@
+// What export needs to know about a base model. It comes from the model's config.json if the name is a local folder,
+// and otherwise from the name, so that exporting needs no network.
+import { join, resolve } from "node:path";
+import { invalid, type TinkerError } from "../runtime/core/errors.js";
+import { fileParser } from "../runtime/core/text.js";
+import { isRecord } from "../runtime/core/validation.js";
+import { TINY_MODEL } from "../runtime/tokenizer/index.js";
+
+export type Family = "llama" | "qwen3" | "qwen3_5" | "gpt_oss" | "nemotron_h";
+
+/** Sizes that an adapter's own shapes do not reveal. */
+interface Dimensions {
+  /** Llama: the size of an attention head. */
+  headDim: number;
+  /** Qwen3.5: the number of key heads in linear attention, and the size of a key head and of a value head. */
+  keyHeads: number;
+  keyDim: number;
+  valueDim: number;
+  /** Nemotron: the size of a Mamba head, and the number and size of its state groups. */
+  mambaHeadDim: number;
+  stateGroups: number;
+  stateSize: number;
+}
+
+export interface BaseModel {
+  /** The Hub id or the folder. */
+  name: string;
+  family: Family;
+  /** Whether the output head shares its weights with the input embedding. */
+  tied: boolean;
+  hasExperts: boolean;
+  dimensions: Partial<Dimensions>;
+}
+
+const QWEN3_5 = { keyHeads: 16, keyDim: 128, valueDim: 128 };
+const NEMOTRON_3 = { mambaHeadDim: 64, stateGroups: 8, stateSize: 128 };
+
+/** Matched against the name without its owner, so that mirrors work too. The first match wins. */
+const RELEASES: [name: RegExp, family: Family, tied: boolean, dimensions?: Partial<Dimensions>][] = [
+  [/^Llama-3\.2-1B\b/i, "llama", true, { headDim: 64 }],
+  [/^Llama-3\.2-3B\b/i, "llama", true, { headDim: 128 }],
+  [/^(Meta-)?Llama-3(\.[13])?-(8|70|405)B\b/i, "llama", false, { headDim: 128 }],
+  [/^Qwen3-(0\.6|1\.7|4)B\b/i, "qwen3", true],
+  [/^Qwen3-\d+B\b/i, "qwen3", false],
+  [/^Qwen3\.[5-8]-(0\.8|2|4)B\b/i, "qwen3_5", true, QWEN3_5],
+  [/^Qwen3\.[5-8]-\d+B\b/i, "qwen3_5", false, QWEN3_5],
+  [/^gpt-oss-\d+b\b/i, "gpt_oss", false],
+  [/^(NVIDIA-)?Nemotron-3(\.5)?-(Nano-30|Lightning-30|Super-120|Ultra-550)B\b/i, "nemotron_h", false, NEMOTRON_3],
+];
+
+const MODEL_TYPES = new Map<unknown, Family>([
+  ["llama", "llama"],
+  ["qwen3", "qwen3"],
+  ["qwen3_moe", "qwen3"],
+  ["qwen3_5", "qwen3_5"],
+  ["qwen3_5_moe", "qwen3_5"],
+  ["gpt_oss", "gpt_oss"],
+  ["nemotron_h", "nemotron_h"],
+]);
+
+const CONFIG_KEYS: Record<keyof Dimensions, string> = {
+  headDim: "head_dim",
+  keyHeads: "linear_num_key_heads",
+  keyDim: "linear_key_head_dim",
+  valueDim: "linear_value_head_dim",
+  mambaHeadDim: "mamba_head_dim",
+  stateGroups: "n_groups",
+  stateSize: "ssm_state_size",
+};
+
+const SUPPORTED = "Export supports Llama 3, Qwen3, Qwen3.5 to 3.8, gpt-oss and Nemotron 3.";
+const USE_FOLDER = "set base_model (--base-model) to a folder with the model's config.json";
+const USE_GATEWAY = "Any checkpoint can be served without export, with tinkex gateway -m PATH.";
+
+const parseFile = fileParser({ unreadable: "file", damaged: "validation" });
+
+export function parseObject(text: string): Record<string, unknown> {
+  const json: unknown = JSON.parse(text);
+  if (!isRecord(json)) throw new Error("it is not a JSON object");
+  return json;
+}
+
+export async function resolveBaseModel(given: string): Promise<BaseModel> {
+  const refuse = (problem: string, hint?: string): TinkerError => invalid(problem, { hint, param: "from" });
+  if (/\p{Cc}/u.test(given)) throw refuse("The base model's name contains a control character.");
+  // Tinker adds suffixes such as ":peft:131072" that the Hub does not know.
+  const name = given.replace(/:(peft|serving)\b.*/, "");
+  if (name === TINY_MODEL) {
+    throw refuse(
+      `${TINY_MODEL} exists only inside tinkex's local server, so PEFT, vLLM and llama.cpp cannot load its adapters.`,
+      "To chat with this checkpoint over HTTP, use tinkex gateway -m PATH. To export, train a real model such as Qwen/Qwen3-8B.",
+    );
+  }
+  const config = await parseFile(join(name, "config.json"), "Download the model's config.json again.", parseObject);
+  if (config) {
+    const family = MODEL_TYPES.get(config.model_type);
+    if (family) return { name: resolve(name), family, ...describe(config) };
+    const type = JSON.stringify(config.model_type);
+    throw refuse(`${name} has model_type ${type}, which cannot be exported.`, `${SUPPORTED} ${USE_GATEWAY}`);
+  }
+  const release = RELEASES.find(([pattern]) => pattern.test(name.split(/[/\\]/).findLast(Boolean) ?? ""));
+  if (release) {
+    const [, family, tied, dimensions = {}] = release;
+    // A name such as "30B-A3B" gives the active parameters of a mixture of experts.
+    return { name, family, tied, dimensions, hasExperts: family === "gpt_oss" || /\dB-A\d+B\b/i.test(name) };
+  }
+  throw refuse(
+    `${name} is not a base model that export knows.`,
+    `${SUPPORTED} If it has one of those architectures, ${USE_FOLDER}. ${USE_GATEWAY}`,
+  );
+}
+
+function describe(config: Record<string, unknown>): Omit<BaseModel, "name" | "family"> {
+  const text = { ...config, ...(isRecord(config.text_config) && config.text_config) };
+  text.head_dim ??= Number(text.hidden_size) / Number(text.num_attention_heads);
+  const sizes = Object.entries(CONFIG_KEYS).map(([dimension, key]) => [dimension, text[key]]);
+  return {
+    tied: (config.tie_word_embeddings ?? text.tie_word_embeddings) === true,
+    hasExperts: Number(text.num_experts ?? text.num_local_experts ?? text.n_routed_experts) > 0,
+    dimensions: Object.fromEntries(sizes.filter(([, size]) => Number.isInteger(size) && Number(size) > 0)),
+  };
+}
+
+export function dimensionOf({ name, dimensions }: BaseModel, dimension: keyof Dimensions): number {
+  const size = dimensions[dimension];
+  if (size) return size;
+  const hint = "Use the config.json that was published with the model.";
+  throw invalid(`The config.json in ${name} has no valid ${CONFIG_KEYS[dimension]}.`, { hint, param: "from" });
+}
+
+/** The error for a tensor that cannot belong to the base model. */
+export const misfit = ({ name }: BaseModel, problem: string): TinkerError =>
+  invalid(`The adapter does not fit ${name}: ${problem}.`, {
+    hint: `Check the base model, and export the files exactly as they were downloaded. For a renamed model, ${USE_FOLDER}.`,
+    param: "from",
+  });

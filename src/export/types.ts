@@ -1,0 +1,56 @@
+import type { ServiceClient, TransferProgress } from "../index.js";
+
+/** The program that will load the adapter. `gguf` is for llama.cpp and the tools built on it. */
+export type ExportTarget = "peft" | "vllm" | "gguf";
+
+/** What to export, for which program, and where to. */
+export interface ExportAdapterParams {
+  /** A folder with `adapter_config.json` and `adapter_model.safetensors`, or a `tinker://` path. */
+  from: string;
+  /** The program that will load the adapter. */
+  to: ExportTarget;
+  /** The folder to write. It must be missing or empty, unless `overwrite` is set. */
+  directory: string;
+  /** Downloads the checkpoint. Required if `from` is a `tinker://` path. */
+  service?: Pick<ServiceClient, "rest"> | undefined;
+  /** The base model's Hub id, or a folder with its `config.json`. Defaults to the model that the checkpoint names. */
+  base_model?: string | undefined;
+  /** Leave out the adapter of the output head. This changes the model's outputs. */
+  dropHead?: boolean | undefined;
+  /** The version of PEFT that will load the adapter, such as `"0.18"`. Only experts depend on it. Defaults to 0.19 or later, and for Nemotron to 0.18. */
+  peftVersion?: string | undefined;
+  /** Replace a folder that holds an earlier export, once the new one is complete. */
+  overwrite?: boolean | undefined;
+  /** Called as each file is downloaded and as each file is written. */
+  onProgress?: ((progress: ExportProgress) => unknown) | undefined;
+}
+
+/** How much of one file has been downloaded or written. */
+export interface ExportProgress extends TransferProgress {
+  /** Whether the file is one of the checkpoint's or one of the export's. */
+  stage: "download" | "write";
+}
+
+/** A reason why the served model may not behave like the trained one, or may not load. */
+export interface ExportWarning {
+  /** The kind of warning. Later releases may add codes. */
+  code: "chat_format" | "head_dropped" | "tied_head" | "peft_version";
+  /** What differs, and what to do about it. */
+  message: string;
+}
+
+/** A finished export. */
+export interface ExportedAdapter {
+  /** The folder, as an absolute path. */
+  directory: string;
+  /** Its files, sorted. */
+  files: string[];
+  /** The model to load the adapter on. */
+  base_model: string;
+  /** The shell command that serves the adapter. For `peft` it is a Python program. */
+  usage: string;
+  /** The tensors that `dropHead` left out. */
+  droppedTensors: string[];
+  /** The model card repeats these. */
+  warnings: ExportWarning[];
+}

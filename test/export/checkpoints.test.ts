@@ -1,0 +1,120 @@
+// Exports from tinker:// paths, the model card, and the command.
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { create } from "tar";
+import { trainSupervised } from "tinkex/train";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { chatMetadata } from "../../src/chat/settings.js";
+import { tinkex } from "../cli/support.js";
+import { imitation } from "../servers/imitation.js";
+import { failure, localService, serviceFor } from "../support/clients.js";
+import { scratch } from "../support/scratch.js";
+import { conversations, SMALL } from "../train/support.js";
+import { adapterFolder, configOf, exportFrom, HEAD, QWEN, tensorsFor, tensorsOf, textOf } from "./support.js";
+
+/** SkyRL with one saved sampler, whose files are an adapter of `baseModel` and whose run recorded `chat`. */
+async function savedOnSkyrl(baseModel, chat) {
+  const tensors = tensorsFor({ "model.layers.0.self_attn.o_proj": [4, 6] });
+  const cwd = adapterFolder(tensors, { target_modules: null, base_model_name_or_path: null });
+  const archive = create({ cwd, sync: true }, readdirSync(cwd)).read();
+  const server = imitation("SkyRL", {
+    baseModel,
+    onRequest: ({ route }) => route.endsWith("/download") && { status: 200, headers: {}, body: archive },
+  });
+  const connection = await server.listen();
+  const { service } = serviceFor(connection);
+  const training = await service.createLoraTrainingClient({
+    base_model: baseModel,
+    rank: 2,
+    user_metadata: chat && chatMetadata(chat),
+  });
+  const { path } = await training.saveWeightsForSampler({ name: "a" });
+  return { service, path, tensors, connection };
+}
+
+test("a tinker:// path is downloaded and exported, with the run's model and chat settings", async () => {
+  const { service, path, tensors } = await savedOnSkyrl("Qwen/Qwen3-8B", { format: "qwen3", thinking: false });
+  const stages = new Set();
+  const result = await exportFrom(path, { service, to: "vllm", onProgress: ({ stage }) => stages.add(stage) });
+  expect(tensorsOf(result)).toEqual(tensors);
+  expect(configOf(result)).toMatchObject({ base_model_name_or_path: "Qwen/Qwen3-8B", target_modules: ["o_proj"] });
+  expect([...stages]).toEqual(["download", "write"]);
+  expect(readdirSync(join(result.directory, ".."))).toEqual(["out"]);
+  const card = textOf(result, "README.md");
+  expect(card).toMatch(/^---\nbase_model: "Qwen\/Qwen3-8B"\n/);
+  expect(card).toContain(`"checkpoint": "${path}"`);
+  expect(card).toContain('"thinking": false');
+  expect(card).toContain(
+    `vllm serve Qwen/Qwen3-8B --enable-lora --max-lora-rank 8 --lora-modules 'adapter=.' --default-chat-template-kwargs '{"enable_thinking":false}'`,
+  );
+});
+
+test.each([
+  ["Qwen/Qwen3-8B", { format: "qwen3" }, []],
+  ["Qwen/Qwen3-8B", undefined, []],
+  ["meta-llama/Llama-3.1-8B-Instruct", { format: "template" }, []],
+  ["meta-llama/Llama-3.1-8B-Instruct", { format: "llama3" }, [/no date lines/]],
+  ["Qwen/Qwen3-8B-Base", undefined, [/not recorded.*role_colon/]],
+  ["Qwen/Qwen3-8B", { format: "qwen3_instruct" }, [/not this model's own/]],
+  ["Qwen/Qwen3-8B", { format: "qwen3_disable_thinking" }, [/"enable_thinking":false/]],
+  ["Qwen/Qwen3-8B", { format: "qwen3", history: "keep" }, [/history "keep"/]],
+  ["Qwen/Qwen3-8B", { format: "template", template: "{{ messages }}" }, [/customized/]],
+  ["openai/gpt-oss-20b", { format: "gpt_oss_no_sysprompt" }, [/no default system message/]],
+])("%s trained with %j warns about %s", async (model, chat, patterns) => {
+  const { service, path } = await savedOnSkyrl(model, chat);
+  const result = await exportFrom(path, { service });
+  expect(result.warnings).toEqual(
+    patterns.map((pattern) => ({ code: "chat_format", message: expect.stringMatching(pattern) })),
+  );
+  for (const { message } of result.warnings) expect(textOf(result, "README.md")).toContain(message);
+});
+
+test("of the two paths that a run ends with, the one that cannot be downloaded names the other", async () => {
+  const hintOf = async (service, path) =>
+    (await failure(exportFrom(path, { service, base_model: "Qwen/Qwen3-8B" }))).hint;
+  const train = (service) => trainSupervised({ ...SMALL, service, data: conversations, directory: scratch() });
+  const [hosted, skyrl] = [(await localService()).service, serviceFor(await imitation("SkyRL").listen()).service];
+
+  const first = await train(hosted);
+  expect(await hintOf(hosted, first.samplerPath)).toContain(`Export ${first.statePath} instead`);
+  const second = await train(skyrl);
+  expect(await hintOf(skyrl, second.statePath)).toMatch(
+    new RegExp(`Export tinker://\\S+/${second.samplerPath.split("/").at(-1)} instead`),
+  );
+});
+
+test("the tiny model and a head that the target cannot take are refused before any download", async () => {
+  const { service } = await localService();
+  const training = await service.createLoraTrainingClient({ base_model: "tinkex/tiny", rank: 2 });
+  const { path } = await training.saveState({ name: "a" });
+  const download = vi.spyOn(service.rest, "downloadCheckpoint");
+  expect((await failure(exportFrom(path, { service }))).message).toMatch(
+    /only inside tinkex's local server.*tinkex gateway/,
+  );
+  expect((await failure(exportFrom(path, { service, to: "vllm", base_model: "Qwen/Qwen3.5-4B" }))).param).toBe(
+    "dropHead",
+  );
+  expect(download).not.toHaveBeenCalled();
+});
+
+test("the command exports a folder without an API key, and quotes the command that it prints", async () => {
+  const [from, output] = [adapterFolder(tensorsFor({ ...QWEN, ...HEAD })), join(scratch(), "my adapter; ls")];
+  const command = ["checkpoint", "export", from, "--to", "gguf", "-o", output, "--base-model", "Qwen/Qwen3-4B"];
+  expect(await tinkex(command)).toMatchObject({ status: 1, stderr: expect.stringContaining("--drop-head") });
+  const { status, stdout, stderr } = await tinkex([...command, "--drop-head"], { tty: true });
+  expect([status, readdirSync(output).sort()]).toEqual([0, ["README.md", "adapter_model.gguf"]]);
+  expect(stdout).toContain(`llama-server --model BASE_MODEL.gguf --lora '${output}/adapter_model.gguf' --jinja`);
+  expect(stderr).toMatch(/100% .* writing adapter_model\.gguf.*was left out/s);
+  expect((await tinkex([...command, "--drop-head"])).stderr).toContain("--force");
+  expect((await tinkex(["checkpoint", "export", from])).status).toBe(2);
+});
+
+test("the command exports a tinker:// path, and prints JSON", async () => {
+  const { path, connection } = await savedOnSkyrl("Qwen/Qwen3-8B");
+  vi.stubEnv("TINKER_API_KEY", connection.apiKey);
+  onTestFinished(() => vi.unstubAllEnvs());
+  const directory = join(scratch(), "out");
+  const flags = ["--to", "peft", "-o", directory, "--base-url", connection.baseUrl, "--format", "json"];
+  const { stdout } = await tinkex(["checkpoint", "export", path, ...flags]);
+  expect(JSON.parse(stdout)).toMatchObject({ directory, base_model: "Qwen/Qwen3-8B", droppedTensors: [] });
+});

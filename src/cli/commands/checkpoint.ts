@@ -8,6 +8,7 @@ import { type Columns, fields, labels } from "../output/table.js";
 import { bytes, counted, time } from "../output/units.js";
 import { checkpointPath, integer, trainingRunId } from "../parse.js";
 import { addDeleteCommand } from "./delete.js";
+import { addExportCommand } from "./export.js";
 import { addTransferCommands } from "./transfer.js";
 
 type Checkpoint = Schemas["Checkpoint"];
@@ -57,6 +58,7 @@ export function addCheckpointCommands(program: Command, context: Context): void 
   });
 
   addTransferCommands(group, context);
+  addExportCommand(group, context);
 
   onPath("publish", "let every user of the service read a checkpoint").action(async (path: string) => {
     await withRest(context, (rest, call) => rest.publishCheckpoint({ path }, call));

@@ -1,0 +1,67 @@
+import { type Command, Option } from "commander";
+import type { ExportAdapterParams, ExportProgress, ExportTarget } from "../../export/index.js";
+import { withRest } from "../clients.js";
+import type { Context } from "../context.js";
+import { safeLine } from "../output/safe.js";
+import { nonEmpty } from "../parse.js";
+
+interface Options {
+  to: ExportTarget;
+  output: string;
+  baseModel?: string;
+  dropHead?: boolean;
+  peftVersion?: string;
+  force?: boolean;
+}
+
+export function addExportCommand(group: Command, context: Context): void {
+  const onProgress = ({ stage, file, ...amounts }: ExportProgress): void =>
+    context.progress.transfer({ file: `${stage === "write" ? "writing" : "downloading"} ${file}`, ...amounts });
+
+  group
+    .command("export")
+    .description("convert an adapter for PEFT, vLLM or llama.cpp")
+    .argument("<source>", "a tinker:// path, or the folder of a downloaded checkpoint", nonEmpty)
+    .addOption(
+      new Option("--to <target>", "what will load it; gguf is for llama.cpp")
+        .choices(["peft", "vllm", "gguf"])
+        .makeOptionMandatory(),
+    )
+    .option("-o, --output <directory>", "the folder to write", nonEmpty, "adapter")
+    .option(
+      "--base-model <name>",
+      "its Hub id, or a folder with its config.json (default: as the checkpoint says)",
+      nonEmpty,
+    )
+    .option("--drop-head", "leave out the output head's adapter, which changes the model's outputs")
+    .option("--peft-version <version>", "the version of PEFT that will load it; only experts depend on it", nonEmpty)
+    .option("--force", "replace an earlier export")
+    .action(async (from: string, { to, output, baseModel, dropHead, peftVersion, force }: Options) => {
+      const { exportAdapter } = await import("../../export/index.js");
+      const params: ExportAdapterParams = {
+        from,
+        to,
+        directory: output,
+        base_model: baseModel,
+        dropHead,
+        peftVersion,
+        overwrite: force,
+        onProgress,
+      };
+      context.progress.update("Preparing the export");
+      // A folder needs no client, and so no API key.
+      const exported = from.startsWith("tinker://")
+        ? await withRest(context, (rest, { signal }) => exportAdapter({ ...params, service: { rest } }, { signal }))
+        : await exportAdapter(params, { signal: context.io.signal });
+      const { directory, files, base_model, usage, warnings } = exported;
+      for (const { message } of warnings) context.note(`tinkex: ${message}`);
+      const next = {
+        peft: "To load it, in Python:",
+        vllm: "To serve it:",
+        gguf: `To serve it, with ${safeLine(base_model)} converted to BASE_MODEL.gguf:`,
+      }[to];
+      const list = (title: string, lines: string[]): string =>
+        [title, ...lines.map((line) => line && `  ${line}`)].join("\n");
+      context.result(exported, `${list(`Wrote ${directory}`, files)}\n\n${list(next, usage.split("\n"))}`);
+    });
+}

@@ -85,6 +85,9 @@ describe("templates print what Python would", () => {
     ["a | tojson", DATA],
     ["{'b': [1, {}], 'a': 'é<'} | tojson(indent=1, sort_keys=true)", '{\n "a": "é<",\n "b": [\n  1,\n  {}\n ]\n}'],
     ["a.list | tojson(ensure_ascii=true, separators=(',', ':'))", `["\\u00e9","it's"]`],
+    ["dict(a, z=1, **{'new': a.one}) | tojson", `${DATA.replace("true", "1").slice(0, -1)}, "new": 1.0}`],
+    ["dict([['k', 1]], j=none)", "{'k': 1, 'j': None}"],
+    ["dict().get('k', 'unset')", "unset"],
     ["range(3) ~ range(5, 0, -2) ~ range(2, 1)", "[0, 1, 2][5, 3, 1][]"],
     ["strftime_now('%a %d %b %Y, %B, %m %%')", "Thu 15 Jan 2026, January, 01 %"],
   ])("%j", (expression, expected) => {
@@ -200,6 +203,19 @@ describe("what a template is given", () => {
 });
 
 describe("replies", () => {
+  test.each([
+    ["with reasoning", "{% if m.reasoning_content %}{{ m.reasoning_content }}<|block|>{% endif %}"],
+    ["without", ""],
+  ])("a marker that closes every block is not taken for the stop token, %s", (_, reasoning) => {
+    const template =
+      `{% for m in messages %}<|role|>${reasoning}{{ m.content }}<|block|>` +
+      "{% if m.role == 'assistant' %}<|done|>{% endif %}{% endfor %}{% if add_generation_prompt %}<|role|>{% endif %}";
+    const special = "<|endoftext|> <|role|> <|block|> <|done|>";
+    expect(() => using(template, {}, byteTokenizer({ special }))).toThrow(refusal("No safe stop token", "tokenizer"));
+    const configured = byteTokenizer({ special, eos_token: "<|done|>" });
+    expect(configured.decode(using(template, {}, configured).stop)).toBe("<|done|>");
+  });
+
   test("channels are read, and a call stops the reply", () => {
     const tokenizer = standIn("gpt_oss_no_sysprompt");
     const renderer = using(

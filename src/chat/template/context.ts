@@ -22,7 +22,7 @@ export function toContext({ messages, tools }: Chat, shape: CallShape): { messag
     return { type: "function", id, function: { name: call.name, arguments: args } };
   };
   return {
-    messages: messages.map(({ role, content, reasoning, calls, answers }) => {
+    messages: messages.map(({ role, name, content, reasoning, calls, answers }) => {
       const id = answers && (ids.get(answers) ?? answers.id);
       // Templates test for the presence of a key, so empty ones are left out.
       return {
@@ -30,6 +30,7 @@ export function toContext({ messages, tools }: Chat, shape: CallShape): { messag
         content: calls.length > 0 && shape.nullContent ? content || null : content,
         ...(reasoning && { reasoning_content: reasoning, thinking: reasoning }),
         ...(calls.length > 0 && { tool_calls: calls.map(writeCall) }),
+        ...(name && { name }),
         ...(answers?.name && { name: answers.name }),
         ...(id && { tool_call_id: id }),
       };

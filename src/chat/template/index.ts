@@ -9,36 +9,51 @@ import { toContext } from "./context.js";
 import { createGuard, unguard } from "./guard.js";
 import { compile } from "./jinja.js";
 import { refuseOmissions } from "./omissions.js";
+import { optionVariables } from "./options.js";
 import { probe, type Render } from "./probe.js";
 
 /** Binds a Jinja chat template to a tokenizer. */
 export function templateCodec(tokenizer: Tokenizer, date: string, options: RendererOptions): Codec {
   const { template: source = tokenizer.chatTemplate, variables = {} } = options;
-  if (!isRecord(variables)) throw invalid("variables must be an object.");
+  if (!isRecord(variables)) throw invalid("variables must be an object.", { param: "variables" });
   const reserved = ["messages", "tools", "add_generation_prompt"].find((name) => variables[name] !== undefined);
-  if (reserved) throw invalid(`variables.${reserved} cannot be set: the renderer supplies it for each call.`);
+  if (reserved) {
+    const param = `variables.${reserved}`;
+    throw invalid(`${param} cannot be set: the renderer supplies it for each call.`, { param });
+  }
   if (options.template !== undefined && !(typeof source === "string" && /\{[{%]/.test(source))) {
-    throw invalid("template must be Jinja source. If it is in a file, pass the file's text.");
+    throw invalid("template must be Jinja source.", {
+      hint: "If it is in a file, pass the file's text.",
+      param: "template",
+    });
   }
   if (!source) {
-    throw unusable("This tokenizer has no chat template. Pass one as `template`, or use role_colon for a base model.");
+    throw unusable(
+      "This tokenizer has no chat template.",
+      "Pass one as `template`, or use role_colon for a base model.",
+    );
   }
   const tags = [...tokenizer.addedTokens.keys()].filter((name) => /^[<[].+[>\]]$/.test(name) && source.includes(name));
   const vocabulary = createVocabulary(tokenizer, tags);
   const guard = createGuard(vocabulary.markers.keys());
   const run = explained("The chat template cannot be parsed", () => compile(source, date));
-  const fixed = { ...tokenizer.specialTokens, ...variables };
-  const render: Render = (chat, shape, add_generation_prompt) => {
-    const { messages, tools } = toContext(chat, shape);
-    const context = { ...fixed, messages: guard(messages), tools: guard(tools), add_generation_prompt };
-    return explained("The model's chat template cannot write these messages", () => run(context));
+  const renderWith = (switches: object): Render => {
+    const fixed = { ...tokenizer.specialTokens, ...variables, ...switches };
+    return (chat, shape, add_generation_prompt) => {
+      const { messages, tools } = toContext(chat, shape);
+      const context = { ...fixed, messages: guard(messages), tools: guard(tools), add_generation_prompt };
+      return explained("The model's chat template cannot write these messages", () => run(context));
+    };
   };
+  const render = renderWith(
+    optionVariables(options, (messages, switches, prompt) => renderWith(switches)({ messages, tools: [] }, {}, prompt)),
+  );
 
   const { shape, stop, read } = probe(render, vocabulary, tokenizer.specialTokens.eos_token);
   // An empty list would tell the server never to stop.
   if (stop.length === 0)
     throw unusable("No token ends a reply: the chat template writes none, and there is no eos_token.");
-  const encode = encoder(tokenizer, vocabulary);
+  const encode = encoder(tokenizer, vocabulary, [...tags, ...Object.values(tokenizer.specialTokens)]);
 
   /** The prompt for a chat's last message, and what the model would write after it, through its stop token. */
   function divide(chat: Chat): [prompt: string, written: string] {
@@ -61,7 +76,7 @@ export function templateCodec(tokenizer: Tokenizer, date: string, options: Rende
 
     const head = encode(prompt);
     const joint = encode(prompt + written);
-    const fused = departure(joint, head);
+    const fused = firstDifference(joint, head);
     // A sampler is given the prompt's own tokens, even where the joined text would fuse the last of them with the next.
     const result = weigh([
       [head, 0],
@@ -85,13 +100,14 @@ export function templateCodec(tokenizer: Tokenizer, date: string, options: Rende
   };
 }
 
-const unusable = (message: string): TinkerError => new TinkerError(message, { code: "tokenizer", category: "user" });
+const unusable = (problem: string, hint?: string): TinkerError =>
+  new TinkerError(problem, { code: "tokenizer", category: "user", hint });
 
 const unsafe = ({ at }: Message, reason: string): TinkerError =>
-  invalid(`${at} cannot be trained safely with the model's chat template: ${reason}.`);
+  invalid(`${at} cannot be trained safely with the model's chat template: ${reason}.`, { param: at });
 
-/** Where `tokens` departs from `head`, or -1 if it begins with all of it. */
-const departure = (tokens: number[], head: number[]): number => head.findIndex((id, i) => id !== tokens[i]);
+/** Where `tokens` first differs from `head`, or -1 if it begins with all of it. */
+const firstDifference = (tokens: number[], head: number[]): number => head.findIndex((id, i) => id !== tokens[i]);
 
 function explained<T>(what: string, action: () => T): T {
   try {
@@ -102,20 +118,26 @@ function explained<T>(what: string, action: () => T): T {
 }
 
 /** Encodes a template's output, in which the markers that were typed in messages are still disguised. */
-function encoder(tokenizer: Tokenizer, vocabulary: Vocabulary): (text: string) => number[] {
+function encoder(tokenizer: Tokenizer, vocabulary: Vocabulary, used: string[]): (text: string) => number[] {
   const markerIds = new Set(vocabulary.markers.values());
+  const whole = (text: string): number[] => tokenizer.encode(unguard(text), { addSpecialTokens: false });
+  const piecewise = (pieces: string[]): number[] =>
+    vocabulary.encode(pieces.map((piece, i) => (i % 2 ? { trusted: piece } : unguard(piece))));
+  // Pieces can be cached from turn to turn, but some tokenizers treat the space beside a marker specially.
+  const sample = used.map((marker) => `a ${marker} b\n${marker}\n\nc${marker}d`).join("");
+  const separable = whole(sample).join() === piecewise(vocabulary.split(sample)).join();
   return (text) => {
     const pieces = vocabulary.split(text);
-    // Some tokenizers treat the space beside a marker specially, so the text is cut up only if a marker was typed.
-    const tokens = tokenizer.encode(unguard(text), { addSpecialTokens: false });
-    if (tokens.filter((id) => markerIds.has(id)).length * 2 + 1 === pieces.length) return tokens;
-    return vocabulary.encode(pieces.map((piece, i) => (i % 2 ? { trusted: piece } : unguard(piece))));
+    if (separable) return piecewise(pieces);
+    const tokens = whole(text);
+    const markerWasTyped = tokens.filter((id) => markerIds.has(id)).length * 2 + 1 !== pieces.length;
+    return markerWasTyped ? piecewise(pieces) : tokens;
   };
 }
 
 /** One example for all turns if the last one's prompt holds every other unchanged. */
 function merge(examples: Weighted[]): Weighted[] {
   const { tokens } = examples.at(-1) as Weighted;
-  if (examples.some((example) => departure(tokens, example.tokens) >= 0)) return examples;
+  if (examples.some((example) => firstDifference(tokens, example.tokens) >= 0)) return examples;
   return [{ tokens, weights: tokens.map((_, i) => Number(examples.some(({ weights }) => weights[i]))) }];
 }

@@ -37,6 +37,7 @@ export function compile(source: string, date: string): (variables: Record<string
     for (const [name, value] of Object.entries({ ...templateGlobals(date), ...variables })) {
       environment.setVariable(name, box(value));
     }
+    if (!("dict" in variables)) environment.setVariable("dict", DICT);
     return new PythonicInterpreter(environment).run(parsed).value as string;
   };
 }
@@ -74,6 +75,25 @@ class PythonicInterpreter extends Interpreter {
 }
 
 const like = (sample: unknown): Value => new Environment().set("value", sample);
+
+/** Python's `dict()`. It works on the library's own values, of which the keyword arguments are one more mapping. */
+const DICT: Value = Object.assign(
+  like(() => {}),
+  {
+    value(sources: Value[]): Value {
+      const entries = sources.flatMap(({ value }): [unknown, unknown][] => {
+        if (value instanceof Map) return [...value];
+        if (!Array.isArray(value)) throw new Error("dict() takes a mapping or a list of pairs");
+        return value.map((pair) => {
+          const [key, item] = pair.value as Value[];
+          return [key?.value, item];
+        });
+      });
+      const result: Value = Object.assign(like({}), { value: new Map(entries), toString: () => str(unbox(result)) });
+      return result;
+    },
+  },
+);
 
 /** The library exports no classes for its values, so each is made from a sample of its kind and then filled in. */
 function box(value: unknown): Value {

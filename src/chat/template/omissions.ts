@@ -2,7 +2,7 @@ import { invalid } from "../../runtime/core/errors.js";
 import type { Chat, Message } from "../messages.js";
 
 /**
- * Templates skip what they do not know without a word. To notice, this renders the chat with a label on each field.
+ * Templates skip what they do not know silently. To notice, this renders the chat with a label on each field.
  * Reasoning counts only in the `reply`, since hiding earlier reasoning is how most models are meant to be used.
  */
 export function refuseOmissions(chat: Chat, render: (chat: Chat) => string, reply?: Message): void {
@@ -22,5 +22,6 @@ export function refuseOmissions(chat: Chat, render: (chat: Chat) => string, repl
 
   const shown = new Set(render({ messages, tools }).match(/(?<=_field)\d+(?=shown)/g));
   const omitted = fields.find((_, i) => !shown.has(String(i + 1)));
-  if (omitted) throw invalid(`${omitted} cannot be written: the model's chat template leaves it out.`);
+  if (omitted)
+    throw invalid(`${omitted} cannot be written: the model's chat template leaves it out.`, { param: omitted });
 }

@@ -1,5 +1,5 @@
 // A template says how to write a conversation, not how to read one. That is learned by rendering small samples.
-import { invalid } from "../../runtime/core/errors.js";
+import { invalid, TinkerError } from "../../runtime/core/errors.js";
 import type { Reader } from "../codec.js";
 import { DEEPSEEK_CALLS } from "../formats/deepseek.js";
 import { JSON_CALLS } from "../formats/qwen3.js";
@@ -32,13 +32,15 @@ const SHAPES: CallShape[] = [
 
 const NAME = "sample_tool";
 const TEXT = "sample text";
-const sample = (role: Message["role"], fields: Partial<Message>): Message => ({
+/** A message for a test rendering. */
+export const sample = (role: Message["role"], fields: Partial<Message>): Message => ({
   ...{ at: "", role, content: "", reasoning: "", calls: [], trainable: false },
   ...fields,
 });
 const CALL = { name: NAME, arguments: new Map([["key", TEXT]]), id: "call00000" };
-const QUESTION = sample("user", { content: "question" });
+export const QUESTION = sample("user", { content: "question" });
 const ANSWER = sample("assistant", { content: TEXT });
+const REASONED = sample("assistant", { content: TEXT, reasoning: "sample thought" });
 const CALLING = sample("assistant", { calls: [CALL], reasoning: "thought" });
 const RESULT = sample("tool", { content: "result", answers: CALL });
 
@@ -70,6 +72,15 @@ export function probe(
   else if (closing.length === 0) stop.push(markersAfterText(CALLING, RESULT)[afterCall.length]);
   const markers = [...new Set(stop)].filter((marker): marker is string => vocabulary.markers.has(marker ?? ""));
 
+  if (first && first !== eos && markers.includes(first)) {
+    const [, betweenBlocks = ""] = attempt([REASONED]).split(TEXT, 1).join().split(REASONED.reasoning);
+    const afterQuestion = vocabulary.split(attempt([]).split(QUESTION.content).at(-1) ?? "");
+    const ownEnding = closing.find((marker) => !afterQuestion.includes(marker));
+    // In Inkling's template, the first marker after an answer closes every block, and another one ends the turn.
+    const endsLater = afterQuestion[1] === first && ownEnding && !markers.includes(ownEnding);
+    if (betweenBlocks.includes(first) || endsLater) throw noSafeStop(first);
+  }
+
   const prompt = attempt([], shape, true);
   const call = attempt([CALLING], shape);
   const spans = vocabulary.scan(vocabulary.encode({ trusted: after(prompt, call, vocabulary) }));
@@ -77,6 +88,14 @@ export function probe(
   const read = chooseReader(end < 0 ? spans : spans.slice(0, end), /<think>\s*$/.test(prompt));
   return { shape: shape ?? {}, stop: markers, read };
 }
+
+const noSafeStop = (marker: string): TinkerError =>
+  new TinkerError(`No safe stop token was found: in this chat template, ${marker} ends a block and not the reply.`, {
+    code: "tokenizer",
+    category: "user",
+    hint: "Use the model's built-in format, or set eos_token in tokenizer_config.json to the token that ends a reply.",
+    param: "format",
+  });
 
 /** What follows the beginning that a text shares with the prompt. Markers that only begin alike are not shared. */
 function after(prompt: string, text: string, vocabulary: Vocabulary): string {
@@ -106,8 +125,8 @@ function chooseReader(call: Span[], opened: boolean): Reader {
     ((spans, context) => {
       if (context.tools.length === 0) return tagged()(spans, context);
       throw invalid(
-        "tools cannot be used in parse: the model's chat template has no tool calls in a syntax that tinkex reads. " +
-          "Parse without tools, and read any calls from the text.",
+        "tools cannot be used in parse: the model's chat template has no tool calls in a syntax that tinkex reads.",
+        { hint: "Parse without tools, and read any calls from the text.", param: "tools" },
       );
     })
   );

@@ -1,0 +1,267 @@
+import { createChat, createRenderer } from "tinkex/chat";
+import { policyGradientDatums } from "tinkex/train";
+import { describe, expect, test, vi } from "vitest";
+import { chatting, continues, END } from "./conversation-support.js";
+import { assistant, families, refusal, standIn, tokensOf, tool, trainedOf, user } from "./support.js";
+import { chatmlTemplate, THINKING_TEMPLATE } from "./templates.js";
+
+const bytes = standIn("qwen3");
+const tools = [tool("add", { a: { type: "number" }, b: { type: "number" } })];
+const CALL = '<tool_call>{"name":"add","arguments":{"b":2.0,"a":1}}</tool_call>';
+const THOUGHT = "<think>hm</think>";
+const result = ({ tool_calls: [{ id }] }, content = "3") => ({ role: "tool", tool_call_id: id, content });
+const withArguments = (message, args) => ({
+  ...message,
+  tool_calls: [{ ...message.tool_calls[0], function: { name: "add", arguments: args } }],
+});
+
+describe("a turn", () => {
+  test("gives the message, its status and the exact tokens", async () => {
+    const { chat, requests } = await chatting([`${THOUGHT}Hi${END}`, "cut", `<tool_call>{</tool_call>${END}`]);
+    const messages = [user("Q")];
+    const prompt = createRenderer("qwen3", bytes).prompt(messages);
+    const message = { role: "assistant", content: "Hi", reasoning_content: "hm" };
+    const reply = await chat.complete({ messages });
+    expect(reply).toEqual({
+      ...{ message, status: "complete", unparsed: [], finish_reason: "stop" },
+      usage: { prompt_tokens: tokensOf(prompt).length, cached_tokens: 0, completion_tokens: 7 },
+      turn: {
+        prompt,
+        messages,
+        message,
+        sequence: expect.objectContaining({ tokens: bytes.encode(`${THOUGHT}Hi${END}`) }),
+      },
+    });
+    expect(requests[0].sampling_params).toEqual({ max_tokens: 2048, stop: [256] });
+    expect(await chat.complete({ messages })).toMatchObject({ status: "truncated", finish_reason: "length" });
+    expect(await chat.complete({ messages })).toMatchObject({ status: "malformed", finish_reason: "other" });
+
+    messages[0].content = reply.message.content = "edited";
+    expect(chat.turns[0]).toMatchObject({ messages: [user("Q")], message: { content: "Hi" } });
+  });
+
+  test("is recorded only if it succeeds, and only with record", async () => {
+    const { chat } = await chatting([new Error("down"), `A${END}`]);
+    await expect(chat.complete({ messages: [user("Q")] })).rejects.toThrow("down");
+    await chat.complete({ messages: [user("Q")] });
+    expect(chat.turns).toHaveLength(1);
+    const unrecorded = (await chatting([`A${END}`], { record: false })).chat;
+    await unrecorded.complete({ messages: [user("Q")] });
+    expect(unrecorded.turns).toEqual([]);
+  });
+
+  test("has a seed of its own, which repeats with the chat's", async () => {
+    const seeds = async (seed) => {
+      const { chat, requests } = await chatting([END, END, END, END], { seed });
+      for (const own of [undefined, undefined, undefined, 5])
+        await chat.complete({ messages: [user("Q")], sampling_params: { seed: own } });
+      return requests.map(({ sampling_params }) => sampling_params.seed);
+    };
+    const [first, again, other] = [await seeds(1), await seeds(1), await seeds(2)];
+    expect(again).toEqual(first);
+    expect(new Set([...first, ...other]).size).toBe(7);
+    expect(first[3]).toBe(5);
+  });
+
+  test.each([
+    ["x", [END, "x"]],
+    [[120], [256, 120]],
+  ])("ends at the caller's stop %j, which is cut from the text", async (stop, sent) => {
+    const { chat, requests } = await chatting(["abx"]);
+    const reply = await chat.complete({ messages: [user("Q")], sampling_params: { stop } });
+    expect(reply).toMatchObject({ message: { content: "ab" }, status: "complete", finish_reason: "stop" });
+    expect(requests[0].sampling_params.stop).toEqual(sent);
+  });
+
+  test.each([
+    [{ messages: [] }, "messages must be a list of one or more"],
+    [{ messages: [null] }, "messages[0] must be an object"],
+    [{ messages: [user("Q")], max_tokens: 1 }, "max_tokens"],
+    [{ messages: [user("Q")], tool_choice: "any" }, "tool_choice must be"],
+    [{ messages: [user("Q")], tool_choice: "required" }, "tool_choice asks for a tool"],
+    [{ messages: [user("Q")], sampling_params: { stop: ["a", 1] } }, "sampling_params.stop must be"],
+  ])("refuses %j before sampling", async (params, text) => {
+    const { chat, requests } = await chatting([]);
+    await expect(chat.complete(params)).rejects.toEqual(refusal(text));
+    expect(requests).toEqual([]);
+  });
+
+  test("names a bad message by its place in the whole conversation", async () => {
+    const { chat } = await chatting(Array(8).fill("A<|eot_id|>"), { format: "llama3", tokenizer: standIn("llama3") });
+    const messages = [];
+    for (let i = 0; i < 8; i++) {
+      messages.push(user("Q"));
+      messages.push((await chat.complete({ messages })).message);
+    }
+    messages.push({ role: "tool", content: "1" });
+    await expect(chat.complete({ messages })).rejects.toEqual(refusal("messages[16].role"));
+  });
+
+  test("refuses a renderer beside a format", async () => {
+    const { sampler } = await chatting([]);
+    const options = { renderer: createRenderer("qwen3", bytes), format: "qwen3" };
+    await expect(createChat(sampler, options)).rejects.toEqual(refusal("options.format cannot be combined"));
+  });
+});
+
+describe("a reply that comes back as history", () => {
+  async function twoTurns(change, { second = {}, ...options } = {}) {
+    const { chat, lastPrompt } = await chatting([`${THOUGHT}So${CALL}${END}`, `3${END}`], options);
+    const { message } = await chat.complete({ messages: [user("Q")], tools });
+    const back = change(structuredClone(message));
+    await chat.complete({ messages: [user("Q"), back, result(back)], tools, ...second });
+    return { continued: continues(chat.turns[1], chat.turns[0]), prompt: lastPrompt(), chat };
+  }
+
+  test.each([
+    ["unchanged", (message) => message],
+    ["without its reasoning", ({ reasoning_content, ...message }) => message],
+    ["with its arguments respelled", (message) => withArguments(message, '{"a":1,"b":2}')],
+    ["with its arguments as an object", (message) => withArguments(message, { a: 1, b: 2 })],
+    [
+      "as parts, with a name",
+      (message) => ({ ...message, name: "model", content: [{ type: "text", text: "So", x: [] }] }),
+    ],
+    ["with another call id", (message) => ({ ...message, tool_calls: [{ ...message.tool_calls[0], id: "mine" }] })],
+  ])("%s continues the sampled ids", async (_, change) => {
+    const { continued, chat } = await twoTurns(change);
+    expect(continued).toBe(true);
+    expect(policyGradientDatums(chat, { advantage: 1 })).toHaveLength(1);
+  });
+
+  test.each([
+    ["text", (message) => ({ ...message, content: "Thus" }), "Thus"],
+    ["reasoning", (message) => ({ ...message, reasoning_content: "aha" }), "aha"],
+    ["arguments", (message) => withArguments(message, { a: 7, b: 2 }), '"a": 7'],
+  ])("with edited %s is rendered as it now stands", async (_, change, shown) => {
+    for (const reuseTokens of ["auto", "always"]) {
+      expect(await twoTurns(change, { reuseTokens })).toMatchObject({
+        continued: false,
+        prompt: expect.stringContaining(shown),
+      });
+    }
+  });
+
+  test("under other tools is rendered again, with the reasoning and arguments that the model wrote", async () => {
+    const lossy = ({ reasoning_content, ...message }) => withArguments(message, { a: 1, b: 2 });
+    const { continued, prompt } = await twoTurns(lossy, { second: { tools: [...tools, tool("sub", {})] } });
+    expect(continued).toBe(false);
+    expect(prompt).toMatch(/"sub".*<think>\nhm\n<\/think>.*\{"b": 2\.0, "a": 1\}/s);
+  });
+
+  test("is rendered from its text with reuseTokens: never", async () => {
+    expect((await twoTurns((message) => message, { reuseTokens: "never" })).continued).toBe(false);
+  });
+
+  test("is not continued after the caller changes an earlier message in place", async () => {
+    const { chat, lastPrompt } = await chatting([`A${END}`, END]);
+    const messages = [{ role: "system", content: [{ type: "text", text: "Old" }] }, user("Q")];
+    messages.push((await chat.complete({ messages })).message, user("R"));
+    messages[0].content[0].text = "New";
+    await chat.complete({ messages });
+    expect(lastPrompt()).toMatch(/^<\|im_start\|>system\nNew/);
+  });
+
+  test("finds its own turn among parallel calls and a sub-agent's", async () => {
+    const spaced = (n) => THOUGHT + CALL.replace(":", `:${" ".repeat(n)}`) + END;
+    const { chat } = await chatting([spaced(1), spaced(2), spaced(3), END, END, END]);
+    const starts = [[user("Q")], [user("Q")], [{ role: "system", content: "Helper" }, user("Q")]];
+    const firsts = await Promise.all(starts.map((messages) => chat.complete({ messages, tools })));
+    expect(new Set(firsts.map(({ message }) => message.tool_calls[0].id)).size).toBe(3);
+    for (const i of [0, 2, 1]) {
+      const message = structuredClone(firsts[i].message);
+      const { turn } = await chat.complete({ messages: [...starts[i], message, result(message)], tools });
+      expect(firsts.map((first) => continues(turn, first.turn))).toEqual([0, 1, 2].map((j) => j === i));
+    }
+  });
+});
+
+describe("a long conversation", () => {
+  const NUMBERED = chatmlTemplate("{{ loop.index if m.role == 'user' }}{{ m.content }}");
+  const cases = [
+    ...Object.keys(families).map((format) => [format, { format, tokenizer: standIn(format) }]),
+    ["a template that hides reasoning", { format: "template", template: THINKING_TEMPLATE, tokenizer: bytes }],
+    ["a template that numbers its turns", { format: "template", template: NUMBERED, tokenizer: bytes }],
+  ];
+
+  /** A seeded mix of answers and calls, each sampled as the format would train it. Calls `check` after every turn. */
+  async function converse({ format, tokenizer, reuseTokens, ...options }, check) {
+    const renderer = createRenderer(format, tokenizer, options);
+    const replies = [];
+    const { chat } = await chatting(replies, { renderer, tokenizer, reuseTokens });
+    const write = (messages, declared) => {
+      try {
+        return trainedOf(renderer.examples(messages, { tools: declared })[0]);
+      } catch (error) {
+        expect(error.code).toBe("validation");
+      }
+    };
+    const calls = { tool_calls: [{ function: { name: "add", arguments: { a: 1 } } }] };
+    const declared = write([user("Q"), assistant("", calls)], tools) ? tools : undefined;
+    const messages = [{ role: "system", content: "S" }, user("Q")];
+    let state = 7;
+    const chance = (p) => {
+state = (state * 48271) % 2147483647;
+return state / 2147483647 < p;
+};
+    for (let i = 0; i < 30; i++) {
+      const plain = declared && chance(0.6) ? assistant("", calls) : assistant(`A${i}`);
+      const reasoned = { ...plain, reasoning_content: `R${i}` };
+      const attempts = chance(0.6) ? [reasoned, plain] : [plain, reasoned];
+      replies.push(attempts.map((reply) => write([...messages, reply], declared)).find(Boolean));
+      const { message, turn } = await chat.complete({ messages, tools: declared });
+      check(turn, renderer.prompt(messages, { tools: declared }), chat.turns.at(-2), messages.at(-1));
+      messages.push(message);
+      if (message.tool_calls) messages.push(result(message, `T${i}`));
+      if (!message.tool_calls || chance(0.2)) messages.push(user(`Q${i}`));
+    }
+  }
+
+  test.each(cases)("in %s has the prompts that the renderer gives for all of it", (_, options) =>
+    converse(options, (turn, whole) => {
+      const text = (input) => options.tokenizer.decode(tokensOf(input));
+      expect(text(turn.prompt)).toBe(text(whole));
+    }),
+  );
+
+  test.each(cases)("in %s is one sequence with reuseTokens: always", (_, options) =>
+    converse({ ...options, reuseTokens: "always" }, (turn, whole, previous, last) => {
+      if (!previous) return;
+      expect(continues(turn, previous)).toBe(true);
+      const added = tokensOf(turn.prompt).slice(tokensOf(previous.prompt).length + previous.sequence.tokens.length);
+      expect(options.tokenizer.decode(added)).toContain(last.content);
+      expect(added).toEqual(tokensOf(whole).slice(-added.length));
+      expect(added.slice(0, 1)).not.toEqual(previous.sequence.tokens.slice(-1));
+    }),
+  );
+
+  test("closes a cut-off reply with reuseTokens: always", async () => {
+    const { chat, lastPrompt } = await chatting([`${THOUGHT}cut`, END], { reuseTokens: "always" });
+    const { message } = await chat.complete({ messages: [user("Q")] });
+    await chat.complete({ messages: [user("Q"), message, user("R")] });
+    expect(lastPrompt()).toContain(`${THOUGHT}cut${END}\n<|im_start|>user\nR`);
+  });
+
+  test.each([
+    ["a tool loop", { format: "qwen3" }, THOUGHT + CALL],
+    ["a chat whose reasoning is dropped", { format: "qwen3" }, `${THOUGHT}A`],
+    ["a template's chat", { format: "template", template: THINKING_TEMPLATE }, "hm</think>A"],
+    ["a chat that reuses no tokens", { format: "qwen3", reuseTokens: "never" }, "A"],
+  ])("tokenizes and decodes only what is new in %s", async (_, options, reply) => {
+    const work = async (turns) => {
+      const [encode, decode] = [vi.fn(bytes.encode), vi.fn(bytes.decode)];
+      const replies = Array(turns).fill(bytes.encode(reply + END));
+      const { chat } = await chatting(replies, { ...options, tokenizer: { ...bytes, encode, decode } });
+      const messages = [user("Q")];
+      for (let i = 0; i < turns; i++) {
+        const { message } = await chat.complete({ messages, tools });
+        const text = `${i} ${"word ".repeat(20)}`;
+        messages.push(message, message.tool_calls ? result(message, text) : user(text));
+      }
+      return [encode, decode].map(({ mock }) => mock.calls.reduce((sum, [input]) => sum + input.length, 0));
+    };
+    const [short, long] = [await work(20), await work(200)];
+    expect(long[0]).toBeLessThan(11 * short[0]);
+    expect(long[1]).toBeLessThan(11 * short[1]);
+  });
+});

@@ -1,0 +1,76 @@
+import { generateText } from "ai";
+import { loadTokenizer } from "tinkex";
+import { recordEpisode } from "tinkex/ai-sdk";
+import { createChat, createRenderer } from "tinkex/chat";
+import { expect, test } from "vitest";
+import { setChatDefaults } from "../../src/chat/conversation/setup.js";
+import { chatMetadata, readChatMetadata } from "../../src/chat/settings.js";
+import { localService } from "../support/clients.js";
+import { user } from "./support.js";
+import { chatmlTemplate } from "./templates.js";
+
+const tiny = await loadTokenizer("tinkex/tiny");
+const messages = [user("Q")];
+const promptIn = (format, options) => createRenderer(format, tiny, options).prompt(messages);
+const promptOf = async (sampler, options) =>
+  (await (await createChat(sampler, options)).complete({ messages, sampling_params: { max_tokens: 1 } })).turn.prompt;
+const LONG = chatmlTemplate(`{{ m.content }}!{# ${"padding ".repeat(500)} #}`);
+
+/** The sampler of a saved checkpoint whose run recorded these settings, and the client's warnings. */
+async function checkpoint(settings) {
+  const { service } = await localService();
+  const warnings = [];
+  service.on("warning", (warning) => warnings.push(warning));
+  const user_metadata = chatMetadata(settings);
+  const training = await service.createLoraTrainingClient({ base_model: "tinkex/tiny", user_metadata });
+  const { path } = await training.saveWeightsForSampler({ name: "a" });
+  return { sampler: await service.createSamplingClient({ model_path: path }), warnings };
+}
+
+test("metadata holds the settings in little space, without the date", () => {
+  const settings = { format: "template", thinking: false, effort: 0.5, template: "{{ a }}", variables: { a: 1 } };
+  expect(readChatMetadata(chatMetadata({ ...settings, date: "2026-01-01" }))).toEqual(settings);
+  expect(JSON.stringify(chatMetadata({ format: "template", template: LONG })).length).toBeLessThan(200);
+  for (const text of ["{", "[]", "{}", undefined]) expect(readChatMetadata({ tinkex_chat: text })).toBeUndefined();
+});
+
+test("a checkpoint is chatted with in its own format, and another format gets a warning", async () => {
+  const { sampler, warnings } = await checkpoint({ format: "role_colon" });
+  expect(await promptOf(sampler)).toEqual(promptIn("role_colon"));
+  expect(await promptOf(sampler, { format: "role_colon" })).toEqual(promptIn("role_colon"));
+  expect(warnings).toEqual([]);
+  expect(await promptOf(sampler, { renderer: createRenderer("qwen3", tiny) })).toEqual(promptIn("qwen3"));
+  expect(warnings).toEqual([
+    { code: "chat_settings", message: expect.stringContaining('format was "role_colon" and is now "qwen3"') },
+  ]);
+});
+
+test("a template that was too long to record is recognized, and asked for if it is missing", async () => {
+  const { sampler, warnings } = await checkpoint({ format: "template", template: LONG });
+  expect(await promptOf(sampler, { template: LONG })).toEqual(promptIn("template", { template: LONG }));
+  expect(warnings).toEqual([]);
+  await createChat(sampler, {
+    tokenizer: {
+      ...tiny,
+      chatTemplate: chatmlTemplate("{{ m.content }}"),
+      encode: (...args) => tiny.encode(...args),
+      decode: (...args) => tiny.decode(...args),
+    },
+  });
+  expect(warnings[0].message).toContain("template was too long to record");
+});
+
+test("a loop's sampler gives its renderer to every chat that is given no other", async () => {
+  const { service } = await localService();
+  const sampler = await service.createSamplingClient({ base_model: "tinkex/tiny" });
+  const options = { template: chatmlTemplate("{{ m.content }}{{ mark }}"), variables: { mark: "!" } };
+  setChatDefaults(sampler, async () => ({ renderer: createRenderer("template", tiny, options), tokenizer: tiny }));
+  expect(await promptOf(sampler)).toEqual(promptIn("template", options));
+  const { model, turns } = await recordEpisode(sampler, { maxOutputTokens: 1 });
+  await generateText({ model, messages });
+  expect(turns[0].prompt).toEqual(promptIn("template", options));
+
+  const variables = { mark: "?" };
+  expect(await promptOf(sampler, { variables })).toEqual(promptIn("template", { ...options, variables }));
+  expect(await promptOf(sampler, { format: "role_colon" })).toEqual(promptIn("role_colon"));
+});

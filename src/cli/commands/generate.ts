@@ -1,16 +1,12 @@
-import {
-  type ChatFormat,
-  type ChatMessage,
-  createRenderer,
-  formatForModel,
-  type ParsedReply,
-} from "../../chat/index.js";
+import { ChatSession } from "../../chat/conversation/chat.js";
+import { resolveRendering } from "../../chat/conversation/setup.js";
+import type { ChatFormat, ChatMessage, ParsedReply } from "../../chat/index.js";
 import { ModelInput, type SampleResponse, type SamplingClient } from "../../index.js";
 import { messageOf, reword, TinkerError } from "../../runtime/core/errors.js";
 import { parseTinkerPath } from "../../runtime/rest/path.js";
 import { withService } from "../clients.js";
 import type { Context } from "../context.js";
-import { asUsage } from "../parse.js";
+import { UsageError } from "../errors.js";
 import { localTokenizer, suggestTokenizerFlag } from "../tokenizer.js";
 
 export interface SampleOptions {
@@ -19,6 +15,8 @@ export interface SampleOptions {
   chat?: boolean;
   system?: string;
   chatFormat?: ChatFormat;
+  thinking?: boolean;
+  effort?: string | number;
   numSamples: number;
   maxTokens: number;
   temperature?: number;
@@ -62,7 +60,7 @@ function suggestTrainingState(context: Context, error: unknown, path: string): n
   const run = parseTinkerPath(path).training_run_id;
   const list = context.commandLine("checkpoint list", "--run-id", run);
   throw reword(error, error.problem, {
-    hint: `Give --model a training checkpoint instead, tinker://${run}/weights/NAME, which is loaded anew. To see them, run: ${list}`,
+    hint: `Give --model a training checkpoint instead, tinker://${run}/weights/NAME, which can be loaded at any time. To see them, run: ${list}`,
   });
 }
 
@@ -90,17 +88,22 @@ async function draw(
     }));
   }
 
-  const format = options.chatFormat ?? formatForModel(model);
-  const render = () => createRenderer(format, tokenizer);
-  const renderer = options.chatFormat === undefined ? render() : asUsage(render);
+  const { chatFormat: format, thinking, effort } = options;
+  const rendering = await resolveRendering(sampler, { format, thinking, effort, tokenizer, ...call }).catch(
+    (error: unknown) => {
+      const fromFlag = format !== undefined || thinking !== undefined || effort !== undefined;
+      throw fromFlag && isFormatError(error) ? new UsageError(error.message) : error;
+    },
+  );
   const messages: ChatMessage[] = [{ role: "user", content: prompt }];
   if (system !== undefined) messages.unshift({ role: "system", content: system });
-  const { sequences } = await sampler.sample(
-    { prompt: renderer.prompt(messages), num_samples, sampling_params: { ...sampling_params, stop: renderer.stop } },
-    call,
-  );
-  return sequences.map((sequence) => {
-    const reply = renderer.parse(sequence.tokens);
-    return { ...sequence, text: reply.message.content, ...reply };
-  });
+  const chat = new ChatSession({ sampler, ...rendering });
+  const replies = await chat.completeMany({ messages, sampling_params }, num_samples, call);
+  return replies.map(({ turn, message, status, unparsed }) => ({
+    ...turn.sequence,
+    ...{ text: message.content, message, status, unparsed },
+  }));
 }
+
+const isFormatError = (error: unknown): error is TinkerError =>
+  error instanceof TinkerError && (error.code === "validation" || error.code === "tokenizer");

@@ -7,6 +7,8 @@ import type { Generated, SampleOptions } from "./generate.js";
 
 const modelOrPath = (text: string): string => (text.startsWith("tinker:") ? checkpointPath(text) : nonEmpty(text));
 
+const effortLevel = (text: string): string | number => (/^[\d.]+$/.test(text) ? decimal()(text) : nonEmpty(text));
+
 function stopText(text: string): string {
   if (text) return text;
   throw new InvalidArgumentError("It is empty.");
@@ -22,7 +24,16 @@ export function addSampleCommand(program: Command, context: Context): void {
     .option("--chat", "send the prompt as a user's message, and print the reply")
     .addOption(new Option("--system <text>", "a system message; implies --chat").implies({ chat: true }))
     .addOption(
-      new Option("--chat-format <name>", "in place of the model's usual one; implies --chat").implies({ chat: true }),
+      new Option("--chat-format <name>", "in place of the model's or checkpoint's own; implies --chat").implies({
+        chat: true,
+      }),
+    )
+    .addOption(new Option("--thinking", "reason before answering; implies --chat").implies({ chat: true }))
+    .addOption(new Option("--no-thinking", "answer without reasoning; implies --chat").implies({ chat: true }))
+    .addOption(
+      new Option("--effort <level>", "how much to reason, such as low or 0.5; implies --chat")
+        .argParser(effortLevel)
+        .implies({ chat: true }),
     )
     .option("-n, --num-samples <count>", "how many to generate", integer(1), 1)
     .option("--max-tokens <count>", "the most tokens for each", integer(1), 256)
@@ -33,7 +44,7 @@ export function addSampleCommand(program: Command, context: Context): void {
     .addOption(
       new Option("--stop <text>", "end at this text; can be repeated")
         .argParser(repeated(stopText))
-        .conflicts(["chat", "system", "chatFormat"]),
+        .conflicts(["chat", "system", "chatFormat", "thinking", "effort"]),
     )
     .action(async (given: string | undefined, options: SampleOptions) => {
       const prompt = given ?? (context.io.stdin.isTTY ? "" : await readInput(context.io));

@@ -1,4 +1,13 @@
-import { generateText, jsonSchema, NoObjectGeneratedError, Output, stepCountIs, streamText, tool } from "ai";
+import {
+  convertToModelMessages,
+  generateText,
+  jsonSchema,
+  NoObjectGeneratedError,
+  Output,
+  stepCountIs,
+  streamText,
+  tool,
+} from "ai";
 import { createLanguageModel } from "tinkex/ai-sdk";
 import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
@@ -220,6 +229,17 @@ describe("tools", () => {
       await expect(generateText({ model, messages })).rejects.toEqual(refusal(message));
     }
     expect(server.requests.slice(before).filter(({ route }) => /asample|cat/.test(route))).toEqual([]);
+  });
+
+  test.each(['{"a": 1,', [1, 2]])("a chat goes on after a failed call whose raw input was %j", async (rawInput) => {
+    const { model, prompts } = await replying([`Sorry.${END}`]);
+    const failed = { type: "tool-add", toolCallId: "x", state: "output-error", rawInput, errorText: "Bad input" };
+    const messages = await convertToModelMessages([
+      { role: "user", parts: [{ type: "text", text: prompt }] },
+      { role: "assistant", parts: [failed] },
+    ]);
+    expect((await generateText({ model, messages, tools })).text).toBe("Sorry.");
+    expect(prompts()[0]).toContain(`${call("{}")}${END}\n<|im_start|>user\n<tool_response>\nError: Bad input\n`);
   });
 
   test("arguments written as bare text get the types of their schema", async () => {

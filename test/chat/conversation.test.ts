@@ -201,9 +201,9 @@ describe("a long conversation", () => {
     const messages = [{ role: "system", content: "S" }, user("Q")];
     let state = 7;
     const chance = (p) => {
-state = (state * 48271) % 2147483647;
-return state / 2147483647 < p;
-};
+      state = (state * 48271) % 2147483647;
+      return state / 2147483647 < p;
+    };
     for (let i = 0; i < 30; i++) {
       const plain = declared && chance(0.6) ? assistant("", calls) : assistant(`A${i}`);
       const reasoned = { ...plain, reasoning_content: `R${i}` };

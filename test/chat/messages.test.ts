@@ -115,6 +115,26 @@ describe("tool declarations with the rest of JSON Schema", () => {
   });
 });
 
+test.each([
+  [{ ...user("Q"), name: "Ann" }, user("Q")],
+  [
+    { role: "developer", content: "S", name: "ops" },
+    { role: "system", content: "S" },
+  ],
+  [user([{ type: "text", text: "Q", cache_control: {} }]), user("Q")],
+  [assistant("A", { name: "bot", annotations: [{ type: "url_citation" }], parsed: {}, audio: null }), assistant("A")],
+  [assistant(null, { refusal: "No." }), assistant("No.")],
+  [assistant([{ type: "refusal", refusal: "No." }]), assistant("No.")],
+  [assistant(null, { function_call: { name: "f", arguments: "{}" } }), assistant("", { tool_calls: [call("f", {})] })],
+  [
+    { role: "function", name: "f", content: "1" },
+    { role: "tool", content: "1" },
+  ],
+])("OpenAI's message %j is written as %j", (given, plain) => {
+  const renderer = createRenderer("qwen3", standIn("qwen3"));
+  expect(renderer.prompt([given, user("R")])).toEqual(renderer.prompt([plain, user("R")]));
+});
+
 describe("refusals name the field", () => {
   const circular = {};
   circular.self = circular;
@@ -130,6 +150,7 @@ describe("refusals name the field", () => {
     ["qwen3", [{ ...user("Q"), tool_calls: [call("f", {})] }], "messages[0].tool_calls"],
     ["qwen3", [assistant("A", { reasoningContent: "Hm." })], "did you mean reasoning_content"],
     ["qwen3", [assistant("A", { reasoning_content: ["Hm."] })], "messages[0].reasoning_content must be text"],
+    ["qwen3", [assistant(null, { audio: { id: "a" } })], "messages[0].audio cannot be written"],
     ["qwen3", [assistant("A", { weight: 0.5 })], "messages[0].weight"],
     ["qwen3", [user("Q"), assistant("A"), user("Q")], "messages[2], the last message, is not an assistant"],
     ["qwen3", calling({ name: "f" }), "messages[1].tool_calls[0].function must"],

@@ -52,12 +52,12 @@ const connect = (...middleware) => apiFor(prism, { maxRetries: 0, middleware: [n
 
 test("there is one function for each endpoint, and no other", () => {
   const functions = Object.keys(api).filter(
-    (name) => !["createClient", "waitForResult", "TinkerError", "PROTOCOL_VERSION"].includes(name),
+    (name) => !["createClient", "createFetchClient", "waitForResult", "TinkerError", "PROTOCOL_VERSION"].includes(name),
   );
   expect(functions.sort()).toEqual(endpoints.map(({ operationId }) => operationId).sort());
 });
 
-test.each(endpoints)("$operationId keeps to the spec", async (endpoint) => {
+test.each(endpoints)("$operationId conforms to the spec", async (endpoint) => {
   const { client, events } = connect();
   const reply = await api[endpoint.operationId](client, paramsFor(endpoint));
 
@@ -93,7 +93,7 @@ test.each(endpoints.filter((endpoint) => endpoint["x-future"]))(
   },
 );
 
-test("a protobuf body is taken", async () => {
+test("a protobuf body is accepted", async () => {
   const bytes = encodeTrainingRequest({ ...captureBatch(batch()), model_id: "m", seq_id: 1, forward_only: false });
   expect(await api.forwardBackward(connect().client, bytes)).toMatchObject({ operation: "forwardBackward" });
 });

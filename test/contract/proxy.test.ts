@@ -47,7 +47,7 @@ function strictly() {
   };
 }
 
-test("training, saving, resuming and sampling keep to the spec on both sides", async () => {
+test("training, saving, resuming and sampling conform to the spec on both sides", async () => {
   const { service, events } = serviceFor(throughPrism(), {
     encoding: "json",
     middleware: [noViolations, strictly()],
@@ -104,7 +104,7 @@ async function endpointClient() {
   return apiFor({ ...throughPrism(), apiKey: jwt }, { maxRetries: 0, middleware: [noViolations, strictly()] }).client;
 }
 
-test("the checkpoint routes keep to the spec", async () => {
+test("the checkpoint routes conform to the spec", async () => {
   const training = await serviceFor(local).service.createLoraTrainingClient({ base_model: "tinkex/tiny", rank: 2 });
   const { path } = await training.saveWeightsExternal({ name: "a", ttl_seconds: 3600 });
   await training.saveState({ name: "b" });

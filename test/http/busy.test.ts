@@ -5,13 +5,13 @@ import { failure, scriptedApi, scriptedService } from "../support/clients.js";
 
 const until = (ms, status) => () => (clock.now() < ms ? { status } : undefined);
 
-test.each([429, 502, 503, 504])("start-up outlasts 29 s of status %d", async (status) => {
+test.each([429, 502, 503, 504])("start-up survives 29 s of status %d", async (status) => {
   const script = { "client/config": until(29_000, status), create_session: until(58_000, status) };
   const { time, service } = await scriptedService(script);
   expect((await time.run(service.createSamplingClient({ base_model: "b" }))).samplerId).toBe("p");
 });
 
-test("a REST change outlasts 29 s of 503", async () => {
+test("a REST change survives 29 s of 503", async () => {
   const route = "training_runs/r/checkpoints/weights/a";
   const { time, server, service } = await scriptedService({ [route]: until(29_000, 503) });
   await time.run(service.rest.deleteCheckpoint({ path: "tinker://r/weights/a" }));
@@ -38,7 +38,7 @@ test.each([
   expect(server.requests).toHaveLength(attempts);
 });
 
-test("an operation that is never retried stays so", async () => {
+test("an operation with x-retry: none is not retried for a busy server", async () => {
   const { time, server, client } = await scriptedApi({ session_heartbeat: () => ({ status: 503 }) });
   await failure(time.run(sessionHeartbeat(client, { session_id: "s" })));
   expect(server.requests).toHaveLength(1);

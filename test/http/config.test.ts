@@ -109,7 +109,7 @@ test.each([
   expect(inspect(error)).not.toContain(KEY);
 });
 
-test("the key shows nowhere, even when the server repeats it", async () => {
+test("the key never appears, even when the server repeats it", async () => {
   const echo = ({ headers }) => `bad key ${headers["x-api-key"]}`;
   const { time, service, training, events, log } = await scriptedTraining({
     create_session: (request) => ({ json: { session_id: "s", warning_message: echo(request) } }),
@@ -137,7 +137,7 @@ test("the key shows nowhere, even when the server repeats it", async () => {
   expect(JSON.stringify(everything)).not.toContain(KEY);
 });
 
-test("another account's access token shows nowhere either", async () => {
+test("another account's access token never appears either", async () => {
   const { time, service } = await scriptedService({
     load_weights: ({ json }) => ({ status: 403, json: { detail: [{ loc: ["body"], msg: "no", input: json }] } }),
   });

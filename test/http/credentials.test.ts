@@ -117,7 +117,7 @@ describe("the credential command", () => {
     expect(keys[11]).not.toBe(keys[0]);
   });
 
-  test("is what a server may insist on, unless the key is a JWT", async () => {
+  test("can be required by the server, unless the key is a JWT", async () => {
     const script = {
       ...flags({ pjwt_auth_enabled: true, credential_default_source: "credential_cmd" }),
       "auth/token": () => ({ json: { jwt: "a-token" } }),
@@ -180,7 +180,7 @@ describe("JWTs", () => {
     expect(refusals(events)).toEqual([]);
   });
 
-  test("when a token is revoked, 300 waiting calls share one refresh and all go on", async () => {
+  test("when a token is revoked, 300 waiting calls share one refresh and all continue", async () => {
     const { tokens, script } = issuer(3_600_000);
     const { time, server, sampler } = await scriptedSampler(script);
     for (const round of [1, 2]) {
@@ -213,7 +213,7 @@ describe("JWTs", () => {
     expect(server.to("auth/token")).toHaveLength(2);
   });
 
-  test("while the token route is down, the token in hand is used, and work then waits for it", async () => {
+  test("while the token route is down, the current token is used, and work then waits for it", async () => {
     const { issue, script } = issuer(900_000);
     const { time, server, training, warnings } = await scriptedTraining(script);
     script["auth/token"] = (request) => (clock.now() < 1_000_000 ? { status: 503 } : issue(request));

@@ -10,7 +10,7 @@ async function clientAnswering(route, step, options) {
 
 const errorFor = async (step, options) => failure(checkHealth(await clientAnswering("healthz", step, options)));
 
-test("an error has the request, the server's words and a remedy", async () => {
+test("an error has the request, the server's message and a hint", async () => {
   const error = await errorFor({ status: 401, json: { detail: "Unknown key" }, headers: { "x-request-id": "r-9" } });
   expect({ ...error, name: error.name, message: error.message }).toEqual({
     name: "TinkerError",

@@ -56,7 +56,7 @@ describe("events", () => {
     expect(seen).toEqual([events["request:stop"][0]]);
   });
 
-  test("a listener or logger that throws or rejects harms nothing", async () => {
+  test("a listener or logger that throws or rejects does not affect the call", async () => {
     const explode = () => {
       throw new Error("boom");
     };
@@ -153,7 +153,7 @@ describe("a user's middleware", () => {
     );
   });
 
-  test("is set up once, and may build its call anew without losing the retry policy", async () => {
+  test("is set up once, and may build a new call without losing the retry policy", async () => {
     let setups = 0;
     const rebuild = (next) => {
       setups++;

@@ -62,7 +62,7 @@ describe("params", () => {
     [api.checkHealth, {}, /options\.timeout is not a known field/, { timeout: 5 }],
     [api.checkHealth, {}, /header x-a must be ASCII/, { headers: { "x-a": "1\n2" } }],
     [api.checkHealth, {}, /goes inside the options/, new AbortController().signal],
-  ])("are refused unsent when they cannot travel as they are (%#)", async (call, params, words, options = {}) => {
+  ])("are refused unsent when they cannot be encoded unchanged (%#)", async (call, params, words, options = {}) => {
     const { server, client } = await scriptedApi();
     expect(await failure(call(client, params, options))).toMatchObject({
       code: "validation",

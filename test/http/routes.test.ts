@@ -21,7 +21,7 @@ describe("a route that the server lacks", () => {
     expect(error.message).not.toMatch(/base URL|name or id/);
   });
 
-  test("suggests a wrong base URL at first contact", async () => {
+  test("suggests a wrong base URL before any call has succeeded", async () => {
     const error = await refusal({ status: 404, json: { detail: "Not Found" } }, { contacted: false });
     expect(error.reason).toBe("route_missing");
     expect(error.hint).toMatch(/^Check that the base URL/);

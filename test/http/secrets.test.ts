@@ -20,7 +20,7 @@ test("no header that holds a secret is repeated when the server echoes it", asyn
   expect(inspect(error)).not.toContain("SECRET");
 });
 
-test("a token is not repeated from a reply that was cut", async () => {
+test("a token in a truncated reply is redacted", async () => {
   const { client } = await scriptedApi({ "auth/token": [{ text: '{"jwt":"eyJhbGci.SECRET.sig' }] });
   expect(inspect(await failure(createAuthToken(client, {}, { maxRetries: 0 })))).not.toContain("SECRET");
 });

@@ -139,7 +139,7 @@ test("large uploads go over HTTP/1.1, and leave the polls beside them alone", as
   expect([api.events.retry, sdk.events.retry]).toEqual([[], []]);
 });
 
-test("a certificate that is not trusted fails first contact, with the remedy", async () => {
+test("a certificate that is not trusted fails the first request, with a hint", async () => {
   const { cert, private: key } = await createCertificate();
   const server = await http2Server({}, { cert, key });
   const error = await failure(serviceFor(server).service.createSamplingClient({ base_model: "b" }));

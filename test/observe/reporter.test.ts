@@ -21,7 +21,7 @@ test.each([
   expect(sent(server).map(({ event }) => event)).toEqual(on ? ["SESSION_START", "SESSION_END"] : []);
 });
 
-test("a session's troubles are reported in order and as the spec asks, without the key or the user's own errors", async () => {
+test("a session's errors are reported in order and as the spec asks, without the key or the user's own errors", async () => {
   const { time, server, service, training } = await scriptedTraining(
     {
       telemetry: ack,

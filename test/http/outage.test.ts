@@ -8,7 +8,7 @@ const until = (ms, step) => () => (clock.now() < ms ? step : undefined);
 test.each([
   ["a submission", "optim_step"],
   ["a poll", "poll m:1"],
-])("%s rides out nine minutes of faults, and warns once a minute", async (_, route) => {
+])("%s survives nine minutes of failures, and warns once a minute", async (_, route) => {
   const faults = [{ status: 503 }, { drop: true }, { text: "<html>" }, { cut: true }, { status: 400 }];
   const step = ({ count }) => (clock.now() < 9 * MINUTE ? faults[count % faults.length] : undefined);
   const { time, server, training, warnings, log } = await scriptedTraining({ [route]: step });
@@ -33,7 +33,7 @@ test.each([
   ["a 429", "optim_step", { status: 429 }],
   ["a 402", "optim_step", { status: 402 }],
   ["a pending reply", "poll m:1", { status: 408 }],
-])("%s starts the outage's count anew", async (_, route, sign) => {
+])("%s resets the outage timer", async (_, route, sign) => {
   const step = ({ count }) => (clock.now() > 5 * MINUTE ? undefined : count % 3 === 0 ? sign : { status: 503 });
   const { time, training } = await scriptedTraining({ [route]: step }, { outageMs: 30_000 });
   await time.run(training.optimStep({}));
@@ -49,7 +49,7 @@ test("a long Retry-After is honoured, and is not silent", async () => {
   expect(warnings("rate_limited")).toHaveLength(1);
 });
 
-test.each([429, 503, 402])("a %d that asks for no wait at all makes no hot loop", async (status) => {
+test.each([429, 503, 402])("a %d that asks for no wait at all causes no busy loop", async (status) => {
   const { time, server, training } = await scriptedTraining({
     optim_step: until(2000, { status, headers: { "retry-after-ms": "0" } }),
   });
@@ -89,7 +89,7 @@ test.each([
   ["client/dynamic_config", { drop: true }, 3],
   ["create_session", { status: 402 }, 1],
   ["create_session", { status: 500 }, 3],
-])("first contact is not patient: %s with %j", async (route, step, attempts) => {
+])("the first request does not use the outage policy: %s with %j", async (route, step, attempts) => {
   const { time, server, service } = await scriptedService({ [route]: () => step });
   await failure(time.run(service.createLoraTrainingClient({ base_model: "b" })));
   expect(server.to(route)).toHaveLength(attempts);

@@ -8,28 +8,26 @@ import { CLIENT_OPTIONS, type ClientOptions } from "../core/options.js";
 import { captureOptions } from "../core/validation.js";
 import { Transport } from "../http/transport.js";
 import { type Flags, handshake } from "../session/handshake.js";
-import { Calls, type Scope } from "./calls.js";
+import { Calls, capture, type Method, type Scope } from "./calls.js";
 import { downloadCheckpoint } from "./download.js";
 import * as lists from "./lists.js";
 import { change, copy, findCheckpoint, findRun, type Identity, splitPath, whoami } from "./methods.js";
-import {
-  type CheckpointEndpointParams,
-  type CheckpointParams,
-  type CopyWeightsParams,
-  capture,
-  type DownloadCheckpointParams,
-  type DownloadedCheckpoint,
-  type DownloadSessionTraceParams,
-  type GetAuditLogParams,
-  type GetBillingUsageParams,
-  type GetTrainingRunParams,
-  type ListCheckpointsParams,
-  type ListSessionsParams,
-  type ListTrainingRunsParams,
-  type Method,
-  type SearchCheckpointsParams,
-  type SearchSessionsParams,
-  type UploadCheckpointParams,
+import type {
+  CheckpointEndpointParams,
+  CheckpointParams,
+  CopyWeightsParams,
+  DownloadCheckpointParams,
+  DownloadedCheckpoint,
+  DownloadSessionTraceParams,
+  GetAuditLogParams,
+  GetBillingUsageParams,
+  GetTrainingRunParams,
+  ListCheckpointsParams,
+  ListSessionsParams,
+  ListTrainingRunsParams,
+  SearchCheckpointsParams,
+  SearchSessionsParams,
+  UploadCheckpointParams,
 } from "./params.js";
 import { billingSpan } from "./times.js";
 import { downloadTrace, exportTrace } from "./trace.js";
@@ -242,39 +240,26 @@ export class RestClient implements AsyncDisposable {
   }
 
   /** Runs a call without the handshake, for a task that has local checks to make first. */
-  async #run<P extends object, T>(method: Method, params: P, options: CallOptions = {}, task: Task<P, T>): Promise<T> {
+  async #run<P extends object, T>(method: Method, params: P, options: Options, task: Task<P, T>): Promise<T> {
     const captured = capture(method, params);
-    return this.#calls.run(method, captureOptions(options), (scope) => task(scope, captured));
-  }
-
-  #online<P extends object, T>(
-    method: Method,
-    params: P,
-    options: CallOptions | undefined,
-    task: Task<P, T>,
-  ): Promise<T> {
-    return this.#run(method, params, options, async (scope, captured) => {
-      await scope.ready();
-      return task(scope, captured);
-    });
-  }
-
-  #request<P extends object, T>(
-    method: Method,
-    params: P,
-    options: CallOptions | undefined,
-    endpoint: lists.Endpoint<P, T>,
-  ): Promise<T> {
-    return this.#online(method, params, options, (scope, captured) =>
-      endpoint(scope.transport, captured, scope.options),
+    return this.#calls.run(method, captureOptions(options === undefined ? {} : options), (scope) =>
+      task(scope, captured),
     );
+  }
+
+  #online<P extends object, T>(method: Method, params: P, options: Options, task: Task<P, T>): Promise<T> {
+    return this.#run(method, params, options, (scope, given) => scope.ready().then(() => task(scope, given)));
+  }
+
+  #request<P extends object, T>(method: Method, params: P, options: Options, send: lists.Endpoint<P, T>): Promise<T> {
+    return this.#online(method, params, options, (scope, given) => send(scope.transport, given, scope.options));
   }
 
   async *#list<P extends object, Item>(
     method: Method,
     params: P,
     options: CallOptions = {},
-    items: (send: lists.SendRequest, params: P) => AsyncIterable<Item>,
+    items: lists.List<P, Item>,
   ): AsyncIterable<Item> {
     const captured = captureOptions(options);
     const send: lists.SendRequest = (endpoint, request) =>
@@ -289,13 +274,11 @@ export class RestClient implements AsyncDisposable {
   }
 }
 
+type Options = CallOptions | undefined;
 type Task<P, T> = (scope: Scope, params: P) => Promise<T>;
 
 function connect(options: ClientOptions): Calls {
   const transport = new Transport(resolveConfig(options, CLIENT_OPTIONS));
-  return new Calls(
-    transport,
-    once(() => handshake(transport)),
-    true,
-  );
+  const flags = once(() => handshake(transport));
+  return new Calls(transport, flags, true);
 }

@@ -10,25 +10,20 @@ export type SendRequest = <Request, Reply>(
   request: NoInfer<Request>,
 ) => Promise<Reply>;
 
-type Checkpoints = AsyncIterable<Schemas["Checkpoint"]>;
+export type List<Request, Item> = (send: SendRequest, params: Request) => AsyncIterable<Item>;
 
 const pathOf = (checkpoint: Schemas["Checkpoint"]): string => checkpoint.tinker_path;
 
-export function trainingRuns(
-  send: SendRequest,
-  params: Params.ListTrainingRunsParams,
-): AsyncIterable<Schemas["TrainingRun"]> {
+export const trainingRuns: List<Params.ListTrainingRunsParams, Schemas["TrainingRun"]> = (send, params) => {
   const page = async (offset: number) => {
     const reply = await send(api.listTrainingRuns, { ...params, limit: pageSize(params.limit), offset });
     return { items: reply.training_runs, total: reply.cursor.total_count };
   };
-  return slice(
-    byOffset(page, (run) => run.training_run_id, params.offset),
-    params.limit,
-  );
-}
+  const all = byOffset(page, (run) => run.training_run_id, params.offset);
+  return slice(all, params.limit);
+};
 
-export function checkpoints(send: SendRequest, params: Params.ListCheckpointsParams): Checkpoints {
+export const checkpoints: List<Params.ListCheckpointsParams, Schemas["Checkpoint"]> = (send, params) => {
   const { training_run_id, limit, offset, ...filters } = params;
   if (training_run_id === undefined) {
     const page = async (offset: number) => {
@@ -43,36 +38,31 @@ export function checkpoints(send: SendRequest, params: Params.ListCheckpointsPar
     return { items: reply.checkpoints, total: reply.cursor?.total_count ?? reply.checkpoints.length };
   };
   return slice(byOffset(page, pathOf), limit, offset);
-}
+};
 
-export function matchingCheckpoints(send: SendRequest, params: Params.SearchCheckpointsParams): Checkpoints {
+export const matchingCheckpoints: List<Params.SearchCheckpointsParams, Schemas["Checkpoint"]> = (send, params) => {
   const page = async (cursor: Schemas["CheckpointCursor"] | undefined) => {
     const reply = await send(api.searchCheckpoints, { ...params, limit: pageSize(params.limit), cursor });
     return { items: reply.checkpoints, next: reply.next_cursor };
   };
   return slice(byCursor(page, pathOf), params.limit);
-}
+};
 
-export function sessions(send: SendRequest, params: Params.ListSessionsParams): AsyncIterable<string> {
+export const sessions: List<Params.ListSessionsParams, string> = (send, params) => {
   const page = async (offset: number) => ({
     items: (await send(api.listSessions, { ...params, limit: pageSize(params.limit), offset })).sessions,
   });
   return slice(byOffset(page, String, params.offset), params.limit);
-}
+};
 
-export function matchingSessions(
-  send: SendRequest,
-  params: Params.SearchSessionsParams,
-): AsyncIterable<Schemas["SessionSummary"]> {
+export const matchingSessions: List<Params.SearchSessionsParams, Schemas["SessionSummary"]> = (send, params) => {
   const page = async (cursor: Schemas["SessionCursor"] | undefined) => {
     const reply = await send(api.searchSessions, { ...params, limit: pageSize(params.limit), cursor });
     return { items: reply.sessions, next: reply.next_cursor };
   };
-  return slice(
-    byCursor(page, (session) => session.session_id),
-    params.limit,
-  );
-}
+  const all = byCursor(page, (session) => session.session_id);
+  return slice(all, params.limit);
+};
 
 const PAGE_SIZE = 100;
 

@@ -1,10 +1,5 @@
-import type { Input, Schema, Schemas } from "../../generated/client.js";
+import type { Input, Schemas } from "../../generated/client.js";
 import type { EndpointParams } from "../../generated/endpoints.js";
-import { type OperationId, operations } from "../../generated/operations.js";
-import { schemas } from "../../generated/schemas.js";
-import { invalid } from "../core/errors.js";
-import { copyOf } from "../core/json.js";
-import { assertValid, COUNT, FLAG, FUNCTION, objectOf, paramsSchema, resolve, TEXT } from "../core/validation.js";
 import type { TransferProgress } from "../http/progress.js";
 import type { TinkerPathParts } from "./path.js";
 
@@ -107,63 +102,4 @@ export interface DownloadSessionTraceParams extends TransferParams, Omit<Endpoin
   file: string;
   /** Replace the file if it exists, once the new one is complete. */
   overwrite?: boolean | undefined;
-}
-
-/** The generated schemas of the path, query and body of these endpoints, as one object. */
-function endpointSchema(...ids: OperationId[]): Schema {
-  const parts = ids.flatMap((id) => [operations[id].urlParams ?? {}, resolve(operations[id].body ?? {})]);
-  return {
-    type: ["object"],
-    properties: Object.assign({}, ...parts.map((part) => part.properties)),
-    required: parts.flatMap((part) => part.required ?? []),
-  };
-}
-
-const optional = (schema: Schema): Schema => ({ ...schema, required: [] });
-const list = (schema: Schema): Schema => paramsSchema(schema, ["cursor"], { limit: COUNT });
-const byPath = (id: OperationId, omitted = ["training_run_id", "kind", "name"]): Schema =>
-  paramsSchema(endpointSchema(id), omitted, { path: TEXT }, ["path"]);
-const DOWNLOAD = { overwrite: FLAG, onProgress: FUNCTION };
-
-/** How a method's params differ from its endpoint's. A method that is not listed takes exactly those of the spec. */
-const ADAPTED = {
-  whoami: objectOf({}),
-  listTrainingRuns: list(endpointSchema("listTrainingRuns")),
-  listCheckpoints: list(optional(endpointSchema("listCheckpoints", "listUserCheckpoints"))),
-  searchCheckpoints: list(endpointSchema("searchCheckpoints")),
-  listSessions: list(endpointSchema("listSessions")),
-  searchSessions: list(endpointSchema("searchSessions")),
-  getTrainingRun: {
-    ...optional(byPath("getTrainingRun", [])),
-    oneOf: [{ required: ["training_run_id"] }, { required: ["path"] }],
-  },
-  getCheckpoint: objectOf({ path: TEXT }),
-  getWeightsInfo: byPath("getWeightsInfo", ["tinker_path"]),
-  deleteCheckpoint: byPath("deleteCheckpoint"),
-  publishCheckpoint: byPath("publishCheckpoint"),
-  unpublishCheckpoint: byPath("unpublishCheckpoint"),
-  setCheckpointTtl: byPath("setCheckpointTtl"),
-  getExternalWeightsUrls: byPath("getExternalWeightsUrls"),
-  copyWeights: byPath("copyWeights", ["source_path", "session_id", "model_seq_id"]),
-  downloadCheckpoint: objectOf({ path: TEXT, directory: TEXT }, DOWNLOAD),
-  uploadCheckpoint: paramsSchema(
-    optional(endpointSchema("startExternalWeightsUpload")),
-    ["supports_urls_v2"],
-    { directory: TEXT, lora_config: optional(schemas.LoraConfig), onProgress: FUNCTION },
-    ["directory"],
-  ),
-  downloadSessionTrace: paramsSchema(endpointSchema("exportSessionTrace"), [], { file: TEXT, ...DOWNLOAD }, ["file"]),
-  // `billingSpan` checks these two, which may also be dates.
-  getBillingUsage: paramsSchema(endpointSchema("getBillingUsage"), [], { starting_on: {}, ending_before: {} }),
-} satisfies Record<string, Schema>;
-
-export type Method = keyof typeof ADAPTED | OperationId;
-
-/** Validates params and copies them. Only the prefix of `path` is checked here, because servers differ in the rest. */
-export function capture<Params extends object>(method: Method, params: Params): Params {
-  assertValid(Reflect.get(ADAPTED, method) ?? endpointSchema(method as OperationId), params, "");
-  if ((params as Partial<CheckpointParams>).path?.startsWith("tinker://") === false) {
-    throw invalid("path must be a tinker:// path.", { param: "path", hint: "Use the path that a save returned." });
-  }
-  return copyOf(params);
 }

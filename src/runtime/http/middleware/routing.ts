@@ -1,9 +1,11 @@
 import { abortable, withSignals } from "../../core/abort.js";
 import { once } from "../../core/async.js";
 import type { Config } from "../../core/config.js";
-import type { AuthorizedHandler, Call, Context, Handler, Reply } from "../call.js";
+import type { AuthorizedHandler, Call, Handler, Reply } from "../call.js";
 import { connectionError, TimeLimit, tooLargeError } from "../failure.js";
-import type { Pools } from "../pool/pool.js";
+import type { Origin } from "../pool/connection.js";
+import type { Pool } from "../pool/pool.js";
+import { loadUndici } from "../pool/undici.js";
 
 /** The number of connections for training polls and batched polls, in addition to the `futures` pool. */
 const RESERVED_SIZE = 5;
@@ -17,25 +19,39 @@ export interface Router {
 /** Sends each call through the pool that the spec names for its operation, so that no kind of traffic starves another. */
 export function routing(config: Config, closed: AbortSignal): Router {
   if (config.fetch) return { send: sendByFetch(config.fetch, config.maxReplyBytes), close: async () => {} };
-  let pools: Pools | undefined;
-  // undici takes longer to load than the rest of the package, so it is loaded for the first request.
-  const load = once(async () => (await import("../pool/pool.js")).createPools(config));
-  const route = (loaded: Pools, call: Call, context: Context): Promise<Reply> => {
-    const { pool } = context.operation;
-    const [name, size] = context.reserved ? ["reserved", RESERVED_SIZE] : [pool, config.pools[pool]];
-    const url = new URL(call.url);
-    return loaded.get(url, name, size).send(call, url, context);
-  };
-  const loadAndRoute: AuthorizedHandler = async (call, context) => {
-    pools = await load();
+  const origins = new Map<string, Origin>();
+  const pools = new Map<string, Pool>();
+
+  async function createPool(key: string, url: URL, size: number): Promise<Pool> {
+    const [undici, { Pool }] = await loadPoolCode();
     closed.throwIfAborted();
-    return route(pools, call, context);
-  };
+    const origin = origins.get(url.origin) ?? {
+      origin: new URL(url.origin),
+      proxy: config.proxyFor(url),
+      streams: undefined,
+    };
+    const pool = pools.get(key) ?? new Pool(undici, origin, size, config.maxReplyBytes);
+    origins.set(url.origin, origin);
+    pools.set(key, pool);
+    return pool;
+  }
+
   return {
-    send: (call, context) => (pools && !closed.aborted ? route(pools, call, context) : loadAndRoute(call, context)),
-    close: async () => pools?.close(),
+    send(call, context) {
+      const url = new URL(call.url);
+      const name = context.operation.pool;
+      const key = `${context.reserved ? "reserved" : name} ${url.origin}`;
+      const pool = closed.aborted ? undefined : pools.get(key);
+      if (pool) return pool.send(call, url, context);
+      const size = context.reserved ? RESERVED_SIZE : config.pools[name];
+      return createPool(key, url, size).then((created) => created.send(call, url, context));
+    },
+    close: async () => void (await Promise.all(Array.from(pools.values(), (pool) => pool.close()))),
   };
 }
+
+/** undici takes longer to load than the rest of the package, so it is loaded for the first request. */
+const loadPoolCode = once(() => Promise.all([loadUndici(), import("../pool/pool.js")]));
 
 type Fetch = NonNullable<Config["fetch"]>;
 

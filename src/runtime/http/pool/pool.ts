@@ -1,48 +1,16 @@
 import { promisify } from "node:util";
 import { gunzip, gunzipSync } from "node:zlib";
 import { clock } from "../../core/clock.js";
-import type { Config } from "../../core/config.js";
 import { Waitlist } from "../../core/waitlist.js";
 import type { AuthorizedCall, AuthorizedReply, Context, Reply } from "../call.js";
 import { connectionError, tooLargeError } from "../failure.js";
 import { Connection, LARGEST_SHARED_BODY, type Origin } from "./connection.js";
-import { loadUndici, type Undici } from "./undici.js";
+import type { Undici } from "./undici.js";
 
 const IDLE_SWEEP_MS = 30_000;
 
-/** A client's pools, by origin and name. */
-export interface Pools {
-  /** Creates the pool, with at most `size` connections, at its first use. */
-  get(url: URL, name: string, size: number): Pool;
-  close(): Promise<void>;
-}
-
-export async function createPools({ proxyFor, maxReplyBytes }: Config): Promise<Pools> {
-  const undici = await loadUndici();
-  const origins = new Map<string, Origin>();
-  const pools = new Map<string, Pool>();
-  return {
-    get(url, name, size) {
-      const key = `${name} ${url.origin}`;
-      let pool = pools.get(key);
-      if (!pool) {
-        const origin = origins.get(url.origin) ?? {
-          origin: new URL(url.origin),
-          proxy: proxyFor(url),
-          streams: undefined,
-        };
-        pool = new Pool(undici, origin, size, maxReplyBytes);
-        origins.set(url.origin, origin);
-        pools.set(key, pool);
-      }
-      return pool;
-    },
-    close: async () => void (await Promise.all(Array.from(pools.values(), (pool) => pool.close()))),
-  };
-}
-
 /** The connections to one origin for one kind of traffic. Requests beyond their capacity wait in order. */
-class Pool {
+export class Pool {
   readonly #connections = new Set<Connection>();
   readonly #waitlist = new Waitlist();
   #inFlight = 0;

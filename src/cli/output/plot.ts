@@ -97,10 +97,10 @@ function valueTicks(values: number[], includeZero: boolean): number[] {
   return multiples(size, Math.floor(low / size + 1e-9), Math.ceil(high / size - 1e-9));
 }
 
-function tickLabel(value: number): string {
-  const size = Math.abs(value);
-  const isExtreme = size >= 1e6 || (size > 0 && size < 1e-3);
-  return isExtreme ? value.toExponential() : value.toLocaleString("en-US", { maximumFractionDigits: 10 });
+/** All ticks of an axis have one notation, which is decided by the largest. */
+function tickLabel(value: number, largest: number): string {
+  const isExtreme = value !== 0 && (largest >= 1e6 || largest < 1e-3);
+  return isExtreme ? value.toExponential() : value.toLocaleString("en-US", { maximumFractionDigits: 12 });
 }
 
 /** The SVG elements of the axes and the curves. */
@@ -140,11 +140,11 @@ export function drawPlot(series: Series[], frame: Frame): string {
   return [
     ...ticks.flatMap((value) => [
       `<path d="M${left} ${y(value)}H${right}" stroke="#e4e4e4"/>`,
-      label(left - 8, y(value) + 4, tickLabel(value), `text-anchor="end" fill="${GREY}"`),
+      label(left - 8, y(value) + 4, tickLabel(value, Math.max(-floor, ceiling)), `text-anchor="end" fill="${GREY}"`),
     ]),
     ...multiples(stepTick, 0, Math.floor(steps / stepTick)).flatMap((step) => [
       `<path d="M${x(step)} ${bottom}v5" stroke="${GREY}"/>`,
-      label(x(step), bottom + 20, tickLabel(step), `text-anchor="middle" fill="${GREY}"`),
+      label(x(step), bottom + 20, tickLabel(step, steps), `text-anchor="middle" fill="${GREY}"`),
     ]),
     `<path d="M${left} ${top}V${bottom}H${right}" fill="none" stroke="${GREY}"/>`,
     ...ranges,

@@ -30,9 +30,11 @@ export interface Group {
   attempts: Attempt[];
 }
 
+export type Reading = [step: number, value: string];
+
 export interface ChartData {
   frame: { left: number; right: number; top: number; bottom: number; width: number; steps: number };
-  curves: { run: number; evaluating: boolean; points: [step: number, value: string][] }[];
+  curves: { run: number; evaluating: boolean; points: Reading[]; last: Reading }[];
 }
 
 export interface PageData {
@@ -72,21 +74,24 @@ export function createElement(tag: string, className: string, ...children: Child
   return element;
 }
 
-/** Shows the values at the step under the pointer in all charts, and lets the run cards hide curves. */
+/** Shows the values at the step under the pointer in all charts, and lets the legend hide curves. */
 export function setUpCharts({ runs, charts }: PageData, h: typeof createElement): void {
   const figures = [...document.querySelectorAll("figure")];
 
-  /** With no step, it shows each curve's last value. */
+  /** The value of the nearest point. With no step, it is the curve's last value. */
+  function valueAt({ points, last }: ChartData["curves"][number], step: number | undefined): string {
+    if (step === undefined) return last[1];
+    if (step > last[0] && points.length > 1) return "–";
+    return points.reduce((a, b) => (Math.abs(b[0] - step) < Math.abs(a[0] - step) ? b : a))[1];
+  }
+
   function showValues(step?: number): void {
     for (const [i, { frame, curves }] of charts.entries()) {
       const figure = figures[i] as PageElement;
-      const distance = ([at]: [number, string]): number => Math.abs(at - (step ?? frame.steps));
-      const values = curves.map(({ run, evaluating, points }) => {
-        const [at, value] = points.reduce((a, b) => (distance(b) < distance(a) ? b : a));
-        const mark = h("i", evaluating ? "dashed" : "");
-        const name = `${runs[run]}${evaluating ? ", evaluation" : ""}`;
-        const item = h("span", `run-${run} curve-${run}`, mark, value, step !== undefined && h("small", "", ` @${at}`));
-        item.setAttribute("title", name);
+      const values = curves.map((curve) => {
+        const mark = h("i", curve.evaluating ? "dashed" : "");
+        const item = h("span", `run-${curve.run} curve-${curve.run}`, mark, valueAt(curve, step));
+        item.setAttribute("title", `${runs[curve.run]}${curve.evaluating ? ", evaluation" : ""}`);
         return item;
       });
       figure.querySelector(".readout").replaceChildren(...values);

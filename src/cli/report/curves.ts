@@ -1,10 +1,10 @@
 import { drawPlot, groupSizeOf, meansOf, PALETTE, type Point } from "../output/plot.js";
-import type { ChartData } from "./browser.js";
+import type { ChartData, Reading } from "./browser.js";
 import { formatNumber, html, Markup, section } from "./markup.js";
 import { compareMetrics, type ReportRun, standardErrorName, withoutStandardErrors } from "./runs.js";
 
 const [WIDTH, HEIGHT] = [400, 196];
-const FRAME = { left: 56, right: WIDTH - 18, top: 10, bottom: HEIGHT - 28, maxPoints: 125, showRange: true };
+const FRAME = { left: 58, right: WIDTH - 24, top: 10, bottom: HEIGHT - 28, maxPoints: 125, showRange: true };
 /** A reward function that makes up a name for each problem would otherwise make a page that never loads. */
 const MAX_CHARTS = 120;
 /** The charts after these are folded away. */
@@ -17,6 +17,8 @@ interface Curve {
 }
 
 export const colourOf = (index: number): string => PALETTE[index % PALETTE.length] as string;
+
+const readingOf = ([step, value]: Point): Reading => [Math.round(step), formatNumber(value)];
 
 /** The curves of all runs, by metric. */
 function curvesOf(runs: ReportRun[]): Map<string, Curve[]> {
@@ -63,10 +65,8 @@ export function curvesSection(runs: ReportRun[]): { markup: Markup | undefined; 
     curves: curves.map(({ run, evaluating, points }) => ({
       run: run.index,
       evaluating,
-      points: meansOf(points, FRAME.maxPoints).map(({ step, value }): [number, string] => [
-        Math.round(step),
-        formatNumber(value),
-      ]),
+      points: meansOf(points, FRAME.maxPoints).map(({ step, value }) => readingOf([step, value])),
+      last: readingOf(points.at(-1) as Point),
     })),
   }));
 
@@ -78,8 +78,11 @@ export function curvesSection(runs: ReportRun[]): { markup: Markup | undefined; 
     size > 1 && `Long curves show means of up to ${size} neighbouring values, and the shading shows their range.`,
     all.length > shown.length && `Only ${shown.length} of the ${formatNumber(all.length)} metrics are shown.`,
   ];
+  const toggle = ({ index, name }: ReportRun): Markup =>
+    html`<label class="run run-${index}"><input type="checkbox" checked autocomplete="off" data-run="${index}">${name}</label>`;
   const more = figures.slice(OPEN_CHARTS);
   const markup = section("curves", "Curves", notes.filter(Boolean).join(" "), [
+    runs.length > 1 && html`<div class="legend">${runs.map(toggle)}</div>`,
     html`<div class="charts">${figures.slice(0, OPEN_CHARTS)}</div>`,
     more.length > 0 &&
       html`<details><summary>Other metrics (${more.length})</summary><div class="charts">${more}</div></details>`,

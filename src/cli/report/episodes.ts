@@ -90,7 +90,7 @@ const hasFailed = ({ error }: SavedEpisode): boolean => error !== undefined && e
 
 /** Any value as text for the page. Very long text keeps its start and its end, where the answer usually is. */
 function textOf(value: unknown): string {
-  const text = typeof value === "string" ? value : (JSON.stringify(value ?? undefined, null, 2) ?? "");
+  const text = typeof value === "string" ? value : (JSON.stringify(value ?? undefined) ?? "");
   const [excess, half] = [text.length - MAX_TEXT_LENGTH, MAX_TEXT_LENGTH / 2];
   if (excess <= 0) return safeText(text);
   return safeText(`${text.slice(0, half)}\n[${counted(excess, "character")} left out]\n${text.slice(-half)}`);

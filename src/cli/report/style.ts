@@ -14,7 +14,7 @@ body > header { display: flex; flex-wrap: wrap; gap: 6px 24px; align-items: base
 nav { display: flex; flex-wrap: wrap; gap: 2px 16px; }
 nav a { color: #0062a0; text-decoration: none; text-transform: capitalize; }
 footer { margin-top: 28px; }
-.muted, .note, footer, small { color: var(--muted); font-weight: normal; }
+.muted, .note, footer { color: var(--muted); font-weight: normal; }
 .note { margin: -4px 0 10px; }
 .card { background: #fff; border: 1px solid var(--line); border-radius: 8px; }
 .badge, .chip { padding: 1px 8px; border-radius: 10px; font-size: 12px; white-space: nowrap; }
@@ -22,11 +22,12 @@ footer { margin-top: 28px; }
 .run { font-weight: 600; }
 .run > i { display: inline-block; width: 9px; height: 9px; margin-right: 6px; border-radius: 50%; background: var(--run); }
 
-.runs, .charts { display: grid; gap: 12px; grid-template-columns: repeat(auto-fill, minmax(min(300px, 100%), 1fr)); }
+.runs, .charts { display: grid; gap: 12px; grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)); }
 .run-card { padding: 10px 14px; border-left: 4px solid var(--run); overflow-wrap: anywhere; }
 .run-card > div { display: flex; gap: 8px; align-items: baseline; justify-content: space-between; }
 .run-card p { color: var(--muted); font-size: 13px; }
-.run-card input { margin: 0 7px 0 0; vertical-align: -1px; accent-color: var(--run); }
+.legend { display: flex; flex-wrap: wrap; gap: 4px 18px; margin-bottom: 10px; }
+.legend input { margin: 0 7px 0 0; vertical-align: -1px; accent-color: var(--run); }
 #warnings ul { margin: 0; padding: 0; list-style: none; }
 #warnings li { margin-bottom: 6px; padding: 8px 14px; border: 1px solid #ecd49a; border-radius: 8px; background: #fffaeb; overflow-wrap: anywhere; }
 
@@ -37,14 +38,15 @@ th { color: var(--muted); font-size: 13px; font-weight: 600; }
 td { border-top: 1px solid var(--line); }
 #evaluation td, #checkpoints td:nth-child(-n + 3) { white-space: nowrap; }
 #settings td:first-child { width: 220px; color: var(--muted); }
+#settings td + td { min-width: 120px; }
 #settings td + td, .path { overflow-wrap: anywhere; }
 .path { user-select: all; }
 
 figure { padding: 10px 6px; }
 figcaption { display: flex; justify-content: space-between; padding: 0 8px 2px; overflow-wrap: anywhere; }
-svg { display: block; width: 100%; font-size: 13px; }
+svg { display: block; width: 100%; font-size: 12px; }
 .cursor { stroke: #8892a0; }
-.readout { display: flex; flex-wrap: wrap; gap: 0 12px; min-height: 36px; align-content: start; padding: 0 8px; font-size: 12px; font-variant-numeric: tabular-nums; }
+.readout { display: grid; grid-template-columns: repeat(auto-fill, minmax(84px, 1fr)); white-space: nowrap; padding: 0 8px; font-size: 12px; font-variant-numeric: tabular-nums; }
 .readout i { display: inline-block; width: 16px; margin-right: 4px; border-top: 2px solid var(--run); vertical-align: 3px; }
 .readout .dashed { border-top-style: dashed; }
 
@@ -84,6 +86,7 @@ button:enabled { cursor: pointer; }
 .attempt header p { margin-top: 3px; color: var(--muted); font-size: 12px; overflow-wrap: anywhere; }
 .attempt .badge { margin-left: 6px; }
 .attempt .message:not(.sampled) { background: var(--tint); }
+.attempt pre { max-height: 360px; overflow-y: auto; }
 .unmatched { opacity: 0.45; }
 .message { padding: 6px 10px; font-size: 13px; }
 .message b { color: var(--muted); font-size: 10px; letter-spacing: 0.05em; text-transform: uppercase; }

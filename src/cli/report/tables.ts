@@ -12,7 +12,6 @@ import {
 
 const STATUSES = { finished: "Finished", out_of_budget: "Out of budget", unfinished: "Unfinished" };
 
-/** A card for each run, whose checkbox shows and hides its curves. */
 export function runCards(runs: ReportRun[]): Markup {
   const cards = runs.map((run) => {
     const { settings, tokensSpent, cost } = run;
@@ -24,9 +23,8 @@ export function runCards(runs: ReportRun[]): Markup {
       typeof cost === "number" && `$${cost >= 1 ? cost.toFixed(2) : cost.toPrecision(2)}`,
     ];
     const status = isEvaluation(run) ? "Evaluation" : STATUSES[run.status];
-    const toggle = html`<input type="checkbox" checked data-run="${run.index}" title="Show this run's curves">`;
     return html`<div class="card run-card run-${run.index}">
-<div><label>${runs.length > 1 && toggle}<b>${run.name}</b></label><span class="badge">${status}</span></div>
+<div><b>${run.name}</b><span class="badge">${status}</span></div>
 <p>${String(settings.model ?? settings.model_path ?? settings.base_model ?? "")}</p>
 <p>${facts.filter(Boolean).join(" · ")}</p></div>`;
   });
@@ -47,9 +45,10 @@ export function evaluationSection(runs: ReportRun[]): Markup | undefined {
   });
   if (latest.length === 0) return undefined;
   const names = [...new Set(latest.flatMap(({ values }) => [...values.keys()]))].sort(compareMetrics);
+  const hasSteps = !latest.every(({ run }) => isEvaluation(run));
   const rows = latest.map(({ run, step, metrics, values }) => [
     runLabel(run),
-    isEvaluation(run) ? "–" : formatNumber(step),
+    ...(hasSteps ? [isEvaluation(run) ? "–" : formatNumber(step)] : []),
     ...names.map((name) => {
       const [value, error] = [values.get(name), metrics[standardErrorName(name)]];
       const margin =
@@ -59,7 +58,7 @@ export function evaluationSection(runs: ReportRun[]): Markup | undefined {
   ]);
   const hasErrors = latest.some(({ metrics, values }) => Object.keys(metrics).length > values.size);
   const note = `The last evaluation of each run.${hasErrors ? " ± is one standard error." : ""}`;
-  return section("evaluation", "Evaluation", note, table(["Run", "Step", ...names], rows));
+  return section("evaluation", "Evaluation", note, table(["Run", ...(hasSteps ? ["Step"] : []), ...names], rows));
 }
 
 export function settingsSection(runs: ReportRun[]): Markup {

@@ -25,10 +25,9 @@ await runExample(async ({ directory, onProgress, ...common }, { signal }) => {
       steps: 10,
       schedule: "constant",
       kl: { coefficient: 1, reference: { model_path: teacher.samplerPath } },
-      async rollout(question, { sampler, renderer, seed }) {
-        const prompt = renderer.prompt([{ role: "user", content: question }]);
-        const { sequences } = await sampler.sample({ prompt, sampling_params: { max_tokens: 24, seed } });
-        return { turns: sequences.map((sequence) => ({ prompt, sequence })) };
+      async rollout(content, { chat }) {
+        await chat.complete({ messages: [{ role: "user", content }], sampling_params: { max_tokens: 24 } });
+        return { turns: chat.turns };
       },
     },
     { signal },

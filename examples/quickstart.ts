@@ -4,6 +4,7 @@
 import { parseArgs } from "node:util";
 import { type Datum, ModelInput, type SamplingClient, ServiceClient, TinkerError, type Tokenizer } from "tinkex";
 import { startLocalServer } from "tinkex/local";
+import { recommendedLearningRate } from "tinkex/train";
 
 const CREW = {
   Mercury: "otter",
@@ -51,7 +52,8 @@ async function quiz(title: string, sampler: SamplingClient): Promise<number> {
   return right;
 }
 
-async function fineTune(service: ServiceClient, base_model: string, learning_rate: number): Promise<void> {
+async function fineTune(service: ServiceClient, base_model: string): Promise<void> {
+  const learning_rate = recommendedLearningRate(base_model);
   const training = await service.createLoraTrainingClient({ base_model, rank: 16, seed: 1 });
   const tokenizer = await training.getTokenizer();
   const data = PAIRS.map((pair) => toDatum(tokenizer, pair));
@@ -91,10 +93,10 @@ async function main(): Promise<void> {
     // The URL and the key are both given, so nothing in the environment can make this run cost money.
     await using server = await startLocalServer();
     await using service = new ServiceClient({ baseUrl: server.baseUrl, apiKey: server.apiKey });
-    await fineTune(service, "tinkex/tiny", 1e-2);
+    await fineTune(service, "tinkex/tiny");
   } else if (process.env.TINKER_BASE_URL) {
     await using service = new ServiceClient();
-    await fineTune(service, model, model === "tinkex/tiny" ? 1e-2 : 3e-4);
+    await fineTune(service, model);
   } else {
     fail("--model trains on a real service, which may cost money. Name it in TINKER_BASE_URL.");
   }

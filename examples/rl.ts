@@ -12,12 +12,10 @@ await runExample((common, { signal }) =>
       groupSize: 8,
       steps: 10,
       schedule: "constant",
-      async rollout(question, { sampler, renderer, seed }) {
-        const prompt = renderer.prompt([{ role: "user", content: question }]);
-        const sampling_params = { max_tokens: 8, stop: renderer.stop, seed };
-        const [sequence] = (await sampler.sample({ prompt, sampling_params })).sequences;
-        if (!sequence) throw new Error("The sample is empty.");
-        return { turns: [{ prompt, sequence }], answer: renderer.parse(sequence.tokens).message.content };
+      async rollout(question, { chat }) {
+        const messages = [{ role: "user", content: question }] as const;
+        const { message } = await chat.complete({ messages, sampling_params: { max_tokens: 8 } });
+        return { turns: chat.turns, answer: message.content };
       },
       reward: ({ answer }) => answer.replace(/\D/g, "").length / (answer.length || 1),
     },

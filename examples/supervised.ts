@@ -1,7 +1,7 @@
 // Teaches a model a way of answering, and follows the loss on rows that it never sees.
 //   npx tsx examples/supervised.ts
-import { createRenderer, formatForModel } from "tinkex/chat";
-import { trainSupervised } from "tinkex/train";
+import { createChat } from "tinkex/chat";
+import { recommendedLearningRate, trainSupervised } from "tinkex/train";
 import { runExample } from "./setup.js";
 
 const rows = ["Oslo", "Lima", "Rome", "Bern", "Doha", "Riga", "Baku", "Apia", "Suva", "Kyiv"].map((city) => ({
@@ -10,16 +10,24 @@ const rows = ["Oslo", "Lima", "Rome", "Bern", "Doha", "Riga", "Baku", "Apia", "S
 }));
 
 await runExample(async (common, { signal }) => {
+  const learning_rate = recommendedLearningRate(common.base_model);
   const { samplerPath } = await trainSupervised(
-    { ...common, data: rows.slice(2), evalData: rows.slice(0, 2), batchSize: 2, epochs: 4, evalEvery: 8 },
+    {
+      ...common,
+      learning_rate,
+      data: rows.slice(2),
+      evalData: rows.slice(0, 2),
+      batchSize: 2,
+      epochs: 4,
+      evalEvery: 8,
+    },
     { signal },
   );
 
-  const sampler = await common.service.createSamplingClient({ model_path: samplerPath });
-  const renderer = createRenderer(formatForModel(common.base_model), await sampler.getTokenizer());
-  const { sequences } = await sampler.sample({
-    prompt: renderer.prompt([{ role: "user", content: "To Cork!" }]),
-    sampling_params: { max_tokens: 32, temperature: 0, stop: renderer.stop },
+  const chat = await createChat(await common.service.createSamplingClient({ model_path: samplerPath }));
+  const { message } = await chat.complete({
+    messages: [{ role: "user", content: "To Cork!" }],
+    sampling_params: { max_tokens: 32, temperature: 0 },
   });
-  console.log(`To Cork! ${renderer.parse(sequences[0]?.tokens ?? []).message.content}`);
+  console.log(`To Cork! ${message.content}`);
 });

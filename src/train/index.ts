@@ -1,3 +1,5 @@
+export type { TrainingWarningCode } from "../runtime/core/events.js";
+export type { AbortOptions } from "../runtime/core/validation.js";
 export { type BatchOrderParams, batchOrder } from "./batches.js";
 export { loadDataset } from "./data/load.js";
 export { loadProblems } from "./data/problems.js";
@@ -22,16 +24,38 @@ export {
 export { type DpoLossParams, dpoLoss, type PreferencePair, preferencePair } from "./datums/preference.js";
 export { episodeKl, referenceLogprobs } from "./datums/reference.js";
 export { type DatasetSize, measureDataset } from "./datums/rows.js";
+export type { ListDatum } from "./datums/shift.js";
 export { meanNll, type SupervisedDatum, supervisedDatum } from "./datums/supervised.js";
 export { recommendedLearningRate } from "./learning-rate.js";
 export { type MlflowParams, mlflow } from "./loggers/mlflow.js";
 export { tensorboard } from "./loggers/tensorboard.js";
-export type { ReferenceModel } from "./loop/checkpoints.js";
-export type { LoopParams, StepMetrics, TrainingEvent, TrainingLogger, TrainingResult } from "./loop/types.js";
+export type { Prices, TokenCounts } from "./loop/budget.js";
+export type {
+  Evaluator,
+  EvaluatorContext,
+  LoopEvent,
+  LoopParams,
+  Metrics,
+  PreparedStep,
+  Recipe,
+  RecipeContext,
+  ReferenceModel,
+  StepContext,
+  StepMetrics,
+  StepTiming,
+  TrainingEvent,
+  TrainingLogger,
+  TrainingResult,
+} from "./loop/types.js";
+export { type TrainLoopParams, trainLoop } from "./recipes/custom.js";
+export type { DatasetLoopParams } from "./recipes/dataset.js";
 export { type DpoParams, trainDpo } from "./recipes/dpo.js";
-export type { RolloutContext } from "./recipes/episodes.js";
+export type { PolicyLoss } from "./recipes/rl.js";
 export { type RlParams, trainRl } from "./recipes/rl.js";
 export { type SupervisedParams, trainSupervised } from "./recipes/supervised.js";
+export type { ScoredGroup } from "./rl/advantages.js";
+export { type EvaluateParams, type Evaluation, evaluate } from "./rl/evaluate.js";
+export type { Environment, Reward, RewardContext, RolloutContext } from "./rl/types.js";
 export { openRunDirectory, type RunDirectory, type RunDirectoryParams } from "./run/directory.js";
 export {
   type BestCheckpoint,

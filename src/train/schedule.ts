@@ -4,8 +4,11 @@ import { AMOUNT, assertValid, COUNT, objectOf, POSITIVE } from "../runtime/core/
 export interface Schedule {
   /** The peak. */
   learning_rate: number;
-  /** After the warm-up, `linear` (the default) and `cosine` fall towards 0, and `constant` stays. */
-  schedule?: keyof typeof SHAPES | undefined;
+  /**
+   * After the warm-up, `linear` (the default) and `cosine` fall towards 0, and `constant` stays. A function gives the
+   * factor by which the peak is multiplied at a step, counted from 1.
+   */
+  schedule?: "constant" | "linear" | "cosine" | ((step: number, steps: number) => number) | undefined;
   /** The steps over which it first rises to the peak. Defaults to 0. */
   warmupSteps?: number | undefined;
 }
@@ -16,13 +19,24 @@ const SHAPES = {
   cosine: (done: number): number => (1 + Math.cos(Math.PI * done)) / 2,
 };
 
-export const SCHEDULE = { learning_rate: AMOUNT, schedule: { enum: Object.keys(SHAPES) }, warmupSteps: COUNT };
+export const SCHEDULE = { learning_rate: AMOUNT, schedule: {}, warmupSteps: COUNT };
+
+export function assertSchedule(schedule: unknown): void {
+  if (schedule === undefined || typeof schedule === "function") return;
+  assertValid({ enum: Object.keys(SHAPES) }, schedule, "schedule", { "": "It may also be a function." });
+}
 
 /** The learning rate of a step, counted from 1 up to `steps`. The last step's is still above 0. */
 export function learningRateAt(step: number, params: Schedule & { steps: number }): number {
   assertValid(objectOf({ learning_rate: AMOUNT, steps: POSITIVE }, SCHEDULE), params, "");
   const { learning_rate, steps, schedule = "linear", warmupSteps = 0 } = params;
+  assertSchedule(schedule);
   assertValid({ ...POSITIVE, maximum: steps }, step, "step");
   if (step <= warmupSteps) return (learning_rate * step) / warmupSteps;
+  if (typeof schedule === "function") {
+    const factor = schedule(step, steps);
+    assertValid(AMOUNT, factor, `schedule(${step}, ${steps})`);
+    return learning_rate * factor;
+  }
   return learning_rate * SHAPES[schedule]((step - 1 - warmupSteps) / (steps - warmupSteps));
 }

@@ -50,6 +50,11 @@ test("distillation brings the student closer to the teacher", async () => {
   expect(steps.at(-1).kl).toBeLessThan(steps[0].kl / 2);
 });
 
+test("a recipe of the user's own distils from two teachers", async () => {
+  const steps = metricsOf(join((await example("teachers")).out, "student"));
+  expect(steps.at(-1).kl).toBeLessThan(steps[0].kl / 2);
+});
+
 test("what a local example saves is still there when it is run again with the same --out", async () => {
   const args = ["--out", scratch()];
   const found = [];

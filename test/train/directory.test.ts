@@ -103,7 +103,7 @@ test("a run that has neither a checkpoint nor metrics gives way to one with othe
 });
 
 test.each([
-  ["run.json", '{"version":2}', "Upgrade tinkex"],
+  ["run.json", '{"version":3}', "Upgrade tinkex"],
   ["run.json", '{"vers', "is not the record of a run"],
   ["run.json", '{"version":1}', "settings is missing"],
   ["metrics.jsonl", "somebody else's", "no run.json"],

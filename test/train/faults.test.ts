@@ -10,6 +10,7 @@ import { virtualClock } from "../support/clock.js";
 import { runScript } from "../support/process.js";
 import { scratch } from "../support/scratch.js";
 import {
+  abortingAt,
   conversations,
   metricsOf,
   metricsText,
@@ -79,6 +80,48 @@ test("a sample that the server refuses for its own content fails its episode alo
   expect(metricsOf(setup.params.directory)).toMatchObject([{ episodes: 7, failed_episodes: 1 }]);
 });
 
+test.each([
+  { status: 404, body: "<html>Not Found</html>" },
+  { status: 404, body: "404 page not found" },
+  { status: 400, body: "Bad Request" },
+  { status: 409, body: { detail: "Conflict" } },
+])("the refusal %j of a sample is not the episode's fault", async (fault) => {
+  const setup = await trainingSetup({ outageMs: 100 });
+  setup.fault = ({ operation, count }) => operation === "sampleAsync" && count > 1 && fault;
+  const error = await failure(trainRl({ ...setup.params, ...rl }));
+  expect([error.status, error.reason === "user_code", setup.of("episode_failed")]).toEqual([fault.status, false, []]);
+});
+
+test("a wrong key on a resume is not blamed on the checkpoint", async () => {
+  const setup = await trainingSetup();
+  const params = { ...setup.params, data: conversations, steps: 9 };
+  await expect(trainSupervised(...abortingAt(1, params))).rejects.toThrow("enough");
+  setup.fault = () => ({ status: 403, body: { detail: "Invalid API key" } });
+  const { message } = await failure(trainSupervised({ ...params, service: serviceFor(setup.server).service }));
+  expect(message).toMatch(/Invalid API key.*Check the API key/);
+  expect(message).not.toContain("another directory");
+});
+
+test("an abort does not wait for a save that the server keeps refusing", async () => {
+  const setup = await trainingSetup();
+  const run = new AbortController();
+  setup.fault = ({ operation }) => {
+    if (operation !== "saveWeights") return;
+    run.abort(new Error("enough"));
+    return { status: 503, headers: { "retry-after": "60" } };
+  };
+  await expect(trainSupervised({ ...setup.params, data: conversations }, { signal: run.signal })).rejects.toThrow(
+    "enough",
+  );
+});
+
+test("DPO warns about pairs that are the same once they are cut", async () => {
+  const { params } = await trainingSetup();
+  const data = [{ prompt: "a", chosen: `${"b".repeat(20)}c`, rejected: `${"b".repeat(20)}d` }];
+  const { warnings } = await trainDpo({ ...params, data, maxLength: 30, overlong: "truncate" });
+  expect(warnings).toMatchObject([{ code: "no_update", message: expect.stringContaining("only after the length") }]);
+});
+
 test("a step's sampler cannot be used after the step", async () => {
   const { params } = await trainingSetup();
   let kept;
@@ -87,7 +130,7 @@ test("a step's sampler cannot be used after the step", async () => {
     return rl.rollout(problem, context);
   };
   await trainRl({ ...params, ...rl, steps: 1, rollout });
-  await expect(kept.sample(prompt())).rejects.toThrow("episodes of step 1 are over");
+  await expect(kept.sample(prompt())).rejects.toThrow("Step 1 is over");
 });
 
 test("a failed lookup of the context length does not turn the length check off", async () => {

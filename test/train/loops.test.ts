@@ -70,7 +70,7 @@ test.each([
   expect(metricsText(params.directory)).toBe(metricsText(whole.directory));
   expect(metricsOf(params.directory, "eval").map(({ step }) => step)).toEqual([0, 2, 4, 6]);
   expect(resumed.tokensSpent).toBeGreaterThan(unbroken.tokensSpent);
-  expect(readdirSync(params.directory)).toEqual(["metrics.jsonl", "run.json"]);
+  expect(readdirSync(params.directory)).toEqual(["metrics.jsonl", "run.json", "timings.jsonl"]);
   expect((await saved(setup)).filter(({ checkpoint_id }) => !checkpoint_id.includes("final"))).toEqual([]);
 });
 

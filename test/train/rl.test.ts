@@ -3,7 +3,7 @@ import { trainRl } from "tinkex/train";
 import { expect, test } from "vitest";
 import { failure, prompt } from "../support/clients.js";
 import { scratch } from "../support/scratch.js";
-import { abortingAt, metricsOf, metricsText, recordOf, trainingSetup, turn } from "./support.js";
+import { abortingAt, metricsOf, metricsText, onTheWire, recordOf, trainingSetup, turn } from "./support.js";
 
 /** Two turns, of which the second extends the first. */
 async function rollout(problem, { sampler, seed }) {
@@ -173,22 +173,6 @@ test("reservations that do not fit wait for others to settle", async () => {
   expect([result.tokensSpent < 100, setup.count("forward")]).toEqual([true, 0]);
 });
 
-/** Records the JSON bodies that are sent to a route. */
-async function onTheWire() {
-  const bodies = [];
-  const record = (next) => (call) => {
-    if (call.body) bodies.push({ operation: call.operation, ...JSON.parse(Buffer.from(call.body)) });
-    return next(call);
-  };
-  const setup = await trainingSetup({ encoding: "json", middleware: [record] });
-  const sent = (operation) => bodies.filter((body) => body.operation === operation);
-  const advantages = () =>
-    sent("forwardBackward")[0].forward_backward_input.data.map((datum) =>
-      datum.loss_fn_inputs.advantages.data.filter(Boolean),
-    );
-  return Object.assign(setup, { sent, advantages });
-}
-
 test("the loss, its config and Adam's settings reach the server", async () => {
   const { params, sent } = await onTheWire();
   const loss = { loss_fn: "ppo", loss_fn_config: { clip_low_threshold: 0.5, clip_high_threshold: 1.5 } };
@@ -222,5 +206,8 @@ test("an episode without sampled tokens does not move its group's baseline", asy
   const rollout = async () => episodes.shift();
   const result = await trainRl({ ...setup.params, problems: [1], groupSize: 3, rollout, reward: (e) => e.score });
   expect(setup.advantages()).toEqual([[-0.5], [0.5]]);
-  expect(result.warnings).toMatchObject([{ code: "empty_episodes" }]);
+  expect(result.warnings).toMatchObject([
+    { code: "empty_episodes" },
+    { code: "biased_sampling", message: expect.stringContaining("did not come from its own context.sampler") },
+  ]);
 });

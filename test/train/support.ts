@@ -66,3 +66,19 @@ export const sampling =
     const { sequences } = await sampler.sample({ prompt, num_samples, sampling_params });
     return { turns: sequences.map((sequence) => ({ prompt, sequence })) };
   };
+
+/** Records the JSON bodies that are sent to a route. */
+export async function onTheWire(change = (call) => call) {
+  const bodies = [];
+  const record = (next) => (call) => {
+    if (call.body) bodies.push({ operation: call.operation, ...JSON.parse(Buffer.from(call.body)) });
+    return next(change(call));
+  };
+  const setup = await trainingSetup({ encoding: "json", middleware: [record] });
+  const sent = (operation) => bodies.filter((body) => body.operation === operation);
+  const advantages = () =>
+    sent("forwardBackward")[0].forward_backward_input.data.map((datum) =>
+      datum.loss_fn_inputs.advantages.data.filter(Boolean),
+    );
+  return Object.assign(setup, { sent, advantages });
+}

@@ -29,6 +29,12 @@ test.each([
   ["a sound run", {}, []],
   ["equal rewards", { reward: () => 1 }, [/^no_update: Step 1 made no update.*equal rewards, such as 1/, ALL_EMPTY]],
   ["rewards that differ by rounding", { reward: () => (calls++ % 2 ? 0.1 + 0.2 : 0.3) }, [/equal rewards/, ALL_EMPTY]],
+  [
+    "rewards that differ by float32 rounding",
+    { reward: () => (calls++ % 2 ? Math.fround(0.3) : 0.3) },
+    [/equal rewards/, ALL_EMPTY],
+  ],
+  ["a learning rate of 0", { learning_rate: 0 }, [/^no_update: The learning rate is 0/]],
   ["one seed for a group", { rollout: sampling({ seed: 7 }) }, [/^no_update: .*same seed/, ALL_EMPTY]],
   ["a group of one", { groupSize: 1, kl: { coefficient: 1 }, steps: 1 }, [/^no_update: .*groupSize is 1/]],
   ["greedy sampling", { rollout: sampling({ temperature: 0 }), steps: 1 }, [/temperature 0/, /sampling is greedy/]],
@@ -55,7 +61,7 @@ test("settings of samples that are not trained on are not warned about", async (
 test("many failed episodes are warned about, in steps and in evaluations", async () => {
   const rollout = (problem, context) => (problem === 1 ? task.rollout(problem, context) : JSON.parse("{"));
   expect(await warningsOf({ rollout, evalProblems: [1, 2, 3, 4] })).toEqual([
-    expect.stringMatching(/^failed_episodes: 3 of the 4 episodes of the evaluation at step 0 failed.*too high.*JSON/),
+    expect.stringMatching(/^failed_episodes: 3 of the 4 episodes of the evaluation failed.*too high.*JSON/),
     expect.stringMatching(/^failed_episodes: 4 of the 8 episodes of step 1 failed/),
   ]);
 });
@@ -82,7 +88,9 @@ test("an episode that takes minutes is warned about", async () => {
   await time.advance(299_000);
   expect(setup.of("warning")).toEqual([]);
   await time.advance(2000);
-  expect(setup.of("warning")).toMatchObject([{ code: "slow_episode", message: expect.stringMatching(/^8 of the/) }]);
+  expect(setup.of("warning")).toMatchObject([
+    { code: "slow_episode", message: expect.stringMatching(/^An episode of step 1/) },
+  ]);
   release.resolve();
   await run;
 });

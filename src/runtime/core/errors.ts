@@ -26,6 +26,8 @@ export type TinkerErrorReason =
   | "diverged"
   /** The run needs more than its budget allows. */
   | "over_budget"
+  /** A run cannot be resumed with these settings. `data` lists each change as `{ param, was, now }`. */
+  | "settings_changed"
   /** The server no longer has the model or sampler, as after a restart. A saved checkpoint can still be loaded. */
   | "model_lost"
   /** The chat format cannot make the model call a tool. */

@@ -43,7 +43,6 @@ export type WarningCode =
   | "sequence_gap"
   | "slow_loss"
   | "adapter_config"
-  | "chat_settings"
   | "slow_result"
   | "unawaited_failure"
   | TrainingWarningCode;
@@ -58,6 +57,9 @@ export type TrainingWarningCode =
   | "slow_episode"
   | "already_ended"
   | "recovered"
+  | "chat_settings"
+  | "ignored_data"
+  | "logger"
   | "checkpoint_not_deleted";
 
 /** The events of a client, by name. Each is also published on the diagnostics channel `tinkex:NAME`. */

@@ -11,6 +11,7 @@ export interface Turn {
   sequence: {
     tokens: number[];
     logprobs?: number[] | null | undefined;
+    stop_reason?: string | null | undefined;
     sequence_id?: string | null | undefined;
   };
 }

@@ -63,8 +63,10 @@ function spansOf({ whole, parts }: Thread): Pick<PolicyGradientDatum, "model_inp
   return { model_input_spans: sliceSpans(spans, 0, length - 1), loss_fn_input_spans: sliceSpans(spans, 1, length) };
 }
 
-/** Rewards that differ by less than this share of their size, or of 1, differ only by rounding errors. */
-const ROUNDING = 1e-12;
+/** Rewards differ only by rounding if the difference is below this share of their size, the precision of a float32. */
+const RELATIVE_NOISE = 2 ** -23;
+/** The same for rewards near 0, which may be what is left of a subtraction. */
+const ABSOLUTE_NOISE = 1e-12;
 
 /** Each reward minus the mean of its group, the episodes of one problem. Equal rewards give exact zeros. */
 export function groupAdvantages(rewards: readonly number[]): number[] {
@@ -72,7 +74,8 @@ export function groupAdvantages(rewards: readonly number[]): number[] {
   const [first = 0] = rewards;
   const offsets = Array.from(rewards, (reward) => reward - first);
   // 0.1 + 0.2 is not 0.3, and Adam would scale that difference up to a full step.
-  if (offsets.every((offset) => Math.abs(offset) <= ROUNDING * Math.max(1, Math.abs(first)))) return offsets.fill(0);
+  if (offsets.every((offset) => Math.abs(offset) <= ABSOLUTE_NOISE + RELATIVE_NOISE * Math.abs(first)))
+    return offsets.fill(0);
   const centre = mean(offsets);
   return offsets.map((offset) => offset - centre);
 }

@@ -1,23 +1,13 @@
-import { randomBytes } from "node:crypto";
-import {
-  type CreateLoraTrainingClientParams,
-  type SamplingClient,
-  TinkerError,
-  type TrainingClient,
-} from "../../index.js";
-import { hasStatus, messageOf, reword } from "../../runtime/core/errors.js";
-import { objectOf, type Schema, TEXT } from "../../runtime/core/validation.js";
-import type { RunDirectory } from "../run/directory.js";
-import type { Resolved } from "./params.js";
-import type { Run, RunState } from "./run.js";
+import { chatMetadata, rendererSources } from "../../chat/settings.js";
+import { type CreateLoraTrainingClientParams, TinkerError, type TrainingClient } from "../../index.js";
+import { withTimeout } from "../../runtime/core/clock.js";
+import { hasStatus, invalid, messageOf, reword } from "../../runtime/core/errors.js";
+import type { PermanentCheckpoint } from "../run/read.js";
+import { chatSettingsOf } from "./params.js";
+import { type Run, type RunScope, type RunState, uniqueName } from "./run.js";
+import type { Metrics } from "./types.js";
 
-/** Fixed weights to compare with: a base model, or a `saveWeightsForSampler` path. */
-export type ReferenceModel = { base_model: string } | { model_path: string };
-
-export const REFERENCE: Schema = {
-  ...objectOf({}, { base_model: TEXT, model_path: TEXT }),
-  oneOf: [{ required: ["base_model"] }, { required: ["model_path"] }],
-};
+const DELETE_TIMEOUT_MS = 5000;
 
 /** How far a run has come. It is recorded with each checkpoint. */
 export interface Position {
@@ -26,101 +16,143 @@ export interface Position {
   emptySteps: number;
 }
 
-/** A training checkpoint, and what `run.json` has to say about it. */
-export type Save = { path: string } & Pick<RunState, "expires" | "ending">;
-
-/**
- * No name is used twice. A save from before a kill may exist without having been recorded, and TuFT keeps a training
- * checkpoint and sampler weights of the same name in one folder, so that deleting one destroys both.
- */
-const uniqueName = (label: string): string => `${label}-${randomBytes(3).toString("hex")}`;
+/** A training checkpoint, and the fields of `run.json` that change with it. */
+export type Save = { path: string; expires: string | undefined } & Partial<
+  Pick<RunState, "ending" | "checkpoints" | "best">
+>;
 
 /** A training client with the weights and the optimizer of the run's last checkpoint, or its first weights. */
-export async function openTraining(
-  { service, base_model, from, directory }: Resolved,
-  { checkpoint, settings, state }: RunDirectory<RunState>,
-  signal: AbortSignal,
-): Promise<TrainingClient> {
+export async function openTraining({ params, directory }: RunScope, signal: AbortSignal): Promise<TrainingClient> {
+  const { service, base_model, from, optimizer } = params;
+  const { checkpoint, settings, state } = directory;
+  // Whoever trains these weights further or chats with them reads this. A hand-written renderer has no settings.
+  const chat = params.renderer ? rendererSources.get(params.renderer)?.settings : chatSettingsOf(settings);
+  const user_metadata = chat && chatMetadata(chat);
   if (!checkpoint) {
+    const type = optimizer?.type ?? "adamw";
+    const optimizer_config = type === "adamw" ? undefined : { type, ...(type === "dimuon" && { version: 1 }) };
+    const model = { base_model, user_metadata, optimizer_config };
+    const lora = settings.lora as Partial<CreateLoraTrainingClientParams>;
     return from
-      ? service.createTrainingClientFromState({ path: from, optimizer: false, base_model }, { signal })
-      : service.createLoraTrainingClient(
-          { ...(settings.lora as Partial<CreateLoraTrainingClientParams>), base_model },
-          { signal },
-        );
+      ? service.createTrainingClientFromState({ path: from, optimizer: false, ...model }, { signal })
+      : service.createLoraTrainingClient({ ...lora, ...model }, { signal });
   }
   try {
-    return await service.createTrainingClientFromState({ path: checkpoint.path, optimizer: true }, { signal });
+    const { path } = checkpoint;
+    return await service.createTrainingClientFromState({ path, optimizer: true, user_metadata }, { signal });
   } catch (error) {
-    if (!(error instanceof TinkerError) || error.reason === "model_lost" || error.code === "session_ended") throw error;
-    const failed = error.code === "request_failed" && error.category !== "server";
-    if (!failed && !hasStatus(error, 400, 403, 404, 410)) throw error;
+    if (!isCheckpointRefused(error)) throw error;
     const why =
       Date.parse(state.expires ?? "") <= Date.now()
         ? `expired at ${state.expires}`
         : "cannot be loaded. It may have expired or been deleted, or belong to another server or account";
     throw reword(
       error,
-      `The run in ${directory} cannot be resumed: its checkpoint of step ${checkpoint.step}, ${checkpoint.path}, ${why}. ${(error as TinkerError).problem}`,
-      { hint: "To start again, choose another directory." },
+      `The run in ${params.directory} cannot be resumed: its checkpoint of step ${checkpoint.step}, ${checkpoint.path}, ${why}. ${error.problem}`,
+      { hint: "If the server and the key are right, start again in another directory." },
     );
   }
 }
 
-/** A sampler on `given`, or else on the weights that the run began with. */
-export async function openReference(run: Run, given: ReferenceModel | undefined): Promise<SamplingClient> {
-  const { params, directory, signal } = run;
-  const { service, base_model, from } = params;
-  const { referencePath, referenceStatePath } = directory.state;
-  if (given) return service.createSamplingClient(given, { signal });
-  // A new adapter changes nothing, so the base model is the same as the first weights.
-  if (!from) return service.createSamplingClient({ base_model }, { signal });
-  if (referencePath) return service.createSamplingClient({ model_path: referencePath }, { signal });
-
-  let path = referenceStatePath;
-  if (!path) {
-    // `from` may expire or be deleted before the run is resumed. This copy is recorded before the first step.
-    ({ path } = await run.training.saveState({ name: uniqueName("reference") }, { signal }));
-    await directory.update({ referenceStatePath: path });
-  }
-  // The reference gets a model of its own, because SkyRL loads the weights of a sampler into the model that saved them.
-  const model = await service.createTrainingClientFromState({ path, optimizer: false, base_model }, { signal });
-  run.extraModels.push(model);
-  return model.saveWeightsAndGetSamplingClient({}, { signal });
-}
+/** A wrong URL, a wrong key and a proxy fail with the same statuses, and are no reason to give a run up. */
+const isCheckpointRefused = (error: unknown): error is TinkerError =>
+  error instanceof TinkerError &&
+  error.reason === undefined &&
+  (error.code === "request_failed"
+    ? error.category !== "server"
+    : /(load_weights|weights_info)$/.test(error.path ?? "") &&
+      typeof error.data === "object" &&
+      hasStatus(error, 400, 403, 404, 410));
 
 /** Queues the save during the call, so it holds exactly the steps sent so far. */
-export async function saveRolling({ training, params }: Run, step: number, signal?: AbortSignal): Promise<Save> {
-  const ttl_seconds = params.checkpointTtlSeconds;
-  const { path } = await training.saveState({ name: uniqueName(`step-${step}`), ttl_seconds }, { signal });
-  return { path, expires: new Date(Date.now() + ttl_seconds * 1000).toISOString(), ending: undefined };
+export async function saveRolling(run: Run, step: number, signal = run.saveSignal): Promise<Save> {
+  const ttl_seconds = run.params.checkpointTtlSeconds;
+  const { path } = await run.training.saveState({ name: uniqueName(`step-${step}`), ttl_seconds }, { signal });
+  return { path, expires: new Date(Date.now() + ttl_seconds * 1000).toISOString() };
 }
 
-/** Saves a run permanently, because it has finished or its budget is spent. */
-export async function saveFinal(run: Run, position: Position, finished: boolean): Promise<void> {
-  const { training, params, directory, progress } = run;
-  const { checkpoint, state } = directory;
-  const record = (path: string, samplerPath?: string): Promise<void> => {
-    const exhaustedBudget = finished ? undefined : params.tokenBudget;
-    const ending = samplerPath === undefined ? undefined : { steps: progress.steps, samplerPath, exhaustedBudget };
-    return commit(run, position, { path, expires: undefined, ending });
-  };
-  // A higher budget that was still too low for a step leaves the weights that are already saved.
-  if (!finished && state.ending && checkpoint?.step === position.step) {
-    return record(checkpoint.path, state.ending.samplerPath);
-  }
+/** Queues both saves during the call. If only the sampler weights fail, `onStateOnly` gets the training checkpoint. */
+export async function savePermanent(
+  { training, saveSignal: signal }: Run,
+  step: number,
+  label: string,
+  onStateOnly?: (path: string) => Promise<void>,
+): Promise<PermanentCheckpoint> {
+  const [state, sampler] = await Promise.allSettled([
+    training.saveState({ name: uniqueName(label) }, { signal }),
+    training.saveWeightsForSampler({ name: uniqueName(`${label}-sampler`) }, { signal }),
+  ]);
+  if (state.status === "rejected") throw state.reason;
+  if (sampler.status === "fulfilled") return { step, statePath: state.value.path, samplerPath: sampler.value.path };
+  await onStateOnly?.(state.value.path);
+  throw sampler.reason;
+}
 
-  const label = finished ? "final" : `step-${position.step}`;
-  const { path } = await training.saveState({ name: uniqueName(label) });
-  const sampler = await training
-    .saveWeightsForSampler({ name: uniqueName(`${label}-sampler`) })
-    .catch(async (error: unknown) => {
-      await record(path);
-      throw error;
+/** The save that makes a checkpoint of `saveEvery` the place to resume from. */
+export function listed({ directory }: Run, checkpoint: PermanentCheckpoint): Save {
+  const others = (directory.state.checkpoints ?? []).filter(({ step }) => step !== checkpoint.step);
+  return { path: checkpoint.statePath, expires: undefined, checkpoints: [...others, checkpoint] };
+}
+
+const labelOf = ({ progress }: Run, step: number): string => (step === progress.steps ? "final" : `step-${step}`);
+
+/** Saves the weights of an evaluation if they are the best so far, and deletes the checkpoint that they replace. */
+export async function keepIfBest(run: Run, position: Position, metrics: Metrics): Promise<void> {
+  if (!run.params.keepBest) return;
+  const { metric, mode } = run.params.keepBest;
+  const { step } = position;
+  const { best: former, checkpoints = [] } = run.directory.state;
+  const value = metrics[metric];
+  if (value === undefined && !former) {
+    throw invalid(`keepBest.metric is "${metric}", but the evaluation has only ${Object.keys(metrics).join(", ")}.`, {
+      param: "keepBest.metric",
     });
-  await record(path, sampler.path);
+  }
+  if (value === undefined || !Number.isFinite(value)) return;
+  const rival = former?.metric === metric && former.mode === mode ? former : undefined;
+  if (rival && (mode === "max" ? value <= rival.value : value >= rival.value)) return;
+
+  const saved = checkpoints.find((each) => each.step === step) ?? (await savePermanent(run, step, labelOf(run, step)));
+  const isListed = checkpoints.some(({ statePath }) => statePath === former?.statePath);
+  // The best by another measure is not replaced, so it stays as an ordinary permanent checkpoint.
+  const kept = former && !rival && !isListed ? { checkpoints: [...checkpoints, checkpointOf(former)] } : {};
+  const best = { ...saved, metric, mode, value };
+  await commit(run, position, { path: saved.statePath, expires: undefined, best, ...kept });
+  if (rival && !isListed)
+    await Promise.all([rival.statePath, rival.samplerPath].map((path) => discard(run, step, path)));
+}
+
+const checkpointOf = ({ step, statePath, samplerPath }: PermanentCheckpoint): PermanentCheckpoint => ({
+  step,
+  statePath,
+  samplerPath,
+});
+
+/** Saves a run permanently. `exhausted` is the budget that ended it, unless it has finished. */
+export async function saveFinal(run: Run, position: Position, exhausted: string | undefined): Promise<void> {
+  const { params, directory, progress } = run;
+  const { checkpoint, state } = directory;
+  const { step } = position;
+  // A higher budget that was still too low for a step leaves the weights that are already saved.
+  const unchanged = state.ending &&
+    checkpoint && { step: checkpoint.step, statePath: checkpoint.path, samplerPath: state.ending.samplerPath };
+  // Until the run has finished, the best checkpoint may still be replaced and deleted.
+  const existing = [unchanged, ...(state.checkpoints ?? []), exhausted ? undefined : state.best];
+  const saved =
+    existing.find((each) => each?.step === step) ??
+    (await savePermanent(run, step, labelOf(run, step), (path) => commit(run, position, { path, expires: undefined })));
+
+  const ending = {
+    steps: progress.steps,
+    samplerPath: saved.samplerPath,
+    ...(exhausted === "tokenBudget" && { exhaustedBudget: params.tokenBudget as number }),
+    ...(exhausted === "costBudget" && { exhaustedCostBudget: params.costBudget as number }),
+  };
+  const isListed = params.saveEvery !== undefined && step % params.saveEvery === 0;
+  const save = isListed ? listed(run, checkpointOf(saved)) : { path: saved.statePath, expires: undefined };
+  await commit(run, position, { ...save, ending });
   const reference = state.referenceStatePath ?? state.referencePath;
-  if (finished && reference) await discard(run, position.step, reference);
+  if (!exhausted && reference) await discard(run, step, reference);
 }
 
 /** Saves an interrupted run where it stands. */
@@ -129,19 +161,19 @@ export async function saveInterrupted(run: Run, position: Position, signal?: Abo
   const { expires, ending, tokensSpent = 0 } = state;
   if (checkpoint?.step === position.step) await commit(run, position, { path: checkpoint.path, expires, ending });
   else if (position.step > 0) await commit(run, position, await saveRolling(run, position.step, signal));
-  else if (run.budget.spent > tokensSpent) await run.budget.save();
+  else if (run.budget.tokensSpent > tokensSpent) await run.budget.save();
 }
 
 /** Makes a save the place to resume from. Only then is the rolling checkpoint before it deleted. */
-export async function commit(run: Run, { step, evaluated, emptySteps }: Position, save: Save): Promise<void> {
+export async function commit(run: Run, position: Position, { path, ...changes }: Save): Promise<void> {
   const { directory, budget, progress } = run;
-  const { path, expires, ending } = save;
+  const { step, evaluated, emptySteps } = position;
   const [previous, wasRolling] = [directory.checkpoint?.path, directory.state.expires !== undefined];
   const warnings = progress.warnings.length > 0 ? progress.warnings : undefined;
-  if (path !== previous) run.unrecorded = { step, path, expires };
+  if (path !== previous) run.unrecorded = { step, path, expires: changes.expires };
   await directory.commit(
     { step, path },
-    { expires, ending, evaluated, emptySteps: emptySteps || undefined, warnings, tokensSpent: budget.spent },
+    { ending: undefined, ...changes, evaluated, emptySteps: emptySteps || undefined, warnings, ...budget.spending },
   );
   run.unrecorded = undefined;
   if (path === previous) return;
@@ -149,13 +181,28 @@ export async function commit(run: Run, { step, evaluated, emptySteps }: Position
   if (previous && wasRolling) await discard(run, step, previous);
 }
 
-/** Deletes a checkpoint. One that stays only costs storage, so a failure is a warning. */
-async function discard({ params, progress }: Run, step: number, path: string): Promise<void> {
+/** Deletes a checkpoint. One that stays only costs storage, so the wait is short and a failure is a warning. */
+export async function discard({ params, progress }: Run, step: number, path: string): Promise<void> {
   try {
-    await params.service.rest.deleteCheckpoint({ path });
+    await withTimeout(DELETE_TIMEOUT_MS, (signal) => params.service.rest.deleteCheckpoint({ path }, { signal }));
   } catch (error) {
     if (hasStatus(error, 404) && error.reason !== "route_missing") return;
     const message = `The run no longer needs ${path}, and could not delete it. ${messageOf(error)}`;
     progress.warn(step, "checkpoint_not_deleted", message);
   }
+}
+
+/**
+ * SkyRL loads the weights of a sampler into the model that saved them, so sampling ahead would undo steps without any
+ * error. The protocol does not name the server, but only SkyRL gives sampler paths without a kind.
+ */
+export async function assertCanSampleAhead(run: Run): Promise<void> {
+  const params = { name: uniqueName("probe"), ttl_seconds: 3600 };
+  const { path } = await run.training.saveWeightsForSampler(params, { signal: run.signal });
+  await discard(run, 0, path);
+  if (path.includes("/sampler_weights/")) return;
+  throw invalid("stepsAhead cannot be used on SkyRL, where sampling older weights undoes the steps since then.", {
+    hint: "Set it to 0.",
+    param: "stepsAhead",
+  });
 }

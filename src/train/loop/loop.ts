@@ -1,27 +1,43 @@
 import { setMaxListeners } from "node:events";
-import type { TrainingClient } from "../../index.js";
-import { withSignals } from "../../runtime/core/abort.js";
+import type { ServiceClient, TrainingClient } from "../../index.js";
+import { onAbort, withSignals } from "../../runtime/core/abort.js";
 import { holdProcess } from "../../runtime/core/async.js";
-import { withTimeout } from "../../runtime/core/clock.js";
+import { clock, withTimeout } from "../../runtime/core/clock.js";
 import { invalid, reword, TinkerError } from "../../runtime/core/errors.js";
+import { assertValid, FUNCTION, objectOf, POSITIVE } from "../../runtime/core/validation.js";
 import { batchOrder } from "../batches.js";
 import { openRunDirectory } from "../run/directory.js";
-import { learningRateAt } from "../schedule.js";
-import { TokenBudget } from "./budget.js";
-import { commit, openTraining, type Position, saveFinal, saveInterrupted, saveRolling } from "./checkpoints.js";
+import { statusOf } from "../run/read.js";
+import { Budget } from "./budget.js";
+import {
+  assertCanSampleAhead,
+  keepIfBest,
+  openTraining,
+  type Position,
+  saveFinal,
+  saveInterrupted,
+  saveRolling,
+} from "./checkpoints.js";
 import { type Resolved, runIdentity } from "./params.js";
+import { loadPrices } from "./prices.js";
 import { Progress } from "./progress.js";
-import type { Recipe, Run, RunState, Work } from "./run.js";
-import type { TrainingResult } from "./types.js";
+import { type BuiltInRecipe, Run, type RunScope, type RunState } from "./run.js";
+import { chargeOf, checkMetrics, learningRateOf, type Sent, sendStep } from "./step.js";
+import type { Metrics, PreparedStep, TrainingResult } from "./types.js";
 
 /** How often a lost model is loaded again without the run reaching a new checkpoint. */
 const MAX_RECOVERIES = 3;
 /** After a failure the server may be waiting for a lost request, and would never get to the save. */
 const RESCUE_TIMEOUT_MS = 600_000;
+/** How long an aborted run keeps retrying its last steps and its save. */
+const RETRY_AFTER_ABORT_MS = 10_000;
 const UNLOAD_TIMEOUT_MS = 5000;
+const RECIPE = {
+  ...objectOf({ length: POSITIVE, prepare: FUNCTION }, { evaluate: FUNCTION }),
+  additionalProperties: true,
+};
 
-type Context = Pick<Run, "params" | "directory" | "budget" | "progress">;
-type CreateRecipe = (run: Run) => Promise<Recipe>;
+type CreateRecipe = (run: Run) => BuiltInRecipe | Promise<BuiltInRecipe>;
 
 const hasReason = (error: unknown, reason: TinkerError["reason"]): error is TinkerError =>
   error instanceof TinkerError && error.reason === reason;
@@ -35,37 +51,46 @@ export function runLoop(
 ): Promise<TrainingResult> {
   // Without the hold, a reward that never settles would let the process exit with code 0 in the middle of the run.
   return holdProcess(async () => {
-    const directory = await openRunDirectory<RunState>(runIdentity(params, settings));
-    const { tokenBudget = Infinity } = params;
-    const { ending, tokensSpent = 0, warnings = [] } = directory.state;
-    const budget = new TokenBudget(tokenBudget, tokensSpent, (spent) => directory.update({ tokensSpent: spent }));
-    const context = { params, directory, budget, progress: new Progress(params, budget, [...warnings]) };
+    const { chatWarning, ...identity } = await runIdentity(params, settings, signal);
+    const directory = await openRunDirectory<RunState>(identity);
+    const { ending, warnings = [] } = directory.state;
+    const budget = new Budget(params, directory.state, (spending) => directory.update(spending));
+    const progress = new Progress(params, budget, [...warnings]);
+    const scope = { params, directory, budget, progress };
+    let outcome: "finished" | "stopped" | "failed" = "failed";
     try {
-      if (ending && tokenBudget <= (ending.exhaustedBudget ?? Infinity)) warnAlreadyEnded(context, ending);
-      else await trainWithRecovery(context, signal, createRecipe);
-      return resultOf(context);
+      if (ending && !hasHigherBudget(params, ending)) {
+        warnAlreadyEnded(scope, ending);
+      } else {
+        if (chatWarning) progress.warn(0, "chat_settings", chatWarning);
+        await loadPrices(params, budget, params.base_model, signal);
+        await trainWithRecovery(scope, signal, createRecipe);
+      }
+      const result = resultOf(scope);
+      outcome = result.status === "finished" ? "finished" : "stopped";
+      return result;
     } finally {
-      await directory.close().finally(() => context.progress.flush());
+      await directory.close().finally(() => progress.close(signal?.aborted ? "stopped" : outcome));
     }
   });
 }
 
 /** Trains to the end. If the server loses the model, it loads the last checkpoint and continues from there. */
 async function trainWithRecovery(
-  context: Context,
+  scope: RunScope,
   signal: AbortSignal | undefined,
   createRecipe: CreateRecipe,
 ): Promise<void> {
-  const { directory, progress } = context;
+  const { directory, progress } = scope;
   for (let recoveries = 0, lostAt = -1, total = 1; ; total++) {
     try {
-      return await trainOneModel(context, signal, createRecipe);
+      return await trainOneModel(scope, signal, createRecipe);
     } catch (error) {
       const step = directory.checkpoint?.step ?? 0;
       recoveries = step > lostAt ? 1 : recoveries + 1;
       lostAt = step;
       if (!hasReason(error, "model_lost") || signal?.aborted || recoveries > MAX_RECOVERIES) throw error;
-      const from = step > 0 ? `its checkpoint of step ${step}` : "the start, because it has no checkpoint yet";
+      const from = step > 0 ? `its checkpoint of step ${step}` : "the start";
       const message = `The server lost the model, so the run continues from ${from}. ${error.problem}`;
       progress.warn(step, "recovered", message, String(total));
       await directory.rewind();
@@ -74,19 +99,23 @@ async function trainWithRecovery(
 }
 
 async function trainOneModel(
-  context: Context,
+  scope: RunScope,
   callerSignal: AbortSignal | undefined,
   createRecipe: CreateRecipe,
 ): Promise<void> {
   const stop = new AbortController();
   await withSignals([callerSignal, stop.signal], async (signal) => {
+    const training = await openTraining(scope, signal);
+    const [saveSignal, stopWatching] = abortIfFailing(scope.params.service, callerSignal);
     // Every rollout of a step may listen.
     setMaxListeners(0, signal);
-    const training = await openTraining(context.params, context.directory, signal);
-    const run: Run = { ...context, training, signal, extraModels: [] };
+    const run = new Run(scope, training, signal, saveSignal);
     try {
-      await takeSteps(run, await createRecipe(run), stop);
+      const recipe = await createRecipe(run);
+      await checkPlan(run, recipe);
+      await takeSteps(run, recipe, stop);
     } finally {
+      stopWatching();
       // The trained model stays loaded: SkyRL needs it for `samplerPath`, and TuFT forgets its checkpoints without it.
       // A model that cannot be unloaded only holds a place on the server until its session ends.
       const unload = (model: TrainingClient) => withTimeout(UNLOAD_TIMEOUT_MS, (signal) => model.unload({ signal }));
@@ -95,88 +124,102 @@ async function trainOneModel(
   });
 }
 
-/** Takes a run from its checkpoint to a permanent save, or throws. */
-async function takeSteps(run: Run, recipe: Recipe, stop: AbortController): Promise<void> {
-  const { params, directory, budget, progress, signal } = run;
-  const { batchSize, seed, shuffle, epochs = 1, steps = epochs * Math.ceil(recipe.length / batchSize) } = params;
-  if (params.warmupSteps > steps) {
-    throw invalid(
-      `warmupSteps is ${params.warmupSteps}, so a run that ends at step ${steps} would never reach its learning rate.`,
-      { hint: "Lower it.", param: "warmupSteps" },
-    );
+/** Sets the number of steps, and refuses settings that cannot work before anything is spent. */
+async function checkPlan(run: Run, recipe: BuiltInRecipe): Promise<void> {
+  const { params, progress } = run;
+  assertValid(RECIPE, recipe, "recipe()");
+  const { batchSize, warmupSteps, epochs = 1, steps = epochs * Math.ceil(recipe.length / batchSize) } = params;
+  progress.steps = steps;
+  if (warmupSteps > steps) {
+    const problem = `warmupSteps is ${warmupSteps}, so a run that ends at step ${steps} would never reach its learning rate.`;
+    throw invalid(problem, { hint: "Lower it.", param: "warmupSteps" });
   }
+  if (params.keepBest && !recipe.evaluate && !params.evaluators) {
+    throw invalid("keepBest needs evaluations.", { hint: "Give held-out data or evaluators.", param: "keepBest" });
+  }
+  // A schedule of the user's own is tried for every step, so that a bad value does not stop the run halfway.
+  const tried = typeof params.schedule === "function" ? steps : 1;
+  if (Array.from({ length: tried }, (_, i) => learningRateOf(run, i + 1)).every((rate) => rate === 0)) {
+    progress.warn(0, "no_update", "The learning rate is 0, so no step changes the weights.", "rate");
+  }
+  if (params.stepsAhead) await assertCanSampleAhead(run);
+}
+
+/** Takes a run from its checkpoint to a permanent save, or throws. */
+async function takeSteps(run: Run, recipe: BuiltInRecipe, stop: AbortController): Promise<void> {
+  const { params, directory, budget, progress, signal } = run;
+  const { batchSize, seed, shuffle, evalEvery, stepsAhead = 0 } = params;
+  const { steps } = progress;
   const indicesOf = batchOrder({ length: recipe.length, batchSize, seed, shuffle });
   const { evaluated = false, emptySteps = 0 } = directory.state;
   let position: Position = { step: directory.checkpoint?.step ?? 0, evaluated, emptySteps };
   let sent: Sent = { applied: Promise.resolve(), recorded: Promise.resolve() };
-  let stopped: { cause: unknown } | undefined;
-  progress.steps = steps;
+  /** The steps after `position` that are being prepared, in order. */
+  const preparing: Promise<[PreparedStep, number | undefined]>[] = [];
+  const prepareUpTo = (last: number): void => {
+    while (position.step + preparing.length < Math.min(last, steps)) {
+      const staleness = preparing.length;
+      const step = position.step + staleness + 1;
+      const prepared = run.withStep(step, staleness, (context) => recipe.prepare(indicesOf(step), context));
+      // A failure is reported when its step's turn comes.
+      prepared.catch(() => {});
+      preparing.push(prepared);
+    }
+  };
+  let stopped: { cause: unknown; aborted: boolean } | undefined;
+  progress.startLoggers({ directory: params.directory, settings: directory.settings, step: position.step, steps });
   progress.emit(position.step, { type: "start", dataset: recipe.dataset });
 
   try {
     for (;;) {
       const { step } = position;
-      if (recipe.evaluate && !position.evaluated && (step % params.evalEvery === 0 || step === steps)) {
+      const hasEvaluation = recipe.evaluate || params.evaluators;
+      if (hasEvaluation && !position.evaluated && (step % evalEvery === 0 || step === steps)) {
         await sent.recorded;
-        signal.throwIfAborted();
-        const metrics = await recipe.evaluate(step);
-        await directory.log({ type: "eval", step, ...metrics });
+        const metrics = await evaluateStep(run, recipe, step);
         position = { ...position, evaluated: true };
-        progress.emit(step, { type: "eval", metrics });
+        await keepIfBest(run, position, metrics);
       }
       if (step === steps) break;
-      signal.throwIfAborted();
-      const work = await recipe.prepare(indicesOf(step + 1), step + 1);
-      await budget.spend(work.cost, signal);
+      prepareUpTo(step + 1 + stepsAhead);
+      const prepared = await (preparing[0] as (typeof preparing)[number]);
+      await budget.spend([chargeOf(prepared[0])], signal);
+
       const earlier = sent;
-      position = { step: step + 1, evaluated: false, emptySteps: position.emptySteps + Number(!work.send) };
-      sent = sendStep(run, work, position, earlier);
+      const isEmpty = prepared[0].data.length === 0;
+      const next = { step: step + 1, evaluated: false, emptySteps: position.emptySteps + Number(isEmpty) };
+      sent = sendStep(run, prepared, next, earlier);
       sent.recorded.catch((error: unknown) => stop.abort(error));
+      position = next;
+      preparing.shift();
+      if (stepsAhead > 0) prepareUpTo(position.step + 1 + stepsAhead);
       // The server works on this step while the one before is collected and the next is prepared.
       await earlier.recorded;
     }
   } catch (cause) {
-    stopped = { cause };
+    stopped = { cause, aborted: signal.aborted };
+    stop.abort(cause);
   }
   await endRun(run, position, sent, stopped);
 }
 
-/** The steps that have been sent so far. */
-interface Sent {
-  /** Resolves once all of them have succeeded on the server. */
-  applied: Promise<unknown>;
-  /** Resolves once they and their checkpoints are also in the run directory. */
-  recorded: Promise<void>;
-}
-
-/** Sends a step, and its checkpoint if one is due. Both are recorded only after all earlier steps have been. */
-function sendStep(run: Run, work: Work, position: Position, earlier: Sent): Sent {
-  const { training, directory, progress } = run;
-  const { learning_rate: peak, schedule, warmupSteps, adam, checkpointEvery } = run.params;
-  const [{ step }, { steps }] = [position, progress];
-  const learning_rate = learningRateAt(step, { learning_rate: peak, schedule, warmupSteps, steps });
-  const results = work.send && Promise.all([work.send(), training.optimStep({ ...adam, learning_rate })]);
-  const save = step % checkpointEvery === 0 && step < steps ? saveRolling(run, step) : undefined;
-
-  const applied = earlier.applied.then(async () => {
-    const metrics = { ...work.metrics((await results)?.[0]), tokens: work.tokens, learning_rate };
-    if (Number.isFinite(metrics.loss)) return metrics;
-    throw new TinkerError(`The loss of step ${step} is ${metrics.loss}. The run has diverged.`, {
-      code: "request_failed",
-      category: "user",
-      reason: "diverged",
-      hint: "Start again in another directory, with a lower learning rate.",
+/** Runs the recipe's evaluation and the evaluators, and records their figures. */
+async function evaluateStep(run: Run, recipe: BuiltInRecipe, step: number): Promise<Metrics> {
+  const { params, directory, budget, progress } = run;
+  const [metrics] = await run.withStep(step, 0, async (context) => {
+    const evaluators = Object.entries(params.evaluators ?? {}).map(async ([name, evaluator]) => {
+      const figures = await evaluator({ sampler: await context.sampler(), step, signal: context.signal });
+      return Object.entries(checkMetrics(figures, `evaluators.${name}`)).map(([key, n]) => [`${name}/${key}`, n]);
     });
+    const own = (async () => checkMetrics(recipe.evaluate ? await recipe.evaluate(context) : {}, "evaluate"))();
+    const [first, ...others] = await Promise.all([own, ...evaluators]);
+    return { ...first, ...Object.fromEntries(others.flat()) } as Metrics;
   });
-  const recorded = earlier.recorded.then(async () => {
-    const metrics = await applied;
-    await directory.log({ type: "step", step, ...metrics });
-    progress.emit(step, { type: "step", metrics });
-    if (save) await commit(run, position, await save);
-  });
-  // If an earlier step fails, that is the error to report, and these are never awaited.
-  for (const promise of [results, save, applied]) promise?.catch(() => {});
-  return { applied, recorded };
+  await budget.save();
+  await directory.log(Object.assign({ type: "eval", step }, metrics, { type: "eval", step }));
+  progress.log({ type: "eval", step, metrics });
+  progress.emit(step, { type: "eval", metrics });
+  return metrics;
 }
 
 /** Waits for the steps that were sent, saves what can be saved, and throws unless the run has a result. */
@@ -184,19 +227,18 @@ async function endRun(
   run: Run,
   position: Position,
   sent: Sent,
-  stopped: { cause: unknown } | undefined,
+  stopped: { cause: unknown; aborted: boolean } | undefined,
 ): Promise<void> {
-  const { signal, progress } = run;
   const { step, emptySteps } = position;
   // The failure that led to a rescue is the one to report. Its advice says how far the run is saved.
   const rescue = (save: (signal: AbortSignal) => Promise<unknown>): Promise<unknown> =>
-    withTimeout(RESCUE_TIMEOUT_MS, save).catch(() => {});
+    withTimeout(RESCUE_TIMEOUT_MS, save, run.saveSignal).catch(() => {});
 
   try {
     await sent.recorded;
   } catch (error) {
-    // After a failed step the weights are in doubt. After a failed write they are sound, but the metrics have a gap.
     if (!(error instanceof TinkerError)) throw error;
+    // After a failed step the weights are in doubt. After a failed write they are sound, but the metrics have a gap.
     if (error.code === "file") {
       await rescue(async (limit) => {
         await sent.applied;
@@ -208,29 +250,48 @@ async function endRun(
     throw withAdvice(run, isOwn ? error : reword(error, error.problem, { hint: undefined }));
   }
 
-  const aborted = stopped && signal.aborted;
   try {
-    if (aborted) {
+    const exhausted = hasReason(stopped?.cause, "over_budget") && step > 0 ? stopped.cause.param : undefined;
+    if (stopped?.aborted) {
       await saveInterrupted(run, position);
-    } else if (!stopped || (hasReason(stopped.cause, "over_budget") && step > 0)) {
-      if (emptySteps > 1 && emptySteps >= step / 2) {
-        progress.warn(step, "no_update", `${emptySteps} of the run's ${step} steps made no update.`, "total");
-      }
-      return await saveFinal(run, position, !stopped);
-    } else {
+    } else if (stopped && !exhausted) {
       throw stopped.cause;
+    } else {
+      if (emptySteps > 1 && emptySteps >= step / 2) {
+        run.progress.warn(step, "no_update", `${emptySteps} of the run's ${step} steps made no update.`, "total");
+      } else if (emptySteps > 0 && !run.progress.warnings.some(({ code }) => code === "no_update")) {
+        run.progress.warn(step, "no_update", "A step had no data, so it made no update.");
+      }
+      return await saveFinal(run, position, exhausted);
     }
   } catch (error) {
-    const canSave = !aborted && !run.unrecorded && !hasReason(error, "model_lost");
+    const canSave = !stopped?.aborted && !run.unrecorded && !hasReason(error, "model_lost");
     if (canSave) await rescue((limit) => saveInterrupted(run, position, limit));
     throw step > 0 ? withAdvice(run, error) : error;
   }
-  throw signal.reason;
+  throw run.signal.reason;
 }
 
-/** Adds where the run stands to an error. */
+/** A signal that follows `signal` only once the server keeps failing, so that an aborted run saves if it can. */
+function abortIfFailing(service: ServiceClient, signal: AbortSignal | undefined): [AbortSignal, () => void] {
+  const failing = new AbortController();
+  const stops: (() => void)[] = [];
+  const watch = (): void => {
+    let since: number | undefined;
+    const onRetry = ({ delayMs }: { delayMs: number }): void => {
+      since ??= clock.now();
+      if (clock.now() + delayMs - since >= RETRY_AFTER_ABORT_MS) failing.abort(signal?.reason);
+    };
+    stops.push(service.on("retry", (event) => event.pool !== "sampling" && onRetry(event)));
+  };
+  if (signal?.aborted) watch();
+  else stops.push(onAbort(signal, watch));
+  return [failing.signal, () => stops.forEach((stop) => void stop())];
+}
+
+/** Adds where the run stands to an error, unless running it again cannot help or another process has it now. */
 function withAdvice({ params, directory, unrecorded }: Run, error: unknown): unknown {
-  if (!(error instanceof TinkerError) || error.reason === "diverged") return error;
+  if (!(error instanceof TinkerError) || error.reason === "diverged" || error.code === "config") return error;
   const hints = [
     error.reason !== "model_lost" && error.hint,
     `The run in ${params.directory} is recorded up to step ${directory.checkpoint?.step ?? 0}, and continues from there when it is run again.`,
@@ -240,9 +301,14 @@ function withAdvice({ params, directory, unrecorded }: Run, error: unknown): unk
   return reword(error, error.problem, { hint: hints.filter(Boolean).join(" ") });
 }
 
-function warnAlreadyEnded({ params, directory, progress }: Context, ending: NonNullable<RunState["ending"]>): void {
+type Ending = NonNullable<RunState["ending"]>;
+
+const hasHigherBudget = ({ tokenBudget = Infinity, costBudget = Infinity }: Resolved, ending: Ending): boolean =>
+  tokenBudget > (ending.exhaustedBudget ?? Infinity) || costBudget > (ending.exhaustedCostBudget ?? Infinity);
+
+function warnAlreadyEnded({ params, directory, progress }: RunScope, ending: Ending): void {
   const [state, remedy] =
-    ending.exhaustedBudget === undefined
+    statusOf(ending) === "finished"
       ? ["finished", "To train again, choose another directory."]
       : ["used up its budget", "To continue, raise the budget."];
   progress.steps = ending.steps;
@@ -250,9 +316,11 @@ function warnAlreadyEnded({ params, directory, progress }: Context, ending: NonN
   progress.warn(directory.checkpoint?.step ?? 0, "already_ended", message);
 }
 
-function resultOf({ directory: { checkpoint, state }, progress: { warnings } }: Context): TrainingResult {
-  const { steps, samplerPath, exhaustedBudget } = state.ending as NonNullable<RunState["ending"]>;
-  const { step, path: statePath } = checkpoint as NonNullable<typeof checkpoint>;
-  const status = exhaustedBudget === undefined ? "finished" : "out_of_budget";
-  return { status, step, steps, tokensSpent: state.tokensSpent ?? 0, statePath, samplerPath, warnings };
+function resultOf({ directory, progress: { warnings } }: RunScope): TrainingResult {
+  const { ending, tokensSpent = 0, cost, checkpoints = [], best } = directory.state;
+  const { steps, samplerPath } = ending as Ending;
+  const { step, path: statePath } = directory.checkpoint as NonNullable<typeof directory.checkpoint>;
+  const optional = { ...(cost !== undefined && { cost }), ...(best && { best }) };
+  const status = statusOf(ending as Ending);
+  return { status, step, steps, tokensSpent, statePath, samplerPath, checkpoints, ...optional, warnings };
 }

@@ -1,28 +1,35 @@
 import { callListener } from "../../runtime/core/async.js";
 import { clock } from "../../runtime/core/clock.js";
-import type { TrainingWarning } from "../run/read.js";
-import type { TokenBudget } from "./budget.js";
-import type { LoopEvent, LoopParams } from "./types.js";
+import { messageOf } from "../../runtime/core/errors.js";
+import type { MetricsEntry, TrainingWarning } from "../run/read.js";
+import type { Budget } from "./budget.js";
+import type { LoopEvent, LoopParams, TrainingLogger } from "./types.js";
 
 const LISTENER_WAIT_MS = 10_000;
 
-/** Sends a run's events to `onProgress`, and collects its warnings. */
+/** Sends a run's events to `onProgress` and its figures to the loggers, and collects its warnings. */
 export class Progress {
   /** The steps of the whole run. It is 0 until the data has been checked. */
   steps = 0;
   readonly #pending = new Set<Promise<void>>();
   readonly #warned = new Set<string>();
+  /** The last call of each logger that has been started. */
+  readonly #loggers = new Map<TrainingLogger, Promise<unknown>>();
+  #step = 0;
 
   constructor(
-    private readonly params: Pick<LoopParams, "service" | "onProgress">,
-    private readonly budget: TokenBudget,
+    private readonly params: Pick<LoopParams, "service" | "onProgress" | "loggers">,
+    private readonly budget: Budget,
     /** The run's warnings so far, starting with those from before it was resumed. */
     readonly warnings: TrainingWarning[],
   ) {}
 
   emit(step: number, event: LoopEvent): void {
-    const full = { ...event, step, steps: this.steps, tokensSpent: this.budget.spent };
-    const done = callListener(this.params.onProgress, full, "onProgress");
+    const { onProgress } = this.params;
+    if (!onProgress) return;
+    const { tokensSpent, cost } = this.budget;
+    const full = { ...event, step, steps: this.steps, tokensSpent, ...(cost !== undefined && { cost }) };
+    const done = callListener(onProgress, full, "onProgress");
     if (!done) return;
     this.#pending.add(done);
     void done.then(() => this.#pending.delete(done));
@@ -37,11 +44,43 @@ export class Progress {
     this.emit(step, { type: "warning", code, message });
   }
 
-  /** Waits for async listeners, which may be writing the last metrics somewhere, for 10 s at most. */
-  flush(): Promise<void> {
-    return new Promise((resolve) => {
-      const cancel = clock.after(LISTENER_WAIT_MS, resolve);
-      void Promise.all(this.#pending).then(cancel).then(resolve);
+  startLoggers(run: Parameters<NonNullable<TrainingLogger["start"]>>[0]): void {
+    for (const logger of this.params.loggers ?? []) {
+      if (!this.#loggers.has(logger)) this.#loggers.set(logger, Promise.resolve());
+    }
+    this.#callLoggers((logger) => logger.start?.(run));
+  }
+
+  log(entry: MetricsEntry): void {
+    this.#step = entry.step;
+    this.#callLoggers((logger) => logger.log(entry));
+  }
+
+  /** Closes the loggers, and waits for them and for async listeners for 10 s at most. */
+  close(status: "finished" | "stopped" | "failed"): Promise<void> {
+    this.#callLoggers((logger) => logger.close?.(status));
+    let logging = this.#loggers.size > 0;
+    const logged = Promise.all(this.#loggers.values()).then(() => {
+      logging = false;
     });
+    return new Promise((resolve) => {
+      const cancel = clock.after(LISTENER_WAIT_MS, () => {
+        const message = "A logger had not finished 10 s after the run, so its last figures may be missing.";
+        if (logging) this.warn(this.#step, "logger", message, "slow");
+        resolve();
+      });
+      void logged
+        .then(() => Promise.all(this.#pending))
+        .then(cancel)
+        .then(resolve);
+    });
+  }
+
+  #callLoggers(call: (logger: TrainingLogger) => unknown): void {
+    for (const [i, [logger, last]] of [...this.#loggers].entries()) {
+      const report = (error: unknown): void =>
+        this.warn(this.#step, "logger", `A logger failed, and the run continues: ${messageOf(error)}`, String(i));
+      this.#loggers.set(logger, last.then(() => call(logger)).catch(report));
+    }
   }
 }

@@ -1,74 +1,166 @@
-import { type ChatFormat, createRenderer, type Renderer, type RendererOptions } from "../../chat/index.js";
-import { type ForwardBackwardOutput, loadTokenizer, type Tokenizer, type TrainingClient } from "../../index.js";
+import { randomBytes } from "node:crypto";
+import { setChatDefaults } from "../../chat/conversation/setup.js";
+import type { Rendering } from "../../chat/conversation/types.js";
+import { createRenderer, type Renderer } from "../../chat/index.js";
+import { loadTokenizer, type SamplingClient, type Tokenizer, type TrainingClient } from "../../index.js";
+import { abortable, withSignals } from "../../runtime/core/abort.js";
+import { once } from "../../runtime/core/async.js";
+import { clock } from "../../runtime/core/clock.js";
 import type { DatasetSize } from "../datums/rows.js";
 import type { RunDirectory } from "../run/directory.js";
-import type { TrainingWarning } from "../run/read.js";
-import type { TokenBudget } from "./budget.js";
-import type { Resolved } from "./params.js";
+import type { RunSummary } from "../run/read.js";
+import type { Budget, Spending } from "./budget.js";
+import { chatSettingsOf, type Resolved } from "./params.js";
+import { loadPrices } from "./prices.js";
 import type { Progress } from "./progress.js";
+import { meteredSampler } from "./sampler.js";
+import type { Recipe, RecipeContext, ReferenceModel, StepContext } from "./types.js";
 
 /** What a loop keeps in `run.json`, besides its settings and its checkpoint. */
-export interface RunState {
-  tokensSpent: number;
+export interface RunState extends RunSummary, Spending {
   /** Expiry time of a rolling checkpoint. */
   expires: string | undefined;
   /** Whether the checkpoint's step has its evaluation in the metrics. */
   evaluated: boolean;
   /** How many steps up to the checkpoint made no update. */
   emptySteps: number | undefined;
-  warnings: TrainingWarning[] | undefined;
-  /** Set if the checkpoint is a permanent one. */
-  ending: { steps: number; samplerPath: string; exhaustedBudget: number | undefined } | undefined;
   /** A training checkpoint of the weights that the run began with. */
   referenceStatePath: string;
-  /** The same as sampler weights. It is only read, from runs that an earlier release began. */
+  /** The same as sampler weights, in a run that began in format version 1. */
   referencePath: string;
   /** The length limit and the data's token count when the run began. */
   rendered: { maxLength: number | undefined; tokens: number };
 }
 
-/** A run with its model loaded. If the server loses the model, the loop makes a new `Run` and a new recipe. */
-export interface Run {
+/** The parts of a run that last for a whole call of a loop. */
+export interface RunScope {
   params: Resolved;
   directory: RunDirectory<RunState>;
-  budget: TokenBudget;
+  budget: Budget;
   progress: Progress;
-  training: TrainingClient;
-  /** Aborts when the caller's signal does, or a step has failed. */
-  signal: AbortSignal;
-  /** Other models that the recipe has loaded. The loop unloads them when it is done. */
-  extraModels: TrainingClient[];
+}
+
+/** What the built-in recipes give beyond a user's. */
+export type BuiltInRecipe = Recipe & { dataset?: DatasetSize };
+
+/**
+ * No checkpoint name is used twice. A save from before a kill may exist without having been recorded, and TuFT keeps a
+ * training checkpoint and sampler weights of the same name in one folder, so that deleting one destroys both.
+ */
+export const uniqueName = (label: string): string => `${label}-${randomBytes(3).toString("hex")}`;
+
+/** A run with its model loaded. If the server loses the model, the loop makes a new `Run` and a new recipe. */
+export class Run implements RecipeContext {
+  readonly params: Resolved;
+  readonly directory: RunDirectory<RunState>;
+  readonly budget: Budget;
+  readonly progress: Progress;
+  /** Other models that the run has loaded. The loop unloads them when it is done. */
+  readonly extraModels: TrainingClient[] = [];
   /** A checkpoint that the server has saved and `run.json` does not name yet. */
-  unrecorded?: { step: number; path: string; expires: string | undefined } | undefined;
-}
+  unrecorded: { step: number; path: string; expires: string | undefined } | undefined;
+  /** The sampler on the weights after the last update that was sent, once something has asked for it. */
+  #policy: Promise<SamplingClient> | undefined;
+  #hasUpdated = false;
 
-/** A step that is ready to be sent. */
-export interface Work {
-  /** The length of its datums. */
-  tokens: number;
-  /** What sending it counts against the budget. */
-  cost: number;
-  /** Makes the gradient call at once. Without it, the step makes no update. */
-  send: (() => Promise<ForwardBackwardOutput>) | undefined;
-  metrics(result: ForwardBackwardOutput | undefined): { loss: number; [name: string]: number };
-}
+  constructor(
+    scope: RunScope,
+    readonly training: TrainingClient,
+    /** Aborts when the caller's signal does, or the steps have stopped. */
+    readonly signal: AbortSignal,
+    /** For steps and saves, which continue after an abort. It aborts if the server then fails to take them. */
+    readonly saveSignal: AbortSignal,
+  ) {
+    ({ params: this.params, directory: this.directory, budget: this.budget, progress: this.progress } = scope);
+  }
 
-/** A kind of training. */
-export interface Recipe {
-  /** How many items the batches are drawn from. */
-  length: number;
-  dataset?: DatasetSize;
-  prepare(indices: number[], step: number): Promise<Work>;
-  evaluate: ((step: number) => Promise<Record<string, number>>) | undefined;
-}
+  readonly tokenizer = once(async (): Promise<Tokenizer> => {
+    const { signal, params } = this;
+    if (typeof params.tokenizer === "string") return loadTokenizer(params.tokenizer, { signal });
+    return params.tokenizer ?? this.training.getTokenizer({ signal });
+  });
 
-export function openTokenizer({ params: { tokenizer }, training, signal }: Run): Tokenizer | Promise<Tokenizer> {
-  if (typeof tokenizer === "string") return loadTokenizer(tokenizer, { signal });
-  return tokenizer ?? training.getTokenizer({ signal });
-}
+  readonly renderer = once(async (): Promise<Renderer> => {
+    const { renderer } = this.params;
+    const { format, ...options } = chatSettingsOf(this.directory.settings);
+    return renderer ?? createRenderer(format, await this.tokenizer(), options);
+  });
 
-/** The renderer for the chat settings that the run began with. */
-export async function openRenderer(run: Run): Promise<Renderer> {
-  const { format, date, template, variables } = run.directory.settings as RendererOptions & { format?: ChatFormat };
-  return createRenderer(format as ChatFormat, await openTokenizer(run), { date, template, variables });
+  readonly chat = async (): Promise<Rendering> => ({
+    renderer: await this.renderer(),
+    tokenizer: await this.tokenizer(),
+  });
+
+  readonly reference = async (given?: ReferenceModel): Promise<SamplingClient> => {
+    const { sampler, model } = await this.openReference(given);
+    const metered = meteredSampler(sampler, { budget: this.budget, model, signal: this.signal });
+    if (!given) setChatDefaults(metered, this.chat);
+    return metered;
+  };
+
+  /** A sampler on `given` or the run's first weights, which is not metered, and the model that it is billed as. */
+  async openReference(given: ReferenceModel | undefined): Promise<{ sampler: SamplingClient; model: string }> {
+    const { params, budget, signal } = this;
+    if (!given) return { sampler: await this.#firstWeights(), model: params.base_model };
+    const sampler = await params.service.createSamplingClient(given, { signal });
+    // Asking costs a request that not every server has, so it is done only where the answer sets a price.
+    const isPriced = budget.cost !== undefined;
+    const model = "base_model" in given || isPriced ? await sampler.getBaseModel({ signal }) : params.base_model;
+    await loadPrices(params, budget, model, signal);
+    return { sampler, model };
+  }
+
+  /** To be called when an update has been sent, after which samplers need new weights. */
+  noteUpdate(): void {
+    this.#policy = undefined;
+    this.#hasUpdated = true;
+  }
+
+  /** Runs a part of a recipe with the weights of the steps sent so far, and gives the time that it spent sampling. */
+  async withStep<T>(
+    step: number,
+    staleness: number,
+    task: (context: StepContext) => T | Promise<T>,
+  ): Promise<[result: T, samplingSeconds: number | undefined]> {
+    const over = new AbortController();
+    let samplingSince: number | undefined;
+    return withSignals([this.signal, over.signal], async (signal) => {
+      const sampler = once(async () => {
+        this.#policy ??= this.training.saveWeightsAndGetSamplingClient({}, { signal: this.signal });
+        const policy = await this.#policy;
+        samplingSince = clock.now();
+        const metered = meteredSampler(policy, { budget: this.budget, signal }, { getTokenizer: this.tokenizer });
+        setChatDefaults(metered, this.chat);
+        return metered;
+      });
+      try {
+        // A recipe that ignores the signal must not delay the save.
+        const result = await abortable((async () => task({ step, staleness, signal, sampler }))(), signal);
+        return [result, samplingSince === undefined ? undefined : (clock.now() - samplingSince) / 1000];
+      } finally {
+        // On SkyRL, a late sample from these weights would put them back into the model that is being trained.
+        over.abort(new Error(`Step ${step} is over, so its sampler can no longer be used.`));
+      }
+    });
+  }
+
+  async #firstWeights(): Promise<SamplingClient> {
+    const { params, directory, signal } = this;
+    const { service, base_model, from } = params;
+    const { referencePath, referenceStatePath } = directory.state;
+    // A new adapter changes nothing, so the base model is the same as the first weights.
+    if (!from) return service.createSamplingClient({ base_model }, { signal });
+    if (referencePath) return service.createSamplingClient({ model_path: referencePath }, { signal });
+
+    let path = referenceStatePath ?? from;
+    if (!referenceStatePath && !directory.checkpoint && !this.#hasUpdated) {
+      // `from` may expire or be deleted before the run is resumed.
+      ({ path } = await this.training.saveState({ name: uniqueName("reference") }, { signal }));
+      await directory.update({ referenceStatePath: path });
+    }
+    // The reference gets a model of its own, because SkyRL loads the weights of a sampler into the model that saved them.
+    const model = await service.createTrainingClientFromState({ path, optimizer: false, base_model }, { signal });
+    this.extraModels.push(model);
+    return model.saveWeightsAndGetSamplingClient({}, { signal });
+  }
 }

@@ -1,11 +1,12 @@
 import { type AbortOptions, objectOf, signalOf } from "../../runtime/core/validation.js";
 import { BETA, DEFAULT_BETA, dpoLoss } from "../datums/preference.js";
-import { referenceLogprobs, SCORING_TOKENS } from "../datums/reference.js";
+import { referenceLogprobs } from "../datums/reference.js";
+import { tokenCount } from "../datums/shift.js";
 import { logprobsOf } from "../datums/supervised.js";
-import { openReference, REFERENCE, type ReferenceModel } from "../loop/checkpoints.js";
-import { resolveParams } from "../loop/params.js";
-import type { TrainingResult } from "../loop/types.js";
-import { type Batch, type DatasetLoopParams, trainOnDataset } from "./dataset.js";
+import type { Charge } from "../loop/budget.js";
+import { REFERENCE, resolveParams } from "../loop/params.js";
+import type { ReferenceModel, TrainingResult } from "../loop/types.js";
+import { type Batch, DATASET_PARAMS, type DatasetLoopParams, trainOnDataset } from "./dataset.js";
 
 /** A DPO run. */
 export interface DpoParams extends DatasetLoopParams {
@@ -15,7 +16,7 @@ export interface DpoParams extends DatasetLoopParams {
   reference?: ReferenceModel | undefined;
 }
 
-const OWN = objectOf({ data: {} }, { evalData: {}, beta: BETA, reference: REFERENCE });
+const OWN = objectOf({ data: {} }, { ...DATASET_PARAMS, beta: BETA, reference: REFERENCE });
 
 /**
  * Trains a model to prefer each row's chosen reply to its rejected one. Steps and evaluations also report `margin` and
@@ -25,33 +26,30 @@ export async function trainDpo(params: DpoParams, options: AbortOptions = {}): P
   const resolved = resolveParams(params, OWN, 1e-5);
   const { beta = DEFAULT_BETA, reference } = params;
   return trainOnDataset(resolved, { kind: "dpo", beta, reference }, signalOf(options), async (run) => {
-    const { training, budget, signal } = run;
-    const sampler = await openReference(run, reference);
-    const lossOf = async (batch: Batch): Promise<ReturnType<typeof dpoLoss>> => {
+    const { training, budget } = run;
+    const { sampler, model } = await run.openReference(reference);
+    // The reference also reads each datum's last target, and has to sample one token.
+    const scoring = (tokens: number, datums: number): Charge => ({ model, prefill: tokens + datums, sample: datums });
+    const lossOf = async (batch: Batch, signal: AbortSignal): Promise<ReturnType<typeof dpoLoss>> => {
       const pairs = batch.map(([chosen = [], rejected = []]) => ({ chosen, rejected }));
       return dpoLoss({ pairs, beta, reference: await referenceLogprobs(sampler, batch.flat(2), { signal }) });
     };
     return {
-      evaluationCost: (tokens, datums) => 2 * tokens + SCORING_TOKENS * datums,
-      async step(batch, tokens) {
+      async step(batch, signal) {
         const data = batch.flat(2);
-        // The reference reads the datums once, and a custom loss twice.
-        const [scoring, cost] = [tokens + SCORING_TOKENS * data.length, 2 * tokens];
-        await budget.require(scoring + cost, signal);
-        await budget.spend(scoring, signal);
-        const loss = await lossOf(batch);
+        const tokens = tokenCount(data);
+        await budget.require([scoring(tokens, data.length), { train: 2 * tokens }], signal);
+        await budget.spend([scoring(tokens, data.length)], signal);
         return {
-          cost,
-          send: () => training.forwardBackwardCustom({ data, loss }),
-          metrics(result) {
-            const { "loss:sum": value = Number.NaN, margin = 0, accuracy = 0 } = result?.metrics ?? {};
-            return { loss: value, margin, accuracy };
-          },
+          data,
+          loss: await lossOf(batch, signal),
+          metrics: (result) => ({ margin: result?.metrics.margin ?? 0, accuracy: result?.metrics.accuracy ?? 0 }),
         };
       },
-      async evaluate(batch) {
+      evaluationCharges: (tokens, datums) => [scoring(tokens, datums), { train: tokens }],
+      async evaluate(batch, signal) {
         const forward = training.forward({ data: batch.flat(2), loss_fn: "cross_entropy" }, { signal });
-        const [compare, result] = await Promise.all([lossOf(batch), forward]);
+        const [compare, result] = await Promise.all([lossOf(batch, signal), forward]);
         const { loss, metrics } = compare(logprobsOf(result));
         return { metrics: { loss, ...metrics }, weight: batch.length };
       },

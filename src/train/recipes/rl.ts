@@ -1,185 +1,278 @@
 import { createHash } from "node:crypto";
-import { type ForwardBackwardOutput, type LossConfig, TinkerError } from "../../index.js";
+import type { ForwardBackwardOutput, LossConfig, LossName } from "../../index.js";
 import { invalid, messageOf } from "../../runtime/core/errors.js";
 import {
+  ABOVE_ZERO,
   type AbortOptions,
   assertValid,
+  COUNT,
   FLAG,
   FUNCTION,
+  OBJECT,
   objectOf,
   POSITIVE,
   resolve,
   type Schema,
   signalOf,
 } from "../../runtime/core/validation.js";
+import { Semaphore } from "../../runtime/core/waitlist.js";
 import { batchOrder } from "../batches.js";
-import { type Episode, hasSampledTokens } from "../datums/episode.js";
-import { limitLength, trains } from "../datums/length.js";
-import { groupAdvantages, type PolicyGradientDatum, policyGradientDatums } from "../datums/policy.js";
-import { tokenCount } from "../datums/shift.js";
+import type { Episode } from "../datums/episode.js";
+import type { PolicyGradientDatum } from "../datums/policy.js";
 import { logprobsOf } from "../datums/supervised.js";
-import { openReference, REFERENCE, type ReferenceModel } from "../loop/checkpoints.js";
 import { runLoop } from "../loop/loop.js";
-import { resolveParams } from "../loop/params.js";
-import { openRenderer, type Work } from "../loop/run.js";
-import type { LoopParams, TrainingResult } from "../loop/types.js";
-import { mean, sum } from "../sums.js";
-import { type Environment, type Outcome, playRound, type Round } from "./episodes.js";
-import { warnAboutFailures, warnAboutSampling, whyRewardsAreEqual } from "./rl-warnings.js";
+import { REFERENCE, type Resolved, resolveParams } from "../loop/params.js";
+import type { Run } from "../loop/run.js";
+import type {
+  LoopParams,
+  Metrics,
+  PreparedStep,
+  Recipe,
+  ReferenceModel,
+  StepContext,
+  TrainingResult,
+} from "../loop/types.js";
+import { type AdvantageParams, assignAdvantages, datumsOf, hasSignal } from "../rl/advantages.js";
+import { ENVIRONMENT, type Group, isScored, type Player, playRound } from "../rl/episodes.js";
+import { evaluationMetrics, summarize } from "../rl/summary.js";
+import { episodeLines, pickGroups, problemJson, transcribe } from "../rl/transcript.js";
+import type { Environment } from "../rl/types.js";
+import { everyEpisodeFailed, warnAboutFailures, warnAboutSampling, whyNoAdvantage } from "../rl/warnings.js";
+import { episodesFile } from "../run/read.js";
+import { mean } from "../sums.js";
 
-const LOSSES = ["importance_sampling", "ppo", "cispo", "dro"] as const;
-type Loss = (typeof LOSSES)[number];
+/** A loss that learns from advantages. */
+export type PolicyLoss = Exclude<LossName, "cross_entropy" | "custom">;
 
 /** A run of reinforcement learning or on-policy distillation. */
-export interface RlParams<Problem, E extends Episode = Episode> extends LoopParams, Environment<Problem, E> {
+export interface RlParams<Problem, E extends Episode = Episode>
+  extends LoopParams,
+    Environment<Problem, E>,
+    AdvantageParams<Problem, E> {
   /** Whatever `rollout` takes. Their JSON must be the same in a resumed run. */
   problems: readonly Problem[];
-  /** Held-out problems, which get one episode each and are never trained on. */
+  /** Held-out problems, which are never trained on. */
   evalProblems?: readonly Problem[] | undefined;
+  /** The episodes of each held-out problem, for pass@k. Defaults to 1. */
+  evalSamples?: number | undefined;
   /** The episodes of each problem, whose rewards are compared with one another. Defaults to 8. */
   groupSize?: number | undefined;
+  /** The most other problems that a step plays in place of groups with equal rewards. Defaults to 0. */
+  refill?: number | undefined;
+  /** How many steps sampling may run ahead of training. Only the default, 0, is on-policy and resumes exactly. */
+  stepsAhead?: number | undefined;
   /**
-   * Takes `coefficient` times each token's KL estimate, less the step's mean, off its advantage. `reference` defaults to
-   * the weights that the run began with. With a teacher there and no `reward`, this is on-policy distillation.
+   * Takes `coefficient` times each token's KL estimate off its advantage. With a teacher as `reference` and no `reward`,
+   * this is on-policy distillation.
    */
   kl?:
     | {
         /** The weight of the penalty, above 0. */
         coefficient: number;
-        /** The model that the KL is measured against. */
+        /** The model that the KL is measured against. Defaults to the weights that the run began with. */
         reference?: ReferenceModel | undefined;
+        /** Whether the step's mean is subtracted from each estimate first, which lowers the noise. Defaults to true. */
+        baseline?: boolean | undefined;
       }
     | undefined;
   /** Defaults to `importance_sampling`. */
-  loss_fn?: Loss | undefined;
+  loss_fn?: PolicyLoss | undefined;
   /** The options of that loss, such as `clip_high_threshold`. */
-  loss_fn_config?: LossConfig<Loss> | undefined;
+  loss_fn_config?: LossConfig<PolicyLoss> | undefined;
   /** Whether datums name their samples, where the server can take that. Defaults to true. */
   provenance?: boolean | undefined;
+  /** How many whole groups of each step and evaluation are saved in the run directory. Defaults to 2. */
+  saveEpisodes?: number | "all" | "none" | undefined;
 }
 
+const LOSSES = resolve({ $ref: "Losses" }).properties ?? {};
+/** `stable_reinforce` is in alpha, and the spec does not describe its inputs yet. */
+const POLICY_LOSSES = [
+  ...Object.keys(LOSSES).filter((name) => resolve(LOSSES[name]?.properties?.inputs ?? {}).properties?.advantages),
+  "stable_reinforce",
+];
 const PROBLEMS: Schema = { type: ["array"], minItems: 1 };
 const OWN = objectOf(
   { problems: PROBLEMS, rollout: FUNCTION },
   {
+    ...ENVIRONMENT,
     evalProblems: PROBLEMS,
-    reward: FUNCTION,
+    evalSamples: POSITIVE,
     groupSize: POSITIVE,
-    kl: objectOf({ coefficient: { type: ["number"], exclusiveMinimum: 0 } }, { reference: REFERENCE }),
-    loss_fn: { enum: [...LOSSES] },
-    loss_fn_config: { type: ["object"] },
+    advantages: {},
+    truncated: { enum: ["train", "skip"] },
+    refill: COUNT,
+    stepsAhead: COUNT,
+    kl: objectOf({ coefficient: ABOVE_ZERO }, { reference: REFERENCE, baseline: FLAG }),
+    loss_fn: { enum: POLICY_LOSSES },
+    loss_fn_config: OBJECT,
     provenance: FLAG,
+    saveEpisodes: { anyOf: [COUNT, { type: ["string"], enum: ["all", "none"] }] },
   },
 );
 
 /** One problem that always fails must not block a run of small batches. When this many fail, the fault lies elsewhere. */
 const PROBLEMS_TO_TRY = 3;
 
+type Params<Problem, E extends Episode> = Resolved<RlParams<Problem, E>> & { groupSize: number; loss_fn: PolicyLoss };
+
 /**
- * Trains a model on its own episodes, towards those with the higher reward in their group. Steps also report `reward`,
- * `kl` and counts of episodes. Called again with the same directory, it resumes.
+ * Trains a model on its own episodes, towards those with the higher reward in their group. Called again with the same
+ * directory, it resumes.
  */
 export async function trainRl<Problem, E extends Episode>(
-  params: RlParams<Problem, E>,
+  given: RlParams<Problem, E>,
   options: AbortOptions = {},
 ): Promise<TrainingResult> {
-  const resolved = resolveParams(params, OWN, 1e-5);
-  const { rollout, reward, kl, groupSize = 8, loss_fn = "importance_sampling", loss_fn_config } = params;
-  const [problems, heldOut] = [[...params.problems], params.evalProblems?.slice()];
-  const config = resolve({ $ref: "Losses" }).properties?.[loss_fn]?.properties?.config;
-  assertValid(config ?? objectOf({}), loss_fn_config ?? {}, "loss_fn_config");
-  if (!reward && !kl) throw invalid("There is nothing to learn from. Give reward, kl or both.");
-  if (!reward && !kl?.reference) throw invalid("Without a reward, kl.reference must name a teacher.");
-  if (!kl && groupSize < 2) throw invalid("groupSize must be at least 2, for rewards to be compared.");
-  const data = { problems: identity(problems, "problems"), evalProblems: heldOut && identity(heldOut, "evalProblems") };
-  const settings = { kind: "rl", ...data, groupSize, kl, loss_fn, loss_fn_config };
+  const params = checkParams(given);
+  const { problems, evalProblems, groupSize, kl, loss_fn, loss_fn_config, advantages } = params;
+  const settings = {
+    kind: "rl",
+    problems: fingerprint(problems, "problems"),
+    evalProblems: evalProblems && fingerprint(evalProblems, "evalProblems"),
+    groupSize,
+    kl: kl && { ...kl, baseline: kl.baseline === false ? false : undefined },
+    loss_fn,
+    loss_fn_config,
+    // Defaults are left out, so that naming one does not change a run's settings.
+    advantages: typeof advantages === "function" ? "custom" : advantages === "normalized" ? advantages : undefined,
+    truncated: params.truncated === "skip" ? "skip" : undefined,
+    refill: params.refill || undefined,
+    failureReward: params.failureReward,
+  };
+  return runLoop(params, settings, signalOf(options), (run) => createRecipe(run, params));
+}
 
-  return runLoop(resolved, settings, signalOf(options), async (run) => {
-    const { training, progress } = run;
-    const reference = kl && (await openReference(run, kl.reference));
-    // A rollout that builds its own prompts needs no chat format, so only one that asks for it gets the error.
-    const [renderer] = await Promise.allSettled([openRenderer(run)]);
-    const player = { run, rollout, reward, reference, renderer };
-    const pick = (indices: number[]): Problem[] => indices.map((i) => problems[i] as Problem);
-    const metricsOf = ({ groups, errors }: Round): { kl?: number; episodes: number; failed_episodes: number } => {
-      const outcomes = groups.flat();
-      return {
-        ...(reward && outcomes.length > 0 && { reward: mean(outcomes.map((outcome) => outcome.reward)) }),
-        ...(kl && outcomes.length > 0 && { kl: mean(outcomes.flatMap((outcome) => outcome.kl?.flat() ?? [])) }),
-        episodes: outcomes.length,
-        failed_episodes: errors.length,
-      };
+function checkParams<Problem, E extends Episode>(given: RlParams<Problem, E>): Params<Problem, E> {
+  const params = resolveParams(given, OWN, 1e-5);
+  const { reward, groupReward, kl, advantages, groupSize = 8, loss_fn = "importance_sampling" } = params;
+  const config = LOSSES[loss_fn] ? (LOSSES[loss_fn].properties?.config ?? objectOf({})) : OBJECT;
+  assertValid(config, params.loss_fn_config ?? {}, "loss_fn_config");
+  if (typeof advantages !== "function") {
+    const hint = { "": "It may also be a function." };
+    assertValid({ enum: ["centered", "normalized"] }, advantages ?? "centered", "advantages", hint);
+  }
+  if (!reward && !groupReward) {
+    if (!kl) throw invalid("There is nothing to learn from.", { hint: "Give reward, groupReward or kl." });
+    if (!kl.reference)
+      throw invalid("kl.reference must name a teacher when there is no reward.", { param: "kl.reference" });
+    if (params.refill) throw invalid("refill needs a reward.", { param: "refill" });
+  }
+  if (!kl && groupSize < 2 && typeof advantages !== "function") {
+    throw invalid("groupSize must be at least 2, for rewards to be compared.", { param: "groupSize" });
+  }
+  if (loss_fn === "stable_reinforce" && params.provenance === false) {
+    throw invalid("provenance cannot be false with stable_reinforce, which needs it.", { param: "provenance" });
+  }
+  if (params.evalSamples && !params.evalProblems) {
+    throw invalid("evalSamples needs held-out problems.", { param: "evalSamples" });
+  }
+  return { ...params, groupSize, loss_fn, problems: [...params.problems], evalProblems: params.evalProblems?.slice() };
+}
+
+async function createRecipe<Problem, E extends Episode>(run: Run, params: Params<Problem, E>): Promise<Recipe> {
+  const { progress, directory } = run;
+  const { problems, evalProblems, groupSize, kl, loss_fn, loss_fn_config, maxLength, overlong } = params;
+  const { evalSamples = 1, saveEpisodes = 2, concurrency = Infinity } = params;
+  const rewarded = Boolean(params.reward ?? params.groupReward);
+  const warn = progress.warn.bind(progress);
+  // Settings that were given are checked now. A default that cannot be loaded fails only a rollout that uses it.
+  if (params.chat) await run.chat();
+  const [chat] = await Promise.allSettled([run.chat()]);
+  const player: Player<Problem, E> = {
+    environment: params,
+    seed: params.seed,
+    slots: new Semaphore(concurrency),
+    chat,
+    reference: kl && (await run.reference(kl.reference)),
+    limit: { maxLength, overlong },
+    recordStability: loss_fn === "stable_reinforce",
+    warn,
+    onFailure: (step, error, problem) => progress.emit(step, { type: "episode_failed", error, problem }),
+  };
+
+  async function record(groups: Group<Problem, E>[], step: number, evaluating: boolean): Promise<void> {
+    const readable = transcribe(groups, { step, evaluating }, chat.status === "fulfilled" ? chat.value : undefined);
+    for (const episode of readable.flat()) progress.emit(step, { type: "episode", episode });
+    const saved = pickGroups(readable, saveEpisodes === "all" ? Infinity : saveEpisodes === "none" ? 0 : saveEpisodes);
+    if (saved.length > 0) await directory.write(episodesFile(step, evaluating), episodeLines(saved), "replace");
+  }
+
+  async function prepare(indices: number[], { step, signal, staleness, sampler }: StepContext): Promise<PreparedStep> {
+    const round = { step, evaluating: false };
+    const groups = await playRound(player, {
+      ...round,
+      signal,
+      sampler: await sampler(),
+      problems: indices.map((i) => problems[i] as Problem),
+      groupSize,
+      more: (played) => replacements(params, played, indices, step),
+    });
+    const metrics = summarize(groups, rewarded);
+    if (!metrics.episodes) throw everyEpisodeFailed(groups, round);
+    const members = groups.map((group) => assignAdvantages(group, params));
+    const penalty = { coefficient: kl?.coefficient ?? 0, baseline: kl?.baseline === false ? 0 : (metrics.kl ?? 0) };
+    const { data, ...counts } = datumsOf(members.flat(), { ...params, kl: penalty, provenance: params.provenance });
+    await record(groups, step, false);
+
+    warnAboutFailures(warn, groups, round);
+    warnAboutSampling(warn, groups, step);
+    if (rewarded && !members.some(hasSignal)) {
+      const effect = data.length > 0 ? "learned nothing from the reward" : "made no update";
+      warn(step, "no_update", `Step ${step} ${effect}, because ${whyNoAdvantage(members, groupSize)}`);
+    } else if (data.length === 0) {
+      const cause = counts.overlong > 0 ? "its episodes were over maxLength" : "no sampled token has an advantage";
+      warn(step, "no_update", `Step ${step} made no update, because ${cause}.`, cause);
+    }
+    const equal_groups = members.filter((group) => group.length > 0 && !hasSignal(group)).length;
+    const figures = { ...metrics, equal_groups, ...counts, groups: groups.length, staleness };
+    return {
+      data,
+      loss_fn,
+      loss_fn_config,
+      metrics: (result) => ({ ...figures, ...(result && samplerKl(result, data)) }),
     };
+  }
 
-    async function prepare(indices: number[], step: number): Promise<Work> {
-      const substitutes = (): Problem[] => pick(substitutesFor(indices, problems.length, step, resolved.seed));
-      const round = await playRound(player, {
-        problems: pick(indices),
-        groupSize,
-        step,
-        evaluating: false,
-        substitutes,
-      });
-      const metrics = metricsOf(round);
-      if (metrics.episodes === 0) throw everyEpisodeFailed(step, round.errors);
-      warnAboutFailures(progress, round, step, false);
-      warnAboutSampling(progress, round, step);
+  async function evaluate({ step, signal, sampler }: StepContext): Promise<Metrics> {
+    const round = { step, evaluating: true };
+    const heldOut = { problems: evalProblems as Problem[], groupSize: evalSamples };
+    const groups = await playRound(player, { ...round, ...heldOut, signal, sampler: await sampler() });
+    await record(groups, step, true);
+    warnAboutFailures(warn, groups, round);
+    return rewarded ? evaluationMetrics(groups, evalSamples, params.passThreshold) : summarize(groups, false);
+  }
 
-      // An episode without sampled tokens cannot be trained, and its reward would push all the others one way.
-      const groups = round.groups.map((group) => group.filter(({ episode }) => hasSampledTokens(episode)));
-      const { data, ...counts } = datumsOf(groups, metrics.kl ?? 0, resolved);
-      const allEqual = counts.equal_groups === groups.filter(({ length }) => length > 0).length;
-      if (reward && allEqual) {
-        const effect = data.length > 0 ? "learned nothing from the reward" : "made no update";
-        progress.warn(step, "no_update", `Step ${step} ${effect}, because ${whyRewardsAreEqual(groups, groupSize)}`);
-      } else if (data.length === 0) {
-        const cause = counts.overlong > 0 ? "its episodes were over maxLength" : "no sampled token has an advantage";
-        progress.warn(step, "no_update", `Step ${step} made no update, because ${cause}.`, cause);
-      }
-      const tokens = tokenCount(data);
-      const send = () => training.forwardBackward({ data, loss_fn, loss_fn_config }, { optionalProvenance: true });
-      return {
-        tokens,
-        cost: tokens,
-        send: data.length > 0 ? send : undefined,
-        metrics: (result) => ({ loss: result ? meanLoss(result, data) : 0, ...metrics, ...counts }),
-      };
-    }
-
-    async function evaluate(problems: Problem[], step: number): Promise<Record<string, number>> {
-      const round = await playRound(player, { problems, groupSize: 1, step, evaluating: true });
-      warnAboutFailures(progress, round, step, true);
-      return metricsOf(round);
-    }
-
-    return { length: problems.length, prepare, evaluate: heldOut && ((step) => evaluate(heldOut, step)) };
-  });
+  return { length: problems.length, prepare, evaluate: evalProblems && evaluate };
 }
 
-const everyEpisodeFailed = (step: number, [cause]: unknown[]): TinkerError =>
-  new TinkerError(
-    `Every episode of step ${step} failed, so the run has stopped. The first cause: ${messageOf(cause).replace(/\.?$/, ".")}`,
-    {
-      code: "request_failed",
-      category: "user",
-      reason: "user_code",
-      cause,
-    },
-  );
-
-/** Other problems for a small batch that has failed as a whole. Where there are too few, its own get another try. */
-function substitutesFor(batch: number[], length: number, step: number, seed: number): number[] {
-  const others = batchOrder({ length, batchSize: length, seed })(step).filter((i) => !batch.includes(i));
-  return [...others, ...batch, ...batch].slice(0, Math.max(0, PROBLEMS_TO_TRY - batch.length));
+/** The problems to play next in a step: one if everything has failed, and with `refill` one for each equal group. */
+function replacements<Problem, E extends Episode>(
+  params: Params<Problem, E>,
+  played: readonly Group<Problem, E>[],
+  batch: number[],
+  step: number,
+): Problem[] {
+  const { problems, seed, refill = 0 } = params;
+  const extra = played.length - batch.length;
+  const allFailed = !played.some(({ attempts }) => attempts.some(isScored));
+  const useful = (): number => played.filter((group) => hasSignal(assignAdvantages(group, params))).length;
+  const count = allFailed
+    ? Number(played.length < PROBLEMS_TO_TRY)
+    : refill && Math.min(refill - extra, batch.length - useful());
+  if (count <= 0) return [];
+  // The order depends on the step alone, so a resume picks the same. Where there are too few others, the batch repeats.
+  const { length } = problems;
+  const inBatch = new Set(batch);
+  const order = [...batchOrder({ length, batchSize: length, seed })(step).filter((i) => !inBatch.has(i)), ...batch];
+  return Array.from({ length: count }, (_, i) => problems[order[(extra + i) % length] as number] as Problem);
 }
 
-function identity(problems: readonly unknown[], name: string): { count: number; fingerprint: string } {
+function fingerprint(problems: readonly unknown[], name: string): { count: number; fingerprint: string } {
   const hash = createHash("sha256");
-  const plain = (_: string, value: unknown): unknown =>
-    typeof value === "bigint" ? String(value) : value instanceof Map || value instanceof Set ? [...value] : value;
   for (const [i, problem] of problems.entries()) {
     try {
-      hash.update(`${JSON.stringify(problem, plain)}\n`);
+      hash.update(`${problemJson(problem)}\n`);
     } catch (error) {
       throw invalid(`${name}[${i}] must have a JSON form, by which a resumed run knows it: ${messageOf(error)}`);
     }
@@ -187,38 +280,11 @@ function identity(problems: readonly unknown[], name: string): { count: number; 
   return { count: problems.length, fingerprint: hash.digest("hex") };
 }
 
-/** Datums whose advantages are all 0, as in a group of equal rewards, would cost tokens and teach nothing. */
-function datumsOf(
-  groups: Outcome[][],
-  meanKl: number,
-  { kl, provenance, maxLength, overlong }: Pick<RlParams<unknown>, "kl" | "provenance" | "maxLength" | "overlong">,
-): { data: PolicyGradientDatum[]; equal_groups: number; overlong: number } {
-  const advantages = groups.map((group) => groupAdvantages(group.map(({ reward }) => reward)));
-  const episodes = groups.flatMap((group, g) =>
-    group.map((outcome, i) => {
-      const centred = advantages[g]?.[i] as number;
-      // Without the mean as a baseline, every sampled token is pushed down, and the noise of that drowns the signal.
-      const advantage =
-        outcome.kl?.map((turn) => turn.map((gap) => centred - (kl?.coefficient ?? 0) * (gap - meanKl))) ?? centred;
-      const datums = policyGradientDatums(outcome.episode, { advantage, provenance }).filter(trains);
-      return limitLength(datums, { maxLength, overlong });
-    }),
-  );
-  const data = episodes.flatMap(({ datums }) => datums);
-  return {
-    data,
-    equal_groups: advantages.filter((group) => group.length > 0 && !group.some(Boolean)).length,
-    overlong: episodes.filter((episode) => episode.wasOverlong).length,
-  };
-}
-
-/** The loss for each token that has an advantage. SkyRL reports none, so there it is that of importance sampling. */
-function meanLoss(result: ForwardBackwardOutput, data: PolicyGradientDatum[]): number {
+/** The mean of the sampler's logprob minus the trainer's, over the trained tokens. It grows with staleness. */
+function samplerKl(result: ForwardBackwardOutput, data: PolicyGradientDatum[]): Metrics {
   const current = logprobsOf(result);
-  const terms = data.flatMap(({ loss_fn_inputs: { logprobs, advantages } }, d) =>
-    advantages.flatMap((advantage, i) =>
-      advantage ? -advantage * Math.exp((current[d]?.[i] ?? (logprobs[i] as number)) - (logprobs[i] as number)) : [],
-    ),
+  const gaps = data.flatMap(({ loss_fn_inputs: { logprobs, advantages } }, d) =>
+    logprobs.flatMap((logprob, i) => (advantages[i] ? logprob - (current[d]?.[i] ?? Number.NaN) : [])),
   );
-  return (result.metrics["loss:sum"] ?? sum(terms)) / terms.length;
+  return Number.isFinite(mean(gaps)) ? { sampler_kl: mean(gaps) } : {};
 }

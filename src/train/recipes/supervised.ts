@@ -1,35 +1,48 @@
-import type { ForwardBackwardOutput } from "../../index.js";
 import { type AbortOptions, objectOf, signalOf } from "../../runtime/core/validation.js";
 import { type RowRendering, TRAIN_ON } from "../datums/rows.js";
-import { meanNll } from "../datums/supervised.js";
+import { meanNll, type SupervisedDatum } from "../datums/supervised.js";
 import { resolveParams } from "../loop/params.js";
 import type { TrainingResult } from "../loop/types.js";
 import { sum } from "../sums.js";
-import { type DatasetLoopParams, trainOnDataset } from "./dataset.js";
+import { type Batch, DATASET_PARAMS, type DatasetLoopParams, trainOnDataset } from "./dataset.js";
 
 /** A supervised run. */
-export interface SupervisedParams extends DatasetLoopParams, Pick<RowRendering, "trainOn"> {}
+export interface SupervisedParams extends DatasetLoopParams, Pick<RowRendering, "trainOn"> {
+  /** With `token` (the default) each trained token weighs 1. With `example` the weights of each row add up to 1. */
+  weighting?: "token" | "example" | undefined;
+}
 
-const OWN = objectOf({ data: {} }, { evalData: {}, trainOn: TRAIN_ON });
+const OWN = objectOf({ data: {} }, { ...DATASET_PARAMS, trainOn: TRAIN_ON, weighting: { enum: ["token", "example"] } });
+
+const weightOf = (data: SupervisedDatum[]): number => sum(data.map((datum) => sum(datum.loss_fn_inputs.weights)));
+
+/** A row that the format splits into several datums still counts once. */
+function withUnitWeight(data: SupervisedDatum[]): SupervisedDatum[] {
+  const total = weightOf(data);
+  return data.map((datum) => {
+    const weights = datum.loss_fn_inputs.weights.map((weight) => weight / total);
+    return { ...datum, loss_fn_inputs: { ...datum.loss_fn_inputs, weights } };
+  });
+}
 
 /** Trains a model to write the assistant's messages of a dataset. Called again with the same directory, it resumes. */
 export async function trainSupervised(params: SupervisedParams, options: AbortOptions = {}): Promise<TrainingResult> {
   const resolved = resolveParams(params, OWN, 1e-4);
-  const settings = { kind: "supervised", trainOn: params.trainOn ?? "all" } as const;
-  return trainOnDataset(resolved, settings, signalOf(options), async ({ training, signal }) => ({
-    evaluationCost: (tokens) => tokens,
-    async step(batch, tokens) {
-      const data = batch.flat(2);
-      return {
-        cost: tokens,
-        send: () => training.forwardBackward({ data, loss_fn: "cross_entropy" }),
-        metrics: (result) => ({ loss: meanNll(result as ForwardBackwardOutput, data) }),
-      };
+  const weighting = params.weighting === "example" ? "example" : undefined;
+  const settings = { kind: "supervised", trainOn: params.trainOn ?? "all", weighting } as const;
+  const datumsOf = (batch: Batch): SupervisedDatum[] =>
+    weighting ? batch.flatMap((row) => withUnitWeight(row.flat())) : batch.flat(2);
+
+  return trainOnDataset(resolved, settings, signalOf(options), ({ training }) => ({
+    step(batch) {
+      const data = datumsOf(batch);
+      return { data, loss_fn: "cross_entropy", metrics: (result) => ({ loss: result ? meanNll(result, data) : 0 }) };
     },
-    async evaluate(batch) {
-      const data = batch.flat(2);
+    evaluationCharges: (tokens) => [{ train: tokens }],
+    async evaluate(batch, signal) {
+      const data = datumsOf(batch);
       const loss = meanNll(await training.forward({ data, loss_fn: "cross_entropy" }, { signal }), data);
-      return { metrics: { loss }, weight: sum(data.map((datum) => sum(datum.loss_fn_inputs.weights))) };
+      return { metrics: { loss }, weight: weightOf(data) };
     },
   }));
 }

@@ -4,7 +4,16 @@ import { invalid, messageOf, misconfigured } from "../../runtime/core/errors.js"
 import { diskFault, replaceFile } from "../../runtime/core/files.js";
 import { lockDirectory } from "../../runtime/core/lock.js";
 import { assertValid, OBJECT, objectOf, TEXT } from "../../runtime/core/validation.js";
-import { CHECKPOINT, differences, type RunRecord, readLines, readRecord, type Values, VERSION } from "./record.js";
+import {
+  CHECKPOINT,
+  describeChanges,
+  differences,
+  type RunRecord,
+  readLines,
+  readRecord,
+  type Values,
+  VERSION,
+} from "./record.js";
 
 /** Which run to open. */
 export interface RunDirectoryParams {
@@ -188,9 +197,11 @@ async function restore(
     return { record: { version: VERSION, settings, state: {}, metricsLines: 0 }, written: false };
   }
   if (changes.length > 0) {
-    throw misconfigured(`The run in ${directory} cannot be resumed, because ${changes.join("; ")}.`, {
+    throw misconfigured(describeChanges(directory, changes), {
+      reason: "settings_changed",
+      data: changes,
       hint: "Change that back, or choose another directory.",
     });
   }
-  return { record, written: true };
+  return { record: { ...record, version: VERSION }, written: record.version === VERSION };
 }

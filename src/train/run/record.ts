@@ -4,7 +4,11 @@ import { unlessAbsent } from "../../runtime/core/files.js";
 import { encodingOf, fileParser } from "../../runtime/core/text.js";
 import { COUNT, findMismatch, isRecord, objectOf, TEXT } from "../../runtime/core/validation.js";
 
-export const VERSION = 1;
+/**
+ * Version 2 only adds optional fields of `state` and optional files, so a record of version 1 is read as it is, and
+ * gets the new version at its next write. The number keeps older releases from misreading the new fields.
+ */
+export const VERSION = 2;
 
 export type Values = Record<string, unknown>;
 
@@ -38,7 +42,7 @@ export async function readRecord(file: string): Promise<RunRecord | undefined> {
   });
   if (record === undefined) return undefined;
   if (isRecord(record) && Number(record.version) > VERSION) {
-    throw new TinkerError(`${file} has version ${record.version}, and this release reads version ${VERSION}.`, {
+    throw new TinkerError(`${file} has version ${record.version}, and this release reads up to version ${VERSION}.`, {
       code: "unsupported_version",
       hint: "Upgrade tinkex, or choose another directory.",
     });
@@ -48,18 +52,30 @@ export async function readRecord(file: string): Promise<RunRecord | undefined> {
   throw invalid(`${file} is not the record of a run: ${found.at.slice(1) || "it"} ${found.problem}.`, { hint });
 }
 
-/** Each value that differs, in words. */
-export function differences(before: unknown, now: unknown, name = ""): string[] {
-  if (isRecord(before ?? {}) && isRecord(now ?? {})) {
-    const [old, given] = [(before ?? {}) as Values, (now ?? {}) as Values];
+/** A setting that differs, with both values as short JSON text. */
+export interface Change {
+  param: string;
+  was: string;
+  now: string;
+}
+
+export function differences(before: unknown, after: unknown, param = ""): Change[] {
+  if (isRecord(before ?? {}) && isRecord(after ?? {})) {
+    const [old, given] = [(before ?? {}) as Values, (after ?? {}) as Values];
     return Object.keys({ ...old, ...given }).flatMap((key) =>
-      differences(old[key], given[key], name ? `${name}.${key}` : key),
+      differences(old[key], given[key], param ? `${param}.${key}` : key),
     );
   }
-  const [was, is] = [before, now].map((value) => JSON.stringify(value ?? undefined) ?? "not set") as [string, string];
+  const [was, now] = [before, after].map((value) => JSON.stringify(value ?? undefined) ?? "not set") as [
+    string,
+    string,
+  ];
   const short = (text: string): string => (text.length > 80 ? `${text.slice(0, 79)}…` : text);
-  return was === is ? [] : [`${name} was ${short(was)} and is now ${short(is)}`];
+  return was === now ? [] : [{ param, was: short(was), now: short(now) }];
 }
+
+export const describeChanges = (directory: string, changes: readonly Change[]): string =>
+  `The run in ${directory} cannot be resumed, because ${changes.map(({ param, was, now }) => `${param} was ${was} and is now ${now}`).join("; ")}.`;
 
 /** A file's lines, however an editor saved it. Decoding is lenient, because a kill may have cut the last character. */
 export async function readLines(path: string): Promise<string[]> {

@@ -1,47 +1,59 @@
-import { messageOf } from "../../runtime/core/errors.js";
+import { messageOf, TinkerError } from "../../runtime/core/errors.js";
 import { hasSampledTokens } from "../datums/episode.js";
-import type { Progress } from "../loop/progress.js";
 import type { SampleSettings } from "./episode-sampler.js";
-import { nameOf, type Outcome, type Round } from "./episodes.js";
+import { type Group, isScored, nameOf, type Player, type Scored } from "./episodes.js";
+import type { RewardContext } from "./types.js";
+
+type Warn = Player<never, never>["warn"];
+type Round = Pick<RewardContext, "step" | "evaluating">;
 
 /** From this share on, failed episodes change what the mean reward says and what the model learns. */
 const MANY_FAILED = 0.25;
 
-export function warnAboutFailures(
-  progress: Progress,
-  { groups, errors }: Round,
-  step: number,
-  evaluating: boolean,
-): void {
-  const total = groups.flat().length + errors.length;
-  if (errors.length < MANY_FAILED * total) return;
-  const effect = evaluating
+const attemptsOf = (groups: readonly Group[]): Group["attempts"] => groups.flatMap(({ attempts }) => attempts);
+
+export function everyEpisodeFailed(groups: readonly Group[], round: Round): TinkerError {
+  const cause = attemptsOf(groups)[0]?.failure?.error;
+  const problem = `Every episode of ${nameOf(round)} failed. The first cause: ${messageOf(cause).replace(/\.?$/, ".")}`;
+  return new TinkerError(problem, { code: "request_failed", category: "user", reason: "user_code", cause });
+}
+
+export function warnAboutFailures(warn: Warn, groups: readonly Group[], round: Round): void {
+  const attempts = attemptsOf(groups);
+  const dropped = attempts.filter((attempt) => !isScored(attempt));
+  if (dropped.length < MANY_FAILED * attempts.length) return;
+  const effect = round.evaluating
     ? "Its reward is the mean of the others only, and may be far too high."
     : "They are not trained on, so the model does not learn to avoid what made them fail.";
-  const message = `${errors.length} of the ${total} episodes of ${nameOf({ step, evaluating })} failed. ${effect} If the model's own output is the cause, give such episodes a low reward instead of throwing. The first error: ${messageOf(errors[0])}`;
-  progress.warn(step, "failed_episodes", message, String(evaluating));
+  const message = `${dropped.length} of the ${attempts.length} episodes of ${nameOf(round)} failed. ${effect} If the model's own output is the cause, set failureReward. The first error: ${messageOf(dropped[0]?.failure?.error)}`;
+  warn(round.step, "failed_episodes", message, String(round.evaluating));
 }
 
 /** Warns about episodes whose training would not be what the user meant. */
-export function warnAboutSampling(progress: Progress, { groups }: Round, step: number): void {
-  const outcomes = groups.flat();
-  const empty = outcomes.filter(({ episode }) => !hasSampledTokens(episode)).length;
+export function warnAboutSampling(warn: Warn, groups: readonly Group[], step: number): void {
+  const scored = attemptsOf(groups).filter(isScored);
+  const empty = scored.filter((attempt) => !hasSampledTokens(attempt)).length;
   if (empty > 0) {
     const message = `${empty} of the episodes of step ${step} had no sampled tokens, and were left out of their groups. Return every sample in the episode's turns.`;
-    progress.warn(step, "empty_episodes", message);
+    warn(step, "empty_episodes", message);
   }
-  for (const outcome of outcomes) {
-    const settings = outcome.settings.filter((each) => each !== undefined);
+  for (const attempt of scored) {
+    const settings = attempt.settings.filter((each) => each !== undefined);
+    if (settings.length < attempt.settings.length) {
+      const message =
+        "An episode has a turn that did not come from its own context.sampler, or whose tokens were changed. Its logprobs are not the policy's, so the gradient is biased.";
+      warn(step, "biased_sampling", message, "foreign");
+    }
     const [bias] = settings.flatMap(biasesOf);
     if (bias) {
       const message = `Rollouts sample with ${bias}. The trainer computes probabilities without that setting, so the gradient is biased. Leave temperature, top_k and top_p at their defaults unless context.evaluating is true.`;
-      progress.warn(step, "biased_sampling", message);
+      warn(step, "biased_sampling", message);
     }
     const shared = settings.filter(({ num_samples = 1 }) => num_samples > 1);
     if (new Set(shared).size < shared.length) {
       const message =
         "An episode has several turns from one request with num_samples above 1. They are alternatives, but share one reward, so good and bad ones are trained alike. Sample once in each rollout, and set groupSize for more attempts.";
-      progress.warn(step, "alternative_turns", message);
+      warn(step, "alternative_turns", message);
     }
   }
 }
@@ -56,10 +68,14 @@ function biasesOf({ sampling_params }: SampleSettings): string[] {
   return biases.length > 0 ? [biases.join(" and ")] : [];
 }
 
-/** Why no group of a step has rewards that differ. `groups` hold the episodes with sampled tokens. */
-export function whyRewardsAreEqual(groups: Outcome[][], groupSize: number): string {
+/** Why no episode of a step has an advantage. `groups` hold the episodes that can be trained on. */
+export function whyNoAdvantage(groups: readonly Scored[][], groupSize: number): string {
+  const all = groups.flat();
+  if (all.length === 0) return "every episode was left out, for having no sampled tokens or for being cut off.";
+  if (all.every(({ failure }) => failure)) {
+    return `every rollout failed and got failureReward. The first error: ${messageOf(all[0]?.failure?.error)}`;
+  }
   if (groupSize === 1) return "groupSize is 1, so a reward has nothing to be compared with. Raise groupSize.";
-  if (groups.every(({ length }) => length === 0)) return "no episode has sampled tokens.";
   const compared = groups.filter(({ length }) => length > 1);
   if (compared.length === 0) return "no group has two episodes left whose rewards could be compared.";
   const firstTurns = compared.map((group) => group.map(({ settings }) => settings[0]?.sampling_params));

@@ -1,0 +1,127 @@
+import { type ForwardBackwardOutput, type ForwardParams, TinkerError } from "../../index.js";
+import { clock } from "../../runtime/core/clock.js";
+import { invalid } from "../../runtime/core/errors.js";
+import { assertValid, FUNCTION, isRecord, OBJECT, objectOf, TEXT } from "../../runtime/core/validation.js";
+import { tokenCount } from "../datums/shift.js";
+import { logprobsOf } from "../datums/supervised.js";
+import { TIMINGS_FILE } from "../run/read.js";
+import { learningRateAt } from "../schedule.js";
+import type { Charge } from "./budget.js";
+import { commit, listed, type Position, savePermanent, saveRolling } from "./checkpoints.js";
+import type { Run } from "./run.js";
+import type { Metrics, PreparedStep, StepMetrics } from "./types.js";
+
+const PREPARED = objectOf(
+  { data: { type: ["array"], items: { ...objectOf({ loss_fn_inputs: OBJECT }), additionalProperties: true } } },
+  { loss_fn: TEXT, loss_fn_config: OBJECT, loss: FUNCTION, metrics: {} },
+);
+
+/** The steps that have been sent so far. */
+export interface Sent {
+  /** Resolves once all of them have succeeded on the server. */
+  applied: Promise<unknown>;
+  /** Resolves once they and their checkpoints are also in the run directory. */
+  recorded: Promise<void>;
+}
+
+/** Checks what a recipe has prepared, and gives what sending it costs. A custom loss takes two passes. */
+export function chargeOf(prepared: PreparedStep): Charge {
+  assertValid(PREPARED, prepared, "prepare()");
+  if (!prepared.loss === !prepared.loss_fn) throw invalid("prepare() must give either loss_fn or loss.");
+  return { train: (prepared.loss ? 2 : 1) * tokenCount(prepared.data) };
+}
+
+/** Checks the figures that a user's function has given. Unlike the loss, they may be NaN. */
+export function checkMetrics(metrics: unknown, name: string): Metrics {
+  if (!isRecord(metrics)) throw invalid(`${name} must give an object of numbers.`, { reason: "user_code" });
+  for (const [key, value] of Object.entries(metrics)) {
+    if (typeof value !== "number")
+      throw invalid(`${name} gave ${key}, which is not a number.`, { reason: "user_code" });
+  }
+  return metrics as Metrics;
+}
+
+export function learningRateOf({ params, progress }: Run, step: number): number {
+  const { learning_rate, schedule, warmupSteps } = params;
+  return learningRateAt(step, { learning_rate, schedule, warmupSteps, steps: progress.steps });
+}
+
+/** Sends a step, and its checkpoint if one is due. Both are recorded only after all earlier steps have been. */
+export function sendStep(
+  run: Run,
+  [prepared, sampling_seconds]: [PreparedStep, number | undefined],
+  position: Position,
+  earlier: Sent,
+): Sent {
+  const { directory, progress, params } = run;
+  const { step } = position;
+  const learning_rate = learningRateOf(run, step);
+  const result = prepared.data.length > 0 ? sendUpdate(run, prepared, learning_rate) : undefined;
+  const isDue = (every = Infinity): boolean => step % every === 0 && step < progress.steps;
+  const permanent = isDue(params.saveEvery) ? savePermanent(run, step, `step-${step}`) : undefined;
+  const rolling = !permanent && isDue(params.checkpointEvery) ? saveRolling(run, step) : undefined;
+
+  const applied = earlier.applied.then(async () => {
+    const start = clock.now();
+    const metrics = metricsOf(prepared, await result, learning_rate);
+    if (Number.isFinite(metrics.loss)) return { metrics, training_seconds: (clock.now() - start) / 1000 };
+    throw new TinkerError(`The loss of step ${step} is ${metrics.loss}. The run has diverged.`, {
+      code: "request_failed",
+      category: "user",
+      reason: "diverged",
+      hint: "Start again in another directory, with a lower learning rate.",
+    });
+  });
+  const recorded = earlier.recorded.then(async () => {
+    const { metrics, training_seconds } = await applied;
+    const timing = { ...(sampling_seconds !== undefined && { sampling_seconds }), training_seconds };
+    await directory.log(Object.assign({ type: "step", step }, metrics, { type: "step", step }));
+    await directory.write(TIMINGS_FILE, `${JSON.stringify({ step, ...timing })}\n`, "append");
+    progress.log({ type: "step", step, metrics: { ...metrics, ...timing } });
+    progress.emit(step, { type: "step", metrics, timing });
+    if (permanent) await commit(run, position, listed(run, await permanent));
+    if (rolling) await commit(run, position, await rolling);
+  });
+  // If an earlier step fails, that is the error to report, and these are never awaited.
+  for (const promise of [result, permanent, rolling, applied]) promise?.catch(() => {});
+  return { applied, recorded };
+}
+
+/** Makes both calls at once, so that they are on the server before either result is awaited. */
+function sendUpdate(run: Run, prepared: PreparedStep, learning_rate: number): Promise<ForwardBackwardOutput> {
+  const { training, params, saveSignal: signal } = run;
+  const { metrics: _, ...pass } = prepared;
+  // JSON has no form for provenance, and only `stable_reinforce` cannot do without it.
+  const options = { signal, optionalProvenance: pass.loss_fn !== "stable_reinforce" };
+  const gradients = pass.loss
+    ? training.forwardBackwardCustom({ data: pass.data, loss: pass.loss }, { signal })
+    : training.forwardBackward(pass as ForwardParams<string>, options);
+  const step = training.optimStep({ ...(params.optimizer ?? params.adam), learning_rate }, { signal });
+  run.noteUpdate();
+  return Promise.all([gradients, step]).then(([result]) => result);
+}
+
+function metricsOf(prepared: PreparedStep, result: ForwardBackwardOutput | undefined, rate: number): StepMetrics {
+  const { metrics = {}, data } = prepared;
+  const own = checkMetrics(typeof metrics === "function" ? metrics(result) : metrics, "metrics");
+  const loss = own.loss ?? (result ? meanLoss(prepared, result) : 0);
+  return { loss, ...own, tokens: tokenCount(data), learning_rate: rate };
+}
+
+/** The loss for each trained token. SkyRL reports none, so there it is that of cross-entropy or importance sampling. */
+function meanLoss({ data, loss }: PreparedStep, result: ForwardBackwardOutput): number {
+  const reported = result.metrics["loss:sum"];
+  if (loss) return reported ?? Number.NaN;
+  const outputs = logprobsOf(result);
+  let [total, count] = [0, 0];
+  for (const [d, datum] of data.entries()) {
+    const { weights, advantages = [], logprobs } = datum.loss_fn_inputs as Record<string, number[] | undefined>;
+    for (const [i, scale] of (weights ?? advantages).entries()) {
+      if (scale === 0) continue;
+      const current = outputs[d]?.[i] ?? Number.NaN;
+      total -= scale * (weights ? current : Math.exp(current - (logprobs?.[i] ?? current)));
+      count += weights ? Math.abs(scale) : 1;
+    }
+  }
+  return (reported ?? total) / (count || 1);
+}

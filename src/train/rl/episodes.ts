@@ -1,0 +1,290 @@
+import { setMaxListeners } from "node:events";
+import { ChatSession } from "../../chat/conversation/chat.js";
+import { setChatDefaults } from "../../chat/conversation/setup.js";
+import type { Chat, Rendering } from "../../chat/conversation/types.js";
+import { type SamplingClient, TinkerError } from "../../index.js";
+import { abortable, withSignals } from "../../runtime/core/abort.js";
+import { clock } from "../../runtime/core/clock.js";
+import { invalid } from "../../runtime/core/errors.js";
+import {
+  ABOVE_ZERO,
+  assertValid,
+  FUNCTION,
+  isRecord,
+  NUMBERS,
+  objectOf,
+  POSITIVE,
+  type Schema,
+} from "../../runtime/core/validation.js";
+import type { Semaphore } from "../../runtime/core/waitlist.js";
+import { seededBytes } from "../batches.js";
+import { type Episode, hasSampledTokens, type Turn, threadsOf } from "../datums/episode.js";
+import { type LengthLimit, limitLength } from "../datums/length.js";
+import { policyGradientDatums } from "../datums/policy.js";
+import { episodeKl } from "../datums/reference.js";
+import type { Metrics } from "../loop/types.js";
+import type { TrainingWarning } from "../run/read.js";
+import { EpisodeSampler, type SampleSettings, serviceFaultIn, startTimeLimit } from "./episode-sampler.js";
+import type { Environment, RewardContext, RolloutContext } from "./types.js";
+
+const SLOW_EPISODE_MS = 300_000;
+/** How often a round is played again after a sample has failed on a server that is otherwise working. */
+const MAX_REPLAYS = 2;
+
+const NUMBER: Schema = { type: ["number"] };
+const SCORE = objectOf({ reward: NUMBER }, { metrics: { type: ["object"], additionalProperties: NUMBER } });
+
+export const ENVIRONMENT: Record<keyof Environment<unknown, Episode>, Schema> = {
+  rollout: FUNCTION,
+  reward: FUNCTION,
+  groupReward: FUNCTION,
+  failureReward: NUMBER,
+  concurrency: POSITIVE,
+  rolloutTimeoutMs: ABOVE_ZERO,
+  passThreshold: NUMBER,
+};
+
+/** What stays the same for all the rounds of a run or an evaluation. */
+export interface Player<Problem, E extends Episode> {
+  environment: Environment<Problem, E>;
+  seed: number;
+  /** Limits the episodes that run at once. */
+  slots: Semaphore;
+  /** A rollout that builds its own prompts needs no chat format, so only one that asks for it gets a failure. */
+  chat: PromiseSettledResult<Rendering>;
+  /** Scores the sampled tokens, for the KL estimate. */
+  reference?: SamplingClient | undefined;
+  limit?: LengthLimit | undefined;
+  recordStability?: boolean | undefined;
+  warn(step: number, code: TrainingWarning["code"], message: string, topic?: string): void;
+  onFailure?(step: number, error: unknown, problem: Problem): void;
+}
+
+/** One attempt at a problem. */
+export interface Attempt<E = Episode> {
+  /** What the rollout returned, if it did. */
+  episode?: E;
+  /** The episode's turns, or what a failed rollout had sampled. */
+  turns: readonly Turn[];
+  /** How each turn was sampled. Undefined for one that did not come from the episode's sampler. */
+  settings: (SampleSettings | undefined)[];
+  /** Missing if the attempt failed, unless it got `failureReward`. */
+  reward?: number | undefined;
+  metrics?: Metrics | undefined;
+  kl?: number[][] | undefined;
+  failure?: { error: unknown };
+  advantage?: number | undefined;
+}
+
+export type Scored<E = Episode> = Attempt<E> & { reward: number };
+
+export const isScored = <E>(attempt: Attempt<E>): attempt is Scored<E> => attempt.reward !== undefined;
+
+/** The attempts at one problem. */
+export interface Group<Problem = unknown, E = Episode> {
+  problem: Problem;
+  attempts: Attempt<E>[];
+}
+
+/** The episodes of one step or one evaluation. */
+export interface RoundParams<Problem, E> extends RewardContext {
+  sampler: SamplingClient;
+  problems: readonly Problem[];
+  groupSize: number;
+  /** Gives more problems to play after these groups. It is asked until it gives none. */
+  more?: (groups: readonly Group<Problem, E>[]) => readonly Problem[];
+}
+
+export const nameOf = ({ step, evaluating }: Pick<RewardContext, "step" | "evaluating">): string =>
+  evaluating ? `the evaluation${step > 0 ? ` at step ${step}` : ""}` : `step ${step}`;
+
+/** Plays a round. A fault of the service never counts as a failed episode: the round is played again, or throws. */
+export async function playRound<Problem, E extends Episode>(
+  player: Player<Problem, E>,
+  round: RoundParams<Problem, E>,
+): Promise<Group<Problem, E>[]> {
+  for (let replays = 0; ; replays++) {
+    try {
+      return await playOnce(player, round);
+    } catch (error) {
+      // The client has already retried an outage for as long as the user allows.
+      const codes = ["request_failed", "result_expired", "invalid_response"];
+      const replayable = error instanceof TinkerError && codes.includes(error.code) && error.reason !== "model_lost";
+      if (!replayable || round.signal.aborted || replays === MAX_REPLAYS) throw error;
+      const message = `The service failed a sample, so the episodes of ${nameOf(round)} are played again. ${error.problem}`;
+      player.warn(round.step, "recovered", message, "sample");
+    }
+  }
+}
+
+/** A round under way. */
+interface Round<Problem, E> extends RoundParams<Problem, E> {
+  /** Ends the round with a fault that is not an episode's own. */
+  stop(error: unknown): void;
+}
+
+function playOnce<Problem, E extends Episode>(
+  player: Player<Problem, E>,
+  params: RoundParams<Problem, E>,
+): Promise<Group<Problem, E>[]> {
+  const over = new AbortController();
+  return withSignals([params.signal, over.signal], async (signal) => {
+    setMaxListeners(0, signal);
+    const round = { ...params, signal, stop: (error: unknown) => over.abort(error) };
+    const groups: Group<Problem, E>[] = [];
+    for (let problems = params.problems; problems.length > 0; problems = params.more?.(groups) ?? []) {
+      const playing = problems.map((problem, i) => playGroup(player, round, problem, groups.length + i));
+      // A rollout that ignores the signal must not delay the save.
+      for (const group of await abortable(Promise.all(playing), signal)) groups.push(group);
+    }
+    return groups;
+  });
+}
+
+async function playGroup<Problem, E extends Episode>(
+  player: Player<Problem, E>,
+  round: Round<Problem, E>,
+  problem: Problem,
+  index: number,
+): Promise<Group<Problem, E>> {
+  const { step, evaluating, signal } = round;
+  const fail = (attempt: Attempt<E>, error: unknown): void => {
+    const fault = serviceFaultIn(error);
+    if (fault) round.stop(fault);
+    signal.throwIfAborted();
+    attempt.failure ??= { error };
+    attempt.reward = undefined;
+    player.onFailure?.(step, error, problem);
+  };
+  const attempts = await Promise.all(
+    Array.from({ length: round.groupSize }, (_, member) => {
+      // Held-out problems get the same seeds every time, so that evaluations differ by the weights alone.
+      const seed = seededBytes([player.seed, evaluating ? "eval" : step, index, member], 4).readUInt32BE() >>> 1;
+      const play = (): Promise<Attempt<E>> => playEpisode(player, round, problem, seed, fail);
+      return player.slots.spend(1, signal, () => warnIfSlow(player, round, play));
+    }),
+  );
+
+  const { groupReward } = player.environment;
+  const judged = attempts.filter(isScored).filter(({ failure }) => !failure);
+  if (!groupReward || judged.length === 0) return { problem, attempts };
+  try {
+    const episodes = judged.map(({ episode }) => episode as E);
+    const judge = async () => groupReward(episodes, problem, { step, evaluating, signal });
+    const scores = await warnIfSlow(player, round, judge);
+    assertValid(NUMBERS, scores, "groupReward()");
+    if (scores.length !== judged.length) {
+      throw invalid(`groupReward() gave ${scores.length} scores for ${judged.length} episodes.`);
+    }
+    for (const [i, attempt] of judged.entries()) attempt.reward += scores[i] as number;
+  } catch (error) {
+    for (const attempt of judged) fail(attempt, error);
+  }
+  return { problem, attempts };
+}
+
+/** Stops waiting when the round is over, which also frees the episode's place under `concurrency`. */
+function warnIfSlow<T>(
+  player: Pick<Player<never, never>, "warn">,
+  round: RewardContext,
+  task: () => Promise<T>,
+): Promise<T> {
+  const cancel = clock.after(SLOW_EPISODE_MS, () => {
+    const message = `An episode of ${nameOf(round)} is still running after ${SLOW_EPISODE_MS / 60_000} minutes, and is waited for. Check for a rollout or reward that never settles, or set rolloutTimeoutMs.`;
+    player.warn(round.step, "slow_episode", message);
+  });
+  return abortable(task(), round.signal).finally(cancel);
+}
+
+async function playEpisode<Problem, E extends Episode>(
+  player: Player<Problem, E>,
+  round: Round<Problem, E>,
+  problem: Problem,
+  seed: number,
+  fail: (attempt: Attempt<E>, error: unknown) => void,
+): Promise<Attempt<E>> {
+  const { rollout, reward, failureReward, rolloutTimeoutMs } = player.environment;
+  const { step, evaluating } = round;
+  const attempt: Attempt<E> = { turns: [], settings: [] };
+  const timeout = new AbortController();
+  const extra = player.recordStability && !evaluating ? { record_stability_info: true } : {};
+
+  await withSignals([rolloutTimeoutMs ? timeout.signal : undefined, round.signal], async (signal) => {
+    const source = new EpisodeSampler(round.sampler, signal, round.stop, extra);
+    const { context, chatTurns } = contextOf(player, { sampler: source.sampler, signal, seed, step, evaluating });
+    const cancel =
+      rolloutTimeoutMs &&
+      startTimeLimit(rolloutTimeoutMs, source, () =>
+        timeout.abort(
+          new TinkerError(`The rollout took more than ${rolloutTimeoutMs} ms.`, {
+            code: "timeout",
+            category: "user",
+            reason: "user_code",
+            param: "rolloutTimeoutMs",
+          }),
+        ),
+      );
+    try {
+      attempt.episode = await abortable((async () => rollout(problem, context))(), signal);
+    } catch (error) {
+      fail(attempt, error);
+    } finally {
+      if (cancel) cancel();
+    }
+    // The chat's turns are the same samples with their messages, unless the rollout also sampled in another way.
+    attempt.turns = [...(chatTurns().length === source.turns.length ? chatTurns() : source.turns)];
+
+    try {
+      if (attempt.failure) {
+        if (failureReward === undefined || !hasSampledTokens(attempt)) return;
+        attempt.reward = failureReward;
+      } else {
+        threadsOf(attempt.episode as E);
+        attempt.turns = (attempt.episode as E).turns;
+      }
+      attempt.settings = source.sharedHandle ? [] : attempt.turns.map((turn) => source.settingsOf(turn));
+      // Checked here, so that an episode which is too long fails alone.
+      if (player.limit?.maxLength && !evaluating) {
+        limitLength(policyGradientDatums(attempt, { advantage: 1, provenance: false }), player.limit);
+      }
+      if (!attempt.failure) {
+        const score = reward
+          ? await reward(attempt.episode as E, problem, { step, evaluating, signal: round.signal })
+          : 0;
+        assertValid(isRecord(score) ? SCORE : NUMBER, score, "The reward");
+        Object.assign(attempt, typeof score === "number" ? { reward: score } : score);
+      }
+      if (player.reference) {
+        attempt.kl = await episodeKl(new EpisodeSampler(player.reference, round.signal, round.stop).sampler, attempt);
+      }
+    } catch (error) {
+      fail(attempt, error);
+    }
+  });
+  return attempt;
+}
+
+function contextOf(
+  { chat: settings }: Pick<Player<never, never>, "chat">,
+  given: Omit<RolloutContext, "chat" | "renderer">,
+): { context: RolloutContext; chatTurns(): readonly Turn[] } {
+  const loaded = (): Rendering => {
+    if (settings.status === "rejected") throw settings.reason;
+    return settings.value;
+  };
+  let chat: Chat | undefined;
+  setChatDefaults(given.sampler, async () => loaded());
+  return {
+    chatTurns: () => chat?.turns ?? [],
+    context: {
+      ...given,
+      get renderer() {
+        return loaded().renderer;
+      },
+      get chat() {
+        chat ??= new ChatSession({ ...loaded(), sampler: given.sampler, seed: given.seed, record: true });
+        return chat;
+      },
+    },
+  };
+}

@@ -1,3 +1,5 @@
+import type { ModelInput } from "../runtime/wire/model-input.js";
+import type { ChatMessage } from "./message-types.js";
 import type { Chat, Message } from "./messages.js";
 import type { Call, Tool } from "./tools.js";
 import type { Span, Vocabulary } from "./vocabulary.js";
@@ -8,15 +10,34 @@ export interface Weighted {
   weights: number[];
 }
 
+/** A chunk of a model input. */
+export type Chunk = ModelInput["chunks"][number];
+
+/** An example whose size is known before its tokens are put together. */
+export interface PlannedExample {
+  length: number;
+  trained: number;
+  /** `images` are the chunks for the runs of `IMAGE_TOKEN`, in order. */
+  build(): { tokens: Int32Array; weights: Uint8Array; images: Chunk[] };
+}
+
+/** A checked conversation that can still be traced to the caller's messages. */
+export interface Conversation extends Chat {
+  /** A message as it was given, for the formats that write what checking normalizes, such as the order of results. */
+  sourceOf(message: Message): { index: number; given: ChatMessage };
+}
+
 /** What a renderer needs of a format once its input is checked. Built-in formats and templates each supply one. */
 export interface Codec {
   vocabulary: Vocabulary;
   /** The markers that end a reply, or the plain text that does. */
   stop: { markers: string[] } | { text: string };
   read: Reader;
-  prompt(chat: Chat): number[];
+  takesImages?: boolean;
+  /** Appends a chunk to `images` for each image. */
+  prompt(chat: Conversation, images: Chunk[]): number[];
   /** `trained` are assistant messages of the chat, in order. */
-  examples(chat: Chat, trained: Message[]): Weighted[];
+  examples(chat: Conversation, trained: Message[]): (Weighted | PlannedExample)[];
 }
 
 /** The conversation as it stood when the model was to write `message`. */
@@ -37,11 +58,14 @@ export function weigh(runs: [tokens: number[], weight: number][]): Weighted {
   return joined;
 }
 
-/** What a format makes of a reply. */
+/** A call that a model wrote. `text` is its arguments as JSON, in formats that keep their spelling. */
+export type ReadCall = Call & { text?: string };
+
+/** What a format reads in a reply. */
 export interface Reading {
   content: string;
   reasoning: string;
-  calls: Call[];
+  calls: ReadCall[];
   unparsed: string[];
 }
 

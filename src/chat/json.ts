@@ -41,6 +41,37 @@ export function parseJson(text: string): unknown {
   }
 }
 
+/** The arguments of a call that a model wrote. Models write nothing at all for a tool without parameters. */
+export const parseArguments = (text: string): unknown => (text.trim() ? parseJson(text) : new Map());
+
+/** The keys of a valid JSON object, each with the exact text of its value. Repeated keys are kept. */
+export function rawMembersOf(text: string): [key: string, json: string][] {
+  const members: [string, string][] = [];
+  let key: string | undefined;
+  let [depth, start] = [0, 0];
+  for (const { 0: token, index } of text.matchAll(TOKEN)) {
+    if (depth === 1 && key === undefined) {
+      if (token !== "}") key = JSON.parse(token) as string;
+      continue;
+    }
+    if (depth === 1) start = index;
+    depth += token === "{" || token === "[" ? 1 : token === "}" || token === "]" ? -1 : 0;
+    if (depth > 1 || key === undefined) continue;
+    members.push([key, text.slice(start, index + token.length)]);
+    key = undefined;
+  }
+  return members;
+}
+
+/** The JSON Schema type of a parsed value. Every number is a `number`. */
+export function jsonTypeOf(value: unknown): string {
+  if (value instanceof Float || typeof value === "bigint") return "number";
+  return value === null ? "null" : Array.isArray(value) ? "array" : typeof value;
+}
+
+/** A string as it is and anything else as JSON, which is how most families write an argument between tags. */
+export const writeBare = (value: unknown): string => (typeof value === "string" ? value : writeJson(value));
+
 /** `JSON.stringify`, but `undefined` for a value that it would change or refuse. */
 export function stringifyExactly(value: unknown): string | undefined {
   try {
@@ -67,10 +98,21 @@ export interface JsonStyle {
   indent?: number | null;
   separators?: [string, string] | null;
   sort_keys?: boolean;
+  /** Spells numbers, for a family that did not learn them from Python. */
+  number?: (value: number | bigint | Float) => string;
 }
+
+/** No spaces, and sorted keys at every depth. */
+export const SORTED_COMPACT: JsonStyle = { separators: [",", ":"], sort_keys: true };
+
+/** Orders members by the code points of their keys, as Python does. JavaScript's `<` compares UTF-16 units. */
+export const byKey = ([a]: [string, unknown], [b]: [string, unknown]): number =>
+  Buffer.compare(Buffer.from(a), Buffer.from(b));
 
 /** JSON as Python's `json.dumps` writes it, with non-ASCII text left as it is. */
 export function writeJson(value: unknown, style: JsonStyle = {}, depth = 0): string {
+  const isNumber = value instanceof Float || typeof value === "number" || typeof value === "bigint";
+  if (isNumber && style.number) return style.number(value);
   if (value instanceof Float) return writeFloat(value.value);
   if (typeof value === "number" && !Number.isInteger(value)) return writeFloat(value);
   if (typeof value === "bigint") return String(value);
@@ -81,7 +123,7 @@ export function writeJson(value: unknown, style: JsonStyle = {}, depth = 0): str
   const [comma, colon] = style.separators ?? [indent === undefined ? ", " : ",", ": "];
   const line = (level: number): string => (indent === undefined ? "" : `\n${" ".repeat(indent * level)}`);
   const write = (item: unknown): string => writeJson(item, style, depth + 1);
-  if (style.sort_keys) members?.sort(([a], [b]) => (a < b ? -1 : 1));
+  if (style.sort_keys) members?.sort(byKey);
   const items = members?.map(([key, item]) => write(key) + colon + write(item)) ?? (value as unknown[]).map(write);
   const inside = items.length > 0 ? items.map((item) => line(depth + 1) + item).join(comma) + line(depth) : "";
   return members ? `{${inside}}` : `[${inside}]`;

@@ -1,20 +1,28 @@
-/** Text in which only the `trusted` parts, which a format wrote itself, can become marker tokens. */
-export type Markup = string | { trusted: string } | readonly Markup[];
+import type { Image } from "./images.js";
+
+/** Text and images. Only the `trusted` text, which a format wrote itself, can become marker tokens. */
+export type Markup = string | { trusted: string } | Image | readonly Markup[];
+
+/** Makes the text on its two sides be encoded separately, so that no token spans it. */
+export const BREAK: Markup = { trusted: "" };
 
 /** A template literal whose own text is trusted, and whose interpolated strings are not. */
-export const markup = (literals: TemplateStringsArray, ...values: Markup[]): Markup =>
-  literals.map((trusted, i) => [{ trusted }, values[i] ?? ""]);
+export function markup(literals: TemplateStringsArray, ...values: Markup[]): Markup {
+  const parts: Markup[] = [];
+  for (let i = 0; i < literals.length; i++) parts.push({ trusted: literals[i] as string }, values[i] ?? "");
+  return parts;
+}
 
 /** Like `Array.prototype.join`. */
-export const join = (items: readonly Markup[], separator: string): Markup =>
+export const join = (items: readonly Markup[], separator: Markup): Markup =>
   items.map((item, i) => (i > 0 ? [separator, item] : item));
 
 /** The markers around reasoning, in most families that have it. */
 export const THINK_TAGS = ["<think>", "</think>"];
 
-/** System or user text. Prompts name the think tags in order to ask for them, and they cannot start or end a turn. */
+/** Trusts the think tags in system or user text. Prompts name them to ask for reasoning, and they cannot forge a turn. */
 export const withThinkTags = (text: string): Markup =>
-  text.split(/(<\/?think>)/).map((part, i) => (i % 2 ? { trusted: part } : part));
+  text.includes("think>") ? text.split(/(<\/?think>)/).map((part, i) => (i % 2 ? { trusted: part } : part)) : text;
 
 /** The source of a regular expression that matches exactly this text. */
 export const escapePattern = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");

@@ -1,15 +1,24 @@
 import type { Numbers } from "../generated/client.js";
-import type { ModelInput } from "../runtime/wire/model-input.js";
+import type { ModelInput, ModelInputLike } from "../runtime/wire/model-input.js";
 import type { ChatMessage, ChatTools } from "./message-types.js";
 
 /** How a model family writes a conversation. `template` uses the model's own chat template. Releases add names. */
 export type ChatFormat =
+  | "inkling"
+  | "inkling2"
+  | "kimi_k26"
+  | "kimi_k31"
+  | "glm5_3"
+  | "deepseek_v4_1"
+  | "qwen3_8"
+  | "qwen3_6"
   | "qwen3_5"
   | "qwen3"
   | "qwen3_disable_thinking"
   | "qwen3_instruct"
   | "gpt_oss_no_sysprompt"
   | "gpt_oss_medium_reasoning"
+  | "nemotron3_5"
   | "nemotron3"
   | "llama3"
   | "deepseekv3"
@@ -21,8 +30,21 @@ export type ChatFormat =
 export interface TrainingExample {
   /** The prompt and the reply. */
   model_input: ModelInput;
-  /** 1 for each token that is trained, else 0. */
+  /** 1 for each token that is trained, else 0. An image counts as its `expected_tokens`. */
   weights: number[];
+}
+
+/** @internal A `TrainingExample` in typed arrays. The tokens of its text chunks are `Int32Array`s. */
+export interface CompactExample {
+  model_input: ModelInputLike;
+  /** Floats only where a user's own renderer gave the weights. */
+  weights: Uint8Array | Float32Array;
+}
+
+/** @internal The size of an example in tokens, before it is shifted. */
+export interface ExampleSize {
+  length: number;
+  trained: number;
 }
 
 /** What a model said. */
@@ -74,8 +96,8 @@ export interface Renderer {
   /** The input from which a model writes the next assistant message. */
   prompt(messages: readonly ChatMessage[], options?: WithTools): ModelInput;
   /**
-   * Examples that train the `last` message (the default) or `all` of the assistant's. A format that rewrites earlier
-   * turns gives one example for each trained message.
+   * Examples that train the `last` message (the default) or `all` of the assistant's. A reply that the format
+   * rewrites in later prompts needs an example of its own, unless `history` is `keep`.
    */
   examples(
     messages: readonly ChatMessage[],
@@ -86,4 +108,13 @@ export interface Renderer {
   ): TrainingExample[];
   /** Reads sampled tokens, stop token included. Formats that write arguments as bare text get their types from `tools`. */
   parse(tokens: Numbers, options?: WithTools): ParsedReply;
+  /**
+   * @internal The size of each of `examples`, with the same errors. In built-in formats it takes time linear in the
+   * conversation's length. A user's own renderer lacks the internal members: `withInternals` supplies them.
+   */
+  measure?(...args: Parameters<Renderer["examples"]>): ExampleSize[];
+  /** @internal The same examples in typed arrays, each built when it is asked for. Errors are thrown by the call. */
+  iterateExamples?(...args: Parameters<Renderer["examples"]>): IterableIterator<CompactExample>;
+  /** @internal The id of each marker. The same text in any other tokens was typed in a message. */
+  readonly markers?: ReadonlyMap<string, number>;
 }

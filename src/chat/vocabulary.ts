@@ -1,5 +1,6 @@
 import type { Tokenizer } from "../runtime/tokenizer/index.js";
-import { escapePattern, type Markup } from "./markup.js";
+import type { Image } from "./images.js";
+import { BREAK, escapePattern, type Markup } from "./markup.js";
 
 /** A marker token and the text up to the next one. The first span of a reply has the marker `""`. */
 export interface Span {
@@ -7,18 +8,21 @@ export interface Span {
   text: string;
 }
 
+/** Stands for each of an image's tokens in a list of ids, so that lengths and weights need no special case. */
+export const IMAGE_TOKEN = -1;
+
 /** A tokenizer that keeps markers, the tokens that give a conversation its structure, apart from text. */
 export interface Vocabulary {
   /** The id of each marker. */
   markers: ReadonlyMap<string, number>;
   /** Text and markers in turn, beginning and ending with text. */
   split(trusted: string): string[];
-  /** `seen` remembers encoded text, for a caller that is going to repeat itself. */
-  encode(markup: Markup, seen?: Map<string, number[]>): number[];
+  /** `onImage` is called with each image in order, and returns its length in tokens. */
+  encode(markup: Markup, onImage?: (image: Image) => number): number[];
   scan(tokens: readonly number[]): Span[];
 }
 
-/** Markers are the `named` tokens, the special ones, and those such as DeepSeek's `<｜User｜>` that only look it. */
+/** Markers are the `named` tokens, the special ones, and those such as DeepSeek's `<｜User｜>` that only look special. */
 export function createVocabulary(tokenizer: Tokenizer, named: readonly string[]): Vocabulary {
   const added = [...tokenizer.addedTokens].filter(
     ([name, { special }]) => special || named.includes(name) || /^<[|｜].+[|｜]>$/.test(name),
@@ -29,32 +33,36 @@ export function createVocabulary(tokenizer: Tokenizer, named: readonly string[])
   const pattern = new RegExp(`(${longestFirst.map(escapePattern).join("|") || "(?!)"})`);
   const splitAddedTokens = added.filter(([, { special }]) => !special).map(([name]) => name);
   const asText = { addSpecialTokens: false, splitSpecialTokens: true, splitAddedTokens };
+  // Role names, tool declarations and system prompts recur in every row, and history recurs in every prompt.
+  const encodeText = memoize((text) => tokenizer.encode(text, asText));
+  const splitTrusted = memoize((text) => text.split(pattern));
 
   return {
     markers,
     split: (trusted) => trusted.split(pattern),
-    encode(markup, seen) {
-      // Text between two markers is encoded in one piece, whoever wrote it, because tokens span the seams.
+    encode(markup, onImage) {
+      // Text between two markers is encoded in one piece, whoever wrote it, because a token can span two parts.
       const tokens: number[] = [];
       let text = "";
       const flush = (): void => {
-        if (!text) return;
-        const ids = seen?.get(text) ?? tokenizer.encode(text, asText);
-        seen?.set(text, ids);
-        for (const id of ids) tokens.push(id);
+        if (text) for (const id of encodeText(text)) tokens.push(id);
         text = "";
       };
       const visit = (part: Markup): void => {
         if (typeof part === "string") text += part;
-        else if (!("trusted" in part)) part.forEach(visit);
-        else {
-          for (const [i, piece] of part.trusted.split(pattern).entries()) {
-            if (i % 2 === 0) text += piece;
-            else {
-              flush();
-              tokens.push(markers.get(piece) as number);
-            }
+        else if (part === BREAK) flush();
+        else if ("length" in part) for (const item of part) visit(item);
+        else if ("trusted" in part) {
+          const pieces = splitTrusted(part.trusted);
+          text += pieces[0];
+          for (let i = 1; i < pieces.length; i += 2) {
+            flush();
+            tokens.push(markers.get(pieces[i] as string) as number);
+            text = pieces[i + 1] as string;
           }
+        } else {
+          flush();
+          for (let left = onImage?.(part) ?? 0; left > 0; left--) tokens.push(IMAGE_TOKEN);
         }
       };
       visit(markup);
@@ -68,10 +76,44 @@ export function createVocabulary(tokenizer: Tokenizer, named: readonly string[])
         if (marker) runs.push({ marker, ids: [] });
         else runs.at(-1)?.ids.push(id);
       }
-      return runs.map(({ marker, ids }) => ({ marker, text: tokenizer.decode(ids) }));
+      return runs.map(({ marker, ids }) => ({ marker, text: ids.length > 0 ? tokenizer.decode(ids) : "" }));
     },
   };
 }
 
 /** Spans as the text that they stand for. */
 export const spell = (spans: readonly Span[]): string => spans.map(({ marker, text }) => marker + text).join("");
+
+/** Cuts spans at these markers. Each piece starts with a span whose marker is `""`, and the last one has no `end`. */
+export function splitAt(spans: readonly Span[], ends: string[]): { parts: Span[]; end?: string }[] {
+  const pieces: ReturnType<typeof splitAt> = [];
+  let parts: Span[] = [];
+  for (const span of spans) {
+    if (ends.includes(span.marker)) {
+      pieces.push({ parts, end: span.marker });
+      parts = [{ marker: "", text: span.text }];
+    } else parts.push(span);
+  }
+  return [...pieces, { parts }];
+}
+
+/** The size of one generation of a cache, in characters: about one conversation of 256,000 tokens. */
+const GENERATION_SIZE = 1_500_000;
+/** What an entry costs besides its text, in characters. */
+const ENTRY_SIZE = 64;
+
+/** Remembers recent results in bounded memory. An entry is dropped once it has gone unused for a whole generation. */
+function memoize<T>(compute: (text: string) => T): (text: string) => T {
+  let young = new Map<string, T>();
+  let old = new Map<string, T>();
+  let size = 0;
+  return (text) => {
+    let value = young.get(text);
+    if (value !== undefined) return value;
+    value = old.get(text) ?? compute(text);
+    if (size > GENERATION_SIZE) [old, young, size] = [young, new Map(), 0];
+    size += text.length + ENTRY_SIZE;
+    young.set(text, value);
+    return value;
+  };
+}

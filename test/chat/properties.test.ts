@@ -4,10 +4,9 @@ import { describe, expect, test } from "vitest";
 import {
   assistant,
   call,
-  families,
-  hasVocabulary,
+  FORMATS,
   markersOf,
-  realTokenizer,
+  realLoader,
   standIn,
   tokensOf,
   tool,
@@ -19,13 +18,24 @@ import { THINKING_TEMPLATE } from "./templates.js";
 const PLAIN = ["llama3", "role_colon"];
 const NO_REASONING = [...PLAIN, "qwen3_disable_thinking", "deepseekv3"];
 
-const subjects = [...Object.keys(families), "template"].flatMap((format) => {
+const NEMOTRON = ["nemotron3", "nemotron3_5"];
+const ALWAYS_THINKING = ["glm5_3", "gpt_oss_no_sysprompt", "gpt_oss_medium_reasoning"];
+
+const subjects = [...FORMATS, "template"].flatMap((format) => {
   const base = format === "template" ? "qwen3" : format;
   const options = format === "template" ? { template: THINKING_TEMPLATE } : {};
-  const subject = { format, markers: markersOf(base), options };
-  const bytes = { ...subject, on: "bytes", numRuns: 40, load: () => standIn(base) };
-  const real = { ...subject, on: "a real vocabulary", numRuns: 12, load: () => realTokenizer(families[base]) };
-  return hasVocabulary(families[base]) ? [bytes, real] : [bytes];
+  const bytes = { format, markers: markersOf(base), options, on: "bytes", numRuns: 30, load: () => standIn(base) };
+  const load = realLoader(base);
+  const variants = [];
+  if (format !== "template") variants.push({ history: "keep" });
+  if (![...NO_REASONING, ...ALWAYS_THINKING, "template"].includes(format)) variants.push({ thinking: false });
+  if (["glm5_3", "qwen3_8"].includes(format)) variants.push({ history: "drop" });
+  if (format === "nemotron3_5") variants.push({ effort: "medium" });
+  return [
+    bytes,
+    ...variants.map((options) => ({ ...bytes, options, on: `bytes with ${JSON.stringify(options)}`, numRuns: 8 })),
+    ...(load ? [{ ...bytes, on: "a real vocabulary", numRuns: 12, load }] : []),
+  ];
 });
 
 const SCRAPS = [
@@ -50,7 +60,7 @@ const SCRAPS = [
 ];
 const TOOLS = [tool("look_up", { text: { type: "string" }, data: {} })];
 
-function arbitraries(format, markers) {
+function arbitraries(format, markers, reasons) {
   const scraps = fc.oneof(fc.constantFrom(...SCRAPS), fc.constantFrom(...markers));
   const loose = fc.array(scraps, { maxLength: 8 }).map((parts) => parts.join(""));
   // Formats trim content, and take a think block at its start for reasoning.
@@ -61,7 +71,7 @@ function arbitraries(format, markers) {
   const reply = fc.record({
     role: fc.constant("assistant"),
     content: text,
-    reasoning_content: NO_REASONING.includes(format) ? fc.constant("") : text,
+    reasoning_content: reasons ? text : fc.constant(""),
     tool_calls: fc.array(calls, { maxLength: PLAIN.includes(format) ? 0 : 2 }),
   });
   const exchange = fc
@@ -87,7 +97,10 @@ const essence = ({ content, reasoning_content = "", tool_calls = [] }) => ({
 });
 
 describe.each(subjects)("$format on $on", ({ format, markers, options, numRuns, load }) => {
-  const { loose, chat } = arbitraries(format, markers);
+  const reasons = !NO_REASONING.includes(format) && options.thinking !== false;
+  const { loose, chat } = arbitraries(format, markers, reasons);
+  /** Nemotron's template writes such a reply after the prompt that has thinking off. */
+  const skipsThinking = (message) => reasons && NEMOTRON.includes(format) && !message.reasoning_content;
   const tools = PLAIN.includes(format) ? [] : TOOLS;
   const check = async (arbitrary, property) => {
     const tokenizer = await load();
@@ -97,9 +110,10 @@ describe.each(subjects)("$format on $on", ({ format, markers, options, numRuns, 
   };
 
   test("parse gives back the trained reply, which renders to the same tokens", () =>
-    check(chat, (messages, renderer) => {
+    check(chat, (messages, renderer, tokenizer) => {
       const [example] = renderer.examples(messages, { tools });
-      const { message, status, unparsed } = renderer.parse(trainedOf(example), { tools });
+      const reader = skipsThinking(messages.at(-1)) ? createRenderer(format, tokenizer, { thinking: false }) : renderer;
+      const { message, status, unparsed } = reader.parse(trainedOf(example), { tools });
       expect({ status, unparsed }).toEqual({ status: "complete", unparsed: [] });
       expect(essence(message)).toEqual(essence(messages.at(-1)));
       expect(renderer.examples([...messages.slice(0, -1), message], { tools })).toEqual([example]);
@@ -122,9 +136,25 @@ describe.each(subjects)("$format on $on", ({ format, markers, options, numRuns, 
       const replies = messages.flatMap((message, i) => (message.role === "assistant" ? [i] : []));
       expect(contexts).toHaveLength(replies.length);
       for (const [n, i] of replies.entries()) {
-        if (format === "nemotron3" && !messages[i].reasoning_content) continue;
+        if (skipsThinking(messages[i])) continue;
         expect(contexts[n]).toEqual(tokensOf(renderer.prompt(messages.slice(0, i), { tools })));
       }
+    }));
+
+  test("measure and iterateExamples agree with examples", () =>
+    check(chat, (messages, renderer) => {
+      const all = { tools, trainOn: "all" };
+      const examples = renderer.examples(messages, all);
+      if (options.history === "keep") expect(examples).toHaveLength(1);
+      expect(renderer.measure(messages, all)).toEqual(
+        examples.map((example) => ({ length: tokensOf(example).length, trained: trainedOf(example).length })),
+      );
+      expect([...renderer.iterateExamples(messages, all)]).toEqual(
+        examples.map((example) => ({
+          model_input: { chunks: [{ type: "encoded_text", tokens: Int32Array.from(tokensOf(example)) }] },
+          weights: Uint8Array.from(example.weights),
+        })),
+      );
     }));
 
   test("markers typed in any field stay text", () =>
@@ -132,7 +162,7 @@ describe.each(subjects)("$format on $on", ({ format, markers, options, numRuns, 
       const structure = (text) => {
         // The think tags are the one thing that a system or user message may name.
         const said = format === "template" ? text : text.replaceAll("think>", "");
-        const reply = assistant(text, { reasoning_content: NO_REASONING.includes(format) ? "" : text });
+        const reply = assistant(text, { reasoning_content: reasons ? text : "" });
         const calling = assistant(text, { tool_calls: [call("f", { text, nested: { [text]: [text] } })] });
         const middle = tools.length > 0 ? [calling, { role: "tool", content: text }] : [];
         const messages = [{ role: "system", content: said }, user(said), reply, user(said), ...middle, reply];

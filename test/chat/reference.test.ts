@@ -7,15 +7,21 @@ const closeCalls = (text) => text.replace(/(\}<｜tool▁call▁end｜><｜tool�
 const oneSystemMessage = (text) => text.replace("<|end|><|start|>system<|message|>", "\n");
 const unchanged = (text) => text;
 const TEMPLATE = Symbol("as the model's template");
+const JOINED = Symbol("the cookbook's text, with the prompt encoded in one piece");
 
 /** Every case that differs from the cookbook, as the change to its text. docs/chat.md lists the same ones. */
 const DEPARTURES = {
-  qwen3: { "tool-call": TEMPLATE, "tool-round": TEMPLATE, "tool-parallel": TEMPLATE },
-  qwen3_disable_thinking: { "tool-call": TEMPLATE, "tool-round": TEMPLATE, "tool-parallel": TEMPLATE },
-  qwen3_instruct: { "tool-call": TEMPLATE, "tool-parallel": TEMPLATE },
+  qwen3: { "tool-call": TEMPLATE, "tool-round": TEMPLATE, "tool-parallel": TEMPLATE, whitespace: JOINED },
+  qwen3_disable_thinking: {
+    "tool-call": TEMPLATE,
+    "tool-round": TEMPLATE,
+    "tool-parallel": TEMPLATE,
+    whitespace: JOINED,
+  },
+  qwen3_instruct: { "tool-call": TEMPLATE, "tool-parallel": TEMPLATE, whitespace: JOINED },
   qwen3_5: { "special-in-text": unchanged },
   nemotron3: { "special-in-text": unchanged },
-  llama3: { "special-in-text": unchanged },
+  llama3: { "special-in-text": unchanged, whitespace: JOINED },
   role_colon: { "special-in-text": unchanged },
   gpt_oss_no_sysprompt: { "special-in-text": unchanged },
   gpt_oss_medium_reasoning: {
@@ -74,6 +80,15 @@ describe.each(Object.keys(families))("%s", (format) => {
         expect(tokensOf(example)).toEqual(hf.ids.slice(0, -1));
         expect(tokensOf(renderer.prompt(messages.slice(0, -1), { tools }))).toEqual(prompt);
         expect(example.weights).toEqual(tokensOf(example).map((_, i) => Number(i >= prompt.length)));
+      });
+    } else if (departure === JOINED) {
+      test(`${conversation} has the cookbook's reply, after a prompt that is encoded as a template's is`, async () => {
+        const { renderer, tokenizer } = await setUp();
+        const [example] = renderer.examples(messages, { tools });
+        expect(marked(tokenizer, example)).toBe(cookbook.marked);
+        if (!real) return;
+        const prompt = tokenizer.encode(cookbook.marked.split("⟦")[0], { addSpecialTokens: false });
+        expect(tokensOf(example)).toEqual([...prompt, ...cookbook.tokens.slice(cookbook.prompt_length)]);
       });
     } else if (departure || !real) {
       test(`${conversation} has the expected text and mask`, async () => {

@@ -8,6 +8,12 @@ test.each([
   ["Qwen/Qwen3-8B", { id: "Qwen/Qwen3-8B" }],
   ["Qwen/Qwen3-8B:peft:131072", { id: "Qwen/Qwen3-8B" }],
   ["Qwen/Qwen3-8B/fp8:a/b", { id: "Qwen/Qwen3-8B" }],
+  ["thinkingmachines/Inkling", { id: "thinkingmachines/Inkling" }],
+  ["thinkingmachines/Inkling-2-Mini:peft:65536:free", { id: "thinkingmachines/Inkling-2-Mini" }],
+  [
+    "moonshotai/Kimi-K3.1-Pro:peft",
+    { id: "moonshotai/Kimi-K3.1-Pro", revision: "6d0a0202956796543364d666ab19c6ad1a494ee1" },
+  ],
   ["gpt2", { id: "gpt2" }],
   ["meta-llama/Llama-3.2-1B", { id: LLAMA }],
   ["meta-llama/Llama-4-Scout", { id: "meta-llama/Llama-4-Scout" }],
@@ -48,8 +54,12 @@ test("an abort ends the wait for the server, and reaches it", async () => {
   expect(given?.aborted).toBe(true);
 });
 
-test.each(["thinkingmachines/Inkling", "TML/x"])("%s needs Python, and the error says so", async (model) => {
-  expect((await failureOf(resolveTokenizerId(model))).message).toMatch(new RegExp(`${model}.*Python.*fromTokens`));
+test("a tokenizer that needs Python is refused, unless the model publishes its own", async () => {
+  const info = async () => ({ tokenizer_id: "TML/x" });
+  expect((await failureOf(resolveTokenizerId("a/a", { info }))).message).toMatch(/TML.x.*Python.*fromTokens/);
+  expect(await resolveTokenizerId("thinkingmachines/Inkling:peft", { info })).toEqual({
+    id: "thinkingmachines/Inkling",
+  });
 });
 
 test.each<[() => Promise<unknown>, string]>([

@@ -1,10 +1,10 @@
 import { invalid } from "../../runtime/core/errors.js";
-import { parseJson, writeJson } from "../json.js";
+import { parseArguments, writeJson } from "../json.js";
 import { type Markup, markup, THINK_TAGS, withThinkTags } from "../markup.js";
 import type { Message } from "../messages.js";
 import { type CallSyntax, taggedReader } from "../reading/tagged.js";
 import { asCall, type Tool } from "../tools.js";
-import type { Format, RenderedMessage } from "./format.js";
+import type { Format, Turn } from "./format.js";
 
 const SECTION = ["<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>"];
 
@@ -12,7 +12,7 @@ const SECTION = ["<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>"];
 export const DEEPSEEK_CALLS: CallSyntax = {
   section: SECTION,
   markers: ["<｜tool▁call▁begin｜>", "<｜tool▁sep｜>", "<｜tool▁call▁end｜>"],
-  decode: ([name, args = ""]) => asCall(name, parseJson(args)),
+  decode: ([name, args = ""]) => asCall(name, parseArguments(args)),
 };
 
 const describe = ({ name, description = "", parameters = {} }: Tool): string =>
@@ -45,46 +45,46 @@ const header = (previous: Message | undefined, open: boolean): Markup =>
   previous?.role === "tool" ? "" : open ? markup`<｜Assistant｜><think>` : markup`<｜Assistant｜></think>`;
 
 /** DeepSeek V3.1, in its mode with `thinking` or in the one without, which never shows reasoning. */
-export function deepseek(thinking: boolean): Format {
+export function deepseekV3(thinking: boolean): Format {
   const thought = ({ reasoning }: Message): Markup =>
     thinking && reasoning ? markup`<think>${reasoning}</think>` : "";
 
-  function turn(message: Message, previous: Message | undefined): RenderedMessage {
-    const { at, role, content, calls } = message;
-    if (role === "system")
-      throw invalid(`${at}.role cannot be system: DeepSeek takes system messages only at the start.`);
-    if (role === "user") return { header: markup`<｜User｜>`, body: withThinkTags(content) };
-    if (role === "tool")
-      return { header: markup`<｜tool▁output▁begin｜>`, body: markup`${content}<｜tool▁output▁end｜>` };
+  function turn(message: Message, previous: Message | undefined): Turn {
+    const { at, role, content, reasoning, calls } = message;
+    if (role === "system") {
+      const param = `${at}.role`;
+      throw invalid(`${param} cannot be system: DeepSeek takes system messages only at the start.`, { param });
+    }
+    if (role === "user") return { text: markup`<｜User｜>${withThinkTags(content)}` };
+    if (role === "tool") return { text: markup`<｜tool▁output▁begin｜>${content}<｜tool▁output▁end｜>` };
+    const opened = thinking && previous?.role !== "tool";
+    const body = [opened ? markup`${reasoning}</think>` : thought(message), answer(message)];
     return {
-      header: header(previous, false),
-      body: [calls.length > 0 ? thought(message) : "", answer(message)],
-      message,
+      reply: { message, opening: header(previous, thinking), body },
+      text: [header(previous, false), calls.length > 0 ? thought(message) : "", answer(message)],
     };
   }
 
   return {
+    accepts: { thinking: [true, false] },
     markers: [
       ...["<｜begin▁of▁sentence｜>", "<｜end▁of▁sentence｜>", "<｜User｜>", "<｜Assistant｜>"],
       ...["<｜tool▁output▁begin｜>", "<｜tool▁output▁end｜>", ...SECTION, ...DEEPSEEK_CALLS.markers, ...THINK_TAGS],
     ],
     stop: { markers: ["<｜end▁of▁sentence｜>"] },
-    rewritesHistory: thinking,
-    history({ messages, tools }) {
+    alwaysSplits: thinking,
+    turns({ messages, tools }) {
       const rest = [...messages];
       const system: string[] = [];
       while (rest[0]?.role === "system") system.push(rest.shift()?.content ?? "");
-      const body = [withThinkTags(system.join("\n\n")), tools.length > 0 ? declare(tools) : ""];
+      const head = [withThinkTags(system.join("\n\n")), tools.length > 0 ? declare(tools) : ""];
       return [
-        { header: markup`<｜begin▁of▁sentence｜>`, body },
+        { text: markup`<｜begin▁of▁sentence｜>${head}` },
         ...rest.map((message, i) => turn(message, rest[i - 1])),
       ];
     },
     opening: ({ messages }) => header(messages.at(-1), thinking),
-    reply(message, { messages }) {
-      const opened = thinking && messages.at(-1)?.role !== "tool";
-      return [opened ? markup`${message.reasoning}</think>` : thought(message), answer(message)];
-    },
-    read: taggedReader({ opened: thinking, syntax: DEEPSEEK_CALLS }),
+    // The prompt opens no think block after a tool result, and a reader does not see the prompt.
+    read: taggedReader({ opened: thinking && "sometimes", syntax: DEEPSEEK_CALLS }),
   };
 }

@@ -3,13 +3,16 @@ import { writeJson } from "../json.js";
 import { type Markup, markup } from "../markup.js";
 import type { Message } from "../messages.js";
 import { readHarmony } from "../reading/harmony.js";
-import { type Format, type RenderedMessage, splitSystem } from "./format.js";
+import { type Format, splitSystem, type Turn } from "./format.js";
 import { declareNamespace } from "./gpt-oss-tools.js";
 
 const ASSISTANT = markup`<|start|>assistant`;
 const ROUTING = "Calls to these tools must go to the commentary channel: 'functions'.";
 
-const identity = (date: string, effort: string): string => `You are ChatGPT, a large language model trained by OpenAI.
+const identity = (
+  date: string,
+  effort: string | number,
+): string => `You are ChatGPT, a large language model trained by OpenAI.
 Knowledge cutoff: 2024-06
 Current date: ${date}
 
@@ -17,10 +20,7 @@ Reasoning: ${effort}
 
 # Valid channels: analysis, commentary, final. Channel must be included for every message.`;
 
-const say = (role: string, text: string): RenderedMessage => ({
-  header: markup`<|start|>${role}`,
-  body: markup`<|message|>${text}<|end|>`,
-});
+const say = (role: string, text: string): Turn => ({ text: markup`<|start|>${role}<|message|>${text}<|end|>` });
 
 const instructions = (text: string): string => `# Instructions\n\n${text}\n\n`;
 
@@ -41,27 +41,30 @@ function answer({ at, content, reasoning, calls }: Message, end: Markup): Markup
   return [aside("analysis", reasoning), aside("commentary", content), written];
 }
 
-function turn(message: Message): RenderedMessage {
+function turn(message: Message): Turn {
   const { at, role, content, answers } = message;
-  if (role === "assistant") return { header: ASSISTANT, body: answer(message, markup`<|end|>`), message };
   if (role === "system") return say("developer", instructions(content));
   if (role === "user") return say(role, content);
-  return {
-    header: markup`<|start|>${address(answers?.name, `${at}.name, or the call with its tool_call_id,`)} to=assistant`,
-    body: markup`<|channel|>commentary<|message|>${content}<|end|>`,
-  };
+  if (role === "assistant") {
+    const reply = { message, opening: ASSISTANT, body: answer(message, markup`<|return|>`) };
+    return { reply, text: [ASSISTANT, answer(message, markup`<|end|>`)] };
+  }
+  const tool = address(answers?.name, `${at}.name, or the call with its tool_call_id,`);
+  return { text: markup`<|start|>${tool} to=assistant<|channel|>commentary<|message|>${content}<|end|>` };
 }
 
-/** OpenAI's Harmony format, with the model's standard system prompt if there are settings for one. */
-export const gptOss = (standard?: { date: string; effort: string }): Format => ({
+/** OpenAI's Harmony format. The model's standard system prompt is written only if there is an effort to put in it. */
+export const gptOss = (date: string, effort: string | number | undefined): Format => ({
+  accepts: { thinking: [true], effort: ["low", "medium", "high"] },
   markers: ["<|start|>", "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>", "<|return|>", "<|call|>"],
   stop: { markers: ["<|return|>", "<|call|>"] },
-  rewritesHistory: true,
-  history(chat) {
+  alwaysSplits: true,
+  turns(chat) {
     const { tools } = chat;
-    const [text, messages] = splitSystem(chat);
-    const system = [standard && identity(standard.date, standard.effort), tools.length > 0 && ROUTING].filter(Boolean);
-    const developer = (text ? instructions(text) : "") + (tools.length > 0 ? declareNamespace(tools) : "");
+    const [first, messages] = splitSystem(chat);
+    const system = [effort && identity(date, effort), tools.length > 0 && ROUTING].filter(Boolean);
+    const developer =
+      (first?.content ? instructions(first.content) : "") + (tools.length > 0 ? declareNamespace(tools) : "");
     return [
       ...(system.length > 0 ? [say("system", system.join("\n"))] : []),
       ...(developer ? [say("developer", developer)] : []),
@@ -69,6 +72,5 @@ export const gptOss = (standard?: { date: string; effort: string }): Format => (
     ];
   },
   opening: () => ASSISTANT,
-  reply: (message) => answer(message, markup`<|return|>`),
   read: readHarmony,
 });

@@ -1,76 +1,132 @@
-import { TinkerError } from "../../runtime/core/errors.js";
+import { invalid, TinkerError } from "../../runtime/core/errors.js";
 import type { Tokenizer } from "../../runtime/tokenizer/index.js";
-import { before, type Codec, type Weighted, weigh } from "../codec.js";
-import type { Markup } from "../markup.js";
-import type { Chat, Message } from "../messages.js";
-import type { ChatFormat } from "../types.js";
+import type { Chunk, Codec } from "../codec.js";
+import { imageChunk } from "../images.js";
+import type { Message } from "../messages.js";
+import { baseModelOf } from "../models.js";
+import { assertAccepted } from "../options.js";
+import { strip } from "../python.js";
+import type { ChatFormat, RendererOptions } from "../types.js";
 import { createVocabulary } from "../vocabulary.js";
-import { deepseek } from "./deepseek.js";
-import type { Format, Settings } from "./format.js";
+import { deepseekV3 } from "./deepseek.js";
+import { deepseekV41 } from "./deepseek-v4.js";
+import { type Format, isImage, type Settings } from "./format.js";
+import { glm53 } from "./glm.js";
 import { gptOss } from "./gpt-oss.js";
-import { llama3 } from "./llama3.js";
-import { nemotron3 } from "./nemotron3.js";
-import { qwen3, qwen3Instruct, qwen3WithoutThinking } from "./qwen3.js";
-import { qwen35 } from "./qwen3-5.js";
-import { roleColon } from "./role-colon.js";
+import { inkling, inkling2 } from "./inkling.js";
+import { kimiK26 } from "./kimi-k2.js";
+import { kimiK31 } from "./kimi-k3.js";
+import { type Layout, layOutPrompt, planExamples } from "./layout.js";
+import { nemotron3, nemotron35 } from "./nemotron3.js";
+import { llama3, roleColon } from "./plain.js";
+import { qwen3, qwen3Instruct } from "./qwen3.js";
+import { qwen35, qwen36, qwen38 } from "./qwen3-5.js";
 
 type BuiltIn = Exclude<ChatFormat, "template">;
 
-/** The built-in formats, by name. */
+/** The built-in formats, by name. Some names are another format with a different default. */
 const FORMATS: Record<BuiltIn, (settings: Settings) => Format> = {
-  qwen3_5: () => qwen35,
-  qwen3: () => qwen3,
-  qwen3_disable_thinking: () => qwen3WithoutThinking,
-  qwen3_instruct: () => qwen3Instruct,
-  gpt_oss_no_sysprompt: () => gptOss(),
-  gpt_oss_medium_reasoning: ({ date }) => gptOss({ date, effort: "medium" }),
-  nemotron3: () => nemotron3,
-  llama3: () => llama3,
-  deepseekv3: () => deepseek(false),
-  deepseekv3_thinking: () => deepseek(true),
+  inkling,
+  inkling2,
+  kimi_k26: kimiK26,
+  kimi_k31: kimiK31,
+  glm5_3: glm53,
+  deepseek_v4_1: deepseekV41,
+  qwen3_8: qwen38,
+  qwen3_6: qwen36,
+  qwen3_5: qwen35,
+  qwen3: ({ thinking = true }) => qwen3(thinking),
+  qwen3_disable_thinking: ({ thinking = false }) => qwen3(thinking),
+  qwen3_instruct: qwen3Instruct,
+  gpt_oss_no_sysprompt: ({ date, effort }) => gptOss(date, effort),
+  gpt_oss_medium_reasoning: ({ date, effort = "medium" }) => gptOss(date, effort),
+  nemotron3_5: nemotron35,
+  nemotron3,
+  llama3,
+  deepseekv3: ({ thinking = false }) => deepseekV3(thinking),
+  deepseekv3_thinking: ({ thinking = true }) => deepseekV3(thinking),
   role_colon: roleColon,
 };
 
 export const FORMAT_NAMES: readonly string[] = [...Object.keys(FORMATS), "template"];
 
+/** More than any model's context. Inkling does not scale images down, so a header could otherwise claim any length. */
+const MAX_IMAGE_TOKENS = 2_000_000;
+
 /** Binds a built-in format to a tokenizer. */
-export function builtInCodec(name: BuiltIn, tokenizer: Tokenizer, date: string): Codec {
-  const format = FORMATS[name]({ date, bos: tokenizer.specialTokens.bos_token });
-  const missing = format.markers.filter((marker) => !tokenizer.addedTokens.has(marker));
-  if (missing.length > 0) {
-    throw new TinkerError(
-      `The ${name} format needs tokens that this tokenizer lacks: ${missing.join(" ")}. ` +
-        "Use the model's own tokenizer, and the format that formatForModel gives for it.",
-      { code: "tokenizer", category: "user" },
-    );
+export function builtInCodec(name: BuiltIn, tokenizer: Tokenizer, date: string, options: RendererOptions): Codec {
+  const { thinking, effort, history } = options;
+  const model = baseModelOf(options.model ?? "");
+  const format = FORMATS[name]({ thinking, effort, history, date, tokenizer, model });
+  assertAccepted(name, format.accepts, options);
+  assertMarkers(name, tokenizer, format.markers);
+  const { vision } = format;
+  const vocabulary = createVocabulary(tokenizer, [...format.markers, ...(vision?.markers ?? [])]);
+
+  const layout: Layout = {
+    keep: history === "keep",
+    alwaysSplits: format.alwaysSplits ?? false,
+    encode(markup) {
+      const images: Chunk[] = [];
+      const tokens = vocabulary.encode(markup, (image) => {
+        const count = vision?.count(image) ?? 0;
+        images.push(imageChunk(image, count));
+        return count;
+      });
+      return { tokens, images };
+    },
+  };
+
+  function checkImages({ at, parts }: Message): void {
+    const images = parts?.filter(isImage);
+    if (!vision || !images?.length) return;
+    const param = `${at}.content`;
+    if (vision.textOnly?.test(model)) {
+      const hint = "Use a model with vision, or leave the image out.";
+      throw invalid(`${param} has an image, but ${model} takes no images.`, { hint, param });
+    }
+    assertMarkers(name, tokenizer, vision.markers);
+    const huge = images.find((image) => vision.count(image) > MAX_IMAGE_TOKENS);
+    if (!huge) return;
+    throw invalid(`${param} has an image of ${huge.width}x${huge.height} pixels, which is too large for any model.`, {
+      hint: "Scale it down.",
+      param,
+    });
   }
-  const vocabulary = createVocabulary(tokenizer, format.markers);
-  const { encode } = vocabulary;
-  const prompt = (chat: Chat): Markup[] => [
-    ...format.history(chat).flatMap(({ header, body }) => [header, body]),
-    format.opening(chat),
-  ];
 
   return {
     vocabulary,
     stop: format.stop,
     read: format.read,
-    prompt: (chat) => prompt(chat).flatMap((part) => encode(part)),
+    takesImages: vision !== undefined,
+    prompt(chat, images) {
+      chat.messages.forEach(checkImages);
+      return layOutPrompt(format.turns(chat), format.opening(chat), layout, images);
+    },
     examples(chat, trained) {
-      // One example for each turn repeats most of the history many times.
-      const seen = new Map<string, number[]>();
-      const example = (last: Message, others: Set<Message | undefined>): Weighted => {
-        const past = before(chat, last);
-        const reply = { header: format.opening(past, last), body: format.reply(last, past), message: last };
-        return weigh(
-          [...format.history(past), reply].flatMap(({ header, body, message }) => [
-            [encode(header, seen), 0],
-            [encode(body, seen), Number(message === last || others.has(message))],
-          ]),
-        );
-      };
-      if (format.rewritesHistory) return trained.map((message) => example(message, new Set()));
-      return [example(trained.at(-1) as Message, new Set(trained))];
+      const messages = chat.messages.slice(0, chat.messages.lastIndexOf(trained.at(-1) as Message) + 1);
+      messages.forEach(checkImages);
+      if (format.refusesReasoning) trained.forEach(refuseReasoning);
+      return planExamples(format.turns({ ...chat, messages }, trained.at(-1)), new Set(trained), layout);
     },
   };
+}
+
+function assertMarkers(format: string, tokenizer: Tokenizer, markers: string[]): void {
+  const missing = markers.filter((marker) => !tokenizer.addedTokens.has(marker));
+  if (missing.length === 0) return;
+  throw new TinkerError(`The ${format} format needs tokens that this tokenizer lacks: ${missing.join(" ")}.`, {
+    code: "tokenizer",
+    category: "user",
+    hint: "Use the model's own tokenizer, and the format that formatForModel gives for it.",
+  });
+}
+
+function refuseReasoning({ at, reasoning }: Message): void {
+  if (!strip(reasoning)) return;
+  const param = `${at}.reasoning_content`;
+  throw invalid(`${param} cannot be trained with thinking turned off.`, {
+    hint: "Remove it, or set thinking: true.",
+    param,
+  });
 }

@@ -1,10 +1,11 @@
-import { type Markup, markup, withThinkTags } from "../markup.js";
+import { IMAGE_TOKENS } from "../image-tokens.js";
+import { type Markup, markup } from "../markup.js";
 import type { Message } from "../messages.js";
-import { str, strip } from "../python.js";
+import { rstrip, str, strip } from "../python.js";
 import { propertiesOf, type Tool } from "../tools.js";
-import { chatml } from "./chatml.js";
-import type { Format } from "./format.js";
-import { declareXml, readXmlReply, writeValue, writeXmlCalls } from "./xml-calls.js";
+import { chatml, type Dialect } from "./chatml.js";
+import type { Format, ImageWriter, Settings } from "./format.js";
+import { declareXml, writeValue, writeXmlCalls, xmlReader } from "./xml-calls.js";
 
 const OPEN = markup`<think>\n`;
 const EMPTY = markup`<think></think>`;
@@ -28,33 +29,68 @@ function declare({ name, description, parameters = {}, type: _, ...others }: Too
   return `<function>\n${tags({ name, description: trimmed(description) })}${schema}${tags(others)}</function>`;
 }
 
-function answer(message: Message, afterReasoning = false): Markup {
-  const content = strip(message.content);
-  const calls = writeXmlCalls(message).map((call) => [call, "\n"]);
-  return [content, calls.length > 0 && (content || !afterReasoning) ? "\n" : "", calls];
+const reasons = (message: Message): boolean => strip(message.reasoning) !== "";
+const callsOf = (message: Message): Markup[] => writeXmlCalls(message, writeValue).map((call) => [call, "\n"]);
+
+/** What both generations share. A reply without reasoning has an empty think block, not the prompt's open one. */
+const frame = (thinking: boolean): Pick<Dialect, "refusesReasoning" | "afterResults" | "system" | "lead"> => ({
+  refusesReasoning: !thinking,
+  afterResults: "\n",
+  system: (text = "", tools) => [text, tools.length > 0 ? [text && "\n\n", declareXml(tools.map(declare))] : ""],
+  lead: (message) => (thinking && (!message || reasons(message)) ? OPEN : EMPTY),
+});
+
+/** Nemotron 3 Nano and Super. */
+export function nemotron3({ thinking = true }: Settings): Format {
+  function answer(message: Message, afterReasoning = false): Markup {
+    const content = strip(message.content);
+    return [content, message.calls.length > 0 && (content || !afterReasoning) ? "\n" : "", callsOf(message)];
+  }
+  const reasoned = (message: Message): Markup =>
+    markup`${strip(message.reasoning)}\n</think>\n${answer(message, true)}`;
+
+  return chatml({
+    ...frame(thinking),
+    accepts: { thinking: [true, false] },
+    alwaysSplits: true,
+    trims: true,
+    reply: (message) => (thinking && reasons(message) ? reasoned(message) : answer(message)),
+    past(message, current) {
+      if (current && reasons(message)) return [OPEN, reasoned(message)];
+      // Cutting the reasoning out leaves the line break that came after it.
+      const gap = reasons(message) && strip(message.content) && message.calls.length === 0 ? "\n" : "";
+      return [EMPTY, gap, answer(message)];
+    },
+    read: xmlReader({ thinking, trims: true, python: true }),
+  });
 }
 
-const reasons = (message: Message): boolean => strip(message.reasoning) !== "";
+/** An image starts a line, and is numbered if its message has several. Images are at the odd positions. */
+const image: ImageWriter = (picture, position, parts) => {
+  const before = parts[position - 1] as string;
+  const gap = before.endsWith("\n") || (position === 1 && !before) ? "" : "\n";
+  return markup`${gap}${parts.length > 3 ? `<image ${(position + 1) / 2}>` : ""}<img>${picture}</img>`;
+};
 
-const reply = (message: Message): Markup =>
-  reasons(message) ? markup`${strip(message.reasoning)}\n</think>\n${answer(message, true)}` : answer(message);
+/** Nemotron 3 Ultra and 3.5, which write no line breaks around `</think>`. */
+export function nemotron35({ thinking = true, effort, model }: Settings): Format {
+  const answer = (message: Message, content = rstrip(message.content)): Markup =>
+    message.calls.length > 0 ? [content, "\n", callsOf(message)] : content;
+  const reasoned = (message: Message): Markup => markup`${message.reasoning}</think>${answer(message)}`;
 
-/** Nemotron 3. A reply without reasoning has an empty think block, which does not continue the prompt's open one. */
-export const nemotron3: Format = chatml({
-  rewritesHistory: true,
-  clean: (text) => strip(text),
-  afterResults: "\n",
-  system: (text = "", tools) => [
-    withThinkTags(text),
-    tools.length > 0 ? [text && "\n\n", declareXml(tools.map(declare))] : "",
-  ],
-  past(message, current) {
-    if (current && reasons(message)) return { body: [OPEN, reply(message)] };
-    // Cutting the reasoning out leaves the line break that came after it.
-    const gap = reasons(message) && strip(message.content) && message.calls.length === 0 ? "\n" : "";
-    return { lead: [EMPTY, gap], body: answer(message) };
-  },
-  lead: (message) => (message && !reasons(message) ? EMPTY : OPEN),
-  reply,
-  read: readXmlReply,
-});
+  return chatml({
+    ...frame(thinking),
+    accepts: { thinking: [true, false], effort: /Lightning/i.test(model) ? [] : ["medium"] },
+    vision: { count: IMAGE_TOKENS.nemotron3_5, markers: ["<img>", "</img>"], textOnly: /Lightning|Ultra/i },
+    trims: false,
+    image,
+    systemImages: true,
+    afterQuestion: effort === "medium" ? "\n\n{reasoning effort: efficient}" : undefined,
+    reply: (message) => (thinking && reasons(message) ? reasoned(message) : answer(message)),
+    past(message, current) {
+      if (current) return reasons(message) ? [OPEN, reasoned(message)] : [EMPTY, answer(message)];
+      return [EMPTY, answer(message, message.calls.length > 0 ? message.content : undefined)];
+    },
+    read: xmlReader({ thinking, trims: false, python: true }),
+  });
+}

@@ -1,20 +1,22 @@
-import { invalid } from "../../runtime/core/errors.js";
 import type { Reading } from "../codec.js";
 import { parseJson, writeJson } from "../json.js";
-import { join, type Markup, markup, withThinkTags } from "../markup.js";
+import { join, type Markup, markup } from "../markup.js";
 import type { Message } from "../messages.js";
 import { lstrip, strip } from "../python.js";
 import { type CallSyntax, taggedReader } from "../reading/tagged.js";
 import { asCall, type Tool } from "../tools.js";
 import { chatml, type Dialect } from "./chatml.js";
-import type { Format } from "./format.js";
+import type { Format, Settings } from "./format.js";
 
 /** A call as one JSON object between `<tool_call>` tags. */
 export const JSON_CALLS: CallSyntax = {
   markers: ["<tool_call>", "</tool_call>"],
   decode([text = ""]) {
     const call = parseJson(text);
-    return call instanceof Map ? asCall(call.get("name"), call.get("arguments")) : undefined;
+    if (!(call instanceof Map)) return undefined;
+    // Any other field may hold the arguments under a wrong name, so only a call without one gets an empty object.
+    const bare = [...call.keys()].every((key) => key === "name" || key === "arguments");
+    return asCall(call.get("name"), call.get("arguments") ?? (bare ? new Map() : undefined));
   },
 };
 
@@ -43,47 +45,36 @@ const afterThinking = (message: Message): Markup => answer(message, lstrip(messa
 const reasoned = (message: Message): Markup => [think(message.reasoning), afterThinking(message)];
 const beforeCalls = ({ content, calls }: Reading): string => (calls.length > 0 ? content.replace(/\n$/, "") : content);
 
-const dialect: Dialect = {
-  rewritesHistory: true,
-  clean: (text) => text,
-  system(text, tools) {
-    if (tools.length === 0) return text && withThinkTags(text);
-    return [text ? [withThinkTags(text), "\n\n"] : "", declare(tools)];
-  },
-  past: (message, current) => ({
-    body: current && message.reasoning ? reasoned(message) : answer(message, message.content),
-  }),
-  lead: () => "",
-  reply: reasoned,
-  read: taggedReader({
-    syntax: JSON_CALLS,
-    tidy: (reading) => ({ reasoning: strip(reading.reasoning, "\n"), content: lstrip(beforeCalls(reading), "\n") }),
-  }),
-};
+const system: Dialect["system"] = (text, tools) =>
+  tools.length === 0 ? text : [text ? [text, "\n\n"] : "", declare(tools)];
 
-/** Qwen3, which opens each reply with a think block. */
-export const qwen3: Format = chatml(dialect);
-
-/** Qwen3 with the think block already closed by the prompt. */
-export const qwen3WithoutThinking: Format = chatml({
-  ...dialect,
-  lead: () => think(""),
-  reply(message) {
-    if (!strip(message.reasoning)) return afterThinking(message);
-    throw invalid(
-      `${message.at}.reasoning_content cannot be trained with thinking turned off. Remove it, or use the qwen3 format.`,
-    );
-  },
-});
+/** Qwen3. A reply opens with a think block, which the prompt supplies empty if `thinking` is off. */
+export const qwen3 = (thinking: boolean): Format =>
+  chatml({
+    accepts: { thinking: [true, false] },
+    alwaysSplits: true,
+    refusesReasoning: !thinking,
+    trims: false,
+    system,
+    lead: () => (thinking ? "" : think("")),
+    reply: thinking ? reasoned : afterThinking,
+    past: (message, current) => (current && message.reasoning ? reasoned(message) : answer(message, message.content)),
+    read: taggedReader({
+      syntax: JSON_CALLS,
+      tidy: (reading) => ({ reasoning: strip(reading.reasoning, "\n"), content: lstrip(beforeCalls(reading), "\n") }),
+    }),
+  });
 
 /** The Qwen3 Instruct models, which write no think block unless they are trained to. */
-export const qwen3Instruct: Format = chatml({
-  ...dialect,
-  rewritesHistory: false,
-  past: (message) => ({ body: answer(message, message.content) }),
-  reply: (message) => [
-    message.reasoning && markup`<think>${message.reasoning}</think>`,
-    answer(message, message.content),
-  ],
-  read: taggedReader({ syntax: JSON_CALLS, tidy: (reading) => ({ content: beforeCalls(reading) }) }),
-});
+export const qwen3Instruct = ({ history }: Settings): Format =>
+  chatml({
+    accepts: { thinking: [false] },
+    trims: false,
+    system,
+    lead: () => "",
+    reply: (message, last) => [
+      last || history === "keep" ? message.reasoning && markup`<think>${message.reasoning}</think>` : "",
+      answer(message, message.content),
+    ],
+    read: taggedReader({ syntax: JSON_CALLS, tidy: (reading) => ({ content: beforeCalls(reading) }) }),
+  });

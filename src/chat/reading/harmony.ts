@@ -1,12 +1,12 @@
 import type { Reader } from "../codec.js";
-import { parseJson } from "../json.js";
+import { parseArguments } from "../json.js";
 import { asCall } from "../tools.js";
-import { type Span, spell } from "../vocabulary.js";
+import { spell, splitAt } from "../vocabulary.js";
 
 /** Reads gpt-oss, whose reply is a series of messages, each with a header that names a channel and perhaps a tool. */
 export const readHarmony: Reader = (spans, { ending }) => {
   const reading: ReturnType<Reader> = { content: "", reasoning: "", calls: [], unparsed: [] };
-  for (const { parts, end } of splitMessages(spans, ending)) {
+  for (const { parts, end = ending } of splitAt(spans, ["<|end|>", "<|call|>"])) {
     const start = parts.findIndex(({ marker }) => marker === "<|message|>");
     const header = start < 0 ? "" : spell(parts.slice(0, start));
     const ours = /^(<\|start\|>assistant)?( to=|<\|channel\|>)/.test(header) && start === parts.length - 1;
@@ -14,7 +14,7 @@ export const readHarmony: Reader = (spans, { ending }) => {
     // The model names the recipient before the channel or after it.
     const recipient = /\bto=([^\s<]+)/.exec(header)?.[1];
     const text = parts[start]?.text ?? "";
-    const call = recipient && end && asCall(/^functions\.(.+)/.exec(recipient)?.[1], parseJson(text));
+    const call = recipient && end && asCall(/^functions\.(.+)/.exec(recipient)?.[1], parseArguments(text));
 
     if (ours && call) reading.calls.push(call);
     else if (ours && channel && !recipient && end !== "<|call|>") {
@@ -24,15 +24,3 @@ export const readHarmony: Reader = (spans, { ending }) => {
   }
   return reading;
 };
-
-function splitMessages(spans: Span[], ending: string | undefined): { parts: Span[]; end: string | undefined }[] {
-  const messages: ReturnType<typeof splitMessages> = [];
-  let parts: Span[] = [];
-  for (const span of spans) {
-    if (span.marker === "<|end|>" || span.marker === "<|call|>") {
-      messages.push({ parts, end: span.marker });
-      parts = [{ marker: "", text: span.text }];
-    } else parts.push(span);
-  }
-  return [...messages, { parts, end: ending }];
-}

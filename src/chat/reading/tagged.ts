@@ -1,21 +1,27 @@
-import type { Reader, Reading } from "../codec.js";
+import type { ReadCall, Reader, Reading } from "../codec.js";
 import { THINK_TAGS } from "../markup.js";
-import type { Call, Tool } from "../tools.js";
+import type { Tool } from "../tools.js";
 import { type Span, spell } from "../vocabulary.js";
 
 /** How a family writes a tool call. */
 export interface CallSyntax {
   /** The markers of one call, in order. */
   markers: string[];
+  /** Markers that come before the last one any number of times, as a group. */
+  repeated?: string[];
   /** The two markers around all of a reply's calls, if there are any. */
   section?: string[];
+  /** Finds calls that lack their markers in the content. It must have the `g` flag. */
+  unwrapped?: RegExp;
   /** Reads the texts between the call's markers. */
-  decode(fields: string[], tools: Tool[]): Call | undefined;
+  decode(fields: string[], tools: Tool[]): ReadCall | undefined;
 }
 
+/** Whether the prompt leaves a think block open. */
+type Opened = boolean | "sometimes";
+
 interface TaggedOptions {
-  /** Whether the prompt leaves a think block open. */
-  opened?: boolean;
+  opened?: Opened;
   syntax?: CallSyntax | undefined;
   /** Removes the whitespace that the format puts around content and reasoning. */
   tidy?(reading: Reading): Partial<Reading>;
@@ -25,22 +31,42 @@ interface TaggedOptions {
 export const taggedReader =
   ({ opened = false, syntax, tidy }: TaggedOptions): Reader =>
   (spans, { ending, tools }) => {
-    const reading: Reading = { content: "", reasoning: "", calls: [], unparsed: [] };
-    const opens = spans[1]?.marker === "<think>" && !spans[0]?.text.trim();
-    const close = spans.findIndex(({ marker }) => marker === "</think>");
-    let answer = spans;
-    // A reply that stops of its own accord, without any think tag, has answered at once.
-    if (opens || (opened && (close >= 0 || !ending))) {
-      const thought = spans.slice(opens ? 1 : 0, close < 0 ? undefined : close);
-      reading.reasoning = spell(thought).slice(opens ? "<think>".length : 0);
-      answer = close < 0 ? [] : spans.slice(close).map((span, i) => (i > 0 ? span : { ...span, marker: "" }));
-      if (close < 0 && ending) reading.unparsed.push("<think>");
+    const { reading, answer } = readReasoning(spans, opened, ending, syntax?.section?.[0] ?? syntax?.markers[0]);
+    readAnswer(reading, answer, syntax, tools);
+    if (syntax?.unwrapped) {
+      reading.content = reading.content.replace(syntax.unwrapped, (call) => {
+        reading.unparsed.push(call);
+        return "";
+      });
     }
-    readAnswer(reading, spellThinkTags(answer), syntax, tools);
     return { ...reading, ...tidy?.(reading) };
   };
 
-/** Past the reasoning, a think tag is only being quoted. */
+/** Starts a reading with the reply's think block, and gives the spans after it. `firstCall` is the marker that opens calls. */
+export function readReasoning(
+  spans: Span[],
+  opened: Opened,
+  ending: string | undefined,
+  firstCall?: string,
+): { reading: Reading; answer: Span[] } {
+  const reading: Reading = { content: "", reasoning: "", calls: [], unparsed: [] };
+  const opens = spans[1]?.marker === "<think>" && !spans[0]?.text.trim();
+  const close = spans.findIndex(({ marker }) => marker === "</think>");
+  const thinks = opens || opened === true || (opened === "sometimes" && (close >= 0 || !ending));
+  if (!thinks) return { reading, answer: spellThinkTags(spans) };
+
+  const unclosed = close < 0 && ending !== undefined;
+  // A model may go from the prompt's open block straight to its calls, which are still worth reading.
+  const end = unclosed && !opens ? spans.findIndex(({ marker }) => marker === firstCall) : close;
+  reading.reasoning = spell(spans.slice(opens ? 1 : 0, end < 0 ? undefined : end)).slice(opens ? "<think>".length : 0);
+  // Calls with no text before them leave no doubt about what was reasoning.
+  if (unclosed && (end < 0 || reading.reasoning.trim())) reading.unparsed.push("<think>");
+  const answer = end < 0 ? [] : spans.slice(end);
+  if (close >= 0) answer[0] = { marker: "", text: answer[0]?.text ?? "" };
+  return { reading, answer: spellThinkTags(answer) };
+}
+
+/** After the reasoning, a think tag is only being quoted. */
 function spellThinkTags(spans: Span[]): Span[] {
   const merged: Span[] = [];
   for (const span of spans) {
@@ -51,20 +77,29 @@ function spellThinkTags(spans: Span[]): Span[] {
   return merged;
 }
 
+/** The last span of the call that opens at `start`, and whether that span is the call's closing marker. */
+function endOfCall(spans: Span[], start: number, { markers, repeated = [] }: CallSyntax): [number, boolean] {
+  let end = start;
+  const take = (expected: string[]): boolean => expected.every((marker) => spans[end + 1]?.marker === marker && ++end);
+  let whole = take(markers.slice(1, -1));
+  while (whole && repeated.length > 0 && spans[end + 1]?.marker === repeated[0]) whole = take(repeated);
+  const closed = whole && take(markers.slice(-1));
+  return [end, closed];
+}
+
 function readAnswer(reading: Reading, spans: Span[], syntax: CallSyntax | undefined, tools: Tool[]): void {
-  const { markers = [], section = [] } = syntax ?? {};
+  const { section = [] } = syntax ?? {};
   let sectionStart: number | undefined;
   for (let i = 0; i < spans.length; i++) {
     const { marker } = spans[i] as Span;
-    if (marker === markers[0]) {
-      const start = i;
-      while (i - start < markers.length - 1 && spans[i + 1]?.marker === markers[i + 1 - start]) i++;
-      const closed = i - start === markers.length - 1;
-      const inside = spans.slice(start, closed ? i : i + 1);
+    if (syntax && marker === syntax.markers[0]) {
+      const [end, closed] = endOfCall(spans, i, syntax);
+      const inside = spans.slice(i, closed ? end : end + 1);
       const fields = inside.map(({ text }) => text);
-      const call = closed ? syntax?.decode(fields, tools) : undefined;
+      const call = closed ? syntax.decode(fields, tools) : undefined;
       if (call) reading.calls.push(call);
-      else reading.unparsed.push(spell(inside) + (closed ? markers.at(-1) : ""));
+      else reading.unparsed.push(spell(inside) + (closed ? syntax.markers.at(-1) : ""));
+      i = end;
       if (!closed) continue;
     } else if (marker === section[0] && sectionStart === undefined) sectionStart = i;
     else if (marker === section[1] && sectionStart !== undefined && i > sectionStart + 1) sectionStart = undefined;

@@ -7,18 +7,20 @@ import { failure } from "./types.js";
 /** The local server's model, whose tokenizer is built in. */
 export const TINY_MODEL = "tinkex/tiny";
 
-/** The schema of a model name, id or revision given as an argument. */
-
 /** Meta's own repositories are gated. */
 const LLAMA_3 = "thinkingmachineslabinc/meta-llama-3-instruct-tokenizer";
 
-/** The commits that the Python SDK uses. */
+/** The commits that Tinker's own tools use. */
 const PINNED = new Map([
   ["moonshotai/Kimi-K2-Thinking", "612681931a8c906ddb349f8ad0f582cb552189cd"],
   ["moonshotai/Kimi-K2.5", "4d01dfe0332d63057c186e0b262165819efb6611"],
   ["moonshotai/Kimi-K2.6", "b5aabbfb20227ed42becbf5541dbffd213942c58"],
   ["moonshotai/Kimi-K3", "f831ab66814297da540d832a5235f8e904f29d06"],
+  ["moonshotai/Kimi-K3.1-Pro", "6d0a0202956796543364d666ab19c6ad1a494ee1"],
 ]);
+
+/** Models that use another repository's tokenizer. */
+const SHARED = new Map([["moonshotai/Kimi-K2.5-Text-Only", "moonshotai/Kimi-K2.5"]]);
 
 interface ModelData {
   tokenizer_id?: string | null | undefined;
@@ -44,8 +46,10 @@ export async function resolveTokenizerId(
   signal?.throwIfAborted();
   const data = info && (await holdProcess(() => abortable(Promise.resolve(info(signal)), signal)));
   const named = data?.tokenizer_id ? withoutSuffix(data.tokenizer_id) : repositoryOf(data?.model_name || model);
-  const id = named === "moonshotai/Kimi-K2.5-Text-Only" ? "moonshotai/Kimi-K2.5" : named;
-  if (/^(TML|thinkingmachines)\//.test(id)) {
+  const id = SHARED.get(named) ?? named;
+  if (id.startsWith("TML/")) {
+    // The server may name the Python package for a model whose repository also publishes a tokenizer.json.
+    if (model.startsWith("thinkingmachines/")) return resolveTokenizerId(model);
     throw failure(
       `The tokenizer of ${id} comes as a Python package, which tinkex cannot load. Encode the text in Python and pass the ids to ModelInput.fromTokens.`,
     );

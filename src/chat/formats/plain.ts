@@ -1,0 +1,57 @@
+// The formats that have neither reasoning nor tools.
+import { invalid } from "../../runtime/core/errors.js";
+import { BREAK, type Markup, markup } from "../markup.js";
+import type { Message } from "../messages.js";
+import { taggedReader } from "../reading/tagged.js";
+import { type Format, plainContent, refuseTools, type Settings, type Turn } from "./format.js";
+
+const turn = (message: Message, opening: Markup, body: Markup, closing?: Markup): Turn =>
+  message.role === "assistant" ? { reply: { message, opening, body, closing } } : { text: [opening, body] };
+
+const header = (role: string): Markup => markup`<|start_header_id|>${role}<|end_header_id|>\n\n`;
+
+/** Llama 3, without the date lines and the tools of its longer template. */
+export const llama3 = (): Format => ({
+  accepts: { thinking: [false] },
+  markers: ["<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"],
+  stop: { markers: ["<|eot_id|>"] },
+  turns({ messages, tools }) {
+    if (tools.length > 0) refuseTools("tools", "llama3");
+    const body = (message: Message): Markup => markup`${plainContent(message, "llama3")}<|eot_id|>`;
+    return [
+      { text: markup`<|begin_of_text|>` },
+      ...messages.map((message) => turn(message, header(message.role), body(message))),
+    ];
+  },
+  opening: () => header("assistant"),
+  read: taggedReader({}),
+});
+
+function paragraph(message: Message): Markup {
+  const content = plainContent(message, "role_colon");
+  // Turns are marked by plain text here, so a typed label cannot be told from a real one.
+  const label = /\n\n(System|User|Assistant):/.exec(content)?.[1];
+  if (!label) return [BREAK, ` ${content}\n\n`];
+  const param = `${message.at}.content`;
+  throw invalid(
+    `${param} has a blank line and then "${label}:", which the role_colon format would read as a new turn.`,
+    { hint: "Reword or indent that line.", param },
+  );
+}
+
+/** `User:` and `Assistant:` paragraphs, for base models. A reply ends by starting the user's turn. */
+export const roleColon = ({ tokenizer }: Settings): Format => ({
+  accepts: { thinking: [false] },
+  markers: [],
+  stop: { text: "\n\nUser:" },
+  turns({ messages, tools }) {
+    if (tools.length > 0) refuseTools("tools", "role_colon");
+    const label = ({ role }: Message): string => `${role.charAt(0).toUpperCase()}${role.slice(1)}:`;
+    return [
+      { text: { trusted: tokenizer.specialTokens.bos_token ?? "" } },
+      ...messages.map((message) => turn(message, label(message), paragraph(message), "User:")),
+    ];
+  },
+  opening: () => "Assistant:",
+  read: taggedReader({ tidy: ({ content }) => ({ content: content.replace(/^ /, "") }) }),
+});

@@ -13,7 +13,7 @@ export type { Listener, RequestEvent, RequestOutcome, TinkerEvents, WarningCode 
 export type { ClientOptions, Logger, ServiceClientOptions } from "./runtime/core/options.js";
 export type { Call, Middleware, Reply, Send } from "./runtime/http/call.js";
 export * from "./runtime/rest/index.js";
-export { SamplingClient, type TextSampleResponse } from "./runtime/sampling/client.js";
+export { type SampleResponse, SamplingClient, type TextSampleResponse } from "./runtime/sampling/client.js";
 export type { CreateSamplingClientParams, SamplerWeights } from "./runtime/sampling/create.js";
 export type { ComputeLogprobsParams, SampleParams } from "./runtime/sampling/request.js";
 export { type CloseParams, ServiceClient } from "./runtime/service.js";
@@ -38,8 +38,12 @@ export {
   resolveTokenizerId,
   type Tokenizer,
 } from "./runtime/tokenizer/index.js";
-export { ModelInput } from "./runtime/tokenizer/model-input.js";
-export { type SaveWeightsAndGetSamplingClientParams, TrainingClient } from "./runtime/training/client.js";
+export { ModelInput, type TokenizerSource } from "./runtime/tokenizer/model-input.js";
+export {
+  type ForwardBackwardOutput,
+  type SaveWeightsAndGetSamplingClientParams,
+  TrainingClient,
+} from "./runtime/training/client.js";
 export type { CustomLoss, CustomLossResult, ForwardBackwardCustomParams } from "./runtime/training/custom.js";
 export { type CheckGradientsOptions, checkGradients } from "./runtime/training/custom.js";
 export type { AdamStepParams, OptimStepParams } from "./runtime/training/jobs.js";
@@ -48,9 +52,5 @@ export type { ModelInputLike } from "./runtime/wire/model-input.js";
 export type { RequestFields } from "./runtime/wire/params.js";
 export type { TensorData, TensorFields, TensorLike } from "./runtime/wire/tensor.js";
 
-/** The result of `forward` and `forwardBackward`. */
-export type ForwardBackwardOutput = Schemas["ForwardBackwardOutput"];
-/** The result of `sample`. */
-export type SampleResponse = Schemas["SampleResponse"];
 /** How to generate. */
 export type SamplingParams = Schemas["SamplingParams"];

@@ -22,10 +22,7 @@ export interface LocalServer extends AsyncDisposable {
   readonly baseUrl: string;
   /** For a client's `apiKey`. */
   readonly apiKey: string;
-  /**
-   * The tokens of the work that has succeeded so far, counted once however often it was resent. Each read gives a new
-   * copy.
-   */
+  /** A copy of the token counts of the work that has succeeded so far. Work that was resent counts once. */
   readonly usage: Usage;
   /** Stops the server, cuts its connections, and frees its directory. */
   close(): Promise<void>;

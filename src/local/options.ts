@@ -1,7 +1,7 @@
 import type { Schema, Schemas } from "../generated/client.js";
 import type { OperationId } from "../generated/operations.js";
 import { schemas } from "../generated/schemas.js";
-import { AMOUNT, FLAG, FUNCTION, STRING, TEXT } from "../runtime/core/validation.js";
+import { AMOUNT, FLAG, FUNCTION, objectOf, STRING, TEXT } from "../runtime/core/validation.js";
 
 /** The settings of a local server. */
 export interface LocalServerOptions {
@@ -53,35 +53,25 @@ export interface Fault {
   expireTokens?: boolean | undefined;
 }
 
-export const OPTIONS: Schema = {
-  type: ["object"],
-  properties: {
-    host: TEXT,
-    port: { type: ["integer"], minimum: 0, maximum: 65535 },
-    apiKey: { type: ["string"], pattern: "^[!-~]+$" },
-    directory: TEXT,
-    maxBodyBytes: { type: ["integer"], minimum: 1, maximum: 2 ** 31 },
-    config: schemas.ClientConfig,
-    dynamicConfig: schemas.DynamicConfig,
-    tokenLifetimeMs: AMOUNT,
-    faults: FUNCTION,
-  } satisfies Record<keyof LocalServerOptions, Schema>,
-};
+export const OPTIONS = objectOf({}, {
+  host: TEXT,
+  port: { type: ["integer"], minimum: 0, maximum: 65535 },
+  apiKey: { type: ["string"], pattern: "^[!-~]+$" },
+  directory: TEXT,
+  maxBodyBytes: { type: ["integer"], minimum: 1, maximum: 2 ** 31 },
+  config: schemas.ClientConfig,
+  dynamicConfig: schemas.DynamicConfig,
+  tokenLifetimeMs: AMOUNT,
+  faults: FUNCTION,
+} satisfies Record<keyof LocalServerOptions, Schema>);
 
-export const FAULT: Schema = {
-  type: ["object"],
-  properties: {
-    delayMs: AMOUNT,
-    drop: { enum: ["before", "after", "during"] },
-    status: { type: ["integer"], minimum: 200, maximum: 599 },
-    headers: { type: ["object"], additionalProperties: STRING },
-    body: {},
-    applied: FLAG,
-    pause: {
-      type: ["object"],
-      required: ["kind", "ms"],
-      properties: { kind: { enum: ["capacity", "rate_limit", "billing"] }, ms: AMOUNT, reason: STRING },
-    },
-    expireTokens: FLAG,
-  } satisfies Record<keyof Fault, Schema>,
-};
+export const FAULT = objectOf({}, {
+  delayMs: AMOUNT,
+  drop: { enum: ["before", "after", "during"] },
+  status: { type: ["integer"], minimum: 200, maximum: 599 },
+  headers: { type: ["object"], additionalProperties: STRING },
+  body: {},
+  applied: FLAG,
+  pause: objectOf({ kind: { enum: ["capacity", "rate_limit", "billing"] }, ms: AMOUNT }, { reason: STRING }),
+  expireTokens: FLAG,
+} satisfies Record<keyof Fault, Schema>);

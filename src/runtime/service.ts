@@ -12,7 +12,6 @@ import { Transport } from "./http/transport.js";
 import { type RestClient, restOn } from "./rest/client.js";
 import { SamplingClient } from "./sampling/client.js";
 import { type CreateSamplingClientParams, captureSampler, joinSampler, openSampler } from "./sampling/create.js";
-import { finish, untilUnreachable } from "./session/closing.js";
 import { explainLargeSeed, explainUnknownModel } from "./session/diagnose.js";
 import { type Flags, handshake } from "./session/handshake.js";
 import {
@@ -23,17 +22,14 @@ import {
   create,
   load,
 } from "./session/models.js";
-import { Session } from "./session/session.js";
+import { finish, Session, untilUnreachable } from "./session/session.js";
 import { type Usage, Workload } from "./session/workload.js";
 import { TrainingClient } from "./training/client.js";
 import { type RequestFields, requestFields, splitFields } from "./wire/params.js";
 
 /** How to close a client. */
 export interface CloseParams extends RequestFields<"FinishSessionRequest", "reason" | "detail"> {
-  /**
-   * What the session is recorded as. Defaults to `errored` after a halt, `interrupted` if work was cut off, else
-   * `success`.
-   */
+  /** The status to record. Defaults to `errored` after a halt, `interrupted` if work was cut off, or `success`. */
   status?: Schemas["FinishStatus"] | undefined;
   /** A description of how the session ended. */
   detail?: string | undefined;

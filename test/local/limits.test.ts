@@ -1,7 +1,9 @@
 import zlib from "node:zlib";
+import * as api from "tinkex/api";
 import { startLocalServer } from "tinkex/local";
 import { expect, test } from "vitest";
-import { failure, localService } from "../support/clients.js";
+import { apiFor, failure, localService, prompt } from "../support/clients.js";
+import { TINY } from "./support.js";
 
 const SESSION = { tags: [], user_metadata: {}, sdk_version: "0.39.0", type: "create_session" };
 const session = (padding = 0) => Buffer.from(JSON.stringify(SESSION) + " ".repeat(padding));
@@ -52,4 +54,17 @@ test("a reply that cannot be sent is reported with its cause, and not as a lost 
     status: 500,
     message: expect.stringContaining("no spaces"),
   });
+});
+
+test("the server refuses values outside the API's schema before they reach the model", async () => {
+  const { server, service } = await localService();
+  const { client } = apiFor(server);
+  const { modelId: model_id } = await service.createLoraTrainingClient(TINY);
+  const { samplerId: sampling_session_id } = await service.createSamplingClient({ base_model: TINY.base_model });
+  for (const adam_params of [{ learning_rate: -1 }, { beta2: 1 }])
+    expect((await failure(api.optimStep(client, { model_id, seq_id: 1, adam_params }))).status).toBe(422);
+  for (const sampling_params of [{ max_tokens: -1 }, { temperature: -1 }, { top_k: -2 }]) {
+    const request = { sampling_session_id, seq_id: 0, ...prompt(1, { sampling_params }) };
+    expect((await failure(api.sampleAsync(client, request))).status).toBe(422);
+  }
 });

@@ -1,4 +1,4 @@
-import { check, checkInteger, checkNonNegative, fitsFloat32 } from "./limits.js";
+import { check, checkInteger, fitsFloat32 } from "./limits.js";
 import { dot, loadTensor, type Matrix, type Tensors, toTensor, zeros } from "./matrix.js";
 
 export interface AdamParams {
@@ -26,16 +26,6 @@ interface Slot {
 }
 
 const blank = ({ rows, cols }: Matrix): Matrix => zeros(rows, cols);
-
-function checkParams(params: AdamParams): void {
-  for (const field of ["learning_rate", "beta1", "beta2", "eps", "weight_decay"] as const) {
-    checkNonNegative(field, params[field]);
-  }
-  for (const field of ["beta1", "beta2"] as const) {
-    check(params[field] < 1, `${field} must be below 1, not ${params[field]}.`);
-  }
-  check(!Number.isNaN(params.grad_clip_norm), "grad_clip_norm must be a number.");
-}
 
 function advance(slot: Slot, { data: gradient }: Matrix, clip: number, step: number, params: AdamParams): Slot {
   const { learning_rate: rate, beta1, beta2, eps, weight_decay: decay } = params;
@@ -68,7 +58,6 @@ export class Adam {
 
   /** Takes gradients in the order of the parameters, and returns their norm before clipping. */
   step(gradients: Matrix[], params: AdamParams): number {
-    checkParams(params);
     const norm = Math.sqrt(gradients.reduce((sum, { data }) => sum + dot(data, 0, data, 0, data.length), 0));
     const limit = params.grad_clip_norm;
     const clip = limit > 0 && norm > limit ? limit / norm : 1;

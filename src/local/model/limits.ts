@@ -20,10 +20,6 @@ export function checkInteger(field: string, value: number, min: number, max: num
   check(ok, `${field} must be an integer from ${min} to ${max}, not ${value}.`);
 }
 
-export function checkNonNegative(field: string, value: number): void {
-  check(Number.isFinite(value) && value >= 0, `${field} must be a finite number of at least 0, not ${value}.`);
-}
-
 export function checkTokens(field: string, tokens: ArrayLike<number>, min = 0): void {
   const index = Array.from(tokens).findIndex((id) => !(Number.isInteger(id) && id >= min && id < VOCAB_SIZE));
   check(

@@ -1,4 +1,4 @@
-import { CONTEXT_LENGTH, check, checkNonNegative, checkTokens } from "./limits.js";
+import { CONTEXT_LENGTH, check, checkTokens } from "./limits.js";
 
 /** One datum with dense inputs. `target_tokens` is [N], or [N, K] for cross_entropy, and the rest match it. */
 export interface Example {
@@ -92,8 +92,7 @@ function resolveOptions(loss: string, defaults: Partial<Options>, given: Record<
   for (const [key, value] of Object.entries(given)) {
     const known = Object.keys(defaults).join(", ") || "none";
     check(Object.hasOwn(defaults, key), `${loss} has no option ${key}. Its options are: ${known}.`);
-    check(typeof value === "number", `Option ${key} must be a number, not ${JSON.stringify(value)}.`);
-    checkNonNegative(`Option ${key}`, value);
+    check(typeof value === "number" && value >= 0, `Option ${key} must be a number of at least 0, not ${value}.`);
   }
   const options = { ...defaults, ...given } as Options;
   check(
@@ -128,11 +127,6 @@ export function prepare(examples: Example[], loss: string, given: Record<string,
     }
     const targets = Array.from(inputs.target_tokens?.data ?? []);
     checkTokens(`${datum}: target_tokens`, targets);
-    check(
-      inputs.target_tokens?.shape[0] === tokens.length &&
-        (loss === "cross_entropy" || targets.length === tokens.length),
-      `${datum}: target_tokens must be shaped [${tokens.length}], or [${tokens.length}, K] for cross_entropy.`,
-    );
     const read = (input: Input, i: number): number => inputs[input]?.data[i] ?? (input === "weights" ? 1 : Number.NaN);
     const target = (p: number, i: number): Target => ({
       p,

@@ -4,7 +4,6 @@ import {
   CONTEXT_LENGTH,
   check,
   checkInteger,
-  checkNonNegative,
   checkTokens,
   MAX_SAMPLED_ENTRIES,
   MAX_SAMPLES,
@@ -63,18 +62,15 @@ function weightsOf(adapter: Adapter | undefined): Weights {
   return weights;
 }
 
+/** Checks the model's own limits. The server has already checked the request against the API. */
 function checkRequest(prompt: ArrayLike<number>, maxTokens: number, options: SampleOptions): void {
   const { numSamples, topkSampled, topP, targets } = options;
-  check(prompt.length > 0, "The prompt is empty. Give at least one token.");
   check(
     prompt.length + maxTokens <= CONTEXT_LENGTH,
     `A prompt of ${prompt.length} tokens plus max_tokens ${maxTokens} exceeds the context length of ${CONTEXT_LENGTH}.`,
   );
   checkTokens("prompt", prompt);
-  checkInteger("max_tokens", maxTokens, 0, CONTEXT_LENGTH);
   checkInteger("num_samples", numSamples, 1, MAX_SAMPLES);
-  checkNonNegative("temperature", options.temperature);
-  checkInteger("top_k", options.topK, -1, Number.MAX_SAFE_INTEGER);
   check(topP > 0 && topP <= 1, `top_p must be above 0 and at most 1, not ${topP}.`);
   checkInteger("topk_prompt_logprobs", options.topkPrompt, 0, VOCAB_SIZE);
   checkInteger("topk_sample_logprobs", topkSampled, 0, VOCAB_SIZE);
@@ -83,13 +79,7 @@ function checkRequest(prompt: ArrayLike<number>, maxTokens: number, options: Sam
     numSamples * maxTokens * (1 + topkSampled) <= MAX_SAMPLED_ENTRIES,
     `num_samples * max_tokens * (1 + topk_sample_logprobs) must be at most ${MAX_SAMPLED_ENTRIES}. Split the request.`,
   );
-  if (!targets) return;
-  const [rows, width = Number.NaN] = targets.shape;
-  check(
-    targets.shape.length === 2 && rows === prompt.length - 1 && targets.data.length === rows * width,
-    `target_prompt_logprobs must be shaped [${prompt.length - 1}, K], not [${targets.shape.join(", ")}].`,
-  );
-  checkTokens("target_prompt_logprobs", targets.data, -1);
+  if (targets) checkTokens("target_prompt_logprobs", targets.data, -1);
 }
 
 /** Row `i` of `predictions` is the distribution of the prompt's token `i + 1`. */

@@ -7,9 +7,8 @@ import { closedError, invalid } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid, COUNT, FLAG, FUNCTION, objectOf, paramsSchema, resolve, TEXT } from "../core/validation.js";
 import type { Transport } from "../http/transport.js";
-import { finish } from "../session/closing.js";
 import type { Flags } from "../session/handshake.js";
-import { Session } from "../session/session.js";
+import { finish, Session } from "../session/session.js";
 import { Workload } from "../session/workload.js";
 
 /** The context of one `RestClient` call. */

@@ -3,9 +3,9 @@ import { deleteCheckpoint, setCheckpointTtl, unloadModel } from "../../generated
 import { withSignals } from "../core/abort.js";
 import { sleep } from "../core/clock.js";
 import { hasStatus, messageOf } from "../core/errors.js";
-import { tidy } from "../session/closing.js";
 import { load } from "../session/models.js";
 import { EXPORT, submitSave } from "../session/saves.js";
+import { tidy } from "../session/session.js";
 import { type Scope, withSession } from "./calls.js";
 import { parseTinkerPath, type TinkerPathParts } from "./path.js";
 

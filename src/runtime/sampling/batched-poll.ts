@@ -4,8 +4,8 @@ import { abortable, ResettableAbort, withSignals } from "../core/abort.js";
 import { clock, sleep } from "../core/clock.js";
 import { hasStatus, messageOf, TinkerError } from "../core/errors.js";
 import { isRefusal } from "../http/middleware/retry.js";
-import { MIN_WAIT_MS, shortPolicy } from "../http/retry-policy.js";
-import type { Transport } from "../http/transport.js";
+import { MIN_WAIT_MS, type OutageRetryPolicy, shortPolicy } from "../http/retry-policy.js";
+import type { Session } from "../session/session.js";
 
 /** Each loop uses one of the five reserved connections, and two are left for training polls. */
 const MAX_LOOPS = 3;
@@ -20,15 +20,6 @@ const QUIET_MS = 15_000;
 /** A sample is polled singly after this long, because a completion can be lost and expired results are not reported. */
 const LONGEST_WAIT_MS = 300_000;
 
-export interface BatchedPollHost {
-  transport: Transport;
-  signal: AbortSignal;
-  /** The running loops of the whole session. */
-  loops: { count: number };
-  isServerUp(): boolean;
-  noteLife(): void;
-}
-
 type Size = number | undefined;
 
 /**
@@ -39,9 +30,7 @@ export class BatchedPoll {
   /** False once the server has refused batched polling. */
   usable = true;
   readonly #waiters = new Map<string, { since: number; wake(size: Size): void }>();
-  /**
-   * For each submission in flight, the unmatched completions since it began. Its own can arrive before its request id.
-   */
+  /** The unmatched completions since each open submission began. Its own can arrive before its request id. */
   readonly #inboxes = new Set<Map<string, Size>>();
   readonly #retrieved: string[] = [];
   readonly #idle = new ResettableAbort();
@@ -52,7 +41,8 @@ export class BatchedPoll {
   #restUntil = -Infinity;
 
   constructor(
-    private readonly host: BatchedPollHost,
+    private readonly session: Session,
+    private readonly shared: { batchedPolls: number; retries: OutageRetryPolicy },
     private readonly target: Input<Schemas["RetrieveFuturesRequest"]>["target"],
   ) {}
 
@@ -90,7 +80,7 @@ export class BatchedPoll {
   }
 
   #start(): boolean {
-    if (!this.#running && this.usable && this.host.loops.count < MAX_LOOPS && clock.now() >= this.#restUntil)
+    if (!this.#running && this.usable && this.shared.batchedPolls < MAX_LOOPS && clock.now() >= this.#restUntil)
       void this.#loop();
     return this.#running;
   }
@@ -104,9 +94,9 @@ export class BatchedPoll {
   }
 
   async #loop(): Promise<void> {
-    const { transport, signal, loops } = this.host;
+    const { transport, signal } = this.session;
     this.#running = true;
-    loops.count++;
+    this.shared.batchedPolls++;
     let quietSince = clock.now();
     for (let failures = 0; failures < FAILURES_IN_A_ROW && this.#waiters.size + this.#retrieved.length > 0; ) {
       let waitMs = MIN_WAIT_MS;
@@ -141,7 +131,7 @@ export class BatchedPoll {
       if (waitMs > 0) await sleep(waitMs, signal).catch(() => {});
     }
     this.#running = false;
-    loops.count--;
+    this.shared.batchedPolls--;
     this.#retrieved.length = 0;
     this.#cancelLinger?.();
     this.#release(Infinity);
@@ -149,22 +139,23 @@ export class BatchedPoll {
 
   /** Resolves with whether any waiting sample has ended. */
   async #poll(): Promise<boolean> {
-    const { transport, isServerUp, noteLife } = this.host;
+    const { transport, heartbeat } = this.session;
     const api = transport.via({ policy: () => shortPolicy(0), reserved: true, background: true });
     const retrieved_request_ids = this.#retrieved.slice(0, MAX_ACKNOWLEDGED);
     // With more left to acknowledge, the server is asked not to hold the poll.
     const timeout = this.#retrieved.length > MAX_ACKNOWLEDGED ? 0 : undefined;
     const params = { target: this.target, prev_cursor: this.#cursor, retrieved_request_ids, timeout };
     if (this.#waiters.size === 0) this.#linger();
-    const reply = await withSignals([this.host.signal, this.#idle.signal], (signal) =>
+    const reply = await withSignals([this.session.signal, this.#idle.signal], (signal) =>
       retrieveFutures(api, params, { signal }),
     ).catch((error: unknown) => {
-      const held = hasStatus(error, 408) || (error instanceof TinkerError && error.code === "timeout" && isServerUp());
+      const held =
+        hasStatus(error, 408) || (error instanceof TinkerError && error.code === "timeout" && heartbeat.succeeding);
       // A poll that the server held until it timed out, or that we closed for lack of waiters, has not failed.
       if (!held && error !== IDLE) throw error;
       return error === IDLE ? { cursor: this.#cursor, completions: [] } : undefined;
     });
-    noteLife();
+    this.shared.retries.noteLife();
     if (!reply) return false;
     this.#cursor = reply.cursor;
     this.#retrieved.splice(0, retrieved_request_ids.length);

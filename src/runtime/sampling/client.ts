@@ -12,18 +12,18 @@ import { runIdOf, type SamplerSource, writeHandle } from "./create.js";
 import { type ComputeLogprobsParams, captureSample, type SampleParams, type SampleRequest } from "./request.js";
 import { Sampler } from "./sampler.js";
 
+/** The result of `sample`. */
+export type SampleResponse = Schemas["SampleResponse"];
+
 /** The result of a sample whose prompt was a string. */
-export type TextSampleResponse = Omit<Schemas["SampleResponse"], "sequences"> & {
+export type TextSampleResponse = Omit<SampleResponse, "sequences"> & {
   sequences: (Schemas["SampledSequence"] & {
     /** The tokens decoded, without special ones such as an end-of-turn marker. */
     text: string;
   })[];
 };
 
-/**
- * Samples from fixed weights. Get one from a `ServiceClient` or a `TrainingClient`, and make any number of calls at
- * once.
- */
+/** Samples from fixed weights, with any number of calls at once. Get one from a `ServiceClient` or `TrainingClient`. */
 export class SamplingClient {
   /** The id of the sampling session. */
   readonly samplerId: string;
@@ -54,8 +54,8 @@ export class SamplingClient {
   /** Generates sequences after a text, and adds `text` to each. No chat template is applied. */
   sample(params: SampleParams<string>, options?: CallOptions): Promise<TextSampleResponse>;
   /** Generates sequences after a prompt. */
-  sample(params: SampleParams, options?: CallOptions): Promise<Schemas["SampleResponse"]>;
-  async sample(params: SampleParams, options: CallOptions = {}): Promise<Schemas["SampleResponse"]> {
+  sample(params: SampleParams, options?: CallOptions): Promise<SampleResponse>;
+  async sample(params: SampleParams, options: CallOptions = {}): Promise<SampleResponse> {
     return this.#sample("sample", params, options);
   }
 
@@ -104,9 +104,7 @@ export class SamplingClient {
     return tokenizerFor(await holdProcess(() => abortable(this.#baseModel(), signal)), options);
   }
 
-  /**
-   * Returns a string that another thread or process can pass to `createSamplingClient({ handle })` to use this sampler.
-   */
+  /** A string with which `createSamplingClient({ handle })` joins this sampler from another thread or process. */
   getHandle(): string {
     const { id: session_id, transport } = this.#session;
     const { id: sampling_session_id, baseModel: base_model, runId } = this.#source;
@@ -135,7 +133,7 @@ export class SamplingClient {
   }
 
   /** Nothing here may keep `params`: with thousands of samples pending, their prompts would be most of the memory. */
-  #sample(method: string, params: SampleParams, given: CallOptions): Promise<Schemas["SampleResponse"]> {
+  #sample(method: string, params: SampleParams, given: CallOptions): Promise<SampleResponse> {
     const options = captureOptions(given);
     const request = captureSample(params);
     const { prompt } = request;

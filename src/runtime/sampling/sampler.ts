@@ -6,12 +6,12 @@ import { messageOf, reword, TinkerError } from "../core/errors.js";
 import { backoffMs, MIN_WAIT_MS, type OutageRetryPolicy } from "../http/retry-policy.js";
 import { explainLargeSeed } from "../session/diagnose.js";
 import { Poller, type WaitOptions } from "../session/poll.js";
-import { resendConflicts, type Session } from "../session/session.js";
+import type { Session } from "../session/session.js";
 import { countSample } from "../session/workload.js";
 import { countedLength, estimateInputBytes } from "../wire/model-input.js";
 import { BatchedPoll } from "./batched-poll.js";
 import { alignAndCheck, checkAgainstPrompt, type SampleRequest } from "./request.js";
-import { SamplerLimit, type ScheduledSample, Scheduler } from "./scheduler.js";
+import { Scheduler, type Submit } from "./scheduler.js";
 
 type Result = Schemas["SampleResponse"];
 
@@ -30,7 +30,7 @@ class SharedSampling {
   readonly scheduler: Scheduler;
   readonly poller: Poller;
   /** How many samplers have a batched poll running. */
-  readonly batchedPolls = { count: 0 };
+  batchedPolls = 0;
   readonly #toCancel: string[] = [];
   #cancelling = false;
 
@@ -41,9 +41,7 @@ class SharedSampling {
       this.outage.abort(reword(error, `${problem} ${error.problem}`)),
     );
     this.poller = new Poller(transport, this.retries, flags);
-    this.scheduler = new Scheduler(transport, flags.sample_dispatch_bytes_semaphore_size, () =>
-      resendConflicts(this.retries.policy()),
-    );
+    this.scheduler = new Scheduler(session, this.retries);
   }
 
   /** Asks the server, in the background, to stop a sample whose call was aborted. */
@@ -73,7 +71,6 @@ export class Sampler {
   readonly #id: string;
   readonly #shared: SharedSampling;
   readonly #batchedPoll: BatchedPoll | undefined;
-  readonly #limit: SamplerLimit;
   readonly #stuck = new ResettableAbort();
   #nextSeqId: number;
   #pending = 0;
@@ -81,36 +78,28 @@ export class Sampler {
   #cancelWatchdog: (() => void) | undefined;
 
   constructor(session: Session, id: string, cloneId: number) {
-    const { transport, signal, flags, heartbeat } = session;
     const shared = sharedBySession.get(session) ?? new SharedSampling(session);
     sharedBySession.set(session, shared);
     this.#session = session;
     this.#id = id;
     this.#shared = shared;
     this.#nextSeqId = cloneId * CLONE_BLOCK;
-    this.#limit = new SamplerLimit(Math.max(1, flags.sample_max_concurrent_requests));
-    if (!flags.sample_use_retrieve_futures) return;
-    this.#batchedPoll = new BatchedPoll(
-      {
-        transport,
-        signal,
-        loops: shared.batchedPolls,
-        isServerUp: () => heartbeat.succeeding,
-        noteLife: () => shared.retries.noteLife(),
-      },
-      { type: "sampling_session", sampling_session_id: id, cloned_sampler_id: cloneId },
-    );
+    const target = { type: "sampling_session", sampling_session_id: id, cloned_sampler_id: cloneId } as const;
+    if (session.flags.sample_use_retrieve_futures) this.#batchedPoll = new BatchedPoll(session, shared, target);
   }
 
   async sample(request: SampleRequest, { signal: own, headers }: CallOptions): Promise<Result> {
     checkAgainstPrompt(request);
+    const bytes = estimateInputBytes(request.prompt, JSON_BYTES_PER_TOKEN);
+    // A sample that waits in a batched poll uses no connection, so there is no need to limit their number.
+    const limited = this.#batchedPoll?.usable ? undefined : this;
     if (this.#pending++ === 0 && this.#session.flags.sample_enable_stuck_detection) {
       this.#progressAt = clock.now();
       this.#watch();
     }
     try {
       return await this.#session.within([own, this.#shared.outage.signal, this.#stuck.signal], (signal) =>
-        this.#run(request, { signal, headers }),
+        this.#shared.scheduler.run(limited, bytes, signal, (submit) => this.#run(request, submit, { signal, headers })),
       );
     } catch (error) {
       return explainLargeSeed(request.sampling_params.seed, "sampling_params.seed")(error);
@@ -120,42 +109,24 @@ export class Sampler {
   }
 
   /** Submits a sample and reads its result, and submits it again if the result has expired. */
-  async #run(request: SampleRequest, options: WaitOptions): Promise<Result> {
-    const { scheduler } = this.#shared;
+  async #run(request: SampleRequest, submit: Submit, options: WaitOptions): Promise<Result> {
     const { signal } = options;
-    const bytes = estimateInputBytes(request.prompt, JSON_BYTES_PER_TOKEN);
-    // A sample that waits in a batched poll uses no connection, so there is no need to limit their number.
-    const sample: ScheduledSample = {
-      bytes,
-      limit: this.#batchedPoll?.usable ? undefined : this.#limit,
-      counted: false,
+    const send = (api: ApiClient): Promise<{ future: Future<Result>; ended?: Promise<number | undefined> }> => {
+      const post = (): Promise<Future<Result>> =>
+        sampleAsync(api, { sampling_session_id: this.#id, seq_id: this.#nextSeqId++, ...request }, options);
+      return this.#batchedPoll?.expect(post, signal) ?? post().then((future) => ({ future }));
     };
-    const maxResubmissions = this.#session.flags.sample_no_retries ? 0 : MAX_RESUBMISSIONS;
-    try {
-      for (let resubmissions = 0; ; resubmissions++) {
-        const { future, ended } = await scheduler.submit(sample, signal, (api) => this.#send(api, request, options));
-        try {
-          return await this.#read(request, future, ended, options);
-        } catch (error) {
-          const expired = error instanceof TinkerError && error.code === "result_expired";
-          if (!expired || resubmissions >= maxResubmissions) throw error;
-          this.#session.transport.events.log("debug", `Sampling again. ${error.message}`);
-          await sleep(Math.max(MIN_WAIT_MS, backoffMs(resubmissions)), signal);
-        }
+    const limit = this.#session.flags.sample_no_retries ? 0 : MAX_RESUBMISSIONS;
+    for (let resubmissions = 0; ; resubmissions++) {
+      const { future, ended } = await submit(send);
+      try {
+        return await this.#read(request, future, ended, options);
+      } catch (error) {
+        if (!(error instanceof TinkerError && error.code === "result_expired") || resubmissions >= limit) throw error;
+        this.#session.transport.events.log("debug", `Sampling again. ${error.message}`);
+        await sleep(Math.max(MIN_WAIT_MS, backoffMs(resubmissions)), signal);
       }
-    } finally {
-      scheduler.finish(sample);
     }
-  }
-
-  #send(
-    api: ApiClient,
-    request: SampleRequest,
-    options: WaitOptions,
-  ): Promise<{ future: Future<Result>; ended?: Promise<number | undefined> }> {
-    const submit = (): Promise<Future<Result>> =>
-      sampleAsync(api, { sampling_session_id: this.#id, seq_id: this.#nextSeqId++, ...request }, options);
-    return this.#batchedPoll?.expect(submit, options.signal) ?? submit().then((future) => ({ future }));
   }
 
   async #read(
@@ -192,13 +163,10 @@ export class Sampler {
   #watch(): void {
     const leftMs = this.#progressAt + STUCK_MS - clock.now();
     if (leftMs <= 0) {
-      const details = {
-        code: "timeout",
-        category: "server",
-        hint: "Check the service's status, and sample again.",
-      } as const;
+      const problem = "No sample of this sampler has ended for two hours.";
+      const hint = "Check the service's status, and sample again.";
       this.#progressAt = clock.now();
-      this.#stuck.abort(new TinkerError("No sample of this sampler has ended for two hours.", details));
+      this.#stuck.abort(new TinkerError(problem, { code: "timeout", category: "server", hint }));
     }
     this.#cancelWatchdog = clock.after(leftMs > 0 ? leftMs : STUCK_MS, () => this.#watch());
   }

@@ -31,10 +31,7 @@ export const markIfLost = (error: unknown): unknown =>
     ? asLost(error)
     : error;
 
-/**
- * Like `markIfLost`, for a call on an existing model. Elsewhere, "model not found" is about a base model or a
- * checkpoint.
- */
+/** Like `markIfLost`, for a call on an existing model. Elsewhere, "model not found" may mean a base model. */
 export const markIfModelLost = (error: unknown): unknown =>
   hasStatus(error, 404) && says(error, NO_MODEL) ? asLost(error) : markIfLost(error);
 
@@ -50,10 +47,7 @@ export const explainUnknownModel =
     throw reword(error, `${error.problem} The base model was ${JSON.stringify(name)}.`, { hint, param: "base_model" });
   };
 
-/**
- * Rethrows an error, with a hint if the seed is large. SkyRL fails on a seed of 2^32 - 1 with an overflow that does not
- * mention the seed.
- */
+/** Rethrows an error, with a hint if the seed is large. SkyRL overflows on 2^32 - 1 without mentioning the seed. */
 export const explainLargeSeed =
   (seed: number | null | undefined, param: string) =>
   (error: unknown): never => {

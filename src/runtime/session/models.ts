@@ -6,9 +6,8 @@ import { copyOf } from "../core/json.js";
 import { assertValid } from "../core/validation.js";
 import { isPage, serverWords } from "../http/failure.js";
 import { invalidParam, type RequestFields, requestFields, splitFields } from "../wire/params.js";
-import { tidy } from "./closing.js";
 import { isLost, markIfLost } from "./diagnose.js";
-import type { Session } from "./session.js";
+import { type Session, tidy } from "./session.js";
 
 type Options = CallOptions & { signal: AbortSignal };
 

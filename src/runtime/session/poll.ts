@@ -41,14 +41,21 @@ const PAUSE_REASONS: Record<string, string> = {
 /** TuFT also answers a poll with 404 when the work itself failed to find one of these. */
 const MISSING_INPUT = /checkpoint|loss function|unknown model/i;
 
+/** Calls back with 1, 2, 3 and so on, once every period. Returns the function that stops it. */
+export function repeatEvery(periodMs: number, callback: (count: number) => void): () => void {
+  const tick = (count: number) => (): void => {
+    cancel = clock.after(periodMs, tick(count + 1));
+    callback(count);
+  };
+  let cancel = clock.after(periodMs, tick(1));
+  return () => cancel();
+}
+
 /** Collects the results of accepted work, for as long as the server reports them as pending. */
 export class Poller {
   readonly #transport: Transport;
   readonly #retries: OutageRetryPolicy;
-  /**
-   * Not shared between pollers: a sample holds its bytes while it waits for a connection, which must not delay
-   * training.
-   */
+  /** Not shared: a sample holds its bytes while it waits for a connection, which must not delay training. */
   readonly #downloads: Semaphore;
   /** Whether the server is known to send training results without a loss, as SkyRL does. */
   #omitsLoss = false;
@@ -156,16 +163,11 @@ export class Poller {
 
   /** Returns the function that stops the warnings. */
   #warnWhilePending(future: Future, progress: Progress): () => void {
-    let minutes = 0;
-    const warn = (): void => {
-      minutes += SLOW_MINUTES;
-      const message = `The result of ${describeFuture(future)} has been pending for ${minutes} minutes. Still waiting.`;
+    return repeatEvery(SLOW_MINUTES * 60_000, (count) => {
+      const message = `The result of ${describeFuture(future)} has been pending for ${count * SLOW_MINUTES} minutes.`;
       // A paused queue has its own warning, which gives the reason.
-      if (!progress.paused) this.#transport.events.remind("slow_result", message);
-      cancel = clock.after(SLOW_MINUTES * 60_000, warn);
-    };
-    let cancel = clock.after(SLOW_MINUTES * 60_000, warn);
-    return () => cancel();
+      if (!progress.paused) this.#transport.events.remind("slow_result", `${message} Still waiting.`);
+    });
   }
 
   async #ask(

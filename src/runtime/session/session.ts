@@ -1,10 +1,11 @@
-import type { ApiClient } from "../../generated/client.js";
-import { createSession, sessionHeartbeat } from "../../generated/endpoints.js";
+import type { ApiClient, Schemas } from "../../generated/client.js";
+import { createSession, finishSession, sessionHeartbeat } from "../../generated/endpoints.js";
 import { abortable, onAbort, withSignals } from "../core/abort.js";
-import { sleep } from "../core/clock.js";
-import { hasStatus, messageOf, reword, type TinkerError } from "../core/errors.js";
+import { clock, sleep, withTimeout } from "../core/clock.js";
+import { hasStatus, messageOf, reword, TinkerError } from "../core/errors.js";
 import { Semaphore } from "../core/waitlist.js";
 import { serverWords } from "../http/failure.js";
+import { isRetryable } from "../http/middleware/retry.js";
 import {
   BillingPause,
   backoffMs,
@@ -15,7 +16,7 @@ import {
 } from "../http/retry-policy.js";
 import type { Transport } from "../http/transport.js";
 import { isLost, isUnknownSession, markIfLost } from "./diagnose.js";
-import { type DynamicFlags, type Flags, fetchDynamicFlags } from "./handshake.js";
+import { type DynamicFlags, type Flags, fetchDynamicFlags, ignoreMissingRoute } from "./handshake.js";
 import { Poller } from "./poll.js";
 import type { Workload } from "./workload.js";
 
@@ -103,9 +104,7 @@ export class Session {
     if (isUnknownSession(refusal)) this.#end(refusal);
   }
 
-  /**
-   * Runs a user's call. The task begins at once, under a signal that aborts with the session's or any of those given.
-   */
+  /** Starts a user's call at once, under a signal that aborts with the session's or any of those given. */
   run<T>(
     method: string,
     signals: readonly (AbortSignal | undefined)[],
@@ -242,4 +241,48 @@ export class Heartbeat {
       await sleep(PERIOD_MS, this.signal);
     }
   }
+}
+
+const PROBE_PERIOD_MS = 1000;
+const PROBE_TIMEOUT_MS = 4000;
+const GONE_AFTER_MS = 10_000;
+const CLEANUP_TIMEOUT_MS = 5000;
+
+/** Resolves once the server has been unreachable for so long that a closing client should stop waiting for it. */
+export async function untilUnreachable(
+  sessions: readonly Session[],
+  outageMs: number,
+  signal: AbortSignal,
+): Promise<void> {
+  for (let seenAt = clock.now(); clock.now() - seenAt < Math.min(GONE_AFTER_MS, outageMs); ) {
+    await sleep(PROBE_PERIOD_MS, signal);
+    // Until there is a session, the server has not been reached.
+    if (sessions.length === 0) continue;
+    const error = await sessions.find((session) => !session.signal.aborted)?.heartbeat.beat(PROBE_TIMEOUT_MS);
+    if (!(error instanceof TinkerError && isRetryable(error)) || error.status === 429) seenAt = clock.now();
+  }
+}
+
+/** Records how a session ended. A failure is only a warning: the server ends a silent session by itself. */
+export async function finish(
+  { id, transport }: Session,
+  type: Schemas["FinishStatus"],
+  detail: string | null,
+  fields?: object,
+): Promise<void> {
+  try {
+    // A 404 means that the server has no such route or no longer has the session, so there is nothing to record.
+    await tidy(transport, (signal) =>
+      finishSession(transport, { ...fields, session_id: id, reason: { type }, detail }, { signal }).catch(
+        ignoreMissingRoute,
+      ),
+    );
+  } catch (error) {
+    transport.events.warn("session", `Could not finish session ${id}. ${messageOf(error)}`, error);
+  }
+}
+
+/** Runs a clean-up request under its own short time limit, because the user's signal may have aborted. */
+export function tidy(transport: Transport, task: (signal: AbortSignal) => Promise<unknown>): Promise<unknown> {
+  return withTimeout(CLEANUP_TIMEOUT_MS, task, transport.signal);
 }

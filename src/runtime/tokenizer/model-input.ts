@@ -6,7 +6,7 @@ import {
   fromAudio,
   fromImage,
   fromTokens,
-  length,
+  lengthOf,
   toTokens,
 } from "../wire/model-input.js";
 import { type EncodeOptions, type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "./index.js";
@@ -50,7 +50,7 @@ export const ModelInput = {
   /** The given inputs, one after another. */
   concat,
   /** The length in tokens. It throws for an image without `expected_tokens`. */
-  length,
+  length: lengthOf,
   /** The token ids. It throws for an input with images or audio. */
   toTokens,
 } as const;

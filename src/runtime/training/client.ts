@@ -28,6 +28,9 @@ import { type ForwardMode, forwardJob } from "./forward.js";
 import { captureStep, NamedSaves, type OptimStepParams } from "./jobs.js";
 import { type Job, TrainingQueue } from "./queue.js";
 
+/** The result of `forward` and `forwardBackward`. */
+export type ForwardBackwardOutput = Schemas["ForwardBackwardOutput"];
+
 const UNNAMED_SAVE = requestFields(schemas.SaveWeightsForSamplerRequest, ["path", "ttl_seconds", "user_metadata"]);
 
 /** How a sampler follows the model that it was taken from. */
@@ -72,7 +75,7 @@ export class TrainingClient {
   forward<Loss extends LossName>(
     params: ForwardParams<Loss>,
     options: CallOptions = {},
-  ): Promise<Schemas["ForwardBackwardOutput"]> {
+  ): Promise<ForwardBackwardOutput> {
     return this.#forward(params, { forwardOnly: true }, options);
   }
 
@@ -80,7 +83,7 @@ export class TrainingClient {
   forwardBackward<Loss extends LossName>(
     params: ForwardParams<Loss>,
     options?: CallOptions,
-  ): Promise<Schemas["ForwardBackwardOutput"]>;
+  ): Promise<ForwardBackwardOutput>;
   /**
    * With `optionalProvenance`, provenance spans are dropped instead of refused if the session can only send JSON.
    * @internal
@@ -88,11 +91,11 @@ export class TrainingClient {
   forwardBackward<Loss extends LossName>(
     params: ForwardParams<Loss>,
     options: CallOptions & { optionalProvenance: boolean },
-  ): Promise<Schemas["ForwardBackwardOutput"]>;
+  ): Promise<ForwardBackwardOutput>;
   forwardBackward(
     params: object,
     options: CallOptions & { optionalProvenance?: boolean } = {},
-  ): Promise<Schemas["ForwardBackwardOutput"]> {
+  ): Promise<ForwardBackwardOutput> {
     if (options?.optionalProvenance === undefined) return this.#forward(params, { forwardOnly: false }, options);
     const { optionalProvenance, ...rest } = options;
     return this.#forward(params, { forwardOnly: false, optionalProvenance }, rest);
@@ -105,7 +108,7 @@ export class TrainingClient {
   forwardBackwardCustom(
     params: ForwardBackwardCustomParams,
     options: CallOptions = {},
-  ): Promise<Schemas["ForwardBackwardOutput"]> {
+  ): Promise<ForwardBackwardOutput> {
     const { signal, headers } = captureOptions(options);
     return this.#queue.add(customJob(this.#session, this.modelId, params, headers), signal);
   }
@@ -212,7 +215,7 @@ export class TrainingClient {
     return tokenizerFor(name, { ...options, info: async () => model_data });
   }
 
-  #forward(params: object, mode: ForwardMode, options: CallOptions): Promise<Schemas["ForwardBackwardOutput"]> {
+  #forward(params: object, mode: ForwardMode, options: CallOptions): Promise<ForwardBackwardOutput> {
     const { signal, headers } = captureOptions(options);
     const batch = captureBatch(params as ForwardParams<string>, mode.forwardOnly);
     return this.#queue.add(forwardJob(this.#session, this.modelId, batch, mode, headers), signal);

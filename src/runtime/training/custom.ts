@@ -1,11 +1,11 @@
 import type { CallOptions, Numbers, Schema, Schemas } from "../../generated/client.js";
 import { invalid, TinkerError } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
-import { ABOVE_ZERO, assertValid, isRecord, objectOf, POSITIVE } from "../core/validation.js";
+import { ABOVE_ZERO, assertValid, FUNCTION, isRecord, objectOf, POSITIVE } from "../core/validation.js";
 import type { Session } from "../session/session.js";
 import { BACKWARD_ENVELOPE, type Batch, captureBatch, type Datum, FORWARD_ENVELOPE } from "../wire/batch.js";
 import { toNumbers } from "../wire/numbers.js";
-import { invalidParam, type RequestFields, splitFields } from "../wire/params.js";
+import { type RequestFields, splitFields } from "../wire/params.js";
 import { captureTensor, FLOATS, sizeOf, type TensorLike, TOKENS } from "../wire/tensor.js";
 import { forwardJob } from "./forward.js";
 import type { Job } from "./queue.js";
@@ -33,20 +33,11 @@ export interface ForwardBackwardCustomParams extends RequestFields<"ForwardBackw
   loss: CustomLoss;
 }
 
-const PARAMS: Schema = {
-  type: ["object"],
-  properties: { ...BACKWARD_ENVELOPE.properties, data: { type: ["array"] }, loss: {} },
-  required: ["data"],
-};
-const RESULT: Schema = {
-  type: ["object"],
-  required: ["loss", "gradients"],
-  properties: {
-    loss: { type: ["number"] },
-    gradients: { type: ["array"], items: { type: ["array"], items: FLOATS.items } },
-    metrics: { type: ["object"], additionalProperties: { type: ["number"] } },
-  },
-};
+const PARAMS = objectOf({ data: { type: ["array"] }, loss: FUNCTION }, BACKWARD_ENVELOPE.properties);
+const RESULT = objectOf(
+  { loss: { type: ["number"] }, gradients: { type: ["array"], items: { type: ["array"], items: FLOATS.items } } },
+  { metrics: { type: ["object"], additionalProperties: { type: ["number"] } } },
+);
 
 /** Runs a loss and checks its result. */
 async function evaluate(loss: CustomLoss, logprobs: readonly Numbers[]): Promise<CustomLossResult> {
@@ -72,10 +63,8 @@ export function customJob(
   params: ForwardBackwardCustomParams,
   headers: CallOptions["headers"],
 ): Job<Output> {
-  assertValid(PARAMS, params, "");
+  assertValid(PARAMS, params, "", { ".loss": "It maps logprobs to { loss, gradients }." });
   const { loss, data, ...others } = params;
-  if (typeof loss !== "function")
-    throw invalidParam("loss", "must be a function from logprobs to { loss, gradients }.");
   const envelope = copyOf(others);
   const [forwardEnvelope] = splitFields(FORWARD_ENVELOPE, envelope);
   const batch = captureBatch({ data: Array.from(data, withZeroWeights), loss_fn: "cross_entropy" });

@@ -1,8 +1,8 @@
 import { withSignals } from "../core/abort.js";
-import { clock } from "../core/clock.js";
 import { messageOf, reword, TinkerError } from "../core/errors.js";
 import { isLost } from "../session/diagnose.js";
 import type { ResumePoint } from "../session/models.js";
+import { repeatEvery } from "../session/poll.js";
 import type { Session } from "../session/session.js";
 
 /** The gradient call that halted a client. */
@@ -88,10 +88,7 @@ export class RunHistory {
 
 const CHECK_MS = 10_000;
 
-/**
- * A server may wait forever for a `seq_id` that it refused or never received. This warns when later calls are stuck
- * behind one.
- */
+/** Warns when calls may be stuck because the server is waiting for a `seq_id` that it refused or never received. */
 export class GapWatch {
   /** The failed `seq_id`s after which no operation has succeeded yet. */
   #suspects: number[] = [];
@@ -116,22 +113,18 @@ export class GapWatch {
     const stuck = new AbortController();
     const periodMs = Math.min(CHECK_MS, outageMs / 2);
     let pendingMs = 0;
-    const check = (): void => {
+    const cancel = repeatEvery(periodMs, () => {
       const gap = this.#suspects.find((suspect) => suspect < seqId);
-      if (gap !== undefined) {
-        pendingMs += periodMs;
-        const problem = `${name} (seq_id ${seqId}) is still pending. The server may be waiting for seq_id ${gap}, which failed.`;
-        const hint = "If it stays pending, resume from the last checkpoint with createTrainingClientFromState.";
-        transport.events.remind("sequence_gap", `${problem} ${hint}`);
-        // On a client that still trains, a slow step cannot be told from a stuck one, and giving up would end the run.
-        if ((work.closing || this.isHalted()) && pendingMs >= outageMs) {
-          if (work.status === "success") work.status = "interrupted";
-          stuck.abort(new TinkerError(problem, { code: "timeout", hint }));
-        }
-      }
-      cancel = clock.after(periodMs, check);
-    };
-    let cancel = clock.after(periodMs, check);
+      if (gap === undefined) return;
+      pendingMs += periodMs;
+      const problem = `${name} (seq_id ${seqId}) is still pending. The server may be waiting for seq_id ${gap}, which failed.`;
+      const hint = "If it stays pending, resume from the last checkpoint with createTrainingClientFromState.";
+      transport.events.remind("sequence_gap", `${problem} ${hint}`);
+      // On a client that still trains, a slow step cannot be told from a stuck one, and giving up would end the run.
+      if (!(work.closing || this.isHalted()) || pendingMs < outageMs) return;
+      if (work.status === "success") work.status = "interrupted";
+      stuck.abort(new TinkerError(problem, { code: "timeout", hint }));
+    });
     try {
       const result = await withSignals([signal, stuck.signal], collect);
       this.#suspects = this.#suspects.filter((suspect) => suspect > seqId);

@@ -9,6 +9,7 @@ import type { RetryPolicy } from "../http/retry-policy.js";
 import { isLost, markIfModelLost } from "../session/diagnose.js";
 import { unusable } from "../session/result.js";
 import { resendConflicts, type Session } from "../session/session.js";
+import type { Usage } from "../session/workload.js";
 import {
   BACKWARD_ENVELOPE,
   type Batch,
@@ -26,14 +27,15 @@ import type { Job } from "./queue.js";
 type Output = Schemas["ForwardBackwardOutput"];
 type Check = (output: Output) => string | undefined;
 type Headers = CallOptions["headers"];
+type Accepted = Future<Output>;
+type ExpectedChunk = { check: Check; datums: number; tokens: number };
 
 const LARGE_CHUNK_BYTES = 2 ** 20;
+const CRASHES_BEFORE_JSON = 3;
 
 let lastTurn = Promise.resolve();
 
-/**
- * Lets timers and I/O run before each large chunk is encoded. Chained, because immediates set together run together.
- */
+/** Lets timers and I/O run between large chunks. It is a chain because immediates set together run together. */
 function yieldToEventLoop(): Promise<void> {
   lastTurn = lastTurn.then(() => setImmediate());
   return lastTurn;
@@ -64,16 +66,11 @@ export function forwardJob(
   const { data, ...rest } = batch;
   const chunks = splitBatch(data, flags.fwdbwd_max_chunk_len, flags.fwdbwd_max_chunk_bytes_count);
   let offset = 0;
-  const checks = chunks.map((chunk) => {
-    const check = checker(chunk.data.map(targetCount), offset);
-    offset += chunk.data.length;
-    return check;
+  const expected = chunks.map(({ data }): ExpectedChunk => {
+    const check = checker(data.map(targetCount), offset);
+    offset += data.length;
+    return { check, datums: data.length, tokens: data.reduce((sum, datum) => sum + positionsOf(datum), 0) };
   });
-  const counts = chunks.map((chunk) => chunk.data.length);
-  const sizes = chunks.map((chunk) => chunk.data.reduce((sum, datum) => sum + positionsOf(datum), 0));
-  const meter = (i: number): void => {
-    session.work.usage[forward_only ? "forwardTokens" : "trainedTokens"] += sizes[i] ?? 0;
-  };
 
   return {
     name: forward_only ? "forward" : "forwardBackward",
@@ -102,7 +99,7 @@ export function forwardJob(
       for (const start of sends) await start();
       // The call has failed as a whole, and later failures usually follow from the first.
       if (failures.length > 0) throw failures[0];
-      return collector(session, futures, counts, checks, meter, headers);
+      return collector(session, futures, expected, forward_only ? "forwardTokens" : "trainedTokens", headers);
     },
   };
 }
@@ -132,22 +129,18 @@ const checker =
     return undefined;
   };
 
+/**
+ * Waits for the result of each chunk, and merges them. It is outside `forwardJob` so that it does not keep the batch.
+ */
 const collector =
-  (
-    session: Session,
-    futures: Future<Output>[],
-    counts: number[],
-    checks: Check[],
-    meter: (chunk: number) => void,
-    headers: Headers,
-  ) =>
+  (session: Session, futures: Accepted[], expected: ExpectedChunk[], counter: keyof Usage, headers: Headers) =>
   async (signal: AbortSignal): Promise<Output> => {
     const rest = new AbortController();
     const outputs = await withSignals([signal, rest.signal], (linked) =>
       Promise.all(
         futures.map(async (future, i) => {
-          const output = await session.poller.wait(future, { signal: linked, headers }, { check: checks[i] });
-          meter(i);
+          const output = await session.poller.wait(future, { signal: linked, headers }, { check: expected[i]?.check });
+          session.work.usage[counter] += expected[i]?.tokens ?? 0;
           return output;
         }),
       ).catch((error: unknown) => {
@@ -158,16 +151,12 @@ const collector =
     // If only some chunks have outputs, later outputs would be matched with the wrong datums.
     if (outputs.some((output) => output.loss_fn_outputs.length > 0)) {
       for (const [i, future] of futures.entries()) {
-        const count = outputs[i]?.loss_fn_outputs.length;
-        if (count !== counts[i]) throw unusable(future, `it has ${count} outputs for ${counts[i]} datums`);
+        const [count, datums] = [outputs[i]?.loss_fn_outputs.length, expected[i]?.datums];
+        if (count !== datums) throw unusable(future, `it has ${count} outputs for ${datums} datums`);
       }
     }
     return mergeOutputs(outputs);
   };
-
-type Accepted = Future<Schemas["ForwardBackwardOutput"]>;
-
-const CRASHES_BEFORE_JSON = 3;
 
 /**
  * Submits one chunk in the session's encoding, and finds out which that is if it is not yet known. `asJson` is

@@ -1,12 +1,12 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { setImmediate } from "node:timers/promises";
 import { abortable, onAbort, withSignals } from "../core/abort.js";
-import { clock } from "../core/clock.js";
 import { hasStatus, invalid, messageOf, TinkerError } from "../core/errors.js";
 import { Semaphore } from "../core/waitlist.js";
 import { isRefusal } from "../http/middleware/retry.js";
 import { isLost, markIfModelLost } from "../session/diagnose.js";
 import type { ResumePoint } from "../session/models.js";
+import { repeatEvery } from "../session/poll.js";
 import type { Session } from "../session/session.js";
 import { GapWatch, type Halt, RunHistory } from "./failures.js";
 
@@ -163,14 +163,9 @@ export class TrainingQueue {
   }
 
   #callBack<T>(callback: () => Promise<T>, signal: AbortSignal): Promise<T> {
-    const remind = (): void => {
-      const message =
-        "A custom loss is still running, and this client's later calls wait for it. It must not await one.";
-      this.#session.transport.events.remind("slow_loss", message);
-      cancel = clock.after(SLOW_LOSS_MS, remind);
-    };
-    let cancel = clock.after(SLOW_LOSS_MS, remind);
-    return abortable(runInside(this, callback), signal).finally(() => cancel());
+    const message = "A custom loss is still running, and this client's later calls wait for it. It must not await one.";
+    const stop = repeatEvery(SLOW_LOSS_MS, () => this.#session.transport.events.remind("slow_loss", message));
+    return abortable(runInside(this, callback), signal).finally(stop);
   }
 
   /** Halts the client if a gradient call failed, and returns the error for the caller. */

@@ -53,7 +53,7 @@ export const toTokens = (input: ModelInputLike): number[] =>
     throw invalid(`chunks[${i}] is of type ${chunk.type}, which has no token ids.`);
   });
 
-export function length(input: ModelInputLike): number {
+export function lengthOf(input: ModelInputLike): number {
   const total = knownLength(input);
   if (total === undefined)
     throw invalid("The length of an image is unknown.", { hint: "Give its chunk expected_tokens." });

@@ -119,19 +119,14 @@ test("max tokens defaults to 256, or to what the context leaves", () => {
 });
 
 test.each([
-  [/prompt is empty/, [], {}],
   [/4 tokens plus max_tokens 4093 exceeds/, prompt, { maxTokens: 4093 }],
   [/prompt\[1\] is 151644/, [1, 151644], {}],
-  [/max_tokens must be/, prompt, { maxTokens: -1 }],
   [/num_samples must be an integer from 1 to 1024/, prompt, { numSamples: 1025 }],
   [/Split the request/, prompt, { numSamples: 1024, maxTokens: 4000 }],
-  [/temperature/, prompt, { temperature: -1 }],
-  [/top_k/, prompt, { topK: -2 }],
   [/top_p/, prompt, { topP: 0 }],
   [/topk_prompt_logprobs/, prompt, { topkPrompt: 266 }],
   [/stop\[0\] is 151645/, prompt, { stop: [151645] }],
   [/stop string must not be empty/, prompt, { stop: [""] }],
-  [/shaped \[3, K\]/, prompt, { targets: { shape: [4, 1], data: [1, 2, 3, 4] } }],
   [/target_prompt_logprobs\[2\] is -2/, prompt, { targets: { shape: [3, 1], data: [1, -1, -2] } }],
 ])("sampling refuses %s", (message, tokens, options) => {
   expect(() => sample(undefined, tokens, sampling(options))).toThrow(

@@ -9,20 +9,25 @@ import { fields } from "../output/table.js";
 import { counted } from "../output/units.js";
 import { hasColour, highlight, stretchesOf } from "./example.js";
 import { type CheckOptions, inFlagNames } from "./options.js";
-import { kindOf, loadRows, openRenderer } from "./rows.js";
+import { kindOf, loadRows, nameOf, openRenderer } from "./rows.js";
 
 const number = (value: number): string => value.toLocaleString("en-US");
 
 /** Renders every row with the code that the training loops use, so the counts are those of one epoch. */
-export async function check(context: Context, file: string, options: CheckOptions): Promise<void> {
+export async function check(context: Context, files: string[], options: CheckOptions): Promise<void> {
   const { model, trainOn, maxLength, overlong, chatFormat = formatForModel(model) } = options;
   const { tokenizer, renderer } = await openRenderer(context, options);
-  await using dataset = await loadRows(context, file, options, { renderer });
+  const file = nameOf(files);
+  await using dataset = await loadRows(context, files, options, { rendering: { tokenizer, renderer } });
+  if (dataset.skipped > 0) context.note(`Skipped ${counted(dataset.skipped, "bad row")} of ${file} in all.`);
+  if (dataset.ignoredFields.length > 0) {
+    context.note(`Fields of ${file} that are not used: ${dataset.ignoredFields.join(", ")}`);
+  }
   let shown = options.example && options.example - 1;
   if (shown && shown >= dataset.length) {
     throw new UsageError(`--example is ${options.example}, and ${file} has ${counted(dataset.length, "row")}.`);
   }
-  const render = (row: DatasetRow) => renderRow(row, { renderer, trainOn, maxLength, overlong });
+  const render = (row: DatasetRow) => renderRow(row, { renderer, tokenizer, trainOn, maxLength, overlong });
   const size = await scan(dataset, render, context.io.signal, (index) => {
     shown ??= index;
     context.progress.update(`Counting tokens in ${file}`, index + 1, dataset.length);
@@ -35,7 +40,7 @@ export async function check(context: Context, file: string, options: CheckOption
   }
 
   const [row] = (await dataset.read([shown])) as [DatasetRow];
-  const labels = kindOf(row) === "dpo" ? ["chosen", "rejected"] : ["conversation"];
+  const labels = kindOf(row) === "dpo" ? ["chosen", "rejected"] : ["text" in row ? "text" : "conversation"];
   const sequences = render(row).sides.flatMap((datums, i) =>
     datums.map((datum) => ({ side: labels[i], stretches: stretchesOf(datum, tokenizer) })),
   );
@@ -72,5 +77,8 @@ export async function check(context: Context, file: string, options: CheckOption
     context.print(`\n${location}${part}, with trained tokens in ⟦ ⟧:\n`);
     // Past `print`, which would spell out the colours. `highlight` has made the text safe.
     context.io.stdout.write(`${highlight(stretches, hasColour(context.io.stdout))}\n`);
+  }
+  if (sequences.some(({ stretches }) => stretches.some(({ kind }) => kind === "typed"))) {
+    context.print("\n⟪typed: …⟫ is text that spells a marker. The model sees ordinary tokens there, not the marker.");
   }
 }

@@ -81,7 +81,7 @@ export class Monitor {
     const steps = losses.training.at(-1)?.[0];
     if (steps === undefined) return losses;
     const { title, measure } = WORDS[this.kind];
-    const subtitle = `${basename(data)}, ${counted(steps, "step")}, ${this.pace}`;
+    const subtitle = `${data.map((file) => basename(file)).join(", ")}, ${counted(steps, "step")}, ${this.pace}`;
     const chart = chartFile(out);
     try {
       writeOutput(chart, drawChart({ title: `${title} of ${model}`, subtitle, measure, ...losses }));

@@ -10,6 +10,8 @@ export interface RowOptions {
   maxLength?: number;
   overlong: "error" | "skip" | "truncate";
   skipBadRows?: boolean;
+  column?: Record<string, string | null>;
+  markup?: "convert" | "text";
   trainOn?: "all" | "last";
 }
 
@@ -19,7 +21,7 @@ export interface CheckOptions extends RowOptions {
 
 export interface TrainOptions extends Omit<RowOptions, "model"> {
   model?: string;
-  data: string;
+  data: string[];
   out: string;
   local?: boolean;
   checkpointEvery?: number;
@@ -33,7 +35,7 @@ export interface TrainOptions extends Omit<RowOptions, "model"> {
   rank?: number;
   seed?: number;
   from?: string;
-  evalData?: string;
+  evalData?: string[];
   holdout?: number;
   evalEvery?: number;
   beta?: number;
@@ -55,7 +57,7 @@ const NAMES: Record<string, string> = {
 const flagOf = (name: string): string => NAMES[name] ?? `--${name.replace(/_|(?=[A-Z])/g, "-").toLowerCase()}`;
 
 /**
- * Where the library's messages name a setting: as their subject, in the differences that bar a resume, and in the remedy
+ * Where the library's messages name a setting: as their subject, in the differences that prevent a resume, and in the hint
  * for a long row. The rest may be a path or a server's words, and is left alone.
  */
 const SETTING = /^[a-z]+[A-Z]\w+(?= is \d)|(?<=because |; )[\w.]+(?= was ("|\d|not set))|(?<=, or set )overlong/g;

@@ -23,8 +23,8 @@ export async function train(context: Context, kind: Kind, given: TrainOptions): 
   const options = checked(context, given);
   await checkOut(options);
   // Rows come first: a bad file costs no session and leaves no directory.
-  const renderer = options.skipBadRows ? (await openRenderer(context, options)).renderer : undefined;
-  const load = (file: string): Promise<Dataset> => loadRows(context, file, options, { kind, renderer });
+  const rendering = options.skipBadRows ? await openRenderer(context, options) : undefined;
+  const load = (files: string[]): Promise<Dataset> => loadRows(context, files, options, { kind, rendering });
   await using whole = await load(options.data);
   await using apart = options.evalData === undefined ? undefined : await load(options.evalData);
   if (options.holdout && options.holdout >= whole.length) {
@@ -59,7 +59,7 @@ export async function train(context: Context, kind: Kind, given: TrainOptions): 
     const chart = began && monitor.draw().chart;
     if (chart) context.note(`The chart so far is ${chart}`);
     if (saved) context.note(`Step ${saved.step} is saved for a week as ${saved.path}`);
-    // Any other failure gives its own remedy.
+    // Any other failure gives its own hint.
     if (signal.aborted && (saved || began?.step)) context.note("Run the same command again to go on.");
     return error instanceof TinkerError && error.code === "tokenizer"
       ? suggestTokenizerFlag(error)

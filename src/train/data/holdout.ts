@@ -29,5 +29,6 @@ export function holdOut(dataset: Dataset, count: number, seed = 0): [rest: Datas
     },
   });
   const [rest, heldOut] = splitIndices(dataset.length, count, seed);
-  return [view(rest, "rest"), view(heldOut, "held-out")];
+  // What was left out of the file is reported once, for the first part.
+  return [view(rest, "rest"), { ...view(heldOut, "held-out"), skipped: 0, ignoredFields: [] }];
 }

@@ -6,7 +6,7 @@ import { invalid, TinkerError } from "../../runtime/core/errors.js";
 import { isRecord } from "../../runtime/core/validation.js";
 import { brief, isBlank } from "./fields.js";
 import { assistantMessage, toolMessage } from "./parts.js";
-import type { Reading } from "./reading.js";
+import { markupError, type Reading } from "./reading.js";
 import { toCalls } from "./tools.js";
 
 const ROLE = "(system|developer|user|assistant|model|tool|ipython)";
@@ -32,11 +32,7 @@ const withoutCode = (text: string): string =>
 
 function refusal(problem: string, fix: string, reading: Reading): TinkerError {
   reading.correct("rows with a chat template or unreadable markup in their text are now refused");
-  return invalid(problem, {
-    hint: `${fix} To train on it as ordinary text, set markup: "text".`,
-    param: "markup",
-    data: { fix },
-  });
+  return markupError(problem, fix);
 }
 
 /** Refuses text to which a chat template has already been applied. */

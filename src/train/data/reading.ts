@@ -22,6 +22,16 @@ export interface ColumnsAdvice {
   example: Columns;
 }
 
+/** The `data` of an error that the `markup` option can fix. `fix` says how to change the row instead. */
+export interface MarkupAdvice {
+  fix: string;
+}
+
+export function markupError(problem: string, fix: string): TinkerError {
+  const hint = `${fix} To train on it as ordinary text, set markup: "text".`;
+  return invalid(problem, { hint, param: "markup", data: { fix } satisfies MarkupAdvice });
+}
+
 export function columnsError(problem: string, advice: string, example: Columns): TinkerError {
   const members = Object.entries(example).map(([field, column]) => `${field}: ${JSON.stringify(column)}`);
   const hint = `${advice}, as in columns: { ${members.join(", ")} }.`;

@@ -38,3 +38,24 @@ export async function refusal(source, options, code = "validation") {
   if (error.code !== code) throw new Error("It was not refused.", { cause: error });
   return short(error.message);
 }
+
+export const call = (name, args, id) => ({
+  ...(id && { id }),
+  type: "function",
+  function: { name, arguments: JSON.stringify(args) },
+});
+export const calling = (...tool_calls) => ({ ...assistant(""), tool_calls });
+export const result = (content, id, name) => ({
+  role: "tool",
+  content,
+  ...(id && { tool_call_id: id }),
+  ...(name && { name }),
+});
+
+export const fixture = (name) => join("test/fixtures/datasets", name);
+
+/** One pixel. */
+export const PNG = Buffer.from(
+  "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg==",
+  "base64",
+);

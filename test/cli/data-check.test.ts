@@ -1,0 +1,53 @@
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { highlight, stretchesOf } from "../../src/cli/training/example.js";
+import { loadTokenizer } from "../../src/index.js";
+import { fixture, folder, PNG, save } from "../train/data/support.js";
+import { tinkex } from "./support.js";
+
+const check = (...words) => tinkex(["data", "check", ...words, "-m", "tinkex/tiny"]);
+
+test("unknown columns are listed with the flags that map them", async () => {
+  const file = fixture("columns-2-own-names.csv");
+  const { status, stderr } = await check(file);
+  expect(status).toBe(1);
+  expect(stderr).toMatch(/"ticketBody", "agentReply".*--column '?prompt=NAME'? --column '?completion=NAME/);
+  const flags = ["--column", "prompt=ticketBody", "--column", "completion=agentReply"];
+  expect((await check(file, ...flags)).stdout).toContain("⟦Yes.<|im_end|>⟧");
+  expect((await check(file, "--column", "ticketBody")).status).toBe(2);
+});
+
+test("several files are one dataset, and a column can be dropped", async () => {
+  const files = [fixture("mask-2-kto-label.jsonl"), fixture("table-2-markdown.md")];
+  expect((await check(...files)).stderr).toMatch(/:2: label is false.*--skip-bad-rows.*--column '?label=/);
+  expect(JSON.parse((await check(...files, "--column", "label=", "-f", "json")).stdout).rows).toBe(3);
+});
+
+test("a typed marker looks different from a real one", async () => {
+  const file = fixture("markup-1-call-in-content.jsonl");
+  const converted = (await check(file)).stdout;
+  expect(converted).toContain("⟦<tool_call>\n");
+  expect(converted).not.toContain("⟪");
+  expect((await check(file, "--markup", "text")).stdout).toMatch(
+    /⟦⟪typed: <tool_call>⟫\n.*⟪typed: <\/tool_call>⟫<\|im_end\|>⟧/s,
+  );
+  expect((await check(fixture("markup-2-already-templated.jsonl"))).stderr).toContain("add --markup text.");
+});
+
+test("the preview shows an image by its size", async () => {
+  const text = (letter) => ({ type: "encoded_text", tokens: [letter.charCodeAt(0)] });
+  const image = { type: "image", data: PNG.toString("base64"), format: "png", expected_tokens: 2 };
+  const datum = {
+    model_input: { chunks: [text("a"), image, text("b")] },
+    loss_fn_inputs: { target_tokens: [0, 0, 98, 99], weights: [0, 0, 0, 1] },
+  };
+  expect(highlight(stretchesOf(datum, await loadTokenizer("tinkex/tiny")), false)).toBe("  a⟪image: 2 tokens⟫b⟦c⟧");
+});
+
+test("plain text trains, and an unused field is reported once", async () => {
+  const data = save("data.jsonl", '{"text": "Slack water.", "url": "x"}\n{"text": "Spring tide."}\n');
+  const flags = ["--local", "--rank", "2", "--steps", "2", "--holdout", "1", "-f", "json"];
+  const { stdout, stderr } = await tinkex(["train", "sft", "--data", data, "--out", join(folder(), "run"), ...flags]);
+  expect(JSON.parse(stdout)).toMatchObject({ status: "finished", step: 2 });
+  expect(stderr.match(/not used: url/g)).toHaveLength(1);
+});

@@ -23,7 +23,9 @@ const QUESTION = ["question", "query"];
 export function toRow(raw: unknown, reading: Reading): DatasetRow {
   const record = toRecord(raw, reading);
   const fields = new Fields(record);
-  if (!hasChatShape(Object.keys(record))) return readText(record, fields, reading);
+  // A text row of a `Dataset` has an empty list of messages, and must read as itself again.
+  const keys = Object.keys(record).filter((key) => !(key === "messages" && fields.has("text") && isBlank(record[key])));
+  if (!hasChatShape(keys)) return readText(record, fields, reading);
   // Tools come first, because their schemas tell how to read the calls.
   const tools = toTools(...fields.take(...FIELDS.tools), reading);
   const filled = (names: string[]): boolean => names.some((name) => fields.has(name) && !isBlank(fields.take(name)[0]));

@@ -2,6 +2,7 @@
 // and otherwise from the name, so that exporting needs no network.
 import { join, resolve } from "node:path";
 import { invalid, type TinkerError } from "../runtime/core/errors.js";
+import { decodeJson } from "../runtime/core/json.js";
 import { fileParser } from "../runtime/core/text.js";
 import { isRecord } from "../runtime/core/validation.js";
 import { TINY_MODEL } from "../runtime/tokenizer/index.js";
@@ -75,7 +76,8 @@ const USE_GATEWAY = "Any checkpoint can be served without export, with tinkex ga
 const parseFile = fileParser({ unreadable: "file", damaged: "validation" });
 
 export function parseObject(text: string): Record<string, unknown> {
-  const json: unknown = JSON.parse(text);
+  // A config that Python wrote can hold a bare Infinity, as in the limits of Mamba's time step.
+  const json = decodeJson(Buffer.from(text));
   if (!isRecord(json)) throw new Error("it is not a JSON object");
   return json;
 }

@@ -166,6 +166,14 @@ test("SkyRL's numbered experts are stacked for PEFT, transposed for 0.18, and it
   expect([current.warnings, old.warnings]).toMatchObject([[{ code: "peft_version" }], []]);
 });
 
+test("Mamba's sizes are read from a config.json with Python's bare Infinity", async () => {
+  const sizes = '"mamba_head_dim": 2, "n_groups": 1, "ssm_state_size": 3';
+  const model = modelFolder(`{"model_type": "nemotron_h", "time_step_limit": [0.0, Infinity], ${sizes}}`);
+  const modules = { "model.layers.0.mixer.gate_proj": [4, 3], "model.layers.0.mixer.x_proj": [4, 3] };
+  const { result } = await convert(model, modules);
+  expect(deltasIn(result)["model.layers.0.mixer.in_proj"]).toHaveLength(4 + 4 + 3 + 3 + 2);
+});
+
 test("BF16 stays BF16, bit for bit", async () => {
   const tensors = tensorsFor(QWEN);
   const { directory } = await exportFrom(adapterFolder(tensors, {}, "BF16"));

@@ -57,7 +57,7 @@ export function adapterFolder(tensors, config = {}, dtype = "F32") {
 
 export function modelFolder(config) {
   const folder = scratch();
-  writeFileSync(join(folder, "config.json"), JSON.stringify(config));
+  writeFileSync(join(folder, "config.json"), typeof config === "string" ? config : JSON.stringify(config));
   return folder;
 }
 

@@ -48,7 +48,7 @@ test("a training checkpoint is exported, downloaded and cleaned up, and equals i
   expect(missing.message).toContain(`${state}x`);
 });
 
-test("a script stays for its download, and ends by itself afterwards", async () => {
+test("a script stays alive during its download, and exits afterwards", async () => {
   const { server, state } = await localRest();
   const params = JSON.stringify({ path: state, directory: scratch() });
   const code = `import { RestClient } from "tinkex"; new RestClient().downloadCheckpoint(${params}).then(({ files }) => console.log(files.length));`;

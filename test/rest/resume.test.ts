@@ -46,7 +46,7 @@ describe.each([
     expect(seen.join()).not.toContain(setup.store.origin);
   });
 
-  test("undoes a content-encoding, and begins such a file again after a cut", async () => {
+  test("undoes a content-encoding, and restarts such a file after a dropped connection", async () => {
     const steps = [{ headers: { "content-encoding": "gzip", "content-length": 99_999, connection: "close" } }];
     const usual = { file: gzipSync(file), headers: { "content-encoding": "gzip" } };
     const { download, saved, store } = await scriptedDownload(
@@ -137,7 +137,7 @@ test("a refused URL is renewed once and resumed", async () => {
   expect(inspect([error, denied.events, denied.log], { depth: 9 })).not.toContain(SIGNATURE);
 });
 
-test("a URL within five minutes of its end is renewed before it is used", async () => {
+test("a URL within five minutes of expiring is renewed before it is used", async () => {
   const { download, store } = await scriptedDownload(tagged, [{ stallAt: 100 }], { attemptTimeoutMs: 56 * 60_000 });
   await download();
   expect(store.requests.map(({ url }) => url.at(-1))).toEqual(["1", "2"]);
@@ -159,7 +159,7 @@ test("garbage collection while the disk is busy does not cancel the body of a fe
   expect([slowDisk.mock.calls.length, saved().length]).toEqual([1, file.length]);
 });
 
-test("a fetch that names the URL in its failure gives no signature away", async () => {
+test("a fetch that names the URL in its failure does not leak the signature", async () => {
   const leaky = (url, init) =>
     url.includes("/file") ? Promise.reject(new Error(`request to ${url} failed`)) : fetch(url, init);
   const { download, events, log } = await scriptedDownload(tagged, [], { fetch: leaky });
@@ -190,7 +190,7 @@ test("redirects may not leave HTTPS or HTTP, or go on for ever", async () => {
   expect((await download()).files).toEqual([WEIGHTS]);
 });
 
-test("a progress listener that throws harms nothing", async () => {
+test("a progress listener that throws does not affect the download", async () => {
   const { download, saved } = await scriptedDownload(tagged);
   await download({ onProgress: () => expect.fail("mine") });
   expect(saved().equals(file)).toBe(true);

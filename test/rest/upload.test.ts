@@ -37,7 +37,7 @@ test("an adapter that is downloaded and uploaded computes what it did before", a
 });
 
 test.each([{}, { fetch }])(
-  "files go with their length and signed headers alone, again after a fault",
+  "files are sent with their length and signed headers, and resent after a failure",
   async (given) => {
     const steps = [{}, { drop: true }, { hang: true }];
     const { upload, store } = await uploading({ steps, options: { ...given, headers: { "x-client": "1" } } });
@@ -50,7 +50,7 @@ test.each([{}, { fetch }])(
   },
 );
 
-test("expired URLs begin the upload again, once", async () => {
+test("expired URLs restart the upload once", async () => {
   const denied = { status: 403 };
   const { upload, store, server } = await uploading({ steps: [{}, denied, {}, {}, denied, denied] });
   await upload();
@@ -86,7 +86,7 @@ test.each([
   expect(server.to(START)[0].json).toEqual({ base_model: "b", lora_config, supports_urls_v2: true });
 });
 
-test("a configuration that cannot be read is a fault of the disk, and a file that is too large is called that", async () => {
+test("a configuration that cannot be read is a file error, and a 413 says that the file is too large", async () => {
   const { upload, directory } = await uploading({ steps: [{}, { status: 413 }] });
   mkdirSync(join(directory, "odd", CONFIG), { recursive: true });
   expect((await failure(upload({ directory: join(directory, "odd") }))).code).toBe("file");

@@ -100,7 +100,7 @@ describe("the disk cache", () => {
     expect(readFileSync(join(hub.folder, "refs/main"), "utf8")).toBe(SECOND);
   });
 
-  test("serves at once while the Hub is down", async () => {
+  test("is used without retries while the Hub is down", async () => {
     const hub = await startHub();
     await loadTokenizer(ID);
     hub.requests.length = 0;
@@ -275,7 +275,7 @@ describe("a load", () => {
     expect(hub.storage).toHaveLength(1);
   });
 
-  test("hangs up when its last caller aborts, and can start again at once", async () => {
+  test("closes the connection when its last caller aborts, and can start again at once", async () => {
     const hub = await startHub();
     vi.stubEnv("HF_HUB_DOWNLOAD_TIMEOUT", "600");
     const stalled = stall(hub);

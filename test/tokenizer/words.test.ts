@@ -67,7 +67,7 @@ function merging(left, right) {
 }
 
 describe("the cache", () => {
-  test("merges a piece once, and is not changed through a result", async () => {
+  test("merges a word once, and is not changed through a result", async () => {
     const tokenizer = await load(WORDS);
     const merge = vi.spyOn(BPE.prototype, "encode");
     tokenizer.encode("ab").fill(0);
@@ -86,7 +86,7 @@ describe("the cache", () => {
     expect(merge.mock.calls.flat(2)).toEqual(["aa", "bb", "cc", "aa"]);
   });
 
-  test("does not keep alive the texts that its pieces came from", async () => {
+  test("does not keep alive the texts that its words came from", async () => {
     const tokenizer = await load(WORDS);
     setFlagsFromString("--expose-gc");
     const heapUsed = () => runInNewContext("gc()") ?? process.memoryUsage().heapUsed;

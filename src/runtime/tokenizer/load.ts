@@ -11,7 +11,7 @@ import { TINY_MODEL } from "./resolve.js";
 import { failure, type LoadContext, type LoadTokenizerOptions, type Tokenizer } from "./types.js";
 import { readTokenizer } from "./vocabulary.js";
 
-/** Loads the built-in tokenizer or one from the Hub, whatever directories exist. */
+/** Loads the built-in tokenizer or one from the Hub, even if a directory has the same name. */
 export async function loadId(id: string, options: LoadTokenizerOptions): Promise<Tokenizer> {
   if (id === TINY_MODEL) return loadOnce(id, options, async () => tinyTokenizer());
   if (!isRepositoryId(id)) {

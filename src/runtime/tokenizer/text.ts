@@ -83,7 +83,7 @@ export function normalize(stage: Normalizer | null, text: string): string {
 
 function inCanonicalOrder(run: string, form: string): string {
   const marks = Array.from(run).flatMap((mark) => Array.from(mark.normalize(form)));
-  // JavaScript does not tell a mark's combining class, but normalising two marks shows which comes first.
+  // JavaScript does not expose a mark's combining class, but normalising two marks shows which comes first.
   const swaps = (a: string, b: string): boolean => (a + b).normalize("NFD") !== a + b;
   const movable = [...new Set(marks)]
     .filter((mark) => swaps("\u0345", mark) || swaps(mark, "\u0334"))

@@ -5,18 +5,18 @@ import { createChat } from "tinkex/chat";
 import { episodeKl, policyGradientDatums, trainLoop, trainSupervised } from "tinkex/train";
 import { runExample } from "./setup.js";
 
-// One teacher has learned to write digits, and the other letters.
-const digits = (i: number): string => String(7n ** BigInt(30 + i)).slice(0, 16);
+// One teacher has learned to write digits, and the other groups of digits.
+const digits = (i: number): string => String(7n ** BigInt(80 + i)).slice(0, 64);
 const subjects = [
   { question: "PIN?", answer: digits },
-  { question: "Word?", answer: (i: number) => digits(i).replace(/\d/g, (digit) => "abcdefghij"[Number(digit)] ?? "") },
+  { question: "Phone?", answer: (i: number) => digits(i).replace(/\d{4}/g, "$&-") },
 ];
 
 await runExample(async ({ directory, onProgress, ...common }, { signal }) => {
   const paths: string[] = [];
   for (const [i, { question, answer }] of subjects.entries()) {
-    const data = Array.from({ length: 24 }, (_, row) => ({ prompt: question, completion: answer(row) }));
-    const teacher = { directory: join(directory, `teacher-${i}`), data, batchSize: 4 };
+    const data = Array.from({ length: 12 }, (_, row) => ({ prompt: question, completion: answer(row) }));
+    const teacher = { directory: join(directory, `teacher-${i}`), data, batchSize: 2 };
     paths.push((await trainSupervised({ ...common, ...teacher }, { signal })).samplerPath);
   }
 
@@ -25,7 +25,7 @@ await runExample(async ({ directory, onProgress, ...common }, { signal }) => {
       ...common,
       directory: join(directory, "student"),
       onProgress,
-      steps: 16,
+      steps: 14,
       schedule: "constant",
       settings: { teachers: paths },
       async recipe({ reference }) {
@@ -38,7 +38,7 @@ await runExample(async ({ directory, onProgress, ...common }, { signal }) => {
             const episodes = await Promise.all(
               indices.map(async (i) => {
                 const { teacher, question: content } = tasks[i] as (typeof tasks)[number];
-                const sampling_params = { max_tokens: 12, seed: step * tasks.length + i };
+                const sampling_params = { max_tokens: 24, seed: step * tasks.length + i };
                 const { turn } = await chat.complete({ messages: [{ role: "user", content }], sampling_params });
                 return { turns: [turn], gaps: (await episodeKl(teacher, { turns: [turn] })).flat() };
               }),

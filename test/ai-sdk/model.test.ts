@@ -11,6 +11,7 @@ import {
 import { createLanguageModel } from "tinkex/ai-sdk";
 import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
+import { PNG } from "../chat/conversation-support.js";
 import { refusal, standIn } from "../chat/support.js";
 import { failure, localService } from "../support/clients.js";
 import { call, END, replying, tiny, tools } from "./support.js";
@@ -212,6 +213,18 @@ describe("tools", () => {
     const content = [{ ...calls[0], providerExecuted: true }, ...results, { type: "text", text: "Three." }];
     await generateText({ model, messages: [question, { role: "assistant", content }, question] });
     expect(prompts()[0]).toMatch(/<\/tool_call>.*user\n<tool_response>\n3\n.*assistant\nThree\./s);
+  });
+
+  test("images in messages and tool results reach the model", async () => {
+    const { sampler, sent } = await replying([[256]]);
+    const model = await createLanguageModel(sampler, { format: "qwen3_8", tokenizer: standIn("qwen3_8") });
+    const data = PNG.toString("base64");
+    const [, ...rest] = history({ type: "content", value: [{ type: "image-data", data, mediaType: "image/png" }] });
+    const content = [PNG, data, `data:image/png;base64,${data}`].map((image) => ({ type: "image", image }));
+    await generateText({ model, tools, messages: [{ role: "user", content }, ...rest] });
+    expect(sent()[0].prompt.chunks.filter(({ type }) => type === "image")).toEqual(
+      Array(4).fill({ type: "image", data, format: "png", expected_tokens: 70 }),
+    );
   });
 
   test("links and files are refused before anything is fetched or sampled", async () => {

@@ -1,8 +1,8 @@
 import { createChat, createRenderer } from "tinkex/chat";
 import { policyGradientDatums } from "tinkex/train";
 import { describe, expect, test, vi } from "vitest";
-import { chatting, continues, END } from "./conversation-support.js";
-import { assistant, families, refusal, standIn, tokensOf, tool, trainedOf, user } from "./support.js";
+import { chatting, continues, END, image, PNG } from "./conversation-support.js";
+import { assistant, CURRENT, FORMATS, refusal, standIn, tokensOf, tool, trainedOf, user } from "./support.js";
 import { chatmlTemplate, THINKING_TEMPLATE } from "./templates.js";
 
 const bytes = standIn("qwen3");
@@ -176,10 +176,73 @@ describe("a reply that comes back as history", () => {
   });
 });
 
+test("history: keep continues a reply whose reasoning the template would drop", async () => {
+  for (const history of ["template", "keep"]) {
+    const { chat } = await chatting([`${THOUGHT}A${END}`, END], { history });
+    await chat.complete({ messages: [user("Q")] });
+    await chat.complete({ messages: [user("Q"), assistant("A"), user("R")] });
+    expect(continues(chat.turns[1], chat.turns[0])).toBe(history === "keep");
+  }
+});
+
+describe("images", () => {
+  test("are sent as chunks, counted, and carried from turn to turn", async () => {
+    const tokenizer = standIn("qwen3_8");
+    const { chat } = await chatting([`hm\n</think>A${END}`, END, END], { format: "qwen3_8", tokenizer });
+    const messages = [user([{ type: "text", text: "See" }, image()])];
+    const first = await chat.complete({ messages });
+    expect(first.turn.prompt).toEqual(createRenderer("qwen3_8", tokenizer).prompt(messages));
+    expect(first.turn.prompt.chunks[1]).toEqual({
+      type: "image",
+      data: PNG.toString("base64"),
+      format: "png",
+      expected_tokens: 70,
+    });
+    expect(first.usage.prompt_tokens).toBe(
+      70 + first.turn.prompt.chunks[0].tokens.length + first.turn.prompt.chunks[2].tokens.length,
+    );
+
+    const other = image(Buffer.concat([PNG, Buffer.from("other")]));
+    const second = await chat.complete({ messages: [...messages, first.message, user([other])] });
+    expect(continues(second.turn, first.turn)).toBe(true);
+    expect(policyGradientDatums(chat, { advantage: 1 })).toHaveLength(1);
+    const swapped = await chat.complete({
+      messages: [user([messages[0].content[0], other]), first.message, user("R")],
+    });
+    expect(continues(swapped.turn, first.turn)).toBe(false);
+  });
+
+  test("are refused for a model without vision, although its format takes them", async () => {
+    const { chat, sampler } = await chatting([], { format: "qwen3" });
+    await expect(chat.complete({ messages: [user([image()])] })).rejects.toEqual(refusal("takes no images"));
+    sampler.getBaseModel = async () => "zai-org/GLM-5.3";
+    const glm = await createChat(sampler, { tokenizer: standIn("glm5_3") });
+    await expect(glm.complete({ messages: [user([image()])] })).rejects.toEqual(refusal("GLM-5.3 takes no images"));
+  });
+});
+
+test.each(Object.keys(CURRENT))("in %s, tool_choice begins the call and the next turn continues it", async (format) => {
+  const tokenizer = standIn(format);
+  const renderer = createRenderer(format, tokenizer);
+  const called = { function: { name: "add", arguments: '{"a": 1}' } };
+  const [example] = renderer.examples([user("Q"), assistant("", { tool_calls: [called] })], { tools });
+  const { chat, sampler } = await chatting([], { renderer, tokenizer });
+  sampler.sample = async ({ prompt }) => ({
+    sequences: [{ tokens: tokensOf(example).slice(tokensOf(prompt).length), stop_reason: "stop" }],
+  });
+  const tool_choice = { type: "function", function: { name: "add" } };
+  const { message, turn } = await chat.complete({ messages: [user("Q")], tools, tool_choice });
+  expect(message.tool_calls).toMatchObject([called]);
+  expect(turn.sequence.tokens.length).toBeLessThan(trainedOf(example).length - 3);
+  const next = await chat.complete({ messages: [user("Q"), message, result(message)], tools });
+  expect(continues(next.turn, turn)).toBe(true);
+});
+
 describe("a long conversation", () => {
   const NUMBERED = chatmlTemplate("{{ loop.index if m.role == 'user' }}{{ m.content }}");
   const cases = [
-    ...Object.keys(families).map((format) => [format, { format, tokenizer: standIn(format) }]),
+    ...FORMATS.map((format) => [format, { format, tokenizer: standIn(format) }]),
+    ["qwen3 with history: keep", { format: "qwen3", history: "keep", tokenizer: bytes }],
     ["a template that hides reasoning", { format: "template", template: THINKING_TEMPLATE, tokenizer: bytes }],
     ["a template that numbers its turns", { format: "template", template: NUMBERED, tokenizer: bytes }],
   ];

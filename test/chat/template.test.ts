@@ -202,6 +202,37 @@ describe("what a template is given", () => {
   });
 });
 
+describe("thinking, effort and history", () => {
+  const SWITCHED = chatmlTemplate(
+    "{% if m.reasoning_content and (preserve_thinking or loop.last) %}({{ m.reasoning_content }}){% endif %}{{ m.content }}",
+    {
+      preamble:
+        "{{ 'off' if enable_thinking is false else 'on' }} {{ 'low' if reasoning_effort == 'low' else 'high' }}",
+    },
+  );
+  const messages = [user("Q"), assistant("A", { reasoning_content: "hm" }), user("R")];
+
+  test.each([
+    [{ thinking: false }, /^off high/],
+    [{ effort: "low" }, /^on low/],
+    [{ effort: "high" }, /^on high/],
+    [{ history: "keep" }, /\(hm\)A/],
+    [{ history: "drop" }, /assistant\nA/],
+  ])("%j reaches the template", (options, shown) => {
+    expect(bytes.decode(tokensOf(using(SWITCHED, options).prompt(messages)))).toMatch(shown);
+  });
+
+  test.each([
+    [PLAIN, { thinking: false }, "thinking: false has no effect"],
+    [PLAIN, { effort: "low" }, 'effort: "low" has no effect'],
+    [SWITCHED, { effort: "medium" }, 'effort: "medium" has no effect'],
+    [THINKING_TEMPLATE, { history: "keep" }, 'history: "keep" has no effect'],
+    [SWITCHED, { thinking: true, variables: { enable_thinking: false } }, "contradicts variables.enable_thinking"],
+  ])("case %# is refused", (template, options, text) => {
+    expect(() => using(template, options)).toThrow(refusal(text));
+  });
+});
+
 describe("replies", () => {
   test.each([
     ["with reasoning", "{% if m.reasoning_content %}{{ m.reasoning_content }}<|block|>{% endif %}"],

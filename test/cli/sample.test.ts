@@ -82,3 +82,18 @@ test("chat renders the model's format, or the one named, and prints the reply al
     stderr: expect.stringContaining("qwen3"),
   });
 });
+
+test("--no-thinking and --effort reach the format, and a level that it lacks is wrong usage", async () => {
+  const asked = await saying("Oslo.<|im_end|>");
+  await tinkex([...BASE, "Q", "--chat-format", "qwen3", "--no-thinking"]);
+  const renderer = createRenderer("qwen3", tokenizer, { thinking: false });
+  expect(asked().prompt).toEqual(renderer.prompt([{ role: "user", content: "Q" }]));
+  for (const [flags, text] of [
+    [["--effort", "0.5"], "does not accept effort: 0.5"],
+    [["--no-thinking", "--stop", "."], "cannot be used with"],
+  ]) {
+    expect(await tinkex([...BASE, "Q", ...flags])).toMatchObject({ status: 2, stderr: expect.stringContaining(text) });
+  }
+  await tinkex([...BASE, "Q", "--no-thinking"]);
+  expect(tokenizer.decode(asked().prompt.chunks[0].tokens)).toContain("<|im_start|>user");
+});

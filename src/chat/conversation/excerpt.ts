@@ -16,7 +16,7 @@ const QUESTION: ChatMessage = { role: "user", content: "?" };
  */
 export function excerpt(renderer: Renderer, path: readonly Node[], end: number, minimal: boolean): ChatMessage[] {
   const messages = (from: number, to: number): ChatMessage[] => path.slice(from, to).map(({ message }) => message);
-  if (end <= SHORT || !isLocal(renderer)) return messages(0, end);
+  if (end <= SHORT || !isLocal(renderer, Boolean(path.at(-1)?.calls))) return messages(0, end);
   const roleAt = (i: number): string | undefined => path[i]?.message.role;
   let system = 0;
   while (system < end && (roleAt(system) === "system" || roleAt(system) === "developer")) system++;
@@ -29,10 +29,11 @@ export function excerpt(renderer: Renderer, path: readonly Node[], end: number, 
   return [...messages(0, system), ...messages(start, end)];
 }
 
-const local = new WeakMap<Renderer, boolean>();
+const [localWithCalls, localWithoutCalls] = [new WeakMap<Renderer, boolean>(), new WeakMap<Renderer, boolean>()];
 
 /** Whether a format writes a turn the same way however many came before. One that numbers its turns or calls does not. */
-function isLocal(renderer: Renderer): boolean {
+function isLocal(renderer: Renderer, withCalls: boolean): boolean {
+  const local = withCalls ? localWithCalls : localWithoutCalls;
   const known = local.get(renderer);
   if (known !== undefined) return known;
   const tool: ChatTool = {
@@ -55,10 +56,10 @@ function isLocal(renderer: Renderer): boolean {
     return steps.every((step) => isDeepStrictEqual(change([QUESTION], step), change([QUESTION, ...past], step)));
   };
   const answers = Array.from({ length: SHORT }, () => answer).flat();
-  const result =
-    unlessRefused(() => agrees([tool], [...call("call00000"), ...answers], [call("call00001"), answer])) ??
-    unlessRefused(() => agrees([], answers, [answer])) ??
-    false;
+  const check = withCalls
+    ? () => agrees([tool], [...call("call00000"), ...answers], [call("call00001"), answer])
+    : () => agrees([], answers, [answer]);
+  const result = unlessRefused(check) ?? false;
   local.set(renderer, result);
   return result;
 }

@@ -157,7 +157,9 @@ export class History {
         : this.#byCallId.get(id)?.reply.message.tool_calls?.find((call) => call.id === id);
       const text = written?.function.arguments;
       const unedited = text !== undefined && (source || repeatsArguments(text, args, name, tools));
-      const called = { name, arguments: unedited ? text : writeJson(args) };
+      // Kimi's formats write arguments in the spelling that they are given.
+      const own = given.tool_calls?.[i]?.function?.arguments ?? writeJson(args);
+      const called = { name, arguments: unedited ? text : own };
       return { id: numbered((path.at(-1)?.calls ?? 0) + i), function: called };
     });
     const { content, refusal, name } = given as ChatMessage & { refusal?: string };

@@ -4,6 +4,7 @@ import { invalid, messageOf, TinkerError } from "../../runtime/core/errors.js";
 import { COUNT, captureOptions, FLAG, OBJECT, optionsSchema, TEXT } from "../../runtime/core/validation.js";
 import type { SamplingClient } from "../../runtime/sampling/client.js";
 import { formatForModel } from "../models.js";
+import { RENDERER_OPTIONS } from "../options.js";
 import { createRenderer } from "../renderer.js";
 import {
   describeMismatch,
@@ -15,11 +16,13 @@ import {
 import { cachingTokenizer } from "./cache.js";
 import type { ChatOptions, Rendering } from "./types.js";
 
-/** The options that choose a renderer. `createRenderer` checks the values of its own. */
+/** The options that decide how prompts are written. */
 export const RENDERING_OPTIONS = {
-  ...{ format: TEXT, renderer: OBJECT, tokenizer: OBJECT },
-  ...{ reuseTokens: { enum: ["auto", "always", "never"] } },
-  ...{ date: {}, template: {}, variables: {}, thinking: {}, effort: {}, history: {}, model: {} },
+  ...RENDERER_OPTIONS,
+  format: TEXT,
+  renderer: OBJECT,
+  tokenizer: OBJECT,
+  reuseTokens: { enum: ["auto", "always", "never"] },
 };
 
 const OPTIONS = optionsSchema({ ...RENDERING_OPTIONS, record: FLAG, seed: COUNT });
@@ -68,8 +71,8 @@ export async function resolveRendering(sampler: SamplingClient, options: ChatOpt
   let result = renderer;
   if (!result) {
     const { format, ...rendering } = inheritSettings(given, runSource?.settings ?? recorded);
-    const name = format ?? formatForModel(await sampler.getBaseModel({ signal }));
-    result = createRenderer(name, cachingTokenizer(chosen), rendering);
+    const model = rendering.model ?? (await sampler.getBaseModel({ signal }));
+    result = createRenderer(format ?? formatForModel(model), cachingTokenizer(chosen), { ...rendering, model });
   }
   const used = rendererSources.get(result)?.settings;
   const mismatch = used && recorded && describeMismatch(used, recorded);

@@ -22,12 +22,12 @@ const THOUGHT = "sample thought";
 export function optionVariables(options: RendererOptions, render: RenderSample): Variables {
   const { thinking, effort, history = "template" } = options;
   const variables: Variables = {};
-  const pass = (option: string, more: Variables, works: () => boolean): void => {
+  const pass = (option: "thinking" | "effort" | "history", more: Variables, works: () => boolean): void => {
     const taken = Object.keys(more).find((name) => (options.variables?.[name] ?? more[name]) !== more[name]);
     if (taken) throw invalid(`${option} contradicts variables.${taken}.`, { hint: "Give only one.", param: option });
     Object.assign(variables, more);
     if (works()) return;
-    throw invalid(`${option}: ${JSON.stringify(options[option as "effort"])} has no effect on this chat template.`, {
+    throw invalid(`${option}: ${JSON.stringify(options[option])} has no effect on this chat template.`, {
       hint: "Leave it out, or set the template's own switch in `variables`.",
       param: option,
     });
@@ -36,13 +36,9 @@ export function optionVariables(options: RendererOptions, render: RenderSample):
     render(messages, { ...variables, ...more }, true);
 
   if (thinking !== undefined) {
-    if (typeof thinking !== "boolean") throw invalid("thinking must be true or false.", { param: "thinking" });
     pass("thinking", thinkingVariables(thinking), () => prompt() !== prompt(thinkingVariables(!thinking)));
   }
   if (effort !== undefined) {
-    if (typeof effort !== "string" && !Number.isFinite(effort)) {
-      throw invalid("effort must be a name or a number.", { param: "effort" });
-    }
     pass("effort", { reasoning_effort: effort }, () => {
       const text = prompt();
       // A template may fall back on its default for a level that it does not know. Only the default may look like that.
@@ -57,9 +53,6 @@ export function optionVariables(options: RendererOptions, render: RenderSample):
     });
   }
   if (history === "template") return variables;
-  if (history !== "keep" && history !== "drop") {
-    throw invalid('history must be "template", "keep" or "drop".', { param: "history" });
-  }
   pass("history", historyVariables(history === "keep"), () => {
     const answered = [QUESTION, sample("assistant", { content: "answer", reasoning: THOUGHT })];
     const later = prompt({}, [...answered, QUESTION]);

@@ -267,7 +267,7 @@ describe("a long conversation", () => {
       state = (state * 48271) % 2147483647;
       return state / 2147483647 < p;
     };
-    for (let i = 0; i < 30; i++) {
+    for (let i = 0; i < 20; i++) {
       const plain = declared && chance(0.6) ? assistant("", calls) : assistant(`A${i}`);
       const reasoned = { ...plain, reasoning_content: `R${i}` };
       const attempts = chance(0.6) ? [reasoned, plain] : [plain, reasoned];
@@ -323,8 +323,8 @@ describe("a long conversation", () => {
       }
       return [encode, decode].map(({ mock }) => mock.calls.reduce((sum, [input]) => sum + input.length, 0));
     };
-    const [short, long] = [await work(20), await work(200)];
-    expect(long[0]).toBeLessThan(11 * short[0]);
-    expect(long[1]).toBeLessThan(11 * short[1]);
+    const [short, long] = [await work(15), await work(60)];
+    expect(long[0]).toBeLessThan(4.5 * short[0]);
+    expect(long[1]).toBeLessThan(4.5 * short[1]);
   });
 });

@@ -180,12 +180,13 @@ function isSame(a: Message, b: Message): boolean {
 }
 
 /** A deep copy that shares the strings, so that comparing an unchanged message later costs almost nothing. */
-export function snapshot<T>(value: T, depth = 0): T {
-  // Only a field that is never read can be this deep, or circular.
-  if (typeof value !== "object" || value === null || depth > 200) return value;
+export function snapshot<T>(value: T, ancestors: unknown[] = []): T {
+  // Fields that are never read are not checked, so they may be circular.
+  if (typeof value !== "object" || value === null || ancestors.includes(value)) return value;
   if (value instanceof Uint8Array) return Buffer.from(value) as T;
-  if (Array.isArray(value)) return value.map((item) => snapshot(item, depth + 1)) as T;
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, snapshot(item, depth + 1)])) as T;
+  const path = [...ancestors, value];
+  if (Array.isArray(value)) return value.map((item) => snapshot(item, path)) as T;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, snapshot(item, path)])) as T;
 }
 
 /** Deep equality for the output of `snapshot`. It runs on every message of every turn, where Node's own is too slow. */

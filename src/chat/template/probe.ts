@@ -2,25 +2,18 @@
 import { invalid, TinkerError } from "../../runtime/core/errors.js";
 import type { Reader } from "../codec.js";
 import { DEEPSEEK_CALLS } from "../formats/deepseek.js";
+import { KIMI_CALLS } from "../formats/kimi-k2.js";
 import { JSON_CALLS } from "../formats/qwen3.js";
 import { XML_CALLS } from "../formats/xml-calls.js";
-import { parseJson } from "../json.js";
 import type { Chat, Message } from "../messages.js";
 import { lstrip, rstrip, strip } from "../python.js";
 import { readHarmony } from "../reading/harmony.js";
 import { type CallSyntax, taggedReader } from "../reading/tagged.js";
-import { asCall } from "../tools.js";
 import type { Span, Vocabulary } from "../vocabulary.js";
 import type { CallShape } from "./context.js";
 
 /** Renders a chat, with the opening of the next reply if it is a `prompt`. */
 export type Render = (chat: Chat, shape: CallShape, prompt: boolean) => string;
-
-const KIMI_CALLS: CallSyntax = {
-  section: ["<|tool_calls_section_begin|>", "<|tool_calls_section_end|>"],
-  markers: ["<|tool_call_begin|>", "<|tool_call_argument_begin|>", "<|tool_call_end|>"],
-  decode: ([id = "", args = ""]) => asCall(/^(?:functions\.)?(.+):\d+$/.exec(id.trim())?.[1], parseJson(args)),
-};
 
 const SHAPES: CallShape[] = [
   {},

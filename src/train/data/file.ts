@@ -96,6 +96,7 @@ async function* gunzip(file: string, packed: AsyncIterable<Buffer>, signal?: Abo
   // A failure destroys the stream, so the loop below throws it.
   pipeline(packed, stream, () => {});
   let size = 0;
+  const held: Buffer[] = [];
   try {
     for await (const chunk of stream as AsyncIterable<Buffer>) {
       signal?.throwIfAborted();
@@ -104,8 +105,11 @@ async function* gunzip(file: string, packed: AsyncIterable<Buffer>, signal?: Abo
         const problem = `The gzip data unpacks to over ${MAX_EXPANSION} times its size, like a decompression bomb.`;
         throw unreadable(file, 0, problem, "If you trust the file, unpack it with gunzip.");
       }
-      yield chunk;
+      // Data that may yet prove to be a bomb waits, because parsing it would take far longer than unpacking it.
+      held.push(chunk);
+      if (size <= MAX_EXPANSION * stream.bytesWritten) yield* held.splice(0);
     }
+    yield* held;
   } catch (error) {
     if (!(error instanceof Error && "code" in error && String(error.code).startsWith("Z_"))) throw error;
     throw unreadable(

@@ -34,6 +34,8 @@ export async function* readParquet(
     if (end.toString("latin1", 4) !== "PAR1") throw new Error("its footer is missing");
     if (end.readUInt32LE() > MAX_FOOTER_BYTES) throw new Error("its footer has an impossible length");
     const metadata = await parquetMetadataAsync(buffer);
+    const declaredRows = metadata.row_groups.reduce((sum, group) => sum + Number(group.num_rows), 0);
+    if (isBomb(size, declaredRows * VALUE_BYTES)) throw bomb();
     for (const group of metadata.row_groups) {
       const rowCount = Number(group.num_rows);
       let groupBytes = 0;

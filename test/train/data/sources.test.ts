@@ -95,9 +95,9 @@ describe("gzip", () => {
 });
 
 test("decompression bombs are refused", async () => {
-  const megabyte = gzipSync(`${" ".repeat(2 ** 20)}`);
+  const megabyte = gzipSync('{"text": "bomb"}\n'.repeat(2 ** 16));
   const bombs = [
-    Buffer.concat([gzipSync('{"text": "'), ...Array(4000).fill(megabyte)]),
+    Buffer.concat(Array(4000).fill(megabyte)),
     parquet({ text: ["x".repeat(40e6)] }, { codec: "GZIP", statistics: false }),
   ];
   for (const bomb of bombs) expect(await refusal(save("data", bomb), { skipBadRows: true })).toContain("bomb");

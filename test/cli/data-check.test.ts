@@ -1,7 +1,8 @@
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { highlight, stretchesOf } from "../../src/cli/training/example.js";
 import { loadTokenizer } from "../../src/index.js";
-import { fixture, PNG } from "../train/data/support.js";
+import { fixture, folder, PNG, save } from "../train/data/support.js";
 import { tinkex } from "./support.js";
 
 const check = (...words) => tinkex(["data", "check", ...words, "-m", "tinkex/tiny"]);
@@ -41,4 +42,12 @@ test("the preview shows an image by its size", async () => {
     loss_fn_inputs: { target_tokens: [0, 0, 98, 99], weights: [0, 0, 0, 1] },
   };
   expect(highlight(stretchesOf(datum, await loadTokenizer("tinkex/tiny")), false)).toBe("  a⟪image: 2 tokens⟫b⟦c⟧");
+});
+
+test("plain text trains, and an unused field is reported once", async () => {
+  const data = save("data.jsonl", '{"text": "Slack water.", "url": "x"}\n{"text": "Spring tide."}\n');
+  const flags = ["--local", "--rank", "2", "--steps", "2", "--holdout", "1", "-f", "json"];
+  const { stdout, stderr } = await tinkex(["train", "sft", "--data", data, "--out", join(folder(), "run"), ...flags]);
+  expect(JSON.parse(stdout)).toMatchObject({ status: "finished", step: 2 });
+  expect(stderr.match(/not used: url/g)).toHaveLength(1);
 });

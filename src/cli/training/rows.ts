@@ -36,8 +36,8 @@ export async function openRenderer(context: Context, options: RowOptions): Promi
   const tokenizer =
     (await localTokenizer(context, options)) ?? (await tokenizerFor(model, loading).catch(suggestTokenizerFlag));
   const renderer = chatFormat
-    ? asUsage(() => createRenderer(chatFormat, tokenizer))
-    : createRenderer(formatForModel(model), tokenizer);
+    ? asUsage(() => createRenderer(chatFormat, tokenizer, { model }))
+    : createRenderer(formatForModel(model), tokenizer, { model });
   return { tokenizer, renderer };
 }
 

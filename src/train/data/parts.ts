@@ -27,6 +27,7 @@ export function toParts(content: unknown, name: string, visit?: (part: Fields) =
       const parts = reader(part, { type: plain(type), at, read: toParts });
       if (parts) return parts;
     }
+    if (isRecord(item) && Object.values(item).every(isBlank)) throw invalid(`${at} is empty.`);
     const found = type ? `the type ${JSON.stringify(brief(type))} and ${part.names()}` : part.names() || "no fields";
     throw invalid(`${at} has ${found}. A part must be text, reasoning, an image, a tool call or a tool result.`);
   });

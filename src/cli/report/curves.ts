@@ -8,7 +8,7 @@ const FRAME = { left: 58, right: WIDTH - 24, top: 10, bottom: HEIGHT - 28, maxPo
 /** A reward function that makes up a name for each problem would otherwise make a page that never loads. */
 const MAX_CHARTS = 120;
 /** The charts after these are folded away. */
-const OPEN_CHARTS = 12;
+const OPEN_CHARTS = 6;
 
 interface Curve {
   run: ReportRun;
@@ -40,11 +40,19 @@ function curvesOf(runs: ReportRun[]): Map<string, Curve[]> {
   return byMetric;
 }
 
+/** A metric that never changes goes last, except for a flat reward or loss, which the reader has to see. */
+function isUninformative([name, curves]: [string, Curve[]]): boolean {
+  const first = curves[0]?.points[0]?.[1];
+  return !/^(reward|loss)$/.test(name) && curves.every(({ points }) => points.every(([, value]) => value === first));
+}
+
 /** A chart for each metric, and the values that the page's script shows under the pointer. */
 export function curvesSection(runs: ReportRun[]): { markup: Markup | undefined; charts: ChartData[] } {
   const steps = Math.max(...runs.map(({ metrics }) => metrics.at(-1)?.step ?? 0));
   if (steps <= 0) return { markup: undefined, charts: [] };
-  const all = [...curvesOf(runs)].sort(([a], [b]) => compareMetrics(a, b));
+  const all = [...curvesOf(runs)].sort(
+    (a, b) => +isUninformative(a) - +isUninformative(b) || compareMetrics(a[0], b[0]),
+  );
   const shown = all.slice(0, MAX_CHARTS);
   for (const [, curves] of shown) curves.sort((a, b) => a.run.index - b.run.index || +a.evaluating - +b.evaluating);
 
@@ -81,11 +89,12 @@ export function curvesSection(runs: ReportRun[]): { markup: Markup | undefined; 
   const toggle = ({ index, name }: ReportRun): Markup =>
     html`<label class="run run-${index}"><input type="checkbox" checked autocomplete="off" data-run="${index}">${name}</label>`;
   const more = figures.slice(OPEN_CHARTS);
+  const moreNames = shown.slice(OPEN_CHARTS).map(([name]) => name);
   const markup = section("curves", "Curves", notes.filter(Boolean).join(" "), [
     runs.length > 1 && html`<div class="legend">${runs.map(toggle)}</div>`,
     html`<div class="charts">${figures.slice(0, OPEN_CHARTS)}</div>`,
     more.length > 0 &&
-      html`<details><summary>Other metrics (${more.length})</summary><div class="charts">${more}</div></details>`,
+      html`<details><summary>More charts: ${moreNames.join(", ")}</summary><div class="charts">${more}</div></details>`,
   ]);
   return { markup, charts };
 }

@@ -45,7 +45,7 @@ export function withoutStandardErrors(metrics: Record<string, number>): [name: s
   return Object.entries(metrics).filter(([name]) => !errors.has(name));
 }
 
-const LEADING_METRICS = [/^reward$/, /^loss$/, /^pass@/, /^accuracy$/, /\//];
+const LEADING_METRICS = [/^reward$/, /^loss$/, /^pass@/, /^accuracy$/, /\//, /^(kl|entropy|reply_length)$/];
 const TRAILING_METRICS = /_seconds$|_standard_error$|^(learning_rate|tokens|episodes)$/;
 
 /** Sorts results before diagnostics, and bookkeeping last. */

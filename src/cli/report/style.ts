@@ -9,7 +9,7 @@ h3 { margin: 0 0 10px; font-size: 14px; }
 p, pre, figure { margin: 0; }
 code { font: 12px var(--mono); }
 pre { font: inherit; white-space: pre-wrap; overflow-wrap: anywhere; }
-summary { margin: 10px 0; color: var(--muted); cursor: pointer; }
+summary { margin: 10px 0; color: var(--muted); cursor: pointer; overflow-wrap: anywhere; }
 body > header { display: flex; flex-wrap: wrap; gap: 6px 24px; align-items: baseline; justify-content: space-between; margin-bottom: 16px; }
 nav { display: flex; flex-wrap: wrap; gap: 2px 16px; }
 nav a { color: #0062a0; text-decoration: none; text-transform: capitalize; }
@@ -80,7 +80,7 @@ button:enabled { cursor: pointer; }
 .prompt { margin-bottom: 12px; padding: 2px 0; border-radius: 8px; background: var(--tint); }
 .prompt:empty { display: none; }
 .prompt pre { max-height: 150px; overflow-y: auto; }
-.attempts { display: grid; gap: 10px; grid-template-columns: repeat(auto-fit, minmax(min(230px, 100%), 1fr)); }
+.attempts { display: grid; gap: 10px; grid-template-columns: repeat(auto-fit, minmax(min(220px, 100%), 1fr)); }
 .attempt { overflow: hidden; border: 1px solid var(--line); border-radius: 8px; }
 .attempt header { padding: 8px 10px; border-bottom: 1px solid var(--line); }
 .attempt header p { margin-top: 3px; color: var(--muted); font-size: 12px; overflow-wrap: anywhere; }

@@ -30,7 +30,8 @@ interface Metric {
 const PARAMS = objectOf({ url: TEXT }, { experiment: TEXT });
 const STATUSES = { finished: "FINISHED", stopped: "KILLED", failed: "FAILED" };
 /** MLflow's limits. */
-const MAX = { metricsPerRequest: 1000, paramsPerRequest: 100, name: 250, paramValue: 6000 };
+const MAX = { metricsPerRequest: 1000, paramsPerRequest: 100, paramValue: 6000 };
+const OVERLONG_NAME = /^(.{249}).{2,}$/u;
 const MAX_BUFFERED = 100_000;
 const PAUSE_AFTER_FAILURE_MS = 5000;
 /** Below the 10 s that the loop waits, so that the loop can report the cause and no request outlives it. */
@@ -119,14 +120,13 @@ class MlflowRun {
       cancel();
     }
     const missing = this.#dropped + this.#buffer.length;
-    cause ??= this.#failure;
+    // A refused batch is lost. What other background failures held up has been sent by now, or has set `cause`.
+    if (hasStatus(this.#failure, 400)) cause ??= this.#failure;
     if (missing > 0) {
       const problem = `MLflow is missing ${missing} of the run's values, which are in metrics.jsonl.`;
       throw new TinkerError(cause ? `${problem} ${messageOf(cause)}` : problem, { code: "connection", cause });
     }
-    if (cause && cause !== this.#failure) throw cause;
-    // A refusal means that something was left out. Other background failures have been made good by now.
-    if (hasStatus(cause, 400)) throw cause;
+    if (cause) throw cause;
   }
 
   #call(route: string, params: object): ReturnType<MlflowApi> {
@@ -230,4 +230,4 @@ const mlflowName = (name: string): string =>
     .split("/")
     .map((part) => (/^\.{0,2}$/.test(part) ? `_${part}` : part))
     .join("/")
-    .replace(new RegExp(`^(.{${MAX.name - 1}}).{2,}$`, "u"), "$1_");
+    .replace(OVERLONG_NAME, "$1_");

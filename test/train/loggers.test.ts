@@ -1,11 +1,12 @@
 import { appendFileSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { mlflow, openRunDirectory, tensorboard } from "tinkex/train";
+import { mlflow, openRunDirectory, tensorboard, trainSupervised } from "tinkex/train";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Reader } from "../../src/runtime/wire/protobuf/codec.js";
 import { virtualClock } from "../support/clock.js";
 import { scratch } from "../support/scratch.js";
 import { scriptedServer } from "../support/scripted.js";
+import { conversations, trainingSetup } from "./support.js";
 
 const step = (step, metrics) => ({ type: "step", step, metrics });
 const startOf = (directory, step = 0, settings = {}) => ({ directory, settings, step, steps: 9 });
@@ -201,4 +202,16 @@ describe("mlflow", () => {
   ])("refuses %j at once", (params, message) => {
     expect(() => mlflow(params)).toThrow(message);
   });
+});
+
+test("a run finishes with warnings when neither tracker works", async () => {
+  const [{ params }, server] = [await trainingSetup(), await scriptedServer()];
+  server.close();
+  const file = join(scratch(), "file");
+  writeFileSync(file, "");
+  const loggers = [tensorboard(file), mlflow({ url: server.baseUrl })];
+  const { status, warnings } = await trainSupervised({ ...params, data: conversations, loggers });
+  expect(status).toBe("finished");
+  for (const text of ["Could not write TensorBoard events", `Could not reach MLflow at ${server.baseUrl}`])
+    expect(warnings).toContainEqual({ code: "logger", message: expect.stringContaining(text) });
 });

@@ -143,6 +143,14 @@ export class ServiceClient implements AsyncDisposable {
     this.#transport.events.warn(code, message);
   }
 
+  /**
+   * Tells the training loops whether the published prices apply.
+   * @internal
+   */
+  get baseUrl(): string {
+    return this.#transport.config.baseUrl;
+  }
+
   /** Sends the telemetry that is queued, if telemetry is on. It takes five seconds at most, and never fails. */
   async flushTelemetry(): Promise<void> {
     await this.#transport.reporter?.flush();

@@ -30,6 +30,7 @@ export { recommendedLearningRate } from "./learning-rate.js";
 export { type MlflowParams, mlflow } from "./loggers/mlflow.js";
 export { tensorboard } from "./loggers/tensorboard.js";
 export type { Prices, TokenCounts } from "./loop/budget.js";
+export type { PriceSource } from "./loop/prices.js";
 export type {
   Evaluator,
   EvaluatorContext,

@@ -5,7 +5,11 @@ import { afterAll } from "vitest";
 
 // No test may pick up its runner's credentials, proxy or caches, or fall back to a default that leaves this machine.
 for (const name of Object.keys(process.env)) {
-  if (/^(TINKER_|TINKEX_PROTOCOL_VERSION$|HF_|HUGGING|TRANSFORMERS_|CLOUDFLARE_|XDG_CACHE_HOME$)|_PROXY$/i.test(name))
+  if (
+    /^(TINKER_|TINKEX_(PROTOCOL_VERSION|PRICES_URL)$|HF_|HUGGING|TRANSFORMERS_|CLOUDFLARE_|XDG_CACHE_HOME$)|_PROXY$/i.test(
+      name,
+    )
+  )
     delete process.env[name];
 }
 const home = mkdtempSync(join(tmpdir(), "tinkex-home-"));

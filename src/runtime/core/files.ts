@@ -1,6 +1,7 @@
 import { accessSync, closeSync, constants, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { open, rename } from "node:fs/promises";
-import { dirname } from "node:path";
+import { homedir } from "node:os";
+import { dirname, isAbsolute, join } from "node:path";
 import { holdProcess } from "./async.js";
 import { sleep } from "./clock.js";
 import { TinkerError } from "./errors.js";
@@ -151,4 +152,10 @@ export function discard(path: string): void {
   } catch {
     // A leftover file does no harm, and this error would hide the one that the caller is cleaning up after.
   }
+}
+
+/** A path in tinkex's folder of the user's cache. */
+export function cachePath(...parts: string[]): string {
+  const { XDG_CACHE_HOME = "" } = process.env;
+  return join(isAbsolute(XDG_CACHE_HOME) ? XDG_CACHE_HOME : join(homedir(), ".cache"), "tinkex", ...parts);
 }

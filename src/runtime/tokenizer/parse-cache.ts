@@ -1,11 +1,11 @@
 // Keeps parsed vocabularies on disk, because parsing a large tokenizer.json takes most of the time of a load.
+
 import { createHash, randomUUID } from "node:crypto";
 import { mkdirSync, readFileSync } from "node:fs";
-import { homedir } from "node:os";
-import { dirname, isAbsolute, join } from "node:path";
+import { dirname } from "node:path";
 import { deserialize, serialize } from "node:v8";
 import { VERSION } from "../core/config.js";
-import { writeAtomically } from "../core/files.js";
+import { cachePath, writeAtomically } from "../core/files.js";
 
 /** Increase this when the parsed form changes. */
 const FORMAT = 1;
@@ -39,7 +39,4 @@ export function parseCached<T>(file: string, text: string, parse: (text: string)
   return parsed;
 }
 
-function pathOf(key: string): string {
-  const { XDG_CACHE_HOME = "" } = process.env;
-  return join(isAbsolute(XDG_CACHE_HOME) ? XDG_CACHE_HOME : join(homedir(), ".cache"), "tinkex", "tokenizers", key);
-}
+const pathOf = (key: string): string => cachePath("tokenizers", key);

@@ -11,7 +11,6 @@ import {
 import { hasStatus, invalid } from "../../runtime/core/errors.js";
 import {
   ABOVE_ZERO,
-  AMOUNT,
   assertValid,
   COUNT,
   FLAG,
@@ -27,7 +26,7 @@ import { LENGTH_LIMIT } from "../datums/length.js";
 import type { RunDirectoryParams } from "../run/directory.js";
 import { readRecord, type Values } from "../run/record.js";
 import { assertSchedule, SCHEDULE } from "../schedule.js";
-import { TOKEN_KINDS } from "./budget.js";
+import { PRICE_SOURCE } from "./prices.js";
 import type { LoopParams } from "./types.js";
 
 /** The fields of an optimizer's step, of which the schedule sets the learning rate. */
@@ -69,7 +68,7 @@ const COMMON: Record<keyof LoopParams, Schema> = {
   keepBest: objectOf({ metric: TEXT, mode: { enum: ["min", "max"] } }),
   tokenBudget: POSITIVE,
   costBudget: ABOVE_ZERO,
-  prices: objectOf(Object.fromEntries(TOKEN_KINDS.map((kind) => [kind, AMOUNT]))),
+  prices: PRICE_SOURCE,
   loggers: { type: ["array"], items: { ...objectOf({ log: FUNCTION }), additionalProperties: true } },
   onProgress: FUNCTION,
 };

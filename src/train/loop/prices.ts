@@ -1,20 +1,113 @@
-import { invalid } from "../../runtime/core/errors.js";
-import type { Budget } from "./budget.js";
-import type { Resolved } from "./params.js";
+import { createHash, randomUUID } from "node:crypto";
+import { mkdir, readFile, stat } from "node:fs/promises";
+import { dirname } from "node:path";
+import { DEFAULT_BASE_URL } from "../../generated/operations.js";
+import type { ServiceClient } from "../../index.js";
+import { clock } from "../../runtime/core/clock.js";
+import { invalid, misconfigured, reword, TinkerError } from "../../runtime/core/errors.js";
+import { cachePath, replaceFile } from "../../runtime/core/files.js";
+import { fileParser } from "../../runtime/core/text.js";
+import { AMOUNT, assertValid, isRecord, objectOf, type Schema } from "../../runtime/core/validation.js";
+import { type Budget, type Prices, TOKEN_KINDS } from "./budget.js";
 
-/** Gives the budget the prices of a model that the run uses. A `costBudget` cannot be kept without them. */
+const PUBLISHED_URL = "https://tinker-docs.thinkingmachines.ai/tinker/models.json";
+const CACHE_MS = 24 * 3_600_000;
+const FETCH_TIMEOUT_MS = 5000;
+const PRICES = objectOf(Object.fromEntries(TOKEN_KINDS.map((kind) => [kind, AMOUNT])));
+
+/** Prices for every model of a run, or the path of a JSON file that holds those or a copy of the published list. */
+export type PriceSource = Prices | string;
+
+export const PRICE_SOURCE: Schema = { anyOf: [PRICES, { type: ["string"], minLength: 1 }] };
+
+interface PriceParams {
+  prices?: PriceSource | undefined;
+  service?: ServiceClient | undefined;
+}
+
+/** The prices of a model: the given ones, or else those that the hosted service publishes, if that is the server. */
+export async function findPrices(
+  { prices, service }: PriceParams,
+  model: string,
+  signal?: AbortSignal,
+): Promise<Prices | undefined> {
+  if (typeof prices === "string") return readPriceFile(prices, model);
+  if (prices) return { ...prices };
+  const url = priceListUrl(service?.baseUrl, process.env);
+  return url === undefined ? undefined : pricesIn(await fetchList(url, signal), model);
+}
+
+/** The published prices say nothing about any other server. */
+export const priceListUrl = (baseUrl: string | undefined, env: NodeJS.ProcessEnv): string | undefined =>
+  env.TINKEX_PRICES_URL?.trim() || (baseUrl === DEFAULT_BASE_URL ? PUBLISHED_URL : undefined);
+
+/** Gives a run's budget the prices of a model. Stored prices stay unless others are given, and only a limit fetches any. */
 export async function loadPrices(
-  params: Resolved,
+  params: PriceParams & { costBudget?: number | undefined },
   budget: Budget,
   model: string,
-  _signal?: AbortSignal,
+  signal?: AbortSignal,
 ): Promise<void> {
-  const prices = params.prices ?? budget.prices[model];
-  if (prices) budget.prices[model] = prices;
-  else if (params.costBudget !== undefined) {
-    throw invalid(`costBudget needs the prices of ${model}, which are not known.`, {
-      hint: "Give prices.",
-      param: "costBudget",
-    });
+  const isLimited = params.costBudget !== undefined;
+  if (params.prices === undefined && (budget.prices[model] || !isLimited)) return;
+  const prices = await findPrices(params, model, signal);
+  if (!prices) {
+    const problem = `costBudget needs the prices of ${model}, which are not known.`;
+    throw invalid(problem, { hint: "Give prices.", param: "costBudget" });
   }
+  budget.prices[model] = prices;
+}
+
+async function readPriceFile(path: string, model: string): Promise<Prices> {
+  const hint = `It must hold { ${TOKEN_KINDS.join(", ")} } in dollars for a million tokens, or the published models.json.`;
+  const file: unknown = await fileParser({ unreadable: "file", damaged: "validation" })(path, hint, JSON.parse);
+  if (file === undefined) throw new TinkerError(`There is no price file ${path}.`, { code: "file", category: "user" });
+  if (Array.isArray(file)) {
+    const prices = pricesIn(file, model);
+    if (prices) return prices;
+    throw invalid(`${path} does not have all four prices of ${model}.`, { hint: "The id must match exactly." });
+  }
+  // People copy prices from the published list, where they are text such as "$0.44".
+  const read = ([kind, value]: [string, unknown]) => [kind, dollars(value) ?? value];
+  const prices = isRecord(file) ? Object.fromEntries(Object.entries(file).map(read)) : file;
+  assertValid(PRICES, prices, `${path}: prices`);
+  return prices as Prices;
+}
+
+const dollars = (value: unknown): number | undefined => {
+  const text = typeof value === "number" || typeof value === "string" ? String(value).trim() : "";
+  return /^\$?(\d+\.?\d*|\.\d+)$/.test(text) ? Number(text.replace("$", "")) : undefined;
+};
+
+/** An id with a suffix such as `:peft:65536` has its own row and price, so only an exact match counts. */
+function pricesIn(list: readonly unknown[], model: string): Prices | undefined {
+  const row = list.filter(isRecord).find(({ tinker_id }) => tinker_id === model);
+  const entries = TOKEN_KINDS.map((kind) => [kind, dollars(row?.[kind])] as const);
+  return entries.every(([, price]) => price !== undefined) ? (Object.fromEntries(entries) as Prices) : undefined;
+}
+
+/** Prices change, so a copy that is over a day old is never used. */
+async function fetchList(url: string, signal: AbortSignal | undefined): Promise<unknown[]> {
+  const file = cachePath("prices", `${createHash("sha256").update(url).digest("hex").slice(0, 16)}.json`);
+  try {
+    const age = clock.date() - (await stat(file)).mtimeMs;
+    const cached: unknown = Math.abs(age) < CACHE_MS && JSON.parse(await readFile(file, "utf8"));
+    if (Array.isArray(cached)) return cached;
+  } catch {
+    // A copy that is missing or damaged is fetched again.
+  }
+  const { fetchJson } = await import("../../runtime/http/download.js");
+  const advice = { hint: "Give prices, or try again later.", param: "prices" };
+  const options = { name: "the price list", timeoutMs: FETCH_TIMEOUT_MS, maxRetries: 2, signal };
+  const list = await fetchJson(url, options).catch((error: unknown) => {
+    throw error instanceof TinkerError ? reword(error, error.problem, advice) : error;
+  });
+  if (!Array.isArray(list)) throw misconfigured(`The price list at ${url} is not a list of models.`, advice);
+  try {
+    await mkdir(dirname(file), { recursive: true });
+    await replaceFile(file, JSON.stringify(list), `${file}.${randomUUID()}.tmp`);
+  } catch {
+    // A full or read-only disk only means that the list is fetched again next time.
+  }
+  return list;
 }

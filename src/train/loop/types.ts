@@ -13,7 +13,7 @@ import type { DatasetSize } from "../datums/rows.js";
 import type { ListDatum } from "../datums/shift.js";
 import type { BestCheckpoint, MetricsEntry, PermanentCheckpoint, SavedEpisode, TrainingWarning } from "../run/read.js";
 import type { Schedule } from "../schedule.js";
-import type { Prices } from "./budget.js";
+import type { PriceSource } from "./prices.js";
 
 /** What every loop takes. */
 export interface LoopParams extends LengthLimit, Omit<Schedule, "learning_rate"> {
@@ -68,8 +68,8 @@ export interface LoopParams extends LengthLimit, Omit<Schedule, "learning_rate">
   tokenBudget?: number | undefined;
   /** The same in dollars. It needs prices. */
   costBudget?: number | undefined;
-  /** Dollars for a million tokens of each kind. */
-  prices?: Prices | undefined;
+  /** Dollars for a million tokens of each kind, or a JSON file of prices. On the hosted service, a budget fetches them. */
+  prices?: PriceSource | undefined;
   /** Experiment trackers, such as `tensorboard(directory)`. */
   loggers?: readonly TrainingLogger[] | undefined;
   /** Called for each step, evaluation, checkpoint and warning. If it throws, the run continues. */

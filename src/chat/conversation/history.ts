@@ -193,17 +193,22 @@ export function snapshot<T>(value: T, ancestors: unknown[] = []): T {
 function isCopy(value: unknown, copy: unknown): boolean {
   if (value === copy) return true;
   if (typeof value !== "object" || typeof copy !== "object" || !value || !copy) return false;
-  if (copy instanceof Buffer) return value instanceof Uint8Array && copy.equals(value);
   if (Array.isArray(copy)) {
-    return Array.isArray(value) && value.length === copy.length && copy.every((item, i) => isCopy(value[i], item));
+    if (!Array.isArray(value) || value.length !== copy.length) return false;
+    for (let i = 0; i < copy.length; i++) if (!isCopy(value[i], copy[i])) return false;
+    return true;
   }
+  if (ArrayBuffer.isView(copy)) return value instanceof Uint8Array && (copy as Buffer).equals(value);
   // A Date or a class instance keeps its state where a copy cannot see it.
-  if (value.constructor !== Object) return false;
-  let unmatched = 0;
-  for (const _ in value) unmatched++;
-  for (const key in copy) {
-    if (!(key in value) || !isCopy(value[key as never], copy[key as never])) return false;
-    unmatched--;
+  if (Object.getPrototypeOf(value) !== Object.prototype) return false;
+  // Keys in another order count as a difference, which is right for arguments and harmless elsewhere.
+  const keys = Object.keys(copy);
+  const items = Object.values(copy);
+  let i = 0;
+  for (const key in value) {
+    const item: unknown = value[key as never];
+    if (key !== keys[i] || (item !== items[i] && !isCopy(item, items[i]))) return false;
+    i++;
   }
-  return unmatched === 0;
+  return i === keys.length;
 }

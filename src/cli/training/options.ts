@@ -1,5 +1,6 @@
 import type { ChatFormat } from "../../chat/index.js";
 import { reword, TinkerError } from "../../runtime/core/errors.js";
+import { type Change, describeChanges } from "../../train/run/record.js";
 
 export type Kind = "sft" | "dpo";
 
@@ -56,14 +57,15 @@ const NAMES: Record<string, string> = {
 
 const flagOf = (name: string): string => NAMES[name] ?? `--${name.replace(/_|(?=[A-Z])/g, "-").toLowerCase()}`;
 
-/**
- * Where the library's messages name a setting: as their subject, in the differences that prevent a resume, and in the hint
- * for a long row. The rest may be a path or a server's words, and is left alone.
- */
-const SETTING = /^[a-z]+[A-Z]\w+(?= is \d)|(?<=because |; )[\w.]+(?= was ("|\d|not set))|(?<=, or set )overlong/g;
-
-/** Throws the error again, with the library's names for settings replaced by what the user typed. */
-export function inFlagNames(error: unknown): never {
-  const isOwn = error instanceof TinkerError && (error.code === "validation" || error.code === "config");
-  throw isOwn ? reword(error, error.problem.replace(SETTING, flagOf)) : error;
+/** Throws the error again, with the library's names for settings replaced by flags. `directory` is that of the run. */
+export function inFlagNames(error: unknown, directory = "this directory"): never {
+  if (!(error instanceof TinkerError) || (error.code !== "validation" && error.code !== "config")) throw error;
+  const { problem, param, reason, data } = error;
+  if (reason === "settings_changed") {
+    const changes = (data as Change[]).map((change) => ({ ...change, param: flagOf(change.param) }));
+    throw reword(error, describeChanges(directory, changes));
+  }
+  // An error about one param has that param as its subject.
+  if (param && problem.startsWith(`${param} `)) throw reword(error, flagOf(param) + problem.slice(param.length));
+  throw reword(error, problem.replace(", or set overlong", ", or set --overlong"));
 }

@@ -63,7 +63,7 @@ export async function train(context: Context, kind: Kind, given: TrainOptions): 
     if (signal.aborted && (saved || began?.step)) context.note("Run the same command again to go on.");
     return error instanceof TinkerError && error.code === "tokenizer"
       ? suggestTokenizerFlag(error)
-      : inFlagNames(error);
+      : inFlagNames(error, options.out);
   } finally {
     signal.removeEventListener("abort", warn);
   }

@@ -47,9 +47,9 @@ describe("while no call is pending", () => {
       import { Heartbeat } from "./src/runtime/session/session.ts";
       const { after, now } = clock;
       clock.now = () => now() * 60;
-      clock.after = (ms, callback) => after(ms < 5000 || new Error().stack.includes("sleep") ? ms / 60 : 1e9, callback);
+      clock.after = (ms, callback) => after(ms < 5000 || (ms > 9000 && ms <= 10_000) ? ms / 60 : 1e9, callback);
       dns.lookup = (_host, _options, done) => after(200, () => done(null, [{ address: "127.0.0.1", family: 4 }]));
-      const transport = new Transport(resolveConfig({ baseUrl: "${baseUrl}", apiKey: "${KEY}" }, CLIENT_OPTIONS));
+      const transport = new Transport(resolveConfig({ baseUrl: "${baseUrl}", apiKey: "${KEY}", attemptTimeoutMs: 8000 }, CLIENT_OPTIONS));
       const outcomes = [];
       const onOutcome = (callback) => transport.events.on("request:stop", ({ result }) => callback(outcomes.push(result)));
       process.on("exit", () => console.log(outcomes.join()));

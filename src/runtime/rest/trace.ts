@@ -13,13 +13,14 @@ const POLL_MS = 5000;
 
 export async function exportTrace(
   scope: Scope,
-  { session_id }: EndpointParams["exportSessionTrace"],
+  params: EndpointParams["exportSessionTrace"],
 ): Promise<{ url: string }> {
   const { transport, options } = scope;
+  const { session_id } = params;
   const failure = (problem: string, code: TinkerError["code"], hint = "Try again later."): TinkerError =>
     new TinkerError(`The export of the trace of session ${session_id} ${problem}`, { code, category: "server", hint });
   for (let pendingAt = clock.now(); ; await sleep(POLL_MS, options.signal)) {
-    const { status, url, error } = await exportSessionTrace(transport, { session_id }, options);
+    const { status, url, error } = await exportSessionTrace(transport, params, options);
     if (status === "failed") {
       throw failure(
         `failed. ${serverWords(transport.redact(error ?? "")) || "No reason was given."}`,
@@ -40,12 +41,13 @@ export async function exportTrace(
 }
 
 export async function downloadTrace(scope: Scope, params: DownloadSessionTraceParams): Promise<{ file: string }> {
-  const path = resolve(params.file);
+  const { file, overwrite, onProgress, ...request } = params;
+  const path = resolve(file);
   const name = basename(path);
-  const ask = async (): Promise<SignedUrls> => ({ urls: { [name]: (await exportTrace(scope, params)).url } });
-  await writeFile({ path, overwrite: params.overwrite, signal: scope.options.signal }, async (fresh) => {
+  const ask = async (): Promise<SignedUrls> => ({ urls: { [name]: (await exportTrace(scope, request)).url } });
+  await writeFile({ path, overwrite, signal: scope.options.signal }, async (fresh) => {
     await scope.ready();
-    await new Links(await ask(), ask).save(scope, name, fresh, params.onProgress);
+    await new Links(await ask(), ask).save(scope, name, fresh, onProgress);
   });
   return { file: path };
 }

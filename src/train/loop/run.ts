@@ -81,9 +81,9 @@ export class Run implements RecipeContext {
   });
 
   readonly renderer = once(async (): Promise<Renderer> => {
-    const { renderer } = this.params;
+    const { renderer, base_model: model } = this.params;
     const { format, ...options } = chatSettingsOf(this.directory.settings);
-    return renderer ?? createRenderer(format, await this.tokenizer(), options);
+    return renderer ?? createRenderer(format, await this.tokenizer(), { model, ...options });
   });
 
   readonly chat = async (): Promise<Rendering> => ({

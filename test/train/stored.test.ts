@@ -1,0 +1,40 @@
+import { cpSync } from "node:fs";
+import { join } from "node:path";
+import { readRun, trainRl } from "tinkex/train";
+import { expect, test } from "vitest";
+import { localService } from "../support/clients.js";
+import { scratch } from "../support/scratch.js";
+import { STORED_RUN } from "./stored-run.js";
+import { metricsOf } from "./support.js";
+
+const fixture = (name) => join(import.meta.dirname, "../fixtures", name);
+
+test("readRun reads a run directory of version 1", async () => {
+  const run = await readRun(fixture("run-v1"));
+  expect(run).toMatchObject({ status: "unfinished", tokensSpent: 506, resumeFrom: { step: 5 }, checkpoints: [] });
+  expect(run.metrics.map(({ type, step }) => `${type} ${step}`).join()).toBe(
+    "eval 0,step 1,step 2,step 3,step 4,step 5",
+  );
+});
+
+test("a run directory of version 2 opens whole, and resumes to the rewards of an unbroken run", async () => {
+  const [directory, whole] = [scratch(), scratch()];
+  cpSync(fixture("run-v2"), directory, { recursive: true });
+  const stored = await readRun(directory);
+  expect(stored).toMatchObject({
+    status: "out_of_budget",
+    best: { metric: "reward", mode: "max" },
+    warnings: [{ code: "biased_sampling" }],
+  });
+  const steps = [];
+  for await (const { step, evaluating } of stored.episodes) if (!evaluating) steps.push(step);
+  expect(steps).toEqual([1, 1, 2, 2]);
+
+  const { service } = await localService({ directory: join(directory, "server") });
+  const resumed = await trainRl({ ...STORED_RUN, service, directory });
+  await trainRl({ ...STORED_RUN, service, directory: whole });
+  expect([resumed.status, resumed.cost > stored.cost]).toEqual(["finished", true]);
+  expect(metricsOf(directory).map(({ reward }) => reward)).toEqual(
+    metricsOf(whole).map(({ reward }) => expect.closeTo(reward, 4)),
+  );
+});

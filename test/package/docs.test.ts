@@ -3,7 +3,12 @@ import { dirname, join, resolve } from "node:path";
 import ts from "typescript";
 import { expect, test } from "vitest";
 
-const PAGES = ["README.md", ...readdirSync("docs").map((name) => join("docs", name))];
+const PAGES = [
+  "README.md",
+  ...readdirSync("docs")
+    .filter((name) => name.endsWith(".md"))
+    .map((name) => join("docs", name)),
+];
 const read = (path) => readFileSync(path, "utf8");
 
 /** Compiles each source as a module in the project's root, with the project's settings. */

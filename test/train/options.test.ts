@@ -165,10 +165,12 @@ test("loggers get every entry in order, and one that fails stops nothing", async
     log: async ({ type, step, metrics }) => calls.push(`${type} ${step} ${"training_seconds" in metrics}`),
     close: (status) => calls.push(status),
   };
-  const down = { log: () => Promise.reject(new Error("Down")) };
+  const down = { log: () => Promise.reject(new Error("Down")), close: () => Promise.reject(new Error("Lost 4")) };
   const { warnings } = await trainLoop({ ...params, recipe, steps: 2, loggers: [down, own] });
   expect(calls).toEqual(["start 0/2", "eval 0 false", "step 1 true", "step 2 true", "eval 2 false", "finished"]);
-  expect(warnings).toMatchObject([{ code: "logger", message: expect.stringContaining("Down") }]);
+  expect(warnings).toMatchObject(
+    ["Down", "Lost 4"].map((text) => ({ code: "logger", message: expect.stringContaining(text) })),
+  );
   expect(metricsText(params.directory)).not.toContain("seconds");
 });
 

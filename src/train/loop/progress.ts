@@ -58,7 +58,7 @@ export class Progress {
 
   /** Closes the loggers, and waits for them and for async listeners for 10 s at most. */
   close(status: "finished" | "stopped" | "failed"): Promise<void> {
-    this.#callLoggers((logger) => logger.close?.(status));
+    this.#callLoggers((logger) => logger.close?.(status), "close");
     let logging = this.#loggers.size > 0;
     const logged = Promise.all(this.#loggers.values()).then(() => {
       logging = false;
@@ -76,10 +76,10 @@ export class Progress {
     });
   }
 
-  #callLoggers(call: (logger: TrainingLogger) => unknown): void {
+  #callLoggers(call: (logger: TrainingLogger) => unknown, topic = ""): void {
     for (const [i, [logger, last]] of [...this.#loggers].entries()) {
       const report = (error: unknown): void =>
-        this.warn(this.#step, "logger", `A logger failed, and the run continues: ${messageOf(error)}`, String(i));
+        this.warn(this.#step, "logger", `A logger failed, and the run continues: ${messageOf(error)}`, `${i}${topic}`);
       this.#loggers.set(logger, last.then(() => call(logger)).catch(report));
     }
   }

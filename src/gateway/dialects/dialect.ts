@@ -1,0 +1,200 @@
+// What a dialect translates to, and the pieces that several dialects use.
+import { randomBytes } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import type {
+  ChatCompletion,
+  ChatContentPart,
+  ChatMessage,
+  ChatParams,
+  ChatTool,
+  RendererOptions,
+} from "../../chat/index.js";
+import { checkList } from "../../chat/tools.js";
+import { invalid, type TinkerError } from "../../runtime/core/errors.js";
+import {
+  AMOUNT,
+  assertValid,
+  FLAG,
+  isRecord,
+  OBJECT,
+  objectOf,
+  type Schema,
+  STRING,
+  TEXT,
+} from "../../runtime/core/validation.js";
+import type { References } from "../store.js";
+
+export type Fields = Record<string, unknown>;
+
+/** A chat message, and the place in the request that it came from, such as `input[2]`. */
+export interface Entry {
+  message: ChatMessage;
+  source: string;
+}
+
+/** How a request asks the model to reason. The first of `choices` that the chat format accepts is used. */
+export interface Reasoning {
+  param: string;
+  choices: Pick<RendererOptions, "thinking" | "effort">[];
+}
+
+type Setting = "max_tokens" | "temperature" | "top_p" | "top_k" | "seed";
+
+/** A request of any dialect. */
+export interface ChatRequest extends Pick<ChatParams, "tools" | "tool_choice"> {
+  entries: Entry[];
+  sampling: { [Name in Setting]?: number | undefined } & { stop?: string | string[] | undefined };
+  reasoning?: Reasoning | undefined;
+  /** How many alternative replies to sample. Defaults to 1. */
+  count?: number | undefined;
+  stream: boolean;
+  /** The whole body of the reply. `stoppedAt` is the request's stop string that ended the first completion. */
+  reply(completions: ChatCompletion[], stoppedAt: string | undefined): string;
+}
+
+/** An error, before a dialect gives it a shape. */
+export interface Failure {
+  status: number;
+  message: string;
+  param?: string | undefined;
+  code?: string | undefined;
+}
+
+/** One vendor's protocol. */
+export interface Dialect {
+  read(body: Fields, references: References): ChatRequest;
+  errorBody(failure: Failure): object;
+  /** An error in a stream that has already begun. */
+  errorEvent(failure: Failure): string;
+}
+
+export const SAMPLING = {
+  temperature: AMOUNT,
+  top_p: { type: ["number"], minimum: 0, maximum: 1 },
+  top_k: { type: ["integer"], minimum: -1 },
+} satisfies Record<string, Schema>;
+
+export const LIST: Schema = { type: ["array"] };
+export const EFFORT: Schema = { enum: ["none", "minimal", "low", "medium", "high", "xhigh", "max", null] };
+
+/** The fields that every dialect reads in the same way. */
+export interface CommonBody {
+  model?: string;
+  stream?: boolean;
+  temperature?: number;
+  top_p?: number;
+  top_k?: number;
+  tools?: unknown[];
+}
+
+/** The top-level fields of a dialect. Any other is refused, because it might change the result. */
+export interface FieldRules {
+  required: Record<string, Schema>;
+  optional: Record<string, Schema>;
+  /** Fields that do not change the result. */
+  ignored: string[];
+  /** Fields that cannot be honoured, each with the values that ask for nothing. */
+  neutral: Record<string, unknown[]>;
+}
+
+/** OpenAI's fields for storage, caching, billing and abuse reports. */
+export const OPENAI_BOOKKEEPING = [
+  ...["user", "metadata", "store", "service_tier", "safety_identifier"],
+  ...["prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"],
+];
+
+const IGNORE_HINT = "Leave it out, or have the gateway drop it with ignoreFields (--ignore-field).";
+
+export const unsupported = (param: string, why: string): TinkerError =>
+  invalid(`${param} cannot be honoured: ${why}.`, { param, hint: IGNORE_HINT });
+
+/** Returns the function that checks a body against the rules. */
+export function bodyChecker<Body>({ required, optional, ignored, neutral }: FieldRules): (body: Fields) => Body {
+  const unchecked = Object.fromEntries([...ignored, ...Object.keys(neutral)].map((name) => [name, {}]));
+  const schema = objectOf(required, {
+    model: STRING,
+    stream: FLAG,
+    tools: LIST,
+    ...SAMPLING,
+    ...optional,
+    ...unchecked,
+  });
+  return (body) => {
+    for (const [name, value] of Object.entries(body)) {
+      const allowed = Object.hasOwn(neutral, name) ? neutral[name] : undefined;
+      const known = Object.hasOwn(schema.properties ?? {}, name);
+      if (!known || (allowed && !allowed.some((each) => isDeepStrictEqual(each, value)))) {
+        throw unsupported(name, known ? "the service has no such feature" : "the gateway does not know this field");
+      }
+    }
+    assertValid(schema, body, "");
+    return body as Body;
+  };
+}
+
+/** The schema of an object that may have other fields too. */
+export const openObject = (required: Record<string, Schema>, optional: Record<string, Schema> = {}): Schema => ({
+  ...objectOf(required, optional),
+  additionalProperties: true,
+});
+
+/** The value of a field that must be a string. */
+export function stringAt(item: Fields, name: string, at: string): string {
+  assertValid(STRING, item[name], `${at}.${name}`);
+  return item[name] as string;
+}
+
+const TOOL = openObject({ name: TEXT });
+
+/** A tool as the model is told about it. `strict` and `$schema` are meant for the vendor, and would only cost tokens. */
+export function toTool(declared: unknown, at: string, schemaField = "parameters"): ChatTool {
+  assertValid(TOOL, declared, at);
+  const { name, description, [schemaField]: schema } = declared as Fields & ChatTool["function"];
+  assertValid(OBJECT, schema ?? {}, `${at}.${schemaField}`);
+  assertValid(STRING, description ?? "", `${at}.description`);
+  const { $schema: _, ...parameters } = isRecord(schema) ? schema : {};
+  return { type: "function", function: { name, description, parameters: schema ? parameters : undefined } };
+}
+
+/** Refuses a tool, a part or an item by its type. `accepted` completes "The gateway takes only …". */
+export function unknownType({ type }: Fields, at: string, accepted: string): TinkerError {
+  const shown = typeof type === "string" ? `the type ${JSON.stringify(type.slice(0, 60))}` : "no valid type";
+  return invalid(`${at} has ${shown}. The gateway takes only ${accepted}.`, { param: `${at}.type` });
+}
+
+/** Content that is a string or a list of parts. One text part becomes a string, as clients switch between the two. */
+export function toContent(
+  content: unknown,
+  at: string,
+  toPart: (part: Fields, at: string) => ChatContentPart,
+): string | ChatContentPart[] {
+  return typeof content === "string" ? content : simplify(checkList(content, at, toPart));
+}
+
+export const simplify = (parts: ChatContentPart[]): string | ChatContentPart[] =>
+  parts.length === 1 && parts[0]?.type === "text" ? parts[0].text : parts;
+
+/** OpenAI's effort as chat settings. A format without levels can still turn reasoning off. */
+export function effortReasoning(effort: string | null | undefined, param: string): Reasoning | undefined {
+  if (!effort) return undefined;
+  return {
+    param,
+    choices: effort === "none" || effort === "minimal" ? [{ effort }, { thinking: false }] : [{ effort }],
+  };
+}
+
+/** A model cannot be stopped from writing a second call. */
+export function refuseSingleCall(asked: boolean, { tools }: CommonBody, param: string): void {
+  if (asked && tools?.length) throw unsupported(param, "the model cannot be limited to one call");
+}
+
+export const newId = (prefix: string): string => prefix + randomBytes(12).toString("hex");
+
+/** A server-sent event that is named after its `type`. */
+export const namedEvent = (data: Fields & { type: string }): string =>
+  `event: ${data.type}\ndata: ${JSON.stringify(data)}\n\n`;
+
+export function openaiError({ status, message, param, code }: Failure): { error: Fields } {
+  const type = status >= 500 ? "server_error" : "invalid_request_error";
+  return { error: { message, type, param: param ?? null, code: code ?? (status === 401 ? "invalid_api_key" : null) } };
+}

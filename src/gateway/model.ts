@@ -1,0 +1,145 @@
+// What one key gives access to: a sampler, its chat, and state that no other key can reach.
+import { ChatSession, DEFAULT_MAX_TOKENS } from "../chat/conversation/chat.js";
+import { RENDERING_OPTIONS, resolveRendering } from "../chat/conversation/setup.js";
+import type { Rendering } from "../chat/conversation/types.js";
+import type { ChatMessage, ChatParams, ChatTurn, Renderer } from "../chat/index.js";
+import { type SamplingClient, TinkerError } from "../index.js";
+import { abortable } from "../runtime/core/abort.js";
+import { once } from "../runtime/core/async.js";
+import { reword } from "../runtime/core/errors.js";
+import { COUNT, FLAG, FUNCTION, objectOf, POSITIVE, type Schema, TEXT } from "../runtime/core/validation.js";
+import { Refusal } from "../runtime/http/server.js";
+import { type Answer, Attempts } from "./attempts.js";
+import { type ChatRequest, type Entry, SAMPLING, unsupported } from "./dialects/dialect.js";
+import { arrangeSystem, rendererFor } from "./rendering.js";
+import { Store } from "./store.js";
+import type { GatewayModelOptions } from "./types.js";
+
+export const MODEL_OPTIONS: Record<keyof GatewayModelOptions, Schema> = {
+  ...RENDERING_OPTIONS,
+  seed: COUNT,
+  sampling_params: objectOf({}, { max_tokens: POSITIVE, ...SAMPLING }),
+  clientSampling: FLAG,
+  ignoreFields: { type: ["array"], items: TEXT },
+  onError: FUNCTION,
+};
+
+/** The size of each store of a model that is served indefinitely. An episode keeps everything until it closes. */
+const STORE_BYTES = 64 * 2 ** 20;
+
+/** One reason for all episodes, because an error is costly to create. */
+const CLOSED = new Refusal(401, "The episode or the gateway was closed before the reply was ready.");
+
+export class Model {
+  readonly turns: ChatTurn[] = [];
+  readonly attempts: Attempts;
+  /** What requests can refer to by id. */
+  readonly stored: Store<unknown>;
+  readonly load: () => Promise<Rendering>;
+  readonly sampler: SamplingClient;
+  readonly options: GatewayModelOptions;
+  readonly #record: boolean;
+  readonly #closed = new AbortController();
+  /** One chat for each reasoning setting that requests have asked for. */
+  readonly #chats = new Map<Renderer, ChatSession>();
+
+  constructor(sampler: SamplingClient, options: GatewayModelOptions, record: boolean) {
+    const { sampling_params, clientSampling, ignoreFields, onError, ...chatOptions } = options;
+    const limit = record ? Infinity : STORE_BYTES;
+    const { signal } = this.#closed;
+    this.sampler = sampler;
+    this.options = { ...options };
+    this.#record = record;
+    this.attempts = new Attempts(limit, signal, record ? this.turns : undefined);
+    this.stored = new Store(limit);
+    this.load = once(() => resolveRendering(sampler, { signal, ...chatOptions }));
+  }
+
+  close(): void {
+    this.#closed.abort(CLOSED);
+    this.#chats.clear();
+  }
+
+  countTokens(request: ChatRequest, signal: AbortSignal): Promise<number> {
+    return this.#withChat(request, signal, (chat, params) => chat.countTokens(params));
+  }
+
+  async sample(request: ChatRequest, signal: AbortSignal): Promise<Answer> {
+    const { count = 1, sampling } = request;
+    if (count > 1 && this.#record) {
+      throw unsupported(
+        "n",
+        "the replies would share the episode's reward, so good and bad ones would be trained alike",
+      );
+    }
+    return this.#withChat(request, signal, async (chat, params, { tokenizer }) => {
+      const completions = await chat.completeMany(params, count, { signal });
+      const turns = completions.map(({ turn }) => turn);
+      const stops = [sampling.stop ?? []].flat().filter(Boolean);
+      const written = stops.length > 0 ? tokenizer.decode(turns[0]?.sequence.tokens ?? []) : "";
+      const stoppedAt = stops.find((stop) => written.includes(stop));
+      return { text: request.reply(completions, stoppedAt), turns };
+    });
+  }
+
+  async #withChat<T>(
+    request: ChatRequest,
+    signal: AbortSignal,
+    task: (chat: ChatSession, params: ChatParams, rendering: Rendering) => T | Promise<T>,
+  ): Promise<T> {
+    const rendering = await abortable(this.load(), signal);
+    const { sampler, options } = this;
+    const renderer = rendererFor(rendering.renderer, request.reasoning);
+    let chat = this.#chats.get(renderer);
+    if (!chat) {
+      const { reuseTokens, seed } = options;
+      chat = new ChatSession({
+        sampler,
+        renderer,
+        tokenizer: rendering.tokenizer,
+        record: this.#record,
+        reuseTokens,
+        seed,
+      });
+      this.#chats.set(renderer, chat);
+    }
+    const entries = arrangeSystem(renderer, request.entries);
+    const messages = entries.map(({ message }): ChatMessage => message);
+    const { tools, tool_choice, sampling } = request;
+    try {
+      return await task(
+        chat,
+        { messages, tools, tool_choice, sampling_params: this.#samplingFor(sampling) },
+        rendering,
+      );
+    } catch (error) {
+      throw withSource(error, entries);
+    }
+  }
+
+  #samplingFor(requested: ChatRequest["sampling"]): ChatParams["sampling_params"] {
+    const { sampling_params: own = {}, clientSampling = !this.#record } = this.options;
+    const client = clientSampling ? requested : {};
+    // Most agents send no limit, and a run with a budget needs one for every sample.
+    const limit = requested.max_tokens ?? own.max_tokens ?? DEFAULT_MAX_TOKENS;
+    return {
+      max_tokens: Math.min(limit, own.max_tokens ?? Infinity),
+      stop: requested.stop,
+      temperature: client.temperature ?? own.temperature,
+      top_p: client.top_p ?? own.top_p,
+      top_k: client.top_k ?? own.top_k,
+      seed: client.seed,
+    };
+  }
+}
+
+/** The chat names a message by its place after translation. This adds where the client had put it. */
+function withSource(error: unknown, entries: readonly Entry[]): unknown {
+  if (!(error instanceof TinkerError)) return error;
+  const [place, index] = /^messages\[(\d+)\]/.exec(error.param ?? "") ?? [];
+  const source = entries[Number(index)]?.source;
+  if (!source || source === place) return error;
+  return reword(error, `${source} cannot be used. It became ${place} of the chat, and: ${error.problem}`, {
+    param: source,
+  });
+}

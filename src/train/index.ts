@@ -26,6 +26,7 @@ export { episodeKl, referenceLogprobs } from "./datums/reference.js";
 export { type DatasetSize, measureDataset } from "./datums/rows.js";
 export type { ListDatum } from "./datums/shift.js";
 export { meanNll, type SupervisedDatum, supervisedDatum } from "./datums/supervised.js";
+export { type CostEstimate, type EpisodeAssumptions, type EstimateParams, estimateCost } from "./estimate.js";
 export { recommendedLearningRate } from "./learning-rate.js";
 export { type MlflowParams, mlflow } from "./loggers/mlflow.js";
 export { tensorboard } from "./loggers/tensorboard.js";
@@ -48,8 +49,8 @@ export type {
   TrainingLogger,
   TrainingResult,
 } from "./loop/types.js";
+export type { DatasetLoopParams } from "./recipes/checked-data.js";
 export { type TrainLoopParams, trainLoop } from "./recipes/custom.js";
-export type { DatasetLoopParams } from "./recipes/dataset.js";
 export { type DpoParams, trainDpo } from "./recipes/dpo.js";
 export type { PolicyLoss } from "./recipes/rl.js";
 export { type RlParams, trainRl } from "./recipes/rl.js";

@@ -69,6 +69,27 @@ export function dpoLoss(params: DpoLossParams): (logprobs: readonly (readonly nu
   const { pairs, reference, beta = DEFAULT_BETA } = params;
   const data = datumsOf(pairs);
   assertAligned(reference, data, "reference");
+  const scores = data.map(({ loss_fn_inputs: { weights } }, i) => weightedSum(reference[i] ?? [], weights));
+  return (logprobs) => {
+    const { loss, slopes, metrics } = comparePairs(pairs, logprobs, scores, beta);
+    const gradients = data.map(({ loss_fn_inputs: { weights } }, i) =>
+      weights.map((weight) => weight * (slopes[i] as number)),
+    );
+    return { loss, gradients, metrics };
+  };
+}
+
+/**
+ * DPO's loss, given each datum's weighted sum of the reference's logprobs in `scores`. The gradient of a datum is its
+ * weights times its entry of `slopes`.
+ */
+export function comparePairs(
+  pairs: readonly PreferencePair[],
+  logprobs: readonly ArrayLike<number>[],
+  scores: readonly number[],
+  beta: number,
+): Omit<DpoOutput, "gradients"> & { slopes: number[] } {
+  assertAligned(logprobs, datumsOf(pairs), "logprobs");
   const terms = pairs.flatMap(({ chosen, rejected }, pair) =>
     [...chosen, ...rejected].map(({ loss_fn_inputs: { weights } }, i) => ({
       pair,
@@ -76,21 +97,15 @@ export function dpoLoss(params: DpoLossParams): (logprobs: readonly (readonly nu
       scale: i < chosen.length ? beta : -beta,
     })),
   );
-  return (logprobs) => {
-    assertAligned(logprobs, data, "logprobs");
-    const margins = pairs.map(() => 0);
-    for (const [i, { pair, weights, scale }] of terms.entries()) {
-      const logRatio = weightedSum(logprobs[i] ?? [], weights) - weightedSum(reference[i] ?? [], weights);
-      margins[pair] = (margins[pair] as number) + scale * logRatio;
-    }
-    return {
-      // This form of -log sigmoid does not overflow.
-      loss: mean(margins.map((margin) => Math.max(-margin, 0) + Math.log1p(Math.exp(-Math.abs(margin))))),
-      gradients: terms.map(({ pair, weights, scale }) => {
-        const slope = -scale / (1 + Math.exp(margins[pair] as number)) / pairs.length;
-        return weights.map((weight) => weight * slope);
-      }),
-      metrics: { margin: mean(margins), accuracy: mean(margins.map((margin) => Number(margin > 0))) },
-    };
+  const margins = pairs.map(() => 0);
+  for (const [i, { pair, weights, scale }] of terms.entries()) {
+    const logRatio = weightedSum(logprobs[i] ?? [], weights) - (scores[i] as number);
+    margins[pair] = (margins[pair] as number) + scale * logRatio;
+  }
+  return {
+    // This form of -log sigmoid does not overflow.
+    loss: mean(margins.map((margin) => Math.max(-margin, 0) + Math.log1p(Math.exp(-Math.abs(margin))))),
+    slopes: terms.map(({ pair, scale }) => -scale / (1 + Math.exp(margins[pair] as number)) / pairs.length),
+    metrics: { margin: mean(margins), accuracy: mean(margins.map((margin) => Number(margin > 0))) },
   };
 }

@@ -19,6 +19,7 @@ import {
   saveRolling,
 } from "./checkpoints.js";
 import { type Resolved, runIdentity } from "./params.js";
+import { planSteps } from "./plan.js";
 import { loadPrices } from "./prices.js";
 import { Progress } from "./progress.js";
 import { type BuiltInRecipe, Run, type RunScope, type RunState } from "./run.js";
@@ -128,12 +129,8 @@ async function trainOneModel(
 async function checkPlan(run: Run, recipe: BuiltInRecipe): Promise<void> {
   const { params, progress } = run;
   assertValid(RECIPE, recipe, "recipe()");
-  const { batchSize, warmupSteps, epochs = 1, steps = epochs * Math.ceil(recipe.length / batchSize) } = params;
+  const steps = planSteps(params, recipe.length);
   progress.steps = steps;
-  if (warmupSteps > steps) {
-    const problem = `warmupSteps is ${warmupSteps}, so a run that ends at step ${steps} would never reach its learning rate.`;
-    throw invalid(problem, { hint: "Lower it.", param: "warmupSteps" });
-  }
   if (params.keepBest && !recipe.evaluate && !params.evaluators) {
     throw invalid("keepBest needs evaluations.", { hint: "Give held-out data or evaluators.", param: "keepBest" });
   }
@@ -168,7 +165,7 @@ async function takeSteps(run: Run, recipe: BuiltInRecipe, stop: AbortController)
   };
   let stopped: { cause: unknown; aborted: boolean } | undefined;
   progress.startLoggers({ directory: params.directory, settings: directory.settings, step: position.step, steps });
-  progress.emit(position.step, { type: "start", dataset: recipe.dataset });
+  progress.emit(position.step, { type: "start", dataset: recipe.dataset, totalTokens: recipe.totalTokens });
 
   try {
     for (;;) {

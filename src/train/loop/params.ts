@@ -108,11 +108,14 @@ export function resolveParams<Params extends LoopParams>(
   omitted: readonly string[] = [],
 ): Resolved<Params> {
   const properties = Object.entries({ ...COMMON, ...own.properties }).filter(([name]) => !omitted.includes(name));
-  const required = ["service", "base_model", "directory", ...(own.required ?? [])];
+  const required = ["service", "base_model", "directory", ...(own.required ?? [])].filter(
+    (name) => !omitted.includes(name),
+  );
   assertValid({ ...objectOf({}, Object.fromEntries(properties)), required }, params, "");
   const { service, optimizer, renderer, schedule } = params;
   assertSchedule(schedule);
-  if (!service.createLoraTrainingClient) throw invalid("service must be a ServiceClient.", { param: "service" });
+  if (service && !service.createLoraTrainingClient)
+    throw invalid("service must be a ServiceClient.", { param: "service" });
   if (renderer && typeof renderer.examples !== "function") {
     throw invalid("renderer must be a renderer, such as createRenderer gives.", { param: "renderer" });
   }

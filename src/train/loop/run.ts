@@ -41,7 +41,7 @@ export interface RunScope {
 }
 
 /** What the built-in recipes give beyond a user's. */
-export type BuiltInRecipe = Recipe & { dataset?: DatasetSize };
+export type BuiltInRecipe = Recipe & { dataset?: DatasetSize; totalTokens?: number };
 
 /**
  * No checkpoint name is used twice. A save from before a kill may exist without having been recorded, and TuFT keeps a

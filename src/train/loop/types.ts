@@ -178,8 +178,11 @@ export interface StepTiming {
 
 /** What a loop reports. Releases may add types. */
 export type LoopEvent =
-  /** The data is checked and the model is ready. `step` is above 0 in a resumed run. RL has no `dataset`. */
-  | { type: "start"; dataset?: DatasetSize | undefined }
+  /**
+   * The data is checked and the model is ready. `step` is above 0 in a resumed run. Supervised training and DPO give
+   * the size of one epoch as `dataset`, and as `totalTokens` what the whole run uses, without its `evaluators`.
+   */
+  | { type: "start"; dataset?: DatasetSize | undefined; totalTokens?: number | undefined }
   /** A step has succeeded, and is in `metrics.jsonl`. */
   | { type: "step"; metrics: StepMetrics; timing: StepTiming }
   /** The figures of the held-out data and the evaluators. */

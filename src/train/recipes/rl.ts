@@ -143,8 +143,11 @@ export async function trainRl<Problem, E extends Episode>(
   return runLoop(params, settings, signalOf(options), (run) => createRecipe(run, params));
 }
 
-function checkParams<Problem, E extends Episode>(given: RlParams<Problem, E>): Params<Problem, E> {
-  const params = resolveParams(given, OWN, 1e-5);
+export function checkParams<Problem, E extends Episode>(
+  given: RlParams<Problem, E>,
+  omitted?: string[],
+): Params<Problem, E> {
+  const params = resolveParams(given, OWN, 1e-5, omitted);
   const { reward, groupReward, kl, advantages, groupSize = 8, loss_fn = "importance_sampling" } = params;
   const config = LOSSES[loss_fn] ? (LOSSES[loss_fn].properties?.config ?? objectOf({})) : OBJECT;
   assertValid(config, params.loss_fn_config ?? {}, "loss_fn_config");

@@ -4,7 +4,8 @@ import { meanNll, type SupervisedDatum } from "../datums/supervised.js";
 import { resolveParams } from "../loop/params.js";
 import type { TrainingResult } from "../loop/types.js";
 import { sum } from "../sums.js";
-import { type Batch, DATASET_PARAMS, type DatasetLoopParams, trainOnDataset } from "./dataset.js";
+import type { DatasetLoopParams } from "./checked-data.js";
+import { type Batch, DATASET_PARAMS, trainOnDataset } from "./dataset.js";
 
 /** A supervised run. */
 export interface SupervisedParams extends DatasetLoopParams, Pick<RowRendering, "trainOn"> {
@@ -12,7 +13,10 @@ export interface SupervisedParams extends DatasetLoopParams, Pick<RowRendering, 
   weighting?: "token" | "example" | undefined;
 }
 
-const OWN = objectOf({ data: {} }, { ...DATASET_PARAMS, trainOn: TRAIN_ON, weighting: { enum: ["token", "example"] } });
+export const SUPERVISED_PARAMS = objectOf(
+  { data: {} },
+  { ...DATASET_PARAMS, trainOn: TRAIN_ON, weighting: { enum: ["token", "example"] } },
+);
 
 const weightOf = (data: SupervisedDatum[]): number => sum(data.map((datum) => sum(datum.loss_fn_inputs.weights)));
 
@@ -27,18 +31,17 @@ function withUnitWeight(data: SupervisedDatum[]): SupervisedDatum[] {
 
 /** Trains a model to write the assistant's messages of a dataset. Called again with the same directory, it resumes. */
 export async function trainSupervised(params: SupervisedParams, options: AbortOptions = {}): Promise<TrainingResult> {
-  const resolved = resolveParams(params, OWN, 1e-4);
+  const resolved = resolveParams(params, SUPERVISED_PARAMS, 1e-4);
   const weighting = params.weighting === "example" ? "example" : undefined;
   const settings = { kind: "supervised", trainOn: params.trainOn ?? "all", weighting } as const;
-  const datumsOf = (batch: Batch): SupervisedDatum[] =>
-    weighting ? batch.flatMap((row) => withUnitWeight(row.flat())) : batch.flat(2);
+  const datumsOf = ({ sides }: Batch): SupervisedDatum[] =>
+    weighting ? sides.flatMap((row) => withUnitWeight(row.flat())) : sides.flat(2);
 
   return trainOnDataset(resolved, settings, signalOf(options), ({ training }) => ({
     step(batch) {
       const data = datumsOf(batch);
       return { data, loss_fn: "cross_entropy", metrics: (result) => ({ loss: result ? meanNll(result, data) : 0 }) };
     },
-    evaluationCharges: (tokens) => [{ train: tokens }],
     async evaluate(batch, signal) {
       const data = datumsOf(batch);
       const loss = meanNll(await training.forward({ data, loss_fn: "cross_entropy" }, { signal }), data);

@@ -1,0 +1,173 @@
+// Opens and checks the data of a supervised or DPO run, and counts what the run will use. None of it needs a model.
+import { isDeepStrictEqual } from "node:util";
+import type { ServiceClient, Tokenizer } from "../../index.js";
+import { invalid, TinkerError } from "../../runtime/core/errors.js";
+import { batchOrder } from "../batches.js";
+import { holdOut } from "../data/holdout.js";
+import { loadDataset } from "../data/load.js";
+import type { Dataset, DatasetRow, DatasetSource, LoadDatasetOptions } from "../data/types.js";
+import { SCORING_TOKENS } from "../datums/reference.js";
+import { type DatasetSize, type RowRendering, renderRow, scan } from "../datums/rows.js";
+import { tokenCount } from "../datums/shift.js";
+import type { Charge } from "../loop/budget.js";
+import { evaluationCount, type PlanParams, planSteps, splitEpochs } from "../loop/plan.js";
+import type { LoopParams } from "../loop/types.js";
+import { sum } from "../sums.js";
+
+/** What the loops that learn from a dataset take. */
+export interface DatasetLoopParams
+  extends LoopParams,
+    Pick<LoadDatasetOptions, "columns" | "map" | "markup" | "skipBadRows"> {
+  /** A `Dataset`, or whatever `loadDataset` takes. */
+  data: DatasetSource;
+  /** Held-out rows, which are evaluated and never trained on. */
+  evalData?: DatasetSource | undefined;
+  /** Holds out this many rows of `data`, picked by the seed, in place of `evalData`. */
+  holdout?: number | undefined;
+  /** The most tokens in a datum's input. The model's context length limits it too, where the server states that. */
+  maxLength?: number | undefined;
+}
+
+type DataParams = Omit<DatasetLoopParams, "service" | "directory"> & { service?: ServiceClient | undefined };
+
+const WRONG_KIND = {
+  supervised: ["This row has chosen and rejected replies, which are for DPO.", "Use trainDpo."],
+  dpo: ["This row has no chosen and rejected replies, which DPO needs.", "Use trainSupervised."],
+} as const;
+
+export type DatasetKind = keyof typeof WRONG_KIND;
+
+/** The rows to train on, and the held-out ones. */
+export interface Parts<T> {
+  data: T;
+  evalData: T | undefined;
+}
+
+/** The rows of a dataset that a run uses. Each list has one entry for each of them. */
+export interface UsableRows {
+  size: DatasetSize;
+  /** The row's position in the dataset. */
+  indices: number[];
+  /** The total length of its datums. */
+  tokens: number[];
+  /** The number of its datums. */
+  datums: number[];
+}
+
+/** What checking a run's data found. */
+export interface CheckedData extends Parts<UsableRows> {
+  /** Whether some preference pair is cut before its two sides begin to differ. */
+  hasEqualPairs: boolean;
+}
+
+/** Calls `use` with the parts of a run's data, and with the datasets as they were given, before any `holdout`. */
+export async function withData<T>(
+  params: DataParams,
+  signal: AbortSignal | undefined,
+  use: (parts: Parts<Dataset>, given: Parts<Dataset>) => Promise<T>,
+): Promise<T> {
+  const { holdout, seed, columns, map, markup, skipBadRows } = params;
+  if (holdout && params.evalData !== undefined) throw invalid("Give holdout or evalData, not both.");
+  const options = { columns, map, markup, skipBadRows };
+  await using whole = await openDataset(params.data, options, signal);
+  await using apart = params.evalData === undefined ? undefined : await openDataset(params.evalData, options, signal);
+  const [data, evalData] = holdout ? holdOut(whole, holdout, seed) : [whole, apart];
+  return await use({ data, evalData }, { data: whole, evalData: apart });
+}
+
+/** A dataset that the caller has loaded stays open afterwards. */
+async function openDataset(
+  source: DatasetSource,
+  options: LoadDatasetOptions,
+  signal: AbortSignal | undefined,
+): Promise<Dataset> {
+  if (typeof source !== "object" || !source || !("fingerprint" in source))
+    return loadDataset(source, { ...options, signal });
+  const [param] = Object.entries(options).find(([, value]) => value !== undefined) ?? [];
+  if (param) throw invalid(`${param} has no effect on a loaded dataset.`, { hint: "Pass it to loadDataset.", param });
+  return Object.create(source, { [Symbol.asyncDispose]: { value: async () => {} } });
+}
+
+/** With a renderer of the user's own, only plain text rows need a tokenizer, and they report its absence. */
+export const tokenizerIfAny = (params: DataParams, load: () => Promise<Tokenizer>): Promise<Tokenizer | undefined> =>
+  load().catch((error: unknown) => {
+    if (params.tokenizer || !(error instanceof TinkerError && error.code === "tokenizer")) throw error;
+    return undefined;
+  });
+
+/** A row that the model cannot take would stop the run at the same step on every resume, so it is found beforehand. */
+export async function lengthLimit(
+  kind: DatasetKind,
+  { service, base_model, maxLength }: DataParams,
+  signal: AbortSignal | undefined,
+): Promise<number | undefined> {
+  const listed = await service?.rest.getServerCapabilities({}, { signal }).catch((error: unknown) => {
+    // Not every server has the list. Any other failure may pass, and the limit is stored for the whole run.
+    if (!(error instanceof TinkerError && error.reason === "route_missing")) throw error;
+  });
+  const context = listed?.supported_models.find(({ model_name }) => model_name === base_model)?.max_context_length;
+  return context ? Math.min(maxLength ?? Infinity, context - (kind === "dpo" ? SCORING_TOKENS : 0)) : maxLength;
+}
+
+/** Checks every row. Only their sizes are kept, and a batch is rendered when its turn comes. */
+export async function checkData(
+  kind: DatasetKind,
+  parts: Parts<Dataset>,
+  rendering: RowRendering,
+  signal: AbortSignal | undefined,
+): Promise<CheckedData> {
+  let hasEqualPairs = false;
+  const render = (row: DatasetRow): ReturnType<typeof renderRow> => {
+    const [problem, hint] = WRONG_KIND[kind];
+    if ("chosen" in row !== (kind === "dpo")) throw invalid(problem, { hint });
+    const rendered = renderRow(row, rendering);
+    const [chosen, rejected] = rendered.sides;
+    hasEqualPairs ||= rendered.wasOverlong && rejected !== undefined && isDeepStrictEqual(chosen, rejected);
+    return rendered;
+  };
+  async function check(dataset: Dataset, param: string): Promise<UsableRows> {
+    const rows: Omit<UsableRows, "size"> = { indices: [], tokens: [], datums: [] };
+    const size = await scan(dataset, render, signal, (index, datums) => {
+      rows.indices.push(index);
+      rows.tokens.push(tokenCount(datums));
+      rows.datums.push(datums.length);
+    });
+    if (size.rows > 0) return { size, ...rows };
+    throw invalid(`${param} has no rows to use${size.overlongRows ? ": all are over the length limit" : ""}.`);
+  }
+  const data = await check(parts.data, "data");
+  const evalData = parts.evalData && (await check(parts.evalData, "evalData"));
+  return { data, evalData, hasEqualPairs };
+}
+
+export const allRows = ({ indices }: UsableRows): number[] => Array.from(indices.keys());
+
+export const tokensOf = ({ tokens }: UsableRows, rows: readonly number[]): number =>
+  sum(rows.map((row) => tokens[row] as number));
+
+/** What the reference uses to score these rows. It also reads each datum's last target, and has to sample one token. */
+export function scoringCharge(usable: UsableRows, rows: readonly number[]): Charge {
+  const datums = sum(rows.map((row) => usable.datums[row] as number));
+  return { prefill: tokensOf(usable, rows) + datums, sample: datums };
+}
+
+/** The work of a whole run: the tokens of the trainer's passes, and in DPO the reference's scoring. */
+export function planRun(
+  kind: DatasetKind,
+  { data, evalData }: Parts<UsableRows>,
+  params: PlanParams,
+): { steps: number; evaluations: number; train: number; scoring: Charge[] } {
+  const { batchSize, seed, shuffle } = params;
+  const length = data.size.rows;
+  const steps = planSteps(params, length);
+  const evaluations = evalData ? evaluationCount(params, steps) : 0;
+  const { epochs, extraSteps } = splitEpochs(params, length, steps);
+  const extraRows = extraSteps.flatMap(batchOrder({ length, batchSize, seed, shuffle }));
+  const trained = epochs * data.size.tokens + tokensOf(data, extraRows);
+  const evaluated = evaluations * (evalData?.size.tokens ?? 0);
+  if (kind === "supervised") return { steps, evaluations, train: trained + evaluated, scoring: [] };
+  // DPO's loss is a custom one, which takes two passes. A row is scored only the first time that it is used.
+  const scoring = [scoringCharge(data, epochs > 0 ? allRows(data) : extraRows)];
+  if (evalData) scoring.push(scoringCharge(evalData, allRows(evalData)));
+  return { steps, evaluations, train: 2 * trained + evaluated, scoring };
+}

@@ -10,7 +10,7 @@ import { reword } from "../runtime/core/errors.js";
 import { COUNT, FLAG, FUNCTION, objectOf, POSITIVE, type Schema, TEXT } from "../runtime/core/validation.js";
 import { Refusal } from "../runtime/http/server.js";
 import { type Answer, Attempts } from "./attempts.js";
-import { type ChatRequest, type Entry, SAMPLING, unsupported } from "./dialects/dialect.js";
+import { type ChatRequest, type Completions, type Entry, SAMPLING, unsupported } from "./dialects/dialect.js";
 import { arrangeSystem, rendererFor } from "./rendering.js";
 import { Store } from "./store.js";
 import type { GatewayModelOptions } from "./types.js";
@@ -78,7 +78,7 @@ export class Model {
       const stops = [sampling.stop ?? []].flat().filter(Boolean);
       const written = stops.length > 0 ? tokenizer.decode(turns[0]?.sequence.tokens ?? []) : "";
       const stoppedAt = stops.find((stop) => written.includes(stop));
-      return { text: request.reply(completions, stoppedAt), turns };
+      return { text: request.reply(completions as Completions, stoppedAt), turns };
     });
   }
 

@@ -10,6 +10,8 @@ import { isRecord } from "../runtime/core/validation.js";
 import { disconnectSignal, keyDigest, Refusal, readBody } from "../runtime/http/server.js";
 import { chatCompletions } from "./dialects/chat-completions.js";
 import type { Dialect, Failure, Fields } from "./dialects/dialect.js";
+import { messages } from "./dialects/messages.js";
+import { responses } from "./dialects/responses.js";
 import type { Model } from "./model.js";
 import { References } from "./store.js";
 
@@ -23,6 +25,10 @@ export interface ServerState {
 /** The POST routes. One with `counted` gives the prompt's length and samples nothing. */
 const ROUTES = new Map<string, { dialect: Dialect; counted?: object }>([
   ["/v1/chat/completions", { dialect: chatCompletions }],
+  ["/v1/responses", { dialect: responses }],
+  ["/v1/responses/input_tokens", { dialect: responses, counted: { object: "response.input_tokens" } }],
+  ["/v1/messages", { dialect: messages }],
+  ["/v1/messages/count_tokens", { dialect: messages, counted: {} }],
 ]);
 
 /** Node's `fetch` waits 300 s for headers. They are sent as late as is safe, because they fix the status at 200. */
@@ -38,7 +44,7 @@ export async function serve(state: ServerState, request: IncomingMessage, respon
   const { method, headers, url = "" } = request;
   const [path = ""] = url.split("?", 1);
   const route = ROUTES.get(path);
-  const dialect = route?.dialect ?? chatCompletions;
+  const dialect = route?.dialect ?? (headers["anthropic-version"] ? messages : chatCompletions);
   const gone = disconnectSignal(response);
   const model = findModel(state, request);
   let stream = false;

@@ -1,12 +1,13 @@
 // OpenAI's Chat Completions.
 import { replyText } from "../../chat/conversation/reply.js";
-import type { ChatCompletion, ChatMessage, ChatParams } from "../../chat/index.js";
+import type { ChatMessage, ChatParams } from "../../chat/index.js";
 import { checkList } from "../../chat/tools.js";
 import { clock } from "../../runtime/core/clock.js";
 import { FLAG, POSITIVE, STRING } from "../../runtime/core/validation.js";
 import {
   bodyChecker,
   type CommonBody,
+  type Completions,
   type Dialect,
   EFFORT,
   type Entry,
@@ -93,7 +94,7 @@ function toEntry(given: Fields, source: string): Entry {
   return { message: message as unknown as ChatMessage, source };
 }
 
-function writeReply(body: Body, completions: ChatCompletion[]): string {
+function writeReply(body: Body, completions: Completions): string {
   const head = { id: newId("chatcmpl-"), created: Math.floor(clock.date() / 1000), model: body.model ?? "" };
   const choices = completions.map((completion, index) => {
     const { reasoning_content: reasoning, tool_calls } = completion.message;
@@ -105,7 +106,7 @@ function writeReply(body: Body, completions: ChatCompletion[]): string {
       finish_reason: completion.finish_reason === "other" ? "stop" : completion.finish_reason,
     };
   });
-  const { prompt_tokens, cached_tokens } = (completions[0] as ChatCompletion).usage;
+  const { prompt_tokens, cached_tokens } = completions[0].usage;
   const completion_tokens = completions.reduce((count, { usage }) => count + usage.completion_tokens, 0);
   const total_tokens = prompt_tokens + completion_tokens;
   const usage = { prompt_tokens, completion_tokens, total_tokens, prompt_tokens_details: { cached_tokens } };

@@ -38,6 +38,8 @@ export interface Reasoning {
   choices: Pick<RendererOptions, "thinking" | "effort">[];
 }
 
+export type Completions = [ChatCompletion, ...ChatCompletion[]];
+
 type Setting = "max_tokens" | "temperature" | "top_p" | "top_k" | "seed";
 
 /** A request of any dialect. */
@@ -49,7 +51,7 @@ export interface ChatRequest extends Pick<ChatParams, "tools" | "tool_choice"> {
   count?: number | undefined;
   stream: boolean;
   /** The whole body of the reply. `stoppedAt` is the request's stop string that ended the first completion. */
-  reply(completions: ChatCompletion[], stoppedAt: string | undefined): string;
+  reply(completions: Completions, stoppedAt: string | undefined): string;
 }
 
 /** An error, before a dialect gives it a shape. */

@@ -12,7 +12,11 @@ export {
 export type { Listener, RequestEvent, RequestOutcome, TinkerEvents, WarningCode } from "./runtime/core/events.js";
 export type { ClientOptions, Logger, ServiceClientOptions } from "./runtime/core/options.js";
 export type { Call, Middleware, Reply, Send } from "./runtime/http/call.js";
-export * from "./runtime/rest/index.js";
+export type { TransferProgress } from "./runtime/http/download.js";
+export { RestClient } from "./runtime/rest/client.js";
+export type { Identity } from "./runtime/rest/methods.js";
+export type * from "./runtime/rest/params.js";
+export { parseTinkerPath, type TinkerPathParts } from "./runtime/rest/path.js";
 export { type SampleResponse, SamplingClient, type TextSampleResponse } from "./runtime/sampling/client.js";
 export type { CreateSamplingClientParams, SamplerWeights } from "./runtime/sampling/create.js";
 export type { ComputeLogprobsParams, SampleParams } from "./runtime/sampling/request.js";

@@ -1,4 +1,4 @@
-import type { ModelInput } from "../runtime/wire/model-input.js";
+import type { ModelInput } from "../runtime/tokenizer/model-input.js";
 import type { ChatMessage } from "./message-types.js";
 import type { Chat, Message } from "./messages.js";
 import type { Call, Tool } from "./tools.js";

@@ -1,6 +1,6 @@
 import { imageMeta } from "image-meta";
 import { invalid, type TinkerError } from "../runtime/core/errors.js";
-import type { ModelInput } from "../runtime/wire/model-input.js";
+import type { ModelInput } from "../runtime/tokenizer/model-input.js";
 
 /** A checked image. The service takes PNG and JPEG only. */
 export interface Image {

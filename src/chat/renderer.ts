@@ -1,8 +1,9 @@
 import { invalid } from "../runtime/core/errors.js";
 import { assertValid, isList, objectOf, suggest } from "../runtime/core/validation.js";
 import type { Tokenizer } from "../runtime/tokenizer/index.js";
-import { concat, type ModelInput, type ModelInputLike } from "../runtime/wire/model-input.js";
-import { toNumbers } from "../runtime/wire/numbers.js";
+import type { ModelInput } from "../runtime/tokenizer/model-input.js";
+import { concat, type ModelInputLike } from "../runtime/wire/model-input.js";
+import { toNumbers } from "../runtime/wire/tensor.js";
 import type { Chunk, Codec, Conversation, PlannedExample, Weighted } from "./codec.js";
 import { builtInCodec, FORMAT_NAMES } from "./formats/index.js";
 import type { ChatMessage } from "./message-types.js";

@@ -1,5 +1,6 @@
 import type { Numbers } from "../generated/client.js";
-import type { ModelInput, ModelInputLike } from "../runtime/wire/model-input.js";
+import type { ModelInput } from "../runtime/tokenizer/model-input.js";
+import type { ModelInputLike } from "../runtime/wire/model-input.js";
 import type { ChatMessage, ChatTools } from "./message-types.js";
 
 /** How a model family writes a conversation. `template` uses the model's own chat template. Releases add names. */

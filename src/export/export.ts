@@ -13,7 +13,7 @@ import {
   signalOf,
   TEXT,
 } from "../runtime/core/validation.js";
-import { reporter } from "../runtime/http/progress.js";
+import { progressReporter } from "../runtime/http/download.js";
 import { writeDirectory } from "../runtime/rest/transfer/target.js";
 import { type Adapter, readAdapter, readConfig, WEIGHTS_FILE } from "./adapter.js";
 import { chatWarnings, type Export, modelCard, usageOf } from "./card.js";
@@ -190,7 +190,7 @@ async function write(
   { onProgress }: ExportAdapterParams,
   signal: AbortSignal,
 ): Promise<void> {
-  const report = reporter(name, (progress) => onProgress?.({ stage: "write", ...progress }));
+  const report = progressReporter(name, (progress) => onProgress?.({ stage: "write", ...progress }));
   function* reported(): Generator<Uint8Array> {
     let written = 0;
     for (const chunk of chunks()) {

@@ -61,8 +61,8 @@ export interface RequestOptions extends CallOptions {
 
 /** What endpoint functions send their requests through. */
 export interface ApiClient {
-  /** Only for the endpoint functions. It and its types may change in any release. */
-  call<Reply>(operation: Operation, params: object, options?: RequestOptions): Promise<Reply>;
+  /** Only for the endpoint functions. It may change in any release, so the type of its first argument is not public. */
+  call<Reply>(operation: object, params: object, options?: RequestOptions): Promise<Reply>;
 }
 
 /** The kinds of traffic, each of which has its own connection pool. */

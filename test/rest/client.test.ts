@@ -5,7 +5,7 @@ import { resolveConfig } from "../../src/runtime/core/config.js";
 import { CLIENT_OPTIONS } from "../../src/runtime/core/options.js";
 import { Transport } from "../../src/runtime/http/transport.js";
 import { restOn } from "../../src/runtime/rest/client.js";
-import { parseTinkerPath } from "../../src/runtime/rest/index.js";
+import { parseTinkerPath } from "../../src/runtime/rest/path.js";
 import { handshake } from "../../src/runtime/session/handshake.js";
 import { deferred, failure, flags, gaps, KEY, serviceFor, thrown } from "../support/clients.js";
 import { scriptedServer } from "../support/scripted.js";

@@ -1,7 +1,7 @@
 import type { CallOptions, Schemas } from "../../generated/client.js";
 import type { SampleParams } from "../../runtime/sampling/request.js";
 import type { Tokenizer } from "../../runtime/tokenizer/index.js";
-import type { ModelInput } from "../../runtime/wire/model-input.js";
+import type { ModelInput } from "../../runtime/tokenizer/model-input.js";
 import type { ChatMessage, ChatTools } from "../message-types.js";
 import type { ChatFormat, ParsedReply, Renderer, RendererOptions } from "../types.js";
 

@@ -1,6 +1,6 @@
 // Renders messages as flat lists of ids, which are easy to compare and splice.
 import { TinkerError } from "../../runtime/core/errors.js";
-import type { ModelInput } from "../../runtime/wire/model-input.js";
+import type { ModelInput } from "../../runtime/tokenizer/model-input.js";
 import type { ChatMessage, ChatTools } from "../message-types.js";
 import type { Renderer } from "../types.js";
 

@@ -42,3 +42,13 @@ export function withTimeout<T>(
   const cancel = clock.after(ms, () => limit.abort(new Error(`There was no reply within ${ms / 1000} s.`)));
   return withSignals([limit.signal, signal], task).finally(cancel);
 }
+
+/** Calls back with 1, 2, 3 and so on, once every period. Returns the function that stops it. */
+export function repeatEvery(periodMs: number, callback: (count: number) => void): () => void {
+  const tick = (count: number) => (): void => {
+    cancel = clock.after(periodMs, tick(count + 1));
+    callback(count);
+  };
+  let cancel = clock.after(periodMs, tick(1));
+  return () => cancel();
+}

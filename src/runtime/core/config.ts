@@ -47,8 +47,7 @@ export function resolveConfig(options: ServiceClientOptions, allowed: Record<str
   const env = { ...process.env };
   const baseUrl = checkBaseUrl(options.baseUrl?.trim() || env.TINKER_BASE_URL?.trim() || DEFAULT_BASE_URL);
   const proxyFor = readProxyRule(env);
-  // Bun and Deno replace undici, or the sockets under it, with versions of their own that the pools cannot use.
-  const fetch = options.fetch ?? (process.versions.bun || process.versions.deno ? globalThis.fetch : undefined);
+  const fetch = options.fetch ?? runtimeFetch();
   if (!fetch) proxyFor(new URL(baseUrl));
   const cloudflare = {
     "cf-access-client-id": env.CLOUDFLARE_ACCESS_CLIENT_ID?.trim() || undefined,
@@ -78,6 +77,10 @@ export function resolveConfig(options: ServiceClientOptions, allowed: Record<str
     encoding: options.encoding ?? "auto",
   });
 }
+
+/** Bun and Deno replace undici, or the sockets under it, with versions of their own that tinkex cannot use. */
+export const runtimeFetch = (): Config["fetch"] =>
+  process.versions.bun || process.versions.deno ? globalThis.fetch : undefined;
 
 function checkBaseUrl(text: string): string {
   const refuse = (problem: string): Error =>

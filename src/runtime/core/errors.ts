@@ -99,7 +99,7 @@ export class TinkerError extends Error {
 export const reword = (error: TinkerError, problem: string, details?: Partial<TinkerErrorDetails>): TinkerError =>
   new TinkerError(problem, { ...error, cause: error.cause, ...details });
 
-type Advice = Pick<TinkerErrorDetails, "hint" | "param" | "reason" | "data" | "cause">;
+export type Advice = Pick<TinkerErrorDetails, "hint" | "param" | "reason" | "requestId" | "data" | "cause">;
 
 export const invalid = (problem: string, advice?: Advice): TinkerError =>
   new TinkerError(problem, { code: "validation", ...advice });
@@ -107,8 +107,14 @@ export const invalid = (problem: string, advice?: Advice): TinkerError =>
 export const misconfigured = (problem: string, advice?: Advice): TinkerError =>
   new TinkerError(problem, { code: "config", ...advice });
 
+export const invalidResponse = (problem: string, advice?: Advice): TinkerError =>
+  new TinkerError(problem, { code: "invalid_response", category: "server", ...advice });
+
 export const closedError = (): TinkerError =>
   new TinkerError("The client is closed.", { code: "closed", hint: "Create a new one." });
+
+export const hasCode = (error: unknown, ...codes: TinkerErrorCode[]): error is TinkerError =>
+  error instanceof TinkerError && codes.includes(error.code);
 
 export const hasStatus = (error: unknown, ...statuses: number[]): error is TinkerError =>
   error instanceof TinkerError && statuses.includes(error.status ?? 0);

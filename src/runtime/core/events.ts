@@ -2,7 +2,7 @@ import { channel } from "node:diagnostics_channel";
 import type { PoolName } from "../../generated/client.js";
 import { callListener } from "./async.js";
 import { clock } from "./clock.js";
-import { invalid, type TinkerError } from "./errors.js";
+import { invalid, messageOf, type TinkerError } from "./errors.js";
 import type { Logger } from "./options.js";
 import { suggest } from "./validation.js";
 
@@ -120,13 +120,21 @@ export class Events {
     void callListener(this.#write, { level, message }, "The logger");
   }
 
-  warn(code: WarningCode, message: string, error?: unknown): void {
+  /** Reports that a failed attempt will be repeated. */
+  retry(event: TinkerEvents["retry"]): void {
+    this.emit("retry", event);
+    this.log("debug", `Retrying in ${Math.round(event.delayMs)} ms. ${event.error.message}`);
+  }
+
+  /** The warning's message is `text`, followed by the message of `error` if there is one. */
+  warn(code: WarningCode, text: string, error?: unknown): void {
+    const message = error === undefined ? text : `${text} ${messageOf(error)}`.trimStart();
     this.emit("warning", error === undefined ? { code, message } : { code, message, error });
     this.log("warn", message);
   }
 
   /** For a lasting condition, which thousands of calls may hit at once: warns once a minute for each code. */
-  remind(code: WarningCode, message: string, error?: unknown): void {
+  warnThrottled(code: WarningCode, message: string, error?: unknown): void {
     if (this.#isDue(code)) this.warn(code, message, error);
   }
 

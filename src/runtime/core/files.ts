@@ -4,7 +4,7 @@ import { homedir } from "node:os";
 import { dirname, isAbsolute, join } from "node:path";
 import { holdProcess } from "./async.js";
 import { sleep } from "./clock.js";
-import { TinkerError } from "./errors.js";
+import { type Advice, TinkerError } from "./errors.js";
 
 const HINTS: Record<string, string> = {
   ENOSPC: "Free some space, or choose another disk.",
@@ -21,15 +21,14 @@ export const isSystemError = (error: unknown): error is NodeJS.ErrnoException =>
   error instanceof Error && "syscall" in error;
 
 /** A file or folder cannot be used as it is. */
-export const fileError = (message: string, cause?: unknown): TinkerError =>
-  new TinkerError(message, { code: "file", category: "user", cause });
+export const fileError = (problem: string, advice?: Advice): TinkerError =>
+  new TinkerError(problem, { code: "file", category: "user", ...advice });
 
 /** A file system error with a hint. Node's own message may name a temporary file, so that part is cut. */
 export function diskError(doing: string, error: NodeJS.ErrnoException): TinkerError {
   const cause = underlyingError(error);
   const hint = HINTS[cause.code ?? ""] ?? "Check the path and its permissions.";
-  const problem = `Could not ${doing} (${cause.message.split(",")[0]}).`;
-  return new TinkerError(problem, { code: "file", category: "user", hint, cause });
+  return fileError(`Could not ${doing} (${cause.message.split(",")[0]}).`, { hint, cause });
 }
 
 /** Node's recursive `mkdir` reports a read-only disk as ENOENT. The nearest folder that exists gives the real cause. */

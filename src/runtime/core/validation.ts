@@ -31,7 +31,9 @@ export const COUNT: Schema = { type: ["integer"], minimum: 0 };
 export const POSITIVE: Schema = { type: ["integer"], minimum: 1 };
 export const AMOUNT: Schema = { type: ["number"], minimum: 0 };
 export const ABOVE_ZERO: Schema = { type: ["number"], exclusiveMinimum: 0 };
-export const NUMBERS: Schema = { type: ["array"], items: { type: ["number"] } };
+export const NUMBER: Schema = { type: ["number"] };
+export const NUMBERS: Schema = { type: ["array"], items: NUMBER };
+export const LIST: Schema = { type: ["array"] };
 export const OBJECT: Schema = { type: ["object"] };
 // JSON Schema cannot describe these two, so the validator recognizes the constants by identity.
 export const FUNCTION: Schema = {};

@@ -11,7 +11,7 @@ export class Waitlist {
   #first: Waiter | undefined;
   #last: Waiter | undefined;
 
-  /** Resolves with what `take` returns once it is this caller's turn and there is something to take. */
+  /** Waits until this caller is first in the queue and `take` returns a value, and resolves with that value. */
   wait<T>(take: () => T | undefined, signal: AbortSignal): Promise<T> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();

@@ -1,7 +1,8 @@
 import type { Socket } from "node:net";
+import { once } from "../core/async.js";
 import { clock } from "../core/clock.js";
 import { type CredentialSource, checkKey } from "../core/config.js";
-import { messageOf, misconfigured, reword, type TinkerError } from "../core/errors.js";
+import { misconfigured, reword, type TinkerError } from "../core/errors.js";
 import type { Events } from "../core/events.js";
 
 interface Token {
@@ -22,7 +23,7 @@ export class Credentials {
   readonly #events: Events;
   /** The latest credentials, which are kept out of errors. */
   readonly #secrets: string[] = [];
-  #raw: Promise<string> | undefined;
+  #commandOutput = once(() => this.#runCommand());
   #key: string | undefined;
   #commandWorks = false;
   #exchange: (() => Promise<string>) | undefined;
@@ -56,12 +57,7 @@ export class Credentials {
 
   /** The long-lived credential. */
   raw(): string | Promise<string> {
-    if (this.#key) return this.#key;
-    this.#raw ??= this.#runCommand().catch((error: unknown) => {
-      this.#raw = undefined;
-      throw error;
-    });
-    return this.#raw;
+    return this.#key ?? this.#commandOutput();
   }
 
   /** The credential for an ordinary request. Heartbeats pass through here, so a session needs no timer for renewal. */
@@ -72,11 +68,7 @@ export class Credentials {
     if (now < token.renewAt) return token.value;
     const renewed = this.#refresh().catch((error: unknown) => {
       token.renewAt = clock.now() + FAILURE_PAUSE_MS;
-      this.#events.remind(
-        "credentials",
-        `Could not renew the access token, and will try again. ${messageOf(error)}`,
-        error,
-      );
+      this.#events.warnThrottled("credentials", "Could not renew the access token, and will try again.", error);
       return token.value;
     });
     return now < token.staleAt ? token.value : renewed;
@@ -105,7 +97,7 @@ export class Credentials {
 
   async #obtain(): Promise<string> {
     // A command's output may be short-lived too, so it is run again each time.
-    this.#raw = undefined;
+    this.#commandOutput = once(() => this.#runCommand());
     const value = this.#exchange ? this.#remember(await this.#exchange(), "the server") : await this.raw();
     // If a new token has already expired, our clock is wrong. It is then renewed only after a 401, as is one without `exp`.
     const lifeMs = Number(jwtClaims(value).exp) * 1000 - clock.date();

@@ -1,17 +1,18 @@
 // The streaming client for everything that is not the Tinker API: file stores, the Hugging Face Hub and small JSON
 // documents. It bypasses the transport, whose middleware adds credentials and holds a whole reply in memory.
+
 import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { abortable, withSignals } from "../core/abort.js";
-import { holdProcess } from "../core/async.js";
+import { callListener, holdProcess } from "../core/async.js";
 import { clock, sleep, withTimeout } from "../core/clock.js";
-import { type Config, VERSION } from "../core/config.js";
-import { messageOf, TinkerError, type TinkerErrorDetails } from "../core/errors.js";
+import { type Config, runtimeFetch, VERSION } from "../core/config.js";
+import { invalidResponse, messageOf, TinkerError, type TinkerErrorDetails } from "../core/errors.js";
 import { MAX_REDIRECTS, redirectOf, retryAfterMs } from "../core/headers.js";
 import { readProxyRule } from "../core/proxy.js";
-import { isTransient, rootCause, serverWords } from "./failure.js";
+import { isTransient, rootCause, serverMessage } from "./failure.js";
 import { isBusy, isRetryable } from "./middleware/retry.js";
-import type { Report } from "./progress.js";
+
 import { backoffMs, type RetryPolicy, shortPolicy } from "./retry-policy.js";
 
 const MAX_RETRY_DELAY_MS = 30_000;
@@ -48,14 +49,30 @@ export interface StreamReply {
   body: AsyncIterable<Uint8Array>;
 }
 
+/** The progress of one file in a download or upload. */
+export interface TransferProgress {
+  /** The file's name within the checkpoint or the tokenizer's repository. An archive is one file, `archive.tar`. */
+  file: string;
+  /** The bytes transferred so far. It drops if the file has to be restarted. */
+  loadedBytes: number;
+  /** Its size, if the server reports it. */
+  totalBytes: number | undefined;
+}
+
+export type Report = (loadedBytes: number, totalBytes: number | undefined) => void;
+
+export const progressReporter =
+  (file: string, listener: ((progress: TransferProgress) => unknown) | undefined): Report =>
+  (loadedBytes, totalBytes) =>
+    void callListener(listener, { file, loadedBytes, totalBytes }, "onProgress");
+
 /** Settings from the environment. `attemptTimeoutMs` is how long the server may stay silent. */
 export const standaloneSettings = (attemptTimeoutMs: number, maxRetries: number): TransferSettings => ({
   attemptTimeoutMs,
   maxRetries,
   waitsWhileBusy: true,
   proxyFor: readProxyRule(process.env),
-  // Bun and Deno replace the sockets under undici.
-  fetch: process.versions.bun || process.versions.deno ? globalThis.fetch : undefined,
+  fetch: runtimeFetch(),
 });
 
 /** Quotes text from a server so that it is safe to print. */
@@ -63,11 +80,7 @@ export const quoted = (text: string): string => JSON.stringify(text.slice(0, 200
 
 /** The error for a URL or a file name from a server that is unsafe to use. */
 export const refused = (problem: string): TinkerError =>
-  new TinkerError(`${problem} The transfer was refused.`, {
-    code: "invalid_response",
-    category: "server",
-    hint: "Check that the server is one you trust.",
-  });
+  invalidResponse(`${problem} The transfer was refused.`, { hint: "Check that the server is one you trust." });
 
 /** Parses a URL that a server gave for the file `name`. `from` is the URL that redirected to it, if any. */
 export function checkUrl(text: string, name: string, from?: URL): URL {
@@ -120,7 +133,7 @@ export async function exchange<T>(
   return withSignals([transfer.signal, end.signal], async (signal) => {
     const fail = (cause: unknown): never => {
       signal.throwIfAborted();
-      throw cause instanceof TinkerError ? cause : connectionError(transfer, url, cause);
+      throw cause instanceof TinkerError ? cause : lostConnection(transfer, url, cause);
     };
     async function* watched(chunks: StreamReply["body"]): AsyncGenerator<Uint8Array> {
       const iterator = chunks[Symbol.asyncIterator]();
@@ -156,10 +169,10 @@ export async function exchange<T>(
 }
 
 /** The cause is dropped and URLs are cut from its message, because a `fetch` may put the signed URL in either. */
-function connectionError(transfer: Transfer, url: URL, cause: unknown): TinkerError {
+function lostConnection(transfer: Transfer, url: URL, cause: unknown): TinkerError {
   const root = rootCause(cause);
   if (root instanceof TinkerError) return root;
-  const reason = serverWords(messageOf(root).replace(/\S*(:\/\/|\?)\S+/g, "the URL"));
+  const reason = serverMessage(messageOf(root).replace(/\S*(:\/\/|\?)\S+/g, "the URL"));
   const hint = "Check the network and any proxy.";
   return transferError(transfer, `lost its connection to ${url.origin}: ${reason}`, { code: "connection", hint });
 }

@@ -29,7 +29,7 @@ export function callError({ event }: Context, problem: string, details: TinkerEr
 export function statusError(reply: Reply, context: Context): TinkerError {
   const { status, headers } = reply;
   const data = errorData(reply, context);
-  const words = serverWords(data);
+  const words = serverMessage(data);
   const details = {
     status,
     data,
@@ -101,7 +101,7 @@ const isDeeperThan = (levels: number, value: unknown): boolean =>
   (levels === 0 || Object.values(value).some((item) => isDeeperThan(levels - 1, item)));
 
 /** The reason in an error body, as one sentence that is safe to print. */
-export function serverWords(data: unknown): string {
+export function serverMessage(data: unknown): string {
   const text = reasonIn(data)
     .slice(0, MAX_QUOTE_LENGTH)
     .replace(/[\s\p{Cc}]+/gu, " ")
@@ -140,7 +140,7 @@ export function connectionError(cause: unknown, url: string, context: Context): 
     : /SSL|EPROTO/.test(code)
       ? "The TLS handshake failed. If the server speaks plain HTTP, begin the base URL with http://."
       : "Check the base URL, the network and any proxy.";
-  const what = serverWords(
+  const what = serverMessage(
     context.redact(messageOf(root).includes(code) ? messageOf(root) : `${messageOf(root)} (${code})`),
   );
   return callError(context, `got no reply from ${new URL(url).origin}: ${what}`, { code: "connection", hint, cause });

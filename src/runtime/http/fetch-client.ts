@@ -1,4 +1,4 @@
-import createOpenApiClient, { type Client } from "openapi-fetch";
+import * as OpenApiFetch from "openapi-fetch";
 import type { Operation } from "../../generated/client.js";
 import { operations } from "../../generated/operations.js";
 import type { paths } from "../../generated/types.js";
@@ -13,12 +13,12 @@ import { bodySerializer, defaultHeaders, pathSerializer } from "./request.js";
 import type { Transport } from "./transport.js";
 
 /** An openapi-fetch client, typed with the paths of the Tinker API. */
-export type FetchClient = Client<paths>;
+export type FetchClient = OpenApiFetch.Client<paths>;
 
 /** An openapi-fetch client whose `fetch` is the transport's middleware. */
 export function fetchClientOn(transport: Transport): FetchClient {
   const { baseUrl } = transport.config;
-  return createOpenApiClient<paths>({
+  return OpenApiFetch.default<paths>({
     baseUrl,
     bodySerializer,
     pathSerializer,

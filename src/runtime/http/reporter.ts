@@ -32,11 +32,11 @@ export class Reporter {
     private readonly events: Events,
     private readonly protocolVersion: string,
   ) {
-    const noteRequest = (name: string, { operation, pool }: { operation: string; pool: string }, error: TinkerError) =>
-      pool === "telemetry" || this.#note(name, { operation, ...errorFields(error) });
-    events.on("retry", (event) => noteRequest("retry", event, event.error));
-    events.on("request:stop", (event) => event.result === "ok" || noteRequest("request_error", event, event.error));
-    events.on("warning", ({ code }) => this.#note("warning", { code }));
+    const addRequest = (name: string, { operation, pool }: { operation: string; pool: string }, error: TinkerError) =>
+      pool === "telemetry" || this.#addGeneric(name, { operation, ...errorFields(error) });
+    events.on("retry", (event) => addRequest("retry", event, event.error));
+    events.on("request:stop", (event) => event.result === "ok" || addRequest("request_error", event, event.error));
+    events.on("warning", ({ code }) => this.#addGeneric("warning", { code }));
   }
 
   sessionStarted(id: string): void {
@@ -55,7 +55,7 @@ export class Reporter {
     if (!(error instanceof TinkerError)) return;
     const [error_type, error_message] = [error.code, shareableMessage(error)];
     if (error.category === "user") {
-      this.#note("user_error", { method, ...errorFields(error) });
+      this.#addGeneric("user_error", { method, ...errorFields(error) });
     } else {
       this.#add({ event: "UNHANDLED_EXCEPTION", severity: "ERROR", error_type, error_message });
       void this.#send();
@@ -73,7 +73,7 @@ export class Reporter {
     return this.#flushing.done;
   }
 
-  #note(event_name: string, event_data: Record<string, unknown>): void {
+  #addGeneric(event_name: string, event_data: Record<string, unknown>): void {
     this.#add({ event: "GENERIC_EVENT", severity: "WARNING", event_name, event_data });
   }
 

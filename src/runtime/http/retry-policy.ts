@@ -2,9 +2,9 @@ import { clock } from "../core/clock.js";
 import type { TinkerError } from "../core/errors.js";
 import type { Events } from "../core/events.js";
 import type { RetryPolicy } from "./call.js";
-import { isPage, serverWords } from "./failure.js";
+import { isPage, serverMessage } from "./failure.js";
 
-export type { Fault, RetryPolicy } from "./call.js";
+export type { RetryPolicy } from "./call.js";
 
 const SHORT_WINDOW_MS = 30_000;
 
@@ -58,7 +58,7 @@ export class BillingPause {
     // Time spent in our own delay does not show that the pause has ended.
     this.#lastAt = Math.max(this.#lastAt, now + waitMs);
     if (leftMs <= 0) return undefined;
-    this.events.pause({ kind: "billing", reason: `Billing blocks the account. ${serverWords(error.data)}`.trim() });
+    this.events.pause({ kind: "billing", reason: `Billing blocks the account. ${serverMessage(error.data)}`.trim() });
     return waitMs;
   }
 }
@@ -83,7 +83,7 @@ export class OutageRetryPolicy {
     this.#options = options;
   }
 
-  noteLife(): void {
+  markServerUp(): void {
     this.#downSince = undefined;
   }
 
@@ -93,32 +93,29 @@ export class OutageRetryPolicy {
     let failingSince: number | undefined;
     let failures = 0;
     let refusals = 0;
-    const alive = (delayMs: number | undefined): number | undefined => {
-      this.noteLife();
+    // The server is up, although this attempt did not succeed.
+    const answered = (delayMs: number | undefined): number | undefined => {
+      this.markServerUp();
       failingSince = undefined;
       return delayMs;
     };
     return {
-      onSuccess: () => this.noteLife(),
+      onSuccess: () => this.markServerUp(),
       delayAfter: ({ error, retryable }) => {
-        const { code, status, message } = error;
-        if (status === 402) return alive(billing.delayAfter(error));
+        const { code, status } = error;
+        if (status === 402) return answered(billing.delayAfter(error));
         // This URL has worked before, so a proxy's error page may be temporary, unless the request is too large.
         if (!retryable && !(isPage(error.data) && status !== 413))
-          return alive(polling && status === 400 && refusals++ < POLL_REFUSALS ? MIN_WAIT_MS : undefined);
-        if (polling && code === "timeout" && isServerUp()) return alive(MIN_WAIT_MS);
+          return answered(polling && status === 400 && refusals++ < POLL_REFUSALS ? MIN_WAIT_MS : undefined);
+        if (polling && code === "timeout" && isServerUp()) return answered(MIN_WAIT_MS);
 
         const now = clock.now();
         const delayMs = Math.max(MIN_WAIT_MS, error.retryAfterMs ?? backoffMs(failures));
         failures++;
         if (status === 429) {
-          if (now + delayMs - start >= QUIET_MS)
-            events.remind(
-              "rate_limited",
-              `Waiting ${Math.ceil(delayMs / 1000)} s for the server to accept more work. ${message}`,
-              error,
-            );
-          return alive(delayMs);
+          const text = `Waiting ${Math.ceil(delayMs / 1000)} s for the server to accept more work.`;
+          if (now + delayMs - start >= QUIET_MS) events.warnThrottled("rate_limited", text, error);
+          return answered(delayMs);
         }
         failingSince ??= now;
         this.#downSince ??= now;
@@ -130,11 +127,8 @@ export class OutageRetryPolicy {
         }
         if (failingMs + delayMs >= Math.min(QUIET_MS, outageMs / 2)) {
           const seconds = Math.ceil((outageMs - failingMs) / 1000);
-          events.remind(
-            "outage",
-            `Requests have been failing for ${Math.ceil(failingMs / 1000)} s. Retrying for up to ${seconds} s more. ${message}`,
-            error,
-          );
+          const text = `Requests have been failing for ${Math.ceil(failingMs / 1000)} s.`;
+          events.warnThrottled("outage", `${text} Retrying for up to ${seconds} s more.`, error);
         }
         return Math.min(delayMs, Math.max(MIN_WAIT_MS, outageMs - failingMs));
       },

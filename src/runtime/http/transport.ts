@@ -64,7 +64,7 @@ export class Transport implements ApiClient {
 
   /** A client for the endpoint functions, whose calls use the given settings. */
   via(settings: CallConfig): ApiClient {
-    return { call: (operation, params, options) => this.call(operation, params, options, settings) };
+    return { call: (operation: Operation, params, options) => this.call(operation, params, options, settings) };
   }
 
   /** Makes the call of an endpoint function. A given signal has to abort no later than `this.signal` does. */

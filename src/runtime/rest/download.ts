@@ -2,15 +2,15 @@ import { mkdir } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { getCheckpointArchive, getCheckpointArchiveByName, getExternalWeightsUrls } from "../../generated/endpoints.js";
 import { sleep } from "../core/clock.js";
-import { hasStatus, messageOf, reword, TinkerError } from "../core/errors.js";
+import { hasStatus, invalidResponse, messageOf, reword, TinkerError } from "../core/errors.js";
 import { quoted, refused } from "../http/download.js";
 import type { Scope } from "./calls.js";
 import { withExport } from "./export.js";
-import { Links, type SignedUrls } from "./links.js";
 import type { DownloadCheckpointParams, DownloadedCheckpoint } from "./params.js";
 import { parseTinkerPath, type TinkerPathParts } from "./path.js";
 import { CONFIG_FILE, readAdapterConfig } from "./transfer/adapter.js";
 import { unpack } from "./transfer/archive.js";
+import { getFile, Links, type SignedUrls } from "./transfer/store.js";
 import { FileNames, writeDirectory } from "./transfer/target.js";
 
 const ARCHIVE = "archive.tar";
@@ -23,8 +23,7 @@ const OTHER_KIND_HINTS = {
 };
 
 /** One download, and the folders that it writes to. */
-interface Job extends DownloadCheckpointParams {
-  scope: Scope;
+interface Job extends Scope, DownloadCheckpointParams {
   scratch: string;
 }
 
@@ -36,7 +35,7 @@ export async function downloadCheckpoint(
   const target = { path: resolve(params.directory), overwrite: params.overwrite, signal: scope.options.signal };
   const files = await writeDirectory(target, async (directory, scratch) => {
     await scope.ready();
-    return fetchInto({ ...params, scope, directory, scratch }, parts);
+    return fetchInto({ ...params, ...scope, directory, scratch }, parts);
   });
   if (files.includes(CONFIG_FILE)) await checkAdapter(scope, target.path);
   return { directory: target.path, files };
@@ -44,16 +43,14 @@ export async function downloadCheckpoint(
 
 /** Only `external_weights` have file URLs. A training checkpoint is exported first, and archives are the last resort. */
 async function fetchInto(job: Job, parts: TinkerPathParts): Promise<string[]> {
-  const { scope, path } = job;
+  const { path } = job;
   const { kind } = parts;
-  const saveFiles = async (exported: TinkerPathParts): Promise<string[]> =>
-    saveAll(job, await fileLinks(scope, exported));
-  if (kind === "external_weights") return saveFiles(parts);
+  if (kind === "external_weights") return saveFiles(job, parts);
   const hint = OTHER_KIND_HINTS[kind];
   if (kind === "weights") {
-    const files = await withExport(scope, path, saveFiles);
+    const files = await withExport(job, path, (exported) => saveFiles(job, exported));
     if (files) return files;
-  } else if (await hasFileUrls(scope, parts)) {
+  } else if (await hasFileUrls(job, parts)) {
     throw new TinkerError(`This server gives out no files of sampler weights, such as ${path}.`, {
       code: "api_status",
       category: "user",
@@ -94,35 +91,29 @@ async function checkAdapter({ transport }: Scope, directory: string): Promise<vo
   if (problem) transport.events.warn("adapter_config", problem);
 }
 
-async function fileLinks({ transport, options }: Scope, parts: TinkerPathParts): Promise<Links> {
-  const ask = (): Promise<SignedUrls> => getExternalWeightsUrls(transport, parts, options);
-  return new Links(await ask(), ask);
-}
-
-async function saveAll({ scope, path, directory, onProgress }: Job, links: Links): Promise<string[]> {
+async function saveFiles(job: Job, parts: TinkerPathParts): Promise<string[]> {
+  const { transport, options, path, directory } = job;
+  const links = await Links.from(() => getExternalWeightsUrls(transport, parts, options));
   const names = new FileNames();
   const files = links.names.map((name) => ({ name, file: join(directory, names.add(name)) }));
   if (files.length === 0) throw refused(`The server lists no files for ${path}.`);
   for (const { name, file } of files) {
     await mkdir(dirname(file), { recursive: true });
-    await links.save(scope, name, file, onProgress);
+    await getFile(job, links, name, file);
   }
   return names.sorted;
 }
 
 /** The archive goes to disk first, so that its download can resume. */
-async function saveArchive({ scope, directory, scratch, onProgress }: Job, parts: TinkerPathParts): Promise<string[]> {
-  const ask = (): Promise<SignedUrls> => archiveUrl(scope, parts);
-  const archive = join(scratch, ARCHIVE);
-  await new Links(await ask(), ask).save(scope, ARCHIVE, archive, onProgress);
-  return unpack(archive, directory, scope.options.signal);
+async function saveArchive(job: Job, parts: TinkerPathParts): Promise<string[]> {
+  const archive = join(job.scratch, ARCHIVE);
+  await getFile(job, await Links.from(() => archiveUrl(job, parts)), ARCHIVE, archive);
+  return unpack(archive, job.directory, job.options.signal);
 }
 
 /** TuFT answers with a file: URL. Following the link would let a server choose which files of this machine are read. */
 const onServersDisk = (url: string): TinkerError =>
-  new TinkerError(`The server gave ${quoted(url)}, a link to its own disk and not an HTTP URL.`, {
-    code: "invalid_response",
-    category: "server",
+  invalidResponse(`The server gave ${quoted(url)}, a link to its own disk and not an HTTP URL.`, {
     hint: "Copy the checkpoint from there.",
   });
 
@@ -140,10 +131,7 @@ async function archiveUrl({ transport, options }: Scope, parts: TinkerPathParts)
     } catch (error) {
       // 503 while the archive is being built, and on SkyRL 425 while the checkpoint is being written.
       if (attempt === BUILD_ATTEMPTS || !hasStatus(error, 425, 503)) throw error;
-      transport.events.log(
-        "info",
-        `The server is still preparing the archive. Asking again in ${BUILD_WAIT_MS / 1000} s.`,
-      );
+      transport.events.log("info", `The server is still preparing the archive. Retrying in ${BUILD_WAIT_MS / 1000} s.`);
       await sleep(BUILD_WAIT_MS, options.signal);
     }
   }

@@ -2,10 +2,10 @@ import { randomUUID } from "node:crypto";
 import { deleteCheckpoint, setCheckpointTtl, unloadModel } from "../../generated/endpoints.js";
 import { withSignals } from "../core/abort.js";
 import { sleep } from "../core/clock.js";
-import { hasStatus, messageOf } from "../core/errors.js";
+import { hasStatus } from "../core/errors.js";
 import { load } from "../session/models.js";
 import { EXPORT, submitSave } from "../session/saves.js";
-import { tidy } from "../session/session.js";
+import { cleanUp } from "../session/session.js";
 import { type Scope, withSession } from "./calls.js";
 import { parseTinkerPath, type TinkerPathParts } from "./path.js";
 
@@ -32,7 +32,7 @@ export async function withExport<T>(
   }
 }
 
-/** Where an export is, or would be if the server carried out a request whose result never came. */
+/** The export to delete. It is set before the request, which may be carried out even if its reply is lost. */
 interface Leftover {
   parts?: TinkerPathParts | undefined;
 }
@@ -52,17 +52,13 @@ function makeExport(scope: Scope, path: string, leftover: Leftover): Promise<Tin
     } catch (error) {
       if (!hasStatus(error, 404, 405, 501)) throw error;
       leftover.parts = undefined;
-      await unload(scope, model.id);
+      // Servers too old to export cannot finish a session either, and would keep the model in memory.
+      await cleanUp(scope.transport, `Could not unload the temporary model ${model.id}.`, (signal) =>
+        unloadModel(scope.transport, { model_id: model.id }, { signal }),
+      );
     }
     return leftover.parts;
   });
-}
-
-/** Servers too old to export cannot finish a session either, and would keep the model in memory. */
-async function unload({ transport }: Scope, model_id: string): Promise<void> {
-  await tidy(transport, (signal) => unloadModel(transport, { model_id }, { signal })).catch((error: unknown) =>
-    transport.events.warn("session", `Could not unload the temporary model ${model_id}. ${messageOf(error)}`, error),
-  );
 }
 
 /** A slow download can outlast the export, so its expiry is extended until the signal aborts. */
@@ -73,23 +69,18 @@ async function keepAlive({ transport, options }: Scope, parts: TinkerPathParts, 
       await setCheckpointTtl(transport, { ...parts, ttl_seconds: TTL_SECONDS }, { ...options, signal });
     } catch (error) {
       // An abort means that the download is over.
-      if (signal.aborted) return;
-      transport.events.warn(
-        "session",
-        `Could not extend the temporary export ${parts.name}. ${messageOf(error)}`,
-        error,
-      );
+      if (!signal.aborted)
+        transport.events.warn("session", `Could not extend the temporary export ${parts.name}.`, error);
     }
   }
 }
 
-async function remove({ transport, options }: Scope, parts: TinkerPathParts): Promise<void> {
-  try {
-    await tidy(transport, (signal) => deleteCheckpoint(transport, parts, { ...options, signal }));
-  } catch (error) {
-    // The export was never written, or has expired.
-    if (hasStatus(error, 404)) return;
-    const message = `Could not delete the temporary export ${parts.name}, which expires within an hour.`;
-    transport.events.warn("session", `${message} ${messageOf(error)}`, error);
-  }
+function remove({ transport, options }: Scope, parts: TinkerPathParts): Promise<void> {
+  const warning = `Could not delete the temporary export ${parts.name}, which expires within an hour.`;
+  return cleanUp(transport, warning, (signal) =>
+    deleteCheckpoint(transport, parts, { ...options, signal }).catch((error: unknown) => {
+      // A 404 means that the export was never written, or has expired.
+      if (!hasStatus(error, 404)) throw error;
+    }),
+  );
 }

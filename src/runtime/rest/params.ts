@@ -1,6 +1,6 @@
 import type { Input, Schemas } from "../../generated/client.js";
 import type { EndpointParams } from "../../generated/endpoints.js";
-import type { TransferProgress } from "../http/progress.js";
+import type { TransferProgress } from "../http/download.js";
 import type { TinkerPathParts } from "./path.js";
 
 /** The params that every list takes. */

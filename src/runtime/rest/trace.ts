@@ -3,10 +3,10 @@ import { type EndpointParams, exportSessionTrace } from "../../generated/endpoin
 import { clock, sleep } from "../core/clock.js";
 import { TinkerError } from "../core/errors.js";
 import { checkUrl, quoted } from "../http/download.js";
-import { serverWords } from "../http/failure.js";
+import { serverMessage } from "../http/failure.js";
 import type { Scope } from "./calls.js";
-import { Links, type SignedUrls } from "./links.js";
 import type { DownloadSessionTraceParams } from "./params.js";
+import { getFile, Links, type SignedUrls } from "./transfer/store.js";
 import { writeFile } from "./transfer/target.js";
 
 const POLL_MS = 5000;
@@ -23,7 +23,7 @@ export async function exportTrace(
     const { status, url, error } = await exportSessionTrace(transport, params, options);
     if (status === "failed") {
       throw failure(
-        `failed. ${serverWords(transport.redact(error ?? "")) || "No reason was given."}`,
+        `failed. ${serverMessage(transport.redact(error ?? "")) || "No reason was given."}`,
         "request_failed",
       );
     }
@@ -47,7 +47,7 @@ export async function downloadTrace(scope: Scope, params: DownloadSessionTracePa
   const ask = async (): Promise<SignedUrls> => ({ urls: { [name]: (await exportTrace(scope, request)).url } });
   await writeFile({ path, overwrite, signal: scope.options.signal }, async (fresh) => {
     await scope.ready();
-    await new Links(await ask(), ask).save(scope, name, fresh, onProgress);
+    await getFile({ ...scope, onProgress }, await Links.from(ask), name, fresh);
   });
   return { file: path };
 }

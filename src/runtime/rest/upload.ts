@@ -5,8 +5,7 @@ import { finishExternalWeightsUpload, startExternalWeightsUpload } from "../../g
 import { invalid } from "../core/errors.js";
 import { diskFault, fileError, unlessAbsent } from "../core/files.js";
 import { lowerCaseHeaders } from "../core/headers.js";
-import { checkUrl, quoted, refused } from "../http/download.js";
-import { reporter } from "../http/progress.js";
+import { checkUrl, progressReporter, quoted, refused } from "../http/download.js";
 import type { Scope } from "./calls.js";
 import type { CheckpointParams, UploadCheckpointParams } from "./params.js";
 import { CONFIG_FILE, readAdapterConfig } from "./transfer/adapter.js";
@@ -39,7 +38,7 @@ export async function uploadCheckpoint(scope: Scope, params: UploadCheckpointPar
     try {
       for (const { name, ...to } of await filesOf(upload, directory)) {
         const source = name === CONFIG_FILE ? config.bytes : join(directory, name);
-        await putFile(storeTransfer(scope, "PUT", name), to, source, reporter(name, onProgress));
+        await putFile(storeTransfer(scope, "PUT", name), to, source, progressReporter(name, onProgress));
       }
     } catch (error) {
       if (again || !mayHaveExpired(error)) throw error;

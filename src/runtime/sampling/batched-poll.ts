@@ -2,7 +2,7 @@ import type { Future, Input, Schemas } from "../../generated/client.js";
 import { retrieveFutures } from "../../generated/endpoints.js";
 import { abortable, ResettableAbort, withSignals } from "../core/abort.js";
 import { clock, sleep } from "../core/clock.js";
-import { hasStatus, messageOf, TinkerError } from "../core/errors.js";
+import { hasCode, hasStatus, TinkerError } from "../core/errors.js";
 import { isRefusal } from "../http/middleware/retry.js";
 import { MIN_WAIT_MS, type OutageRetryPolicy, shortPolicy } from "../http/retry-policy.js";
 import type { Session } from "../session/session.js";
@@ -23,22 +23,22 @@ const LONGEST_WAIT_MS = 300_000;
 type Size = number | undefined;
 
 /**
- * Learns through one long poll which samples of a sampler have ended. This only reduces the number of polls. If it
+ * Finds out which of a sampler's samples have ended, with one long poll. This only reduces the number of polls. If it
  * fails, its samples fall back to single polls, which handle every kind of error.
  */
 export class BatchedPoll {
   /** False once the server has refused batched polling. */
   usable = true;
   readonly #waiters = new Map<string, { since: number; wake(size: Size): void }>();
-  /** The unmatched completions since each open submission began. Its own can arrive before its request id. */
-  readonly #inboxes = new Set<Map<string, Size>>();
+  /** For each submission in flight, the completions that had no waiter. Its own can arrive before its request id. */
+  readonly #earlyCompletions = new Set<Map<string, Size>>();
   readonly #retrieved: string[] = [];
   readonly #idle = new ResettableAbort();
   #cancelLinger: (() => void) | undefined;
   #running = false;
   #cursor = 0;
   /** When the server has asked for a long wait, single polls are used until it is over. */
-  #restUntil = -Infinity;
+  #suspendedUntil = -Infinity;
 
   constructor(
     private readonly session: Session,
@@ -51,14 +51,14 @@ export class BatchedPoll {
     submit: () => Promise<F>,
     signal: AbortSignal,
   ): Promise<{ future: F; ended: Promise<Size> }> {
-    const inbox = new Map<string, Size>();
-    this.#inboxes.add(inbox);
+    const early = new Map<string, Size>();
+    this.#earlyCompletions.add(early);
     try {
       const future = await submit();
       const id = future.request_id;
-      return { future, ended: inbox.has(id) ? Promise.resolve(inbox.get(id)) : this.#wait(id, signal) };
+      return { future, ended: early.has(id) ? Promise.resolve(early.get(id)) : this.#wait(id, signal) };
     } finally {
-      this.#inboxes.delete(inbox);
+      this.#earlyCompletions.delete(early);
     }
   }
 
@@ -80,7 +80,7 @@ export class BatchedPoll {
   }
 
   #start(): boolean {
-    if (!this.#running && this.usable && this.shared.batchedPolls < MAX_LOOPS && clock.now() >= this.#restUntil)
+    if (!this.#running && this.usable && this.shared.batchedPolls < MAX_LOOPS && clock.now() >= this.#suspendedUntil)
       void this.#loop();
     return this.#running;
   }
@@ -110,16 +110,16 @@ export class BatchedPoll {
           this.usable =
             hasStatus(error, 402) ||
             (error instanceof TinkerError && error.code !== "invalid_response" && !isRefusal(error));
-          transport.events.remind(
+          transport.events.warnThrottled(
             "fallback",
-            `Batched polling failed, so samples are polled one by one. ${messageOf(error)}`,
+            "Batched polling failed, so samples are polled one by one.",
             error,
           );
           break;
         }
         waitMs = Math.max(RETRY_MS, (error instanceof TinkerError && error.retryAfterMs) || 0);
         if (waitMs > QUIET_MS) {
-          this.#restUntil = clock.now() + waitMs;
+          this.#suspendedUntil = clock.now() + waitMs;
           break;
         }
       }
@@ -149,13 +149,12 @@ export class BatchedPoll {
     const reply = await withSignals([this.session.signal, this.#idle.signal], (signal) =>
       retrieveFutures(api, params, { signal }),
     ).catch((error: unknown) => {
-      const held =
-        hasStatus(error, 408) || (error instanceof TinkerError && error.code === "timeout" && heartbeat.succeeding);
+      const held = hasStatus(error, 408) || (hasCode(error, "timeout") && heartbeat.succeeding);
       // A poll that the server held until it timed out, or that we closed for lack of waiters, has not failed.
       if (!held && error !== IDLE) throw error;
       return error === IDLE ? { cursor: this.#cursor, completions: [] } : undefined;
     });
-    this.shared.retries.noteLife();
+    this.shared.retries.markServerUp();
     if (!reply) return false;
     this.#cursor = reply.cursor;
     this.#retrieved.splice(0, retrieved_request_ids.length);
@@ -163,7 +162,7 @@ export class BatchedPoll {
     for (const { request_id: id, response_payload_uncompressed_size: size } of reply.completions) {
       const waiter = this.#waiters.get(id);
       waiter?.wake(size ?? undefined);
-      if (!this.#waiters.delete(id)) for (const inbox of this.#inboxes) inbox.set(id, size ?? undefined);
+      if (!this.#waiters.delete(id)) for (const early of this.#earlyCompletions) early.set(id, size ?? undefined);
     }
     return this.#waiters.size < waiting;
   }

@@ -4,7 +4,7 @@ import { abortable } from "../core/abort.js";
 import { holdProcess, once } from "../core/async.js";
 import { hasStatus } from "../core/errors.js";
 import type { WarningCode } from "../core/events.js";
-import { assertValid, captureOptions } from "../core/validation.js";
+import { assertValid, captureOptions, objectOf } from "../core/validation.js";
 import type { Session } from "../session/session.js";
 import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../tokenizer/index.js";
 import { fromTokens } from "../wire/model-input.js";
@@ -61,7 +61,7 @@ export class SamplingClient {
 
   /** The logprob of each token of a prompt. The first is null, as are those before `prompt_logprobs_last_n`. */
   async computeLogprobs(params: ComputeLogprobsParams, options: CallOptions = {}): Promise<(number | null)[]> {
-    assertValid({ type: ["object"], properties: { prompt: {}, prompt_logprobs_last_n: {} } }, params, "");
+    assertValid(objectOf({}, { prompt: {}, prompt_logprobs_last_n: {} }), params, "");
     const { prompt_logprobs } = await this.#sample(
       "computeLogprobs",
       { ...params, prompt_logprobs: true, sampling_params: { max_tokens: 1 } },
@@ -94,7 +94,7 @@ export class SamplingClient {
    * @internal
    */
   warn(code: WarningCode, message: string): void {
-    this.#session.transport.events.remind(code, message);
+    this.#session.transport.events.warnThrottled(code, message);
   }
 
   /** Loads the tokenizer of the base model. */

@@ -4,7 +4,7 @@ import { createSamplingSession, joinSamplingSession } from "../../generated/endp
 import { schemas } from "../../generated/schemas.js";
 import { invalid } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
-import { assertValid, findMismatch, isRecord, STRING } from "../core/validation.js";
+import { assertValid, findMismatch, isRecord, objectOf, STRING } from "../core/validation.js";
 import type { Session } from "../session/session.js";
 import type { LoadTokenizerOptions, Tokenizer } from "../tokenizer/index.js";
 import { invalidParam, type RequestFields, requestFields } from "../wire/params.js";
@@ -46,7 +46,7 @@ export function captureSampler(
   baseUrl: string,
 ): { weights: SamplerWeights } | { handle: Handle } {
   if (isRecord(params) && "handle" in params) {
-    assertValid({ properties: { handle: { type: ["string"] } }, required: ["handle"] }, params, "");
+    assertValid(objectOf({ handle: STRING }), params, "");
     const handle = readHandle(params.handle);
     // The handle's own URL is never used, since this client's key would go to wherever it points.
     if (handle.base_url === baseUrl) return { handle };
@@ -103,16 +103,10 @@ export interface Handle {
 }
 
 const HANDLE: Schema = {
-  type: ["object"],
-  required: ["version", "base_url", "session_id", "sampling_session_id"],
-  properties: {
-    version: { const: 1 },
-    base_url: STRING,
-    session_id: STRING,
-    sampling_session_id: STRING,
-    base_model: STRING,
-    training_run_id: STRING,
-  },
+  ...objectOf(
+    { version: { const: 1 }, base_url: STRING, session_id: STRING, sampling_session_id: STRING },
+    { base_model: STRING, training_run_id: STRING },
+  ),
   additionalProperties: true,
 };
 

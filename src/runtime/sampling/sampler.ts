@@ -2,7 +2,7 @@ import type { ApiClient, CallOptions, Future, Schemas } from "../../generated/cl
 import { cancelFuture, sampleAsync } from "../../generated/endpoints.js";
 import { ResettableAbort } from "../core/abort.js";
 import { clock, sleep } from "../core/clock.js";
-import { messageOf, reword, TinkerError } from "../core/errors.js";
+import { hasCode, messageOf, reword, TinkerError } from "../core/errors.js";
 import { backoffMs, MIN_WAIT_MS, type OutageRetryPolicy } from "../http/retry-policy.js";
 import { explainLargeSeed } from "../session/diagnose.js";
 import { Poller, type WaitOptions } from "../session/poll.js";
@@ -122,7 +122,7 @@ export class Sampler {
       try {
         return await this.#read(request, future, ended, options);
       } catch (error) {
-        if (!(error instanceof TinkerError && error.code === "result_expired") || resubmissions >= limit) throw error;
+        if (!hasCode(error, "result_expired") || resubmissions >= limit) throw error;
         this.#session.transport.events.log("debug", `Sampling again. ${error.message}`);
         await sleep(Math.max(MIN_WAIT_MS, backoffMs(resubmissions)), signal);
       }
@@ -144,18 +144,18 @@ export class Sampler {
       return await this.#shared.poller.wait(future, options, { ready, check });
     } catch (error) {
       if (options.signal.aborted) void this.#shared.cancel(future.request_id);
-      else if (error instanceof TinkerError && error.code === "request_failed") this.#noteEnded(future);
+      else if (hasCode(error, "request_failed")) this.#recordEnded(future);
       throw error;
     } finally {
       // An incomplete result is billed too, but only once however often it was read.
       if (received) {
-        this.#noteEnded(future);
+        this.#recordEnded(future);
         countSample(this.#session.work.usage, countedLength(request.prompt), received);
       }
     }
   }
 
-  #noteEnded({ request_id }: Future): void {
+  #recordEnded({ request_id }: Future): void {
     this.#progressAt = clock.now();
     this.#batchedPoll?.acknowledge(request_id);
   }

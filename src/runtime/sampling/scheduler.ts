@@ -13,7 +13,7 @@ const LARGE_PROMPT_BYTES = 131_072;
 /** Allows one attempt, which holds `cost` of the byte budget. It is valid until the next pause begins. */
 type Permit = { cost: number; pausedUntil: number };
 
-/** Waits for a turn, and calls `send` with a client whose retries wait for their turns too. */
+/** Calls `send` once the scheduler allows it, with a client whose retries are scheduled too. */
 export type Submit = <T>(send: (api: ApiClient) => Promise<T>) => Promise<T>;
 
 /**

@@ -1,5 +1,5 @@
-import { hasStatus, reword, TinkerError } from "../core/errors.js";
-import { serverWords } from "../http/failure.js";
+import { hasCode, hasStatus, reword, TinkerError } from "../core/errors.js";
+import { serverMessage } from "../http/failure.js";
 
 // The protocol has no code for state that a server has lost, so these match the messages of SkyRL, TuFT and the local
 // server.
@@ -9,13 +9,11 @@ const NO_MODEL = /\b(no|no such|unknown) model\b|\bmodel (\S+ )?not found/i;
 /** After a sequence conflict TuFT still has the weights, but refuses every later call on them, saves included. */
 const UNUSABLE_MODEL = /\bmodel (\S+ )?not loaded|sequence conflict|server (restarted|restored)/i;
 
-export const LOST_HINT =
+const LOST_HINT =
   "The server no longer has this model or sampler. Load a training checkpoint with createTrainingClientFromState.";
 
-const says = (error: unknown, pattern: RegExp): error is TinkerError =>
-  error instanceof TinkerError &&
-  (error.code === "api_status" || error.code === "request_failed") &&
-  pattern.test(serverWords(error.data));
+const serverSays = (error: unknown, pattern: RegExp): error is TinkerError =>
+  hasCode(error, "api_status", "request_failed") && pattern.test(serverMessage(error.data));
 
 export const asLost = (error: TinkerError): TinkerError =>
   error.reason === "model_lost" ? error : reword(error, error.problem, { reason: "model_lost", hint: LOST_HINT });
@@ -23,17 +21,19 @@ export const asLost = (error: TinkerError): TinkerError =>
 export const isLost = (error: unknown): boolean => error instanceof TinkerError && error.reason === "model_lost";
 
 export const isUnknownSession = (error: unknown): error is TinkerError =>
-  hasStatus(error, 403, 404) && says(error, NO_SESSION);
+  hasStatus(error, 403, 404) && serverSays(error, NO_SESSION);
 
 /** Adds the reason `model_lost` to an error that means a lost model whichever call it came from. */
 export const markIfLost = (error: unknown): unknown =>
-  isUnknownSession(error) || says(error, UNUSABLE_MODEL) || (hasStatus(error, 404) && says(error, NO_SAMPLER))
+  isUnknownSession(error) ||
+  serverSays(error, UNUSABLE_MODEL) ||
+  (hasStatus(error, 404) && serverSays(error, NO_SAMPLER))
     ? asLost(error)
     : error;
 
 /** Like `markIfLost`, for a call on an existing model. Elsewhere, "model not found" may mean a base model. */
 export const markIfModelLost = (error: unknown): unknown =>
-  hasStatus(error, 404) && says(error, NO_MODEL) ? asLost(error) : markIfLost(error);
+  hasStatus(error, 404) && serverSays(error, NO_MODEL) ? asLost(error) : markIfLost(error);
 
 const UNKNOWN = /(invalid|unknown|unsupported|no such).{0,12}model|model.*not (found|supported|available|exist)/i;
 
@@ -41,7 +41,7 @@ const UNKNOWN = /(invalid|unknown|unsupported|no such).{0,12}model|model.*not (f
 export const explainUnknownModel =
   (name: string | null | undefined) =>
   (error: unknown): never => {
-    if (!name || !(error instanceof TinkerError) || isLost(error) || !UNKNOWN.test(serverWords(error.data)))
+    if (!name || !(error instanceof TinkerError) || isLost(error) || !UNKNOWN.test(serverMessage(error.data)))
       throw error;
     const hint = "`tinkex model list` and rest.getServerCapabilities() list the available models.";
     throw reword(error, `${error.problem} The base model was ${JSON.stringify(name)}.`, { hint, param: "base_model" });
@@ -51,7 +51,7 @@ export const explainUnknownModel =
 export const explainLargeSeed =
   (seed: number | null | undefined, param: string) =>
   (error: unknown): never => {
-    const failed = hasStatus(error, 400, 422) || (error instanceof TinkerError && error.code === "request_failed");
+    const failed = hasStatus(error, 400, 422) || hasCode(error, "request_failed");
     if (!failed || (seed ?? 0) < 2 ** 31 || isLost(error) || error.hint) throw error;
     throw reword(error, error.problem, { hint: `Some servers fail on large seeds. Try a ${param} below 2^31.`, param });
   };

@@ -1,13 +1,13 @@
 import type { CallOptions, Input, Schemas } from "../../generated/client.js";
 import { createModel, getWeightsInfo, loadWeights, unloadModel } from "../../generated/endpoints.js";
 import { schemas } from "../../generated/schemas.js";
-import { hasStatus, invalid, messageOf, TinkerError } from "../core/errors.js";
+import { hasCode, hasStatus, invalid } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid } from "../core/validation.js";
-import { isPage, serverWords } from "../http/failure.js";
+import { isPage, serverMessage } from "../http/failure.js";
 import { invalidParam, type RequestFields, requestFields, splitFields } from "../wire/params.js";
 import { isLost, markIfLost } from "./diagnose.js";
-import { type Session, tidy } from "./session.js";
+import { cleanUp, type Session } from "./session.js";
 
 type Options = CallOptions & { signal: AbortSignal };
 
@@ -105,9 +105,9 @@ export async function load(
     if (!hasStatus(refusal, 400, 422)) throw refusal;
     // A 422, or TuFT's "Missing model_id", only says that the server does not know this form of the request. Another
     // 400 may be about the checkpoint itself, and then explains more than the refusal of the fallback.
-    const aboutForm = refusal.status === 422 || /model_id/.test(serverWords(refusal.data));
+    const aboutForm = refusal.status === 422 || /model_id/.test(serverMessage(refusal.data));
     const model = await createThenLoad(session, params, options).catch((error: unknown) => {
-      const refused = error instanceof TinkerError && (error.code === "api_status" || error.code === "request_failed");
+      const refused = hasCode(error, "api_status", "request_failed");
       throw aboutForm || !refused || isLost(markIfLost(error)) ? error : refusal;
     });
     return { ...model, ...known };
@@ -136,9 +136,8 @@ async function createThenLoad(
   } catch (error) {
     // The caller has no client with which to free the empty model, and SkyRL has few slots. The failed load is the
     // error to report.
-    await tidy(session.transport, (signal) => unload(session, model.id, { ...options, signal })).catch(
-      (failure: unknown) =>
-        session.transport.events.log("debug", `Could not unload ${model.id}. ${messageOf(failure)}`),
+    await cleanUp(session.transport, `Could not unload the empty model ${model.id}.`, (signal) =>
+      unload(session, model.id, { ...options, signal }),
     );
     throw error;
   }

@@ -1,10 +1,10 @@
 import type { ApiClient, Future, RequestOptions, Schemas } from "../../generated/client.js";
 import { retrieveFuture } from "../../generated/endpoints.js";
 import { operations } from "../../generated/operations.js";
-import { clock, sleep } from "../core/clock.js";
+import { repeatEvery, sleep } from "../core/clock.js";
 import { hasStatus, messageOf, reword, TinkerError } from "../core/errors.js";
 import { Semaphore } from "../core/waitlist.js";
-import { categoryIn, isPage, isTransient, serverWords } from "../http/failure.js";
+import { categoryIn, isPage, isTransient, serverMessage } from "../http/failure.js";
 import { PROTOBUF } from "../http/middleware/decode.js";
 import { MIN_WAIT_MS, type OutageRetryPolicy } from "../http/retry-policy.js";
 import type { Transport } from "../http/transport.js";
@@ -40,16 +40,6 @@ const PAUSE_REASONS: Record<string, string> = {
 
 /** TuFT also answers a poll with 404 when the work itself failed to find one of these. */
 const MISSING_INPUT = /checkpoint|loss function|unknown model/i;
-
-/** Calls back with 1, 2, 3 and so on, once every period. Returns the function that stops it. */
-export function repeatEvery(periodMs: number, callback: (count: number) => void): () => void {
-  const tick = (count: number) => (): void => {
-    cancel = clock.after(periodMs, tick(count + 1));
-    callback(count);
-  };
-  let cancel = clock.after(periodMs, tick(1));
-  return () => cancel();
-}
 
 /** Collects the results of accepted work, for as long as the server reports them as pending. */
 export class Poller {
@@ -143,7 +133,7 @@ export class Poller {
           "X-Tinker-Request-Iteration": progress.polls++,
         });
         if (reply.type === "try_again") {
-          progress.paused = this.#notePause(reply);
+          progress.paused = this.#reportPause(reply);
           await sleep(MIN_WAIT_MS, options.signal);
         } else if (reply.status === "complete_metadata") {
           if (!allowMetadata) throw unusable(future, "the server sent its size again instead of the result");
@@ -166,7 +156,7 @@ export class Poller {
     return repeatEvery(SLOW_MINUTES * 60_000, (count) => {
       const message = `The result of ${describeFuture(future)} has been pending for ${count * SLOW_MINUTES} minutes.`;
       // A paused queue has its own warning, which gives the reason.
-      if (!progress.paused) this.#transport.events.remind("slow_result", `${message} Still waiting.`);
+      if (!progress.paused) this.#transport.events.warnThrottled("slow_result", `${message} Still waiting.`);
     });
   }
 
@@ -183,9 +173,9 @@ export class Poller {
       const { code, status = 0, data } = error;
       const details = { requestId: future.request_id };
       const forgotten =
-        status === 404 && !isPage(data) && !MISSING_INPUT.test(serverWords(data)) && !isLost(markIfLost(error));
+        status === 404 && !isPage(data) && !MISSING_INPUT.test(serverMessage(data)) && !isLost(markIfLost(error));
       if ((status === 410 && !isPage(data)) || (forgotten && future.operation === "sampleAsync")) {
-        const message = `The result of ${describeFuture(future)} expired or was lost before it was read. ${serverWords(data)}`;
+        const message = `The result of ${describeFuture(future)} expired or was lost before it was read. ${serverMessage(data)}`;
         throw reword(error, message.trim(), { ...details, code: "result_expired", hint: undefined, reason: undefined });
       }
       // Open-source servers report failed work as a refusal of the poll.
@@ -222,12 +212,12 @@ export class Poller {
   }
 
   /** Reports a paused queue, and returns whether it is paused. */
-  #notePause({
+  #reportPause({
     queue_state: state,
     queue_state_reason: reason,
   }: Partial<Record<keyof Schemas["QueueStatus"], unknown>>): boolean {
     if (typeof state !== "string" || !state.startsWith("paused")) return false;
-    const words = typeof reason === "string" && serverWords(this.#transport.redact(reason));
+    const words = typeof reason === "string" && serverMessage(this.#transport.redact(reason));
     const queueState = state in PAUSE_REASONS ? state : "unknown";
     this.#transport.events.pause({
       kind: "queue",
@@ -239,4 +229,4 @@ export class Poller {
 }
 
 const failureMessage = (future: Future, data: unknown): string =>
-  `The server could not carry out ${describeFuture(future)}: ${serverWords(data) || "It gave no reason."}`;
+  `The server could not carry out ${describeFuture(future)}: ${serverMessage(data) || "It gave no reason."}`;

@@ -1,6 +1,6 @@
 import type { Future, Operation, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
-import { messageOf, TinkerError } from "../core/errors.js";
+import { invalidResponse, messageOf, type TinkerError } from "../core/errors.js";
 import { findMismatch, isRecord } from "../core/validation.js";
 import { decodeSampleResult, decodeTrainingResult } from "../wire/protobuf/messages.js";
 
@@ -33,9 +33,7 @@ export const describeFuture = ({ operation, request_id }: Future): string =>
   `${operation ?? "the work"} (request ${request_id})`;
 
 export const unusable = (future: Future, problem: string, cause?: unknown): TinkerError =>
-  new TinkerError(`The result of ${describeFuture(future)} is unusable: ${problem}.`, {
-    code: "invalid_response",
-    category: "server",
+  invalidResponse(`The result of ${describeFuture(future)} is unusable: ${problem}.`, {
     requestId: future.request_id,
     cause,
   });

@@ -4,7 +4,7 @@ import { abortable, onAbort, withSignals } from "../core/abort.js";
 import { clock, sleep, withTimeout } from "../core/clock.js";
 import { hasStatus, messageOf, reword, TinkerError } from "../core/errors.js";
 import { Semaphore } from "../core/waitlist.js";
-import { serverWords } from "../http/failure.js";
+import { serverMessage } from "../http/failure.js";
 import { isRetryable } from "../http/middleware/retry.js";
 import {
   BillingPause,
@@ -136,13 +136,13 @@ export class Session {
 
   #end(cause: TinkerError): void {
     if (this.signal.aborted) return;
-    const error = reword(cause, `The server has ended session ${this.id}. ${serverWords(cause.data)}`.trim(), {
+    const error = reword(cause, `The server has ended session ${this.id}. ${serverMessage(cause.data)}`.trim(), {
       code: "session_ended",
       reason: "model_lost",
       hint: "Create new training and sampling clients from a checkpoint. The ServiceClient opens a new session for them.",
     });
     this.#ended.abort(error);
-    this.transport.events.warn("session", error.message, error);
+    this.transport.events.warn("session", "", error);
   }
 
   async #refreshFlags(): Promise<never> {
@@ -186,7 +186,7 @@ async function create({ transport, signal, fields }: SessionHost): Promise<strin
   const { session_id, info_message, warning_message, error_message } = await createSession(transport, params, {
     signal,
   });
-  const quoted = (message: string): string => `The server says: ${serverWords(transport.redact(message))}`;
+  const quoted = (message: string): string => `The server says: ${serverMessage(transport.redact(message))}`;
   if (info_message) events.log("info", quoted(info_message));
   for (const message of [warning_message, error_message]) if (message) events.warn("session", quoted(message));
   return session_id;
@@ -228,7 +228,7 @@ export class Heartbeat {
       if (hasStatus(error, 410)) this.onGone(error);
       if (!this.signal.aborted && ++this.#failures >= FAILURES_BEFORE_WARNING) {
         const message = `The last ${this.#failures} heartbeats failed, and the server ends a session that stays silent.`;
-        this.transport.events.remind("heartbeat", `${message} ${messageOf(error)}`, error);
+        this.transport.events.warnThrottled("heartbeat", message, error);
       }
       return error;
     }
@@ -270,19 +270,21 @@ export async function finish(
   detail: string | null,
   fields?: object,
 ): Promise<void> {
-  try {
-    // A 404 means that the server has no such route or no longer has the session, so there is nothing to record.
-    await tidy(transport, (signal) =>
-      finishSession(transport, { ...fields, session_id: id, reason: { type }, detail }, { signal }).catch(
-        ignoreMissingRoute,
-      ),
-    );
-  } catch (error) {
-    transport.events.warn("session", `Could not finish session ${id}. ${messageOf(error)}`, error);
-  }
+  // A 404 means that the server has no such route or no longer has the session, so there is nothing to record.
+  await cleanUp(transport, `Could not finish session ${id}.`, (signal) =>
+    finishSession(transport, { ...fields, session_id: id, reason: { type }, detail }, { signal }).catch(
+      ignoreMissingRoute,
+    ),
+  );
 }
 
-/** Runs a clean-up request under its own short time limit, because the user's signal may have aborted. */
-export function tidy(transport: Transport, task: (signal: AbortSignal) => Promise<unknown>): Promise<unknown> {
-  return withTimeout(CLEANUP_TIMEOUT_MS, task, transport.signal);
+/** Runs a clean-up request under its own time limit, because the user's signal may have aborted. A failure only warns. */
+export async function cleanUp(
+  transport: Transport,
+  warning: string,
+  task: (signal: AbortSignal) => Promise<unknown>,
+): Promise<void> {
+  await withTimeout(CLEANUP_TIMEOUT_MS, task, transport.signal).catch((error: unknown) =>
+    transport.events.warn("session", warning, error),
+  );
 }

@@ -1,11 +1,17 @@
 import { abortable } from "../core/abort.js";
 import { holdProcess } from "../core/async.js";
+import { invalid } from "../core/errors.js";
 import { assertValid, captureOptions, FUNCTION, optionsSchema, TEXT } from "../core/validation.js";
-import { type ResolveTokenizerOptions, resolveTokenizerId } from "./resolve.js";
 import type { LoadTokenizerOptions, Tokenizer } from "./types.js";
+import { failure } from "./types.js";
 
-export { type ResolveTokenizerOptions, resolveTokenizerId, TINY_MODEL } from "./resolve.js";
-export type { DecodeOptions, EncodeOptions, LoadTokenizerOptions, Tokenizer } from "./types.js";
+export {
+  type DecodeOptions,
+  type EncodeOptions,
+  type LoadTokenizerOptions,
+  TINY_MODEL,
+  type Tokenizer,
+} from "./types.js";
 
 /**
  * Loads a tokenizer from a directory or, if there is none of that name, from the Hugging Face Hub through the cache
@@ -13,7 +19,7 @@ export type { DecodeOptions, EncodeOptions, LoadTokenizerOptions, Tokenizer } fr
  */
 export async function loadTokenizer(idOrDirectory: string, options: LoadTokenizerOptions = {}): Promise<Tokenizer> {
   assertValid(TEXT, idOrDirectory, "idOrDirectory");
-  return lazily("loadIdOrDirectory", idOrDirectory, options);
+  return importAndLoad("loadIdOrDirectory", idOrDirectory, options);
 }
 
 /** The tokenizer of a Tinker model. The name may come from a server, so it is never taken for a local directory. */
@@ -22,10 +28,10 @@ export async function tokenizerFor(
   { info, ...options }: LoadTokenizerOptions & ResolveTokenizerOptions = {},
 ): Promise<Tokenizer> {
   const { id, revision } = await resolveTokenizerId(model, { info, signal: options.signal });
-  return lazily("loadId", id, { ...options, revision: options.revision ?? revision });
+  return importAndLoad("loadId", id, { ...options, revision: options.revision ?? revision });
 }
 
-function lazily(
+function importAndLoad(
   entry: "loadId" | "loadIdOrDirectory",
   name: string,
   options: LoadTokenizerOptions,
@@ -33,4 +39,68 @@ function lazily(
   captureOptions(options, optionsSchema({ onProgress: FUNCTION, revision: TEXT }));
   const load = async (): Promise<Tokenizer> => (await import("./load.js"))[entry](name, options);
   return holdProcess(() => abortable(load(), options.signal));
+}
+
+/** Meta's own repositories are gated. */
+const LLAMA_3 = "thinkingmachineslabinc/meta-llama-3-instruct-tokenizer";
+
+/** The commits that Tinker's own tools use. */
+const PINNED = new Map([
+  ["moonshotai/Kimi-K2-Thinking", "612681931a8c906ddb349f8ad0f582cb552189cd"],
+  ["moonshotai/Kimi-K2.5", "4d01dfe0332d63057c186e0b262165819efb6611"],
+  ["moonshotai/Kimi-K2.6", "b5aabbfb20227ed42becbf5541dbffd213942c58"],
+  ["moonshotai/Kimi-K3", "f831ab66814297da540d832a5235f8e904f29d06"],
+  ["moonshotai/Kimi-K3.1-Pro", "6d0a0202956796543364d666ab19c6ad1a494ee1"],
+]);
+
+/** Models that use another repository's tokenizer. */
+const SHARED = new Map([["moonshotai/Kimi-K2.5-Text-Only", "moonshotai/Kimi-K2.5"]]);
+
+/** The options of `resolveTokenizerId`. */
+export interface ResolveTokenizerOptions {
+  /** Asks the server about the model: the `model_data` of `getInfo()`. If it fails, so does the call. */
+  info?:
+    | ((
+        signal: AbortSignal | undefined,
+      ) => Promise<{ [Field in "tokenizer_id" | "model_name"]?: string | null | undefined } | null | undefined>)
+    | undefined;
+  /** Is passed to `info`. */
+  signal?: AbortSignal | undefined;
+}
+
+/** Finds the Hugging Face repository, and the revision if one is pinned, that holds a Tinker model's tokenizer. */
+export async function resolveTokenizerId(
+  model: string,
+  options: ResolveTokenizerOptions = {},
+): Promise<{ id: string; revision?: string }> {
+  assertValid(TEXT, model, "model");
+  captureOptions(options, optionsSchema({ info: FUNCTION }));
+  const { info, signal } = options;
+  signal?.throwIfAborted();
+  const data = info && (await holdProcess(() => abortable(Promise.resolve(info(signal)), signal)));
+  const named = data?.tokenizer_id ? withoutSuffix(data.tokenizer_id) : repositoryOf(data?.model_name || model);
+  const id = SHARED.get(named) ?? named;
+  if (id.startsWith("TML/")) {
+    // The server may name the Python package for a model whose repository also publishes a tokenizer.json.
+    if (model.startsWith("thinkingmachines/")) return resolveTokenizerId(model);
+    throw failure(`The tokenizer of ${id} comes as a Python package, which tinkex cannot load.`, {
+      hint: "Encode the text in Python and pass the ids to ModelInput.fromTokens.",
+    });
+  }
+  const revision = PINNED.get(id);
+  return revision ? { id, revision } : { id };
+}
+
+const withoutSuffix = (name: string): string => name.replace(/:.*/s, "");
+
+function repositoryOf(model: string): string {
+  // Cut at its colon, a path would name the Hub repository "tinker".
+  if (model.startsWith("tinker://")) {
+    throw invalid(`${model} is a checkpoint.`, {
+      hint: "Name its base model, or call getTokenizer() on a client made from it.",
+    });
+  }
+  const name = withoutSuffix(model);
+  if (name.startsWith("meta-llama/Llama-3")) return LLAMA_3;
+  return /^([^/.][^/]*\/[^/]+)\/[^/]*$/.exec(name)?.[1] ?? name;
 }

@@ -7,8 +7,7 @@ import { BYTE_CHARACTERS, byteLevelData, stagesOf } from "./bpe.js";
 import { CACHE_HINT, snapshotOf } from "./hub/cache.js";
 import { isRepositoryId, isRevision, readSettings } from "./hub/client.js";
 import { createTokenizer } from "./pipeline.js";
-import { TINY_MODEL } from "./resolve.js";
-import { failure, type LoadContext, type LoadTokenizerOptions, type Tokenizer } from "./types.js";
+import { failure, type LoadContext, type LoadTokenizerOptions, TINY_MODEL, type Tokenizer } from "./types.js";
 import { readTokenizer } from "./vocabulary.js";
 
 /** Loads the built-in tokenizer or one from the Hub, even if a directory has the same name. */

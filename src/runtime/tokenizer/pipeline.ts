@@ -1,7 +1,7 @@
 import { ByteLevelDecoder, type Tokenizer as Library } from "@huggingface/tokenizers";
 import type { Numbers, Schema } from "../../generated/client.js";
 import { invalid } from "../core/errors.js";
-import { assertValid, FLAG } from "../core/validation.js";
+import { assertValid, FLAG, objectOf, STRING } from "../core/validation.js";
 import { spellBytes } from "./bpe.js";
 import { type Marker, normalize, splitterOf } from "./text.js";
 import type { DecodeOptions, EncodeOptions, Tokenizer } from "./types.js";
@@ -19,15 +19,9 @@ export interface Vocabulary {
 const LONGEST_TEXT = 10_000_000;
 
 const IDS: Schema = { type: ["array"], items: { type: ["integer"] } };
-const DECODE_OPTIONS: Schema = { type: ["object"], properties: { skipSpecialTokens: FLAG } };
-const ENCODE_OPTIONS: Schema = {
-  type: ["object"],
-  properties: {
-    addSpecialTokens: FLAG,
-    splitSpecialTokens: FLAG,
-    splitAddedTokens: { type: ["boolean", "array"], items: { type: ["string"] } },
-  },
-};
+const DECODE_OPTIONS = objectOf({}, { skipSpecialTokens: FLAG });
+const SPLIT: Schema = { type: ["boolean", "array"], items: STRING };
+const ENCODE_OPTIONS = objectOf({}, { addSpecialTokens: FLAG, splitSpecialTokens: FLAG, splitAddedTokens: SPLIT });
 
 /** Drives the library's stages itself, because the library's own `encode` cannot keep a marker as text. */
 export function createTokenizer(
@@ -68,7 +62,7 @@ function encoderOf({ stages, markers, cut = (text) => [text] }: Vocabulary): Tok
   }
 
   return (text: string, options: EncodeOptions = {}): number[] => {
-    if (typeof text !== "string") assertValid({ type: ["string"] }, text, "text");
+    if (typeof text !== "string") assertValid(STRING, text, "text");
     assertValid(ENCODE_OPTIONS, options, "options");
     if (text.length > LONGEST_TEXT) throw tooLong(`The text has ${text.length} characters`, LONGEST_TEXT);
     const { addSpecialTokens = true, splitSpecialTokens = false, splitAddedTokens: split = false } = options;

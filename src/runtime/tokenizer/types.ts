@@ -1,7 +1,7 @@
 import type { Numbers } from "../../generated/client.js";
 import { TinkerError, type TinkerErrorDetails } from "../core/errors.js";
 import { fileParser } from "../core/text.js";
-import type { TransferProgress } from "../http/progress.js";
+import type { TransferProgress } from "../http/download.js";
 
 /** How `encode` treats markers, the added tokens such as `<|im_end|>` that stand outside the ordinary vocabulary. */
 export interface EncodeOptions {
@@ -55,3 +55,6 @@ export const failure = (problem: string, details?: Partial<TinkerErrorDetails>):
   new TinkerError(problem, { code: "tokenizer", category: "user", ...details });
 
 export const parseFile = fileParser({ unreadable: "tokenizer", damaged: "tokenizer" });
+
+/** The local server's model, whose tokenizer is built in. */
+export const TINY_MODEL = "tinkex/tiny";

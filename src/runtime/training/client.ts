@@ -120,19 +120,19 @@ export class TrainingClient {
     const session = this.#session;
     const submit: Job<Schemas["OptimStepResult"]>["submit"] = async (seqId) => {
       const request = { ...step, model_id: this.modelId, seq_id: seqId(0) };
-      this.#queue.history.noteStep(request.seq_id);
+      this.#queue.history.recordStep(request.seq_id);
       const future = await optimStep(session.api, request, { signal: session.signal, headers });
       return (signal) => session.poller.wait(future, { signal, headers });
     };
     return this.#queue.add({ name: "optimStep", gradient: true, submit }, signal);
   }
 
-  /** NamedSaves the weights and the optimizer's state, for `createTrainingClientFromState`. */
+  /** Saves the weights and the optimizer's state, for `createTrainingClientFromState`. */
   saveState(params: SaveStateParams, options: CallOptions = {}): Promise<Saved<Schemas["SaveWeightsResult"]>> {
     return this.#saves.save(STATE, params, captureOptions(options));
   }
 
-  /** NamedSaves the weights, for `createSamplingClient({ model_path })`. */
+  /** Saves the weights, for `createSamplingClient({ model_path })`. */
   saveWeightsForSampler(
     params: SaveWeightsForSamplerParams,
     options: CallOptions = {},

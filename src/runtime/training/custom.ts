@@ -1,12 +1,21 @@
 import type { CallOptions, Numbers, Schema, Schemas } from "../../generated/client.js";
-import { invalid, TinkerError } from "../core/errors.js";
+import { invalid, invalidResponse } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
-import { ABOVE_ZERO, assertValid, FUNCTION, isRecord, objectOf, POSITIVE } from "../core/validation.js";
+import {
+  ABOVE_ZERO,
+  assertValid,
+  FUNCTION,
+  isRecord,
+  LIST,
+  NUMBER,
+  NUMBERS,
+  objectOf,
+  POSITIVE,
+} from "../core/validation.js";
 import type { Session } from "../session/session.js";
 import { BACKWARD_ENVELOPE, type Batch, captureBatch, type Datum, FORWARD_ENVELOPE } from "../wire/batch.js";
-import { toNumbers } from "../wire/numbers.js";
 import { type RequestFields, splitFields } from "../wire/params.js";
-import { captureTensor, FLOATS, sizeOf, type TensorLike, TOKENS } from "../wire/tensor.js";
+import { captureTensor, FLOATS, sizeOf, type TensorLike, TOKENS, toNumbers } from "../wire/tensor.js";
 import { forwardJob } from "./forward.js";
 import type { Job } from "./queue.js";
 
@@ -33,10 +42,10 @@ export interface ForwardBackwardCustomParams extends RequestFields<"ForwardBackw
   loss: CustomLoss;
 }
 
-const PARAMS = objectOf({ data: { type: ["array"] }, loss: FUNCTION }, BACKWARD_ENVELOPE.properties);
+const PARAMS = objectOf({ data: LIST, loss: FUNCTION }, BACKWARD_ENVELOPE.properties);
 const RESULT = objectOf(
-  { loss: { type: ["number"] }, gradients: { type: ["array"], items: { type: ["array"], items: FLOATS.items } } },
-  { metrics: { type: ["object"], additionalProperties: { type: ["number"] } } },
+  { loss: NUMBER, gradients: { type: ["array"], items: { type: ["array"], items: FLOATS.items } } },
+  { metrics: { type: ["object"], additionalProperties: NUMBER } },
 );
 
 /** Runs a loss and checks its result. */
@@ -80,7 +89,7 @@ export function customJob(
         return seqId(i);
       };
       const logprobs = logprobsOf(await context.wait(await forward.submit(counted, context)), batch);
-      const { gradients, ...value } = await context.callBack(() => evaluate(loss, logprobs));
+      const { gradients, ...value } = await context.runUserCode(() => evaluate(loss, logprobs));
       const own = { ...value.metrics, "loss:sum": value.loss };
       const backward = forwardJob(
         session,
@@ -114,7 +123,7 @@ const logprobsOf = ({ loss_fn_outputs }: Output, { data }: Batch): number[][] =>
     const logprobs = loss_fn_outputs[i]?.logprobs?.data;
     if (logprobs && logprobs.length === weights?.data.length) return logprobs;
     const message = `The server gave ${logprobs?.length ?? 0} logprobs for the ${weights?.data.length} targets of data[${i}].`;
-    throw new TinkerError(message, { code: "invalid_response", category: "server" });
+    throw invalidResponse(message);
   });
 
 const weighted = (batch: Batch, gradients: readonly Numbers[]): Batch => ({
@@ -137,7 +146,7 @@ export interface CheckGradientsOptions {
 }
 
 const OPTIONS = objectOf({}, { epsilon: ABOVE_ZERO, tolerance: ABOVE_ZERO, maxChecks: POSITIVE });
-const LOGPROBS: Schema = { type: ["array"], minItems: 1, items: { type: ["array"], items: { type: ["number"] } } };
+const LOGPROBS: Schema = { type: ["array"], minItems: 1, items: NUMBERS };
 /** Steps of the golden ratio spread the checks. Even steps would hit the same position in datums of equal length. */
 const GOLDEN = (Math.sqrt(5) - 1) / 2;
 

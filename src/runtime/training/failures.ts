@@ -1,8 +1,8 @@
 import { withSignals } from "../core/abort.js";
+import { repeatEvery } from "../core/clock.js";
 import { messageOf, reword, TinkerError } from "../core/errors.js";
 import { isLost } from "../session/diagnose.js";
 import type { ResumePoint } from "../session/models.js";
-import { repeatEvery } from "../session/poll.js";
 import type { Session } from "../session/session.js";
 
 /** The gradient call that halted a client. */
@@ -27,16 +27,16 @@ export class RunHistory {
     this.#checkpoints = origin ? [{ ...origin, seqId: 0 }] : [];
   }
 
-  noteStep(seqId: number): void {
+  recordStep(seqId: number): void {
     this.#lastStep = seqId;
   }
 
-  noteGradient(seqId: number, state: "sent" | "done"): void {
+  recordGradient(seqId: number, state: "sent" | "done"): void {
     if (state === "sent") this.#unconfirmed.add(seqId);
     else this.#unconfirmed.delete(seqId);
   }
 
-  noteCheckpoint(seqId: number, path: string): void {
+  recordCheckpoint(seqId: number, path: string): void {
     this.#checkpoints.push({ seqId, path, optimizer: true });
   }
 
@@ -91,15 +91,15 @@ const CHECK_MS = 10_000;
 /** Warns when calls may be stuck because the server is waiting for a `seq_id` that it refused or never received. */
 export class GapWatch {
   /** The failed `seq_id`s after which no operation has succeeded yet. */
-  #suspects: number[] = [];
+  #failedSeqIds: number[] = [];
 
   constructor(
     private readonly session: Session,
     private readonly isHalted: () => boolean,
   ) {}
 
-  suspect(seqId: number): void {
-    this.#suspects.push(seqId);
+  recordFailure(seqId: number): void {
+    this.#failedSeqIds.push(seqId);
   }
 
   async watch<T>(
@@ -114,12 +114,12 @@ export class GapWatch {
     const periodMs = Math.min(CHECK_MS, outageMs / 2);
     let pendingMs = 0;
     const cancel = repeatEvery(periodMs, () => {
-      const gap = this.#suspects.find((suspect) => suspect < seqId);
+      const gap = this.#failedSeqIds.find((failed) => failed < seqId);
       if (gap === undefined) return;
       pendingMs += periodMs;
       const problem = `${name} (seq_id ${seqId}) is still pending. The server may be waiting for seq_id ${gap}, which failed.`;
       const hint = "If it stays pending, resume from the last checkpoint with createTrainingClientFromState.";
-      transport.events.remind("sequence_gap", `${problem} ${hint}`);
+      transport.events.warnThrottled("sequence_gap", `${problem} ${hint}`);
       // On a client that still trains, a slow step cannot be told from a stuck one, and giving up would end the run.
       if (!(work.closing || this.isHalted()) || pendingMs < outageMs) return;
       if (work.status === "success") work.status = "interrupted";
@@ -127,7 +127,7 @@ export class GapWatch {
     });
     try {
       const result = await withSignals([signal, stuck.signal], collect);
-      this.#suspects = this.#suspects.filter((suspect) => suspect > seqId);
+      this.#failedSeqIds = this.#failedSeqIds.filter((failed) => failed > seqId);
       return result;
     } finally {
       cancel();

@@ -3,7 +3,7 @@ import type { ApiClient, CallOptions, Future, Schemas } from "../../generated/cl
 import { forward, forwardBackward } from "../../generated/endpoints.js";
 import { withSignals } from "../core/abort.js";
 import { hasStatus, invalid, messageOf, reword, type TinkerError } from "../core/errors.js";
-import { serverWords } from "../http/failure.js";
+import { serverMessage } from "../http/failure.js";
 import { isRefusal } from "../http/middleware/retry.js";
 import type { RetryPolicy } from "../http/retry-policy.js";
 import { isLost, markIfModelLost } from "../session/diagnose.js";
@@ -33,12 +33,12 @@ type ExpectedChunk = { check: Check; datums: number; tokens: number };
 const LARGE_CHUNK_BYTES = 2 ** 20;
 const CRASHES_BEFORE_JSON = 3;
 
-let lastTurn = Promise.resolve();
+let lastYield = Promise.resolve();
 
 /** Lets timers and I/O run between large chunks. It is a chain because immediates set together run together. */
 function yieldToEventLoop(): Promise<void> {
-  lastTurn = lastTurn.then(() => setImmediate());
-  return lastTurn;
+  lastYield = lastYield.then(() => setImmediate());
+  return lastYield;
 }
 
 export interface ForwardMode {
@@ -223,7 +223,7 @@ const suggestsJsonOnly = (error: unknown): error is TinkerError =>
   hasStatus(error, 400, 415, 422, 500) &&
   (error.status === 500
     ? isCrash(error)
-    : error.status !== 400 || /json|pars|decod|body|utf|content.type/i.test(serverWords(error.data)));
+    : error.status !== 400 || /json|pars|decod|body|utf|content.type/i.test(serverMessage(error.data)));
 
 function untilRepeatedCrash(policy: RetryPolicy): RetryPolicy {
   let crashes = 0;

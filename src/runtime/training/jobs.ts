@@ -83,15 +83,15 @@ export class NamedSaves {
       );
       return async (signal: AbortSignal): Promise<Saved<Result>> => {
         const saved = await collect(signal);
-        if (kind.checkpointType === "training") queue.history.noteCheckpoint(seq_id, saved.path);
+        if (kind.checkpointType === "training") queue.history.recordCheckpoint(seq_id, saved.path);
         return saved;
       };
     };
     // A name stays taken unless the checkpoint is known not to have been made.
-    const onNotDone = (): void => {
+    const onNotApplied = (): void => {
       if (fresh) this.#taken.delete(id);
       fresh = false;
     };
-    return queue.add({ name: kind.method, gradient: false, submit, onNotDone }, options.signal);
+    return queue.add({ name: kind.method, gradient: false, submit, onNotApplied }, options.signal);
   }
 }

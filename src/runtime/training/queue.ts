@@ -1,12 +1,12 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { setImmediate } from "node:timers/promises";
 import { abortable, onAbort, withSignals } from "../core/abort.js";
-import { hasStatus, invalid, messageOf, TinkerError } from "../core/errors.js";
+import { repeatEvery } from "../core/clock.js";
+import { hasStatus, invalid, TinkerError } from "../core/errors.js";
 import { Semaphore } from "../core/waitlist.js";
 import { isRefusal } from "../http/middleware/retry.js";
 import { isLost, markIfModelLost } from "../session/diagnose.js";
 import type { ResumePoint } from "../session/models.js";
-import { repeatEvery } from "../session/poll.js";
 import type { Session } from "../session/session.js";
 import { GapWatch, type Halt, RunHistory } from "./failures.js";
 
@@ -24,14 +24,14 @@ export interface Job<T> {
    */
   submit(seqId: (index: number) => number, context: JobContext): Promise<(signal: AbortSignal) => Promise<T>>;
   /** Called when it has failed in a way that shows that the server has not carried it out. */
-  onNotDone?(): void;
+  onNotApplied?(): void;
 }
 
-/** How a job waits between two requests. Both ways end when its call is aborted or the client halts. */
+/** What a job can wait for between two requests. Either wait ends when its call is aborted or the client halts. */
 export interface JobContext {
   wait<T>(collect: (signal: AbortSignal) => Promise<T>): Promise<T>;
   /** Runs the user's code, which may not call this client: that call would wait for the job, and the job for it. */
-  callBack<T>(callback: () => Promise<T>): Promise<T>;
+  runUserCode<T>(callback: () => Promise<T>): Promise<T>;
 }
 
 interface QueuedCall<T> {
@@ -46,8 +46,8 @@ export class TrainingQueue {
   readonly history: RunHistory;
   readonly #session: Session;
   readonly #gaps: GapWatch;
-  readonly #turn = new Semaphore(1);
-  /** Operations end in order, and polls for the later ones would only keep other models from the connections. */
+  readonly #submitLock = new Semaphore(1);
+  /** Operations finish in order, so polling for more of them would only take connections from other models. */
   readonly #polls = new Semaphore(MAX_POLLED);
   /** Rejects the calls that are queued when the client halts. */
   readonly #halting = new AbortController();
@@ -66,7 +66,7 @@ export class TrainingQueue {
   }
 
   add<T>(job: Job<T>, signal: AbortSignal | undefined): Promise<T> {
-    if (isInside(this) || this.#ended) job.onNotDone?.();
+    if (isInside(this) || this.#ended) job.onNotApplied?.();
     this.#assertOutsideLoss(job.name);
     if (this.#ended) return this.#reportIfUnawaited(job.name, Promise.reject(this.#ended));
     const call: QueuedCall<T> = { job, signal };
@@ -101,7 +101,7 @@ export class TrainingQueue {
       session
         .within([signal], async (linked) => {
           await abortable(earlier, linked);
-          await this.#turn.spend(1, linked, () => task(linked));
+          await this.#submitLock.spend(1, linked, () => task(linked));
         })
         .catch((error: unknown) => {
           // A model that the server has lost needs no last task.
@@ -121,7 +121,7 @@ export class TrainingQueue {
   async #perform<T>(call: QueuedCall<T>, signal: AbortSignal): Promise<T> {
     if (this.#halt && call.job.gradient) throw this.history.haltedError(this.#halt);
     const submission = withSignals([signal, this.#halt ? undefined : this.#halting.signal], (queued) =>
-      this.#turn.spend(1, queued, () => {
+      this.#submitLock.spend(1, queued, () => {
         queued.throwIfAborted();
         return this.#submit(call, queued);
       }),
@@ -132,7 +132,7 @@ export class TrainingQueue {
       this.#polls.spend(1, watched, () => collect(watched)),
     );
     signal.throwIfAborted();
-    this.history.noteGradient(seqId, "done");
+    this.history.recordGradient(seqId, "done");
     return result;
   }
 
@@ -141,7 +141,7 @@ export class TrainingQueue {
     const first = this.#nextSeqId;
     const seqId = (index: number): number => {
       call.seqId = first;
-      if (call.job.gradient) this.history.noteGradient(first, "sent");
+      if (call.job.gradient) this.history.recordGradient(first, "sent");
       this.#nextSeqId = Math.max(this.#nextSeqId, first + index + 1);
       return first + index;
     };
@@ -151,20 +151,20 @@ export class TrainingQueue {
         firstUnaccepted = this.#nextSeqId;
         return this.#gaps.watch(call.job.name, first, queued, collect);
       },
-      callBack: (callback) => withSignals([queued], (signal) => this.#callBack(callback, signal)),
+      runUserCode: (callback) => withSignals([queued], (signal) => this.#runUserCode(callback, signal)),
     };
     try {
       return await this.#session.within([], () => call.job.submit(seqId, context));
     } catch (error) {
-      if (this.#nextSeqId > firstUnaccepted) this.#gaps.suspect(firstUnaccepted);
-      // Halt while this call still holds the turn, so that the next call finds the client halted.
+      if (this.#nextSeqId > firstUnaccepted) this.#gaps.recordFailure(firstUnaccepted);
+      // Halt while this call still holds the lock, so that the next call finds the client halted.
       throw this.#fail(call, error);
     }
   }
 
-  #callBack<T>(callback: () => Promise<T>, signal: AbortSignal): Promise<T> {
+  #runUserCode<T>(callback: () => Promise<T>, signal: AbortSignal): Promise<T> {
     const message = "A custom loss is still running, and this client's later calls wait for it. It must not await one.";
-    const stop = repeatEvery(SLOW_LOSS_MS, () => this.#session.transport.events.remind("slow_loss", message));
+    const stop = repeatEvery(SLOW_LOSS_MS, () => this.#session.transport.events.warnThrottled("slow_loss", message));
     return abortable(runInside(this, callback), signal).finally(stop);
   }
 
@@ -173,9 +173,9 @@ export class TrainingQueue {
     const error = markIfModelLost(failure);
     const { work, ended } = this.#session;
     const code = error instanceof TinkerError ? error.code : undefined;
-    if (code === "request_failed" && seqId !== undefined) this.#gaps.suspect(seqId);
+    if (code === "request_failed" && seqId !== undefined) this.#gaps.recordFailure(seqId);
     if (seqId === undefined || code === "request_failed" || (isRefusal(error) && !hasStatus(error, 409)))
-      job.onNotDone?.();
+      job.onNotApplied?.();
     // A call that `close` rejected needs no halt, because no call can follow it.
     if (!job.gradient || this.#halt || code === "closed") return error;
     this.#halt = this.history.halt(job.name, seqId, error);
@@ -196,11 +196,7 @@ export class TrainingQueue {
         await earlier;
         await setImmediate();
         if (watched.observed) return;
-        this.#session.transport.events.warn(
-          "unawaited_failure",
-          `${name} failed, and nothing awaited it. ${messageOf(error)}`,
-          error,
-        );
+        this.#session.transport.events.warn("unawaited_failure", `${name} failed, and nothing awaited it.`, error);
       },
     );
     return watched;

@@ -1,7 +1,7 @@
 import type { Input, Schema, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
 import { copyOf } from "../core/json.js";
-import { assertValid, closest, isList, resolve, suggest } from "../core/validation.js";
+import { assertValid, closest, isList, LIST, OBJECT, resolve, suggest } from "../core/validation.js";
 import { captureModelInput, knownLength } from "./model-input.js";
 import { invalidParam, type RequestFields, requestFields } from "./params.js";
 import { captureTensor, FLOATS, type TensorLike, type TensorValues, TOKENS } from "./tensor.js";
@@ -55,9 +55,9 @@ export const FORWARD_ENVELOPE = requestFields(schemas.ForwardRequest, ["forward_
 export const BACKWARD_ENVELOPE = requestFields(schemas.ForwardBackwardRequest, ["forward_backward_input"]);
 
 const paramsWith = ({ properties }: Schema): Schema =>
-  withFields(schemas.ForwardBackwardInput, { ...properties, data: { type: ["array"] } });
+  withFields(schemas.ForwardBackwardInput, { ...properties, data: LIST });
 const [FORWARD, BACKWARD] = [paramsWith(FORWARD_ENVELOPE), paramsWith(BACKWARD_ENVELOPE)];
-const DATUM = withFields(schemas.Datum, { model_input: {}, loss_fn_inputs: { type: ["object"] } });
+const DATUM = withFields(schemas.Datum, { model_input: {}, loss_fn_inputs: OBJECT });
 const HINTS = { ".weights": "supervisedDatum of tinkex/train makes a datum of a renderer's example." };
 
 /** The inputs of each built-in loss. */

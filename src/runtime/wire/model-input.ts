@@ -2,49 +2,29 @@ import type { Input, Numbers, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
 import { invalid } from "../core/errors.js";
 import { assertValid, isList, isRecord } from "../core/validation.js";
-import { toInt32, toNumbers } from "./numbers.js";
 import { invalidParam } from "./params.js";
-
-/** What a model reads: chunks of token ids, images and audio. */
-export type ModelInput = Schemas["ModelInput"];
+import { toInt32, toNumbers } from "./tensor.js";
 
 /** A `ModelInput` whose tokens may be typed arrays. */
-export type ModelInputLike = Input<ModelInput>;
+export type ModelInputLike = Input<Schemas["ModelInput"]>;
 
 type ChunkLike = ModelInputLike["chunks"][number];
 
 export const MODEL_INPUT_HINT = "ModelInput.fromTokens takes token ids, and a renderer of tinkex/chat takes messages.";
 const HINTS = { "": MODEL_INPUT_HINT };
 
-function toBase64(data: Uint8Array | string, usage: string): string {
-  if (data instanceof Uint8Array) return Buffer.from(data).toString("base64");
-  if (typeof data === "string") return data;
-  throw invalid(`ModelInput.${usage}, with the content as bytes or base64.`);
-}
-
-export function fromTokens(tokens: Numbers): ModelInput {
+export function fromTokens(tokens: Numbers): Schemas["ModelInput"] {
   if (!isList(tokens))
     throw invalid("ModelInput.fromTokens takes a list of token ids.", { hint: "For text, use fromText." });
   return { chunks: [{ type: "encoded_text", tokens: toNumbers(tokens) }] };
 }
 
-export const fromImage = (
-  image: Omit<Schemas["ImageChunk"], "type" | "data"> & { data: Uint8Array | string },
-): ModelInput => {
-  const data = toBase64(image?.data, 'fromImage takes { data, format: "png" or "jpeg" }');
-  return { chunks: [{ type: "image", ...image, data }] };
-};
-
-export const fromAudio = (audio: { dmel: Uint8Array | string }): ModelInput => ({
-  chunks: [{ type: "dmel", dmel: toBase64(audio?.dmel, "fromAudio takes { dmel }") }],
-});
-
-export const concat = (...inputs: ModelInputLike[]): ModelInput => ({
+export const concat = (...inputs: ModelInputLike[]): Schemas["ModelInput"] => ({
   chunks: inputs.flatMap((input) =>
     chunksOf(input).map((chunk) =>
       chunk.type === "encoded_text" ? { ...chunk, tokens: toNumbers(chunk.tokens) } : { ...chunk },
     ),
-  ) as ModelInput["chunks"],
+  ) as Schemas["ModelInput"]["chunks"],
 });
 
 export const toTokens = (input: ModelInputLike): number[] =>
@@ -52,13 +32,6 @@ export const toTokens = (input: ModelInputLike): number[] =>
     if (chunk.type === "encoded_text") return toNumbers(chunk.tokens);
     throw invalid(`chunks[${i}] is of type ${chunk.type}, which has no token ids.`);
   });
-
-export function lengthOf(input: ModelInputLike): number {
-  const total = knownLength(input);
-  if (total === undefined)
-    throw invalid("The length of an image is unknown.", { hint: "Give its chunk expected_tokens." });
-  return total;
-}
 
 /** The length in tokens, unless there is an image that only the server can count. */
 export function knownLength(input: ModelInputLike): number | undefined {

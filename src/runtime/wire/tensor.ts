@@ -1,7 +1,7 @@
 import type { Input, Numbers, Schema, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
-import { assertValid, isList, isRecord } from "../core/validation.js";
-import { toFloat32, toInt64, toNumbers } from "./numbers.js";
+import { assertValid, isList, isRecord, LIST } from "../core/validation.js";
+
 import { invalidParam } from "./params.js";
 
 /** A tensor as results hold it. */
@@ -40,7 +40,7 @@ const INTEGERS: TensorValues = {
 const LAYOUT: Schema = {
   ...schemas.TensorData,
   required: ["data"],
-  properties: { ...schemas.TensorData.properties, data: { type: ["array"] } },
+  properties: { ...schemas.TensorData.properties, data: LIST },
 };
 
 export const sizeOf = (shape: readonly number[]): number => shape.reduce((product, size) => product * size, 1);
@@ -123,3 +123,28 @@ export const estimateTensorBytes = ({
   sparse_crow_indices: rows,
   sparse_col_indices: columns,
 }: Tensor): number => data.length * (dtype === "int64" ? 8 : 4) + 8 * ((rows?.length ?? 0) + (columns?.length ?? 0));
+
+// Each conversion below returns a copy.
+
+const isBigInts = (values: unknown): values is BigInt64Array | BigUint64Array =>
+  values instanceof BigInt64Array || values instanceof BigUint64Array;
+
+export const toNumbers = (values: Numbers): number[] =>
+  Array.isArray(values) ? values.slice() : Array.from(values as ArrayLike<number | bigint>, Number);
+
+export const toInt32 = (values: Numbers): Int32Array => new Int32Array(isBigInts(values) ? toNumbers(values) : values);
+
+export const toFloat32 = (values: Numbers): Float32Array =>
+  new Float32Array(isBigInts(values) ? toNumbers(values) : values);
+
+export function toInt64(values: Numbers): BigInt64Array {
+  if (isBigInts(values)) return new BigInt64Array(values);
+  // Writing the two halves is some fifteen times as fast as going through BigInt.
+  const halves = new Int32Array(values.length * 2);
+  for (let i = 0; i < values.length; i++) {
+    const value = values[i] as number;
+    halves[2 * i] = value;
+    if (value < 0 || value > 0x7fffffff) halves[2 * i + 1] = Math.floor(value / 2 ** 32);
+  }
+  return new BigInt64Array(halves.buffer);
+}

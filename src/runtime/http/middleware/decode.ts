@@ -3,7 +3,7 @@ import { reword, TinkerError } from "../../core/errors.js";
 import { decodeJson } from "../../core/json.js";
 import { findMismatch, isRecord } from "../../core/validation.js";
 import type { Context, Handler, Reply, Result } from "../call.js";
-import { callError, errorData, serverWords, statusError } from "../failure.js";
+import { callError, errorData, serverMessage, statusError } from "../failure.js";
 
 export const PROTOBUF = "application/x-protobuf";
 
@@ -46,7 +46,7 @@ export function decode(reply: Reply, context: Context): Result {
     return { reply, value: status === 204 && !context.polling ? {} : decodeJson(body) };
   } catch {
     // The parser's error is dropped, because its message quotes the body without redacting it.
-    const text = serverWords(errorData(reply, context)).slice(0, 200) || "an empty body.";
+    const text = serverMessage(errorData(reply, context)).slice(0, 200) || "an empty body.";
     return { reply, error: invalidReply(`is not JSON: ${text}`, "Check the base URL and any proxy.", reply, context) };
   }
 }

@@ -1,57 +1,55 @@
 import { sleep } from "../../core/clock.js";
-import { TinkerError } from "../../core/errors.js";
+import { hasCode, TinkerError } from "../../core/errors.js";
 import type { Events } from "../../core/events.js";
-import type { Call, Context, Fault, Handler, Reply, Result } from "../call.js";
+import type { Call, Context, Handler, Reply, Result } from "../call.js";
 import { isTransient, statusError } from "../failure.js";
 import { decode } from "./decode.js";
 
 interface Attempt {
   /** Undefined if there was no reply. */
   result: Result | undefined;
-  fault: Fault | undefined;
+  error?: TinkerError;
+  /** The wait before the next attempt, if there is to be one. */
+  delayMs?: number | undefined;
 }
 
 /** Repeats a call for as long as its policy allows. It decodes each reply, because an unreadable one is retried too. */
 export const retry =
   (next: Handler<Reply>, events: Events): Handler =>
   async (call, context) => {
-    const { policy } = context;
     // Every attempt has the same bytes and idempotency key. Anything else would count as a second training step.
-    const decide = async (): Promise<Attempt & { delayMs: number | undefined }> => {
-      const { result, fault } = await attempt(next, call, context);
-      if (!fault) policy.onSuccess?.();
-      return { result, fault, delayMs: fault && policy.delayAfter(fault) };
-    };
+    const send = (): Promise<Attempt> => attempt(next, call, context);
     for (;;) {
-      const { result, fault, delayMs } = await (policy.admit?.(decide, call.signal) ?? decide());
-      if (!fault || delayMs === undefined) {
-        if (result) return result;
-        throw fault?.error;
-      }
-      events.emit("retry", { ...context.event, attempt: context.attempts, delayMs, error: fault.error });
-      events.log("debug", `Retrying in ${Math.round(delayMs)} ms. ${fault.error.message}`);
+      const { result, error, delayMs } = await (context.policy.admit?.(send, call.signal) ?? send());
+      if (!error || delayMs === undefined) return result ?? Promise.reject(error);
+      events.retry({ ...context.event, attempt: context.attempts, delayMs, error });
       await sleep(delayMs, call.signal);
     }
   };
 
-/** Sends a call once, and classifies the outcome. */
+/** Sends a call once, and asks the policy what to do after a failure. */
 async function attempt(next: Handler<Reply>, call: Call, context: Context): Promise<Attempt> {
   call.signal.throwIfAborted();
   context.attempts++;
+  const delayAfter = (error: TinkerError, retryable: boolean): number | undefined =>
+    context.policy.delayAfter({ error, retryable, busy: isBusy(error, context) });
   let reply: Reply;
   try {
     reply = await next(call, context);
   } catch (error) {
     call.signal.throwIfAborted();
     if (!(error instanceof TinkerError)) throw error;
-    return { result: undefined, fault: { error, retryable: isRetryable(error), busy: isBusy(error, context) } };
+    return { result: undefined, error, delayMs: delayAfter(error, isRetryable(error)) };
   }
   const result = decode(reply, context);
   const shouldRetry = reply.headers["x-should-retry"]?.trim().toLowerCase();
   const error = result.error ?? (shouldRetry === "true" && !context.polling ? statusError(reply, context) : undefined);
-  if (!error) return { result, fault: undefined };
+  if (!error) {
+    context.policy.onSuccess?.();
+    return { result };
+  }
   const retryable = shouldRetry === "true" || (shouldRetry !== "false" && isRetryable(error));
-  return { result, fault: { error, retryable, busy: isBusy(error, context) } };
+  return { result, error, delayMs: delayAfter(error, retryable) };
 }
 
 /** Operations that store something new each time they run, on a server that ignores the idempotency key. */
@@ -75,5 +73,4 @@ export const isRetryable = ({ code, status }: TinkerError): boolean =>
   (status !== undefined && (code === "invalid_response" || isTransient(status)));
 
 /** The server answered, and trying again would not change its answer. */
-export const isRefusal = (error: unknown): boolean =>
-  error instanceof TinkerError && error.code === "api_status" && !isRetryable(error);
+export const isRefusal = (error: unknown): boolean => hasCode(error, "api_status") && !isRetryable(error);

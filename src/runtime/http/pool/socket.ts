@@ -83,7 +83,7 @@ function proxyHeaders({ username, password }: URL): Record<string, string> {
 // when it would delay the exit of a program that has finished.
 
 const CHECK_PERIOD_MS = 1200;
-/** A process that is still running this long after a connection was abandoned had other work after all. */
+/** If the process is still running this long after a connection was abandoned, it was not about to exit. */
 const SURVIVAL_MS = 5000;
 /** Node's names for the requests that our own unreferenced sockets have in flight. */
 const SOCKET_REQUEST = /ConnectWrap|GetAddrInfo|WriteWrap|ShutdownWrap/;

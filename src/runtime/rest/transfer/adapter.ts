@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import type { Schemas } from "../../../generated/client.js";
-import { TinkerError } from "../../core/errors.js";
+import { fileError } from "../../core/files.js";
 import { fileParser } from "../../core/text.js";
 import { isRecord } from "../../core/validation.js";
 
@@ -28,8 +28,7 @@ export async function readAdapterConfig(directory: string): Promise<AdapterConfi
   const file = join(directory, CONFIG_FILE);
   const config = await parseFile(file, "Save the adapter again, or repair the file.", parse);
   if (config) return config;
-  const hint = "Name the folder that holds an adapter's files.";
-  throw new TinkerError(`There is no ${file}.`, { code: "file", category: "user", hint });
+  throw fileError(`There is no ${file}.`, { hint: "Name the folder that holds an adapter's files." });
 }
 
 function parse(text: string): AdapterConfig {

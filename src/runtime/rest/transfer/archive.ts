@@ -4,7 +4,7 @@ import { pipeline } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { createGunzip } from "node:zlib";
 import type { ReadEntry } from "tar";
-import { messageOf, TinkerError } from "../../core/errors.js";
+import { invalidResponse, messageOf, TinkerError } from "../../core/errors.js";
 import { isSystemError } from "../../core/files.js";
 import { quoted, refused } from "../../http/download.js";
 import { FileNames, safePath } from "./target.js";
@@ -32,9 +32,7 @@ export async function unpack(archive: string, directory: string, signal: AbortSi
   };
   const extract = (entry: ReadEntry): void => {
     if (sparse) {
-      throw new TinkerError(`The archive holds ${quoted(entry.path)} as a sparse file, which tinkex cannot unpack.`, {
-        code: "invalid_response",
-        category: "server",
+      throw invalidResponse(`The archive holds ${quoted(entry.path)} as a sparse file, which tinkex cannot unpack.`, {
         hint: "Have the server pack it as a plain file.",
       });
     }
@@ -71,11 +69,7 @@ export async function unpack(archive: string, directory: string, signal: AbortSi
   } catch (cause) {
     if (signal.aborted || cause instanceof TinkerError || isSystemError(cause)) throw cause;
     const problem = `The checkpoint's archive cannot be unpacked: ${messageOf(cause)}.`;
-    throw new TinkerError(problem, {
-      code: "invalid_response",
-      category: "server",
-      hint: "Try again, or check the server.",
-    });
+    throw invalidResponse(problem, { hint: "Try again, or check the server." });
   } finally {
     closeFile();
   }

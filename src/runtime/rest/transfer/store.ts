@@ -1,18 +1,26 @@
 // Downloads from and uploads to the signed URLs of a file store.
+
 import { type FileHandle, open, stat } from "node:fs/promises";
-import { hasStatus, TinkerError } from "../../core/errors.js";
-import { diskFault } from "../../core/files.js";
+import { clock } from "../../core/clock.js";
+import { hasStatus, type TinkerError } from "../../core/errors.js";
+import { diskFault, fileError } from "../../core/files.js";
+import type { Report } from "../../http/download.js";
 import {
+  checkUrl,
   exchange,
   exchangeWithRetries,
+  progressReporter,
+  quoted,
   Retries,
+  refused,
   type StreamReply,
   statusDetails,
   type Transfer,
   transferError,
 } from "../../http/download.js";
-import type { Report } from "../../http/progress.js";
 import type { Scope } from "../calls.js";
+import type { TransferParams } from "../params.js";
+import { parseTime } from "../times.js";
 
 const MAX_OVERLAP = 4096;
 const CHUNK_BYTES = 2 ** 16;
@@ -22,10 +30,8 @@ export function storeTransfer({ transport, options }: Scope, method: "GET" | "PU
   const { config, events } = transport;
   const operation = method === "GET" ? "downloadFile" : "uploadFile";
   const about = { operation, method, path: `/${name}`, userMetadata: config.userMetadata };
-  const onRetry: Transfer["onRetry"] = ({ url, ...retry }) => {
-    events.emit("retry", { ...about, baseUrl: url.origin, pool: "default", ...retry });
-    events.log("debug", `Retrying in ${Math.round(retry.delayMs)} ms. ${retry.error.message}`);
-  };
+  const onRetry: Transfer["onRetry"] = ({ url, ...retry }) =>
+    events.retry({ ...about, baseUrl: url.origin, pool: "default", ...retry });
   return { settings: config, signal: options.signal, method, name, onRetry };
 }
 
@@ -47,8 +53,54 @@ async function storeError(transfer: Transfer, reply: StreamReply): Promise<Tinke
   return transferError(transfer, problem, details);
 }
 
-/** Returns the file's URL. `renew` is true if the store refused the previous one. */
-export type UrlSource = (renew: boolean) => Promise<URL>;
+const RENEW_LEAD_MS = 300_000;
+const ASSUMED_LIFE_MS = 900_000;
+
+/** Signed URLs by file name, as a server gives them out. */
+export interface SignedUrls {
+  urls: Record<string, string>;
+  expires?: string | null | undefined;
+}
+
+/** When to renew new URLs. If they already look expired, our clock is wrong, so they are used until the store refuses one. */
+function renewalTime(expires: SignedUrls["expires"]): number {
+  const stated = parseTime(expires ?? "") - clock.date();
+  const lifeMs = Number.isNaN(stated) ? ASSUMED_LIFE_MS : stated;
+  return lifeMs > 0 ? clock.now() + lifeMs - Math.min(RENEW_LEAD_MS, lifeMs / 2) : Infinity;
+}
+
+/** Signed URLs that are renewed shortly before they expire, or when the store refuses one. */
+export class Links {
+  #urls: SignedUrls["urls"] = {};
+  #renewAt = 0;
+
+  /** Gets the first URLs, and checks them all before any file is downloaded. */
+  static async from(request: () => Promise<SignedUrls>): Promise<Links> {
+    const links = new Links(request);
+    await links.#renew();
+    for (const [name, url] of Object.entries(links.#urls)) checkUrl(url, name);
+    return links;
+  }
+
+  private constructor(private readonly request: () => Promise<SignedUrls>) {}
+
+  get names(): string[] {
+    return Object.keys(this.#urls);
+  }
+
+  async urlOf(name: string, wasRefused: boolean): Promise<URL> {
+    if (wasRefused || clock.now() >= this.#renewAt) await this.#renew();
+    const url = this.#urls[name];
+    if (url === undefined) throw refused(`The server no longer lists the file ${quoted(name)}.`);
+    return checkUrl(url, name);
+  }
+
+  async #renew(): Promise<void> {
+    const { urls, expires } = await this.request();
+    this.#urls = urls;
+    this.#renewAt = renewalTime(expires);
+  }
+}
 
 /** Identifies one version of a file, so that a download never joins parts of two. */
 interface Version {
@@ -58,14 +110,15 @@ interface Version {
 }
 
 /** Streams a signed URL into a new file, and resumes after a failure. */
-export async function getFile(transfer: Transfer, source: UrlSource, file: string, report: Report): Promise<void> {
+export async function getFile(scope: Scope & TransferParams, links: Links, name: string, file: string): Promise<void> {
+  const transfer = storeTransfer(scope, "GET", name);
   const handle = await open(file, "wx+");
-  const partial = new PartialFile(transfer, handle, report);
+  const partial = new PartialFile(transfer, handle, progressReporter(name, scope.onProgress));
   const retries = new Retries(transfer);
   let furthest = 0;
   let renewed = false;
   try {
-    for (let url = await source(false); ; ) {
+    for (let url = await links.urlOf(name, false); ; ) {
       let renew = false;
       try {
         if (await partial.fetchRest(url)) return;
@@ -79,7 +132,7 @@ export async function getFile(transfer: Transfer, source: UrlSource, file: strin
         renewed ||= renew;
         if (!renew) await retries.after(error, url);
       }
-      url = await source(renew);
+      url = await links.urlOf(name, renew);
     }
   } finally {
     await handle.close();
@@ -181,11 +234,7 @@ export async function putFile(
   }
   const fault = diskFault(`read ${source}`);
   const changed = (): Error =>
-    new TinkerError(`${source} changed during the upload.`, {
-      code: "file",
-      category: "user",
-      hint: "Upload it again once it is complete.",
-    });
+    fileError(`${source} changed during the upload.`, { hint: "Upload it again once it is complete." });
   const handle = await open(source).catch(fault);
   try {
     const before = await handle.stat();

@@ -1,8 +1,8 @@
-import { mkdir, mkdtemp, readdir, realpath, rename, rm, stat } from "node:fs/promises";
+import { mkdir, mkdtemp, readdir, realpath, rm, stat } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join, resolve, sep } from "node:path";
-import { messageOf, TinkerError } from "../../core/errors.js";
-import { diskFault, fileError, unlessAbsent, writeThrough } from "../../core/files.js";
+import { messageOf } from "../../core/errors.js";
+import { diskFault, fileError, renameWithRetry, unlessAbsent, writeThrough } from "../../core/files.js";
 import { quoted, refused } from "../../http/download.js";
 
 /** What a download leaves at the top of its folder. Encrypted exports add an extension. */
@@ -10,6 +10,7 @@ const CHECKPOINT_FILE = /^(adapter_config\.json|adapter_model[.-]|checkpoint_com
 
 /** Where a download goes. */
 export interface Target {
+  /** An absolute path. */
   path: string;
   overwrite: boolean | undefined;
   signal: AbortSignal;
@@ -28,7 +29,7 @@ export function writeDirectory(
     await mkdir(fresh);
     const files = await fill(fresh, staging);
     for (const file of files) await flush(join(fresh, file));
-    await ((await recheck()) ? swap(fresh, path) : rename(fresh, path));
+    await ((await recheck()) ? swap(fresh, path) : renameWithRetry(fresh, path));
     return files;
   });
 }
@@ -40,16 +41,15 @@ export function writeFile(target: Target, fill: (file: string) => Promise<void>)
     await fill(fresh);
     await flush(fresh);
     await recheck();
-    await rename(fresh, path);
+    await renameWithRetry(fresh, path);
   });
 }
 
 function staged<T>(
-  { path: given, overwrite = false, signal }: Target,
+  { path: absolute, overwrite = false, signal }: Target,
   check: (path: string, overwrite: boolean) => Promise<boolean>,
   task: (path: string, staging: string, recheck: () => Promise<boolean>) => Promise<T>,
 ): Promise<T> {
-  const absolute = resolve(given);
   const run = async (): Promise<T> => {
     // A link stays, and what it points to is replaced.
     const path = (await realpath(absolute).catch(unlessAbsent)) ?? absolute;
@@ -61,25 +61,24 @@ function staged<T>(
       // Something may have appeared at the target during the download.
       return await task(path, staging, () => check(path, overwrite).finally(() => signal.throwIfAborted()));
     } finally {
-      await discard(staging);
+      await removeFolder(staging);
     }
   };
   return run().catch(diskFault(`write ${absolute}`));
 }
 
-const unusable = (problem: string, hint: string, param?: string): Error =>
-  new TinkerError(problem, { code: "file", category: "user", hint, param });
-
 const needsOverwrite = (problem: string, noun: string): Error =>
-  unusable(problem, `Name another ${noun}, or pass overwrite: true to replace it.`, "overwrite");
+  fileError(problem, { hint: `Name another ${noun}, or pass overwrite: true to replace it.`, param: "overwrite" });
 
 /** Throws unless a folder may be put at the path, and returns whether one exists. */
 async function checkDirectory(path: string, overwrite: boolean): Promise<boolean> {
   const found = await stat(path).catch(unlessAbsent);
   if (!found) return false;
-  if (!found.isDirectory()) throw unusable(`${path} is a file.`, "Name a folder that does not exist yet.");
+  if (!found.isDirectory()) throw fileError(`${path} is a file.`, { hint: "Name a folder that does not exist yet." });
   const keep = (why: string): Error =>
-    unusable(`${path} ${why}, and is never replaced.`, `Name a new folder, such as ${join(path, "adapter")}.`);
+    fileError(`${path} ${why}, and is never replaced.`, {
+      hint: `Name a new folder, such as ${join(path, "adapter")}.`,
+    });
   for (const [what, place] of Object.entries({ working: resolve(), home: homedir() })) {
     // A home directory may be missing or closed to this user, and is then compared by its name.
     const real = await realpath(place).catch(() => place);
@@ -99,7 +98,7 @@ async function checkDirectory(path: string, overwrite: boolean): Promise<boolean
 
 async function checkFile(path: string, overwrite: boolean): Promise<boolean> {
   const found = await stat(path).catch(unlessAbsent);
-  if (found && !found.isFile()) throw unusable(`${path} is a folder or a device.`, "Name a file.");
+  if (found && !found.isFile()) throw fileError(`${path} is a folder or a device.`, { hint: "Name a file." });
   if (found && !overwrite) throw needsOverwrite(`${path} exists.`, "file");
   return found !== undefined;
 }
@@ -107,23 +106,25 @@ async function checkFile(path: string, overwrite: boolean): Promise<boolean> {
 /** A rename cannot replace a folder that has files. The old one is moved outside the staging folder, to survive a failure. */
 async function swap(fresh: string, path: string): Promise<void> {
   const old = dirname(fresh).replace(/partial(-\w+)$/, "previous$1");
-  await rename(path, old);
+  await renameWithRetry(path, old);
   try {
-    await rename(fresh, path);
+    await renameWithRetry(fresh, path);
   } catch (error) {
-    await rename(old, path).catch(() => {
-      throw fileError(`Could not replace ${path} (${messageOf(error)}). What it held is now in ${old}.`, error);
+    await renameWithRetry(old, path).catch(() => {
+      throw fileError(`Could not replace ${path} (${messageOf(error)}). What it held is now in ${old}.`, {
+        cause: error,
+      });
     });
     throw error;
   }
-  await discard(old);
+  await removeFolder(old);
 }
 
 /** Otherwise a power cut could leave the new name on files whose bytes never reached the disk. */
 const flush = (file: string): Promise<void> => writeThrough(file, "r+");
 
 /** A failure to clean up is ignored, because it would hide the result or the real error. */
-const discard = (path: string): Promise<void> => rm(path, { recursive: true, force: true }).catch(() => {});
+const removeFolder = (path: string): Promise<void> => rm(path, { recursive: true, force: true }).catch(() => {});
 
 /** Names that Windows treats as devices, with any extension and in any folder. */
 const DEVICE = /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i;

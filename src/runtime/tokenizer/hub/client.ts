@@ -11,7 +11,7 @@ import {
   statusDetails,
   transferError,
 } from "../../http/download.js";
-import { isTransient, serverWords } from "../../http/failure.js";
+import { isTransient, serverMessage } from "../../http/failure.js";
 import { failure, type LoadContext, parseFile } from "../types.js";
 
 // Each of these names becomes part of a path in the cache or of a URL, so none may contain `..` or the like.
@@ -159,7 +159,7 @@ function matchesEtag(bytes: Buffer, etag: string): boolean {
 function statusError({ id, token, settings }: Remote, reply: StreamReply, revision: string): TinkerError {
   const { status, headers } = reply;
   const said = headers["x-error-message"];
-  const words = serverWords(token ? said?.replaceAll(token, "[token]") : said);
+  const words = serverMessage(token ? said?.replaceAll(token, "[token]") : said);
   const access = token
     ? "check that the token (HF_TOKEN, or the one from `hf auth login`) is valid and has access"
     : "set HF_TOKEN or run `hf auth login`, and leave HF_HUB_DISABLE_IMPLICIT_TOKEN unset";

@@ -1,7 +1,6 @@
 import type { Numbers } from "../../../generated/client.js";
 import { DType, type Messages } from "../../../generated/messages.js";
-import { toFloat32, toInt32, toInt64, toNumbers } from "../numbers.js";
-import { sizeOf, type Tensor, type TensorData } from "../tensor.js";
+import { sizeOf, type Tensor, type TensorData, toFloat32, toInt32, toInt64, toNumbers } from "../tensor.js";
 import type { Draft } from "./codec.js";
 
 const bytesOf = (array: ArrayBufferView): Uint8Array =>

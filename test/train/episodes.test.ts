@@ -64,12 +64,54 @@ test("with failureReward, what a rollout sampled before it threw or timed out is
   ]);
 });
 
-test("an outage does not use up a rollout's time", async () => {
+test.each([
+  { status: 503, headers: { "retry-after-ms": "1500" } },
+  { pause: { kind: "capacity", ms: 1500 } },
+  { delayMs: 1500 },
+])("the service's delay %j does not use up a rollout's time", async (fault) => {
   const setup = await trainingSetup();
-  setup.fault = ({ operation, count }) =>
-    operation === "sampleAsync" && count <= 2 && { status: 503, headers: { "retry-after-ms": "2000" } };
-  await trainRl({ ...setup.params, ...task, steps: 1, failureReward: -1, rolloutTimeoutMs: 1200 });
+  setup.fault = ({ operation, count }) => operation === "sampleAsync" && count === 1 && fault;
+  await trainRl({ ...setup.params, ...task, steps: 1, failureReward: -1, rolloutTimeoutMs: 700 });
   expect(metricsOf(setup.params.directory)).toMatchObject([{ episodes: 4, failed_episodes: 0 }]);
+});
+
+test("an agent that samples without end runs out of time", async () => {
+  const setup = await trainingSetup();
+  async function endless(problem, context) {
+    for (;;) await rollout(problem, context);
+  }
+  const error = await failure(
+    trainRl({ ...setup.params, ...task, batchSize: 1, rollout: endless, rolloutTimeoutMs: 100 }),
+  );
+  expect(error.cause).toMatchObject({ code: "timeout", param: "rolloutTimeoutMs" });
+});
+
+test("a reward's own metric may be NaN", async () => {
+  const { params } = await trainingSetup();
+  const reward = (episode, problem) => ({
+    reward: task.reward(episode),
+    metrics: { ratio: problem === 1 ? 0 / 0 : 2 },
+  });
+  await trainRl({ ...params, ...task, steps: 1, reward });
+  expect(metricsOf(params.directory)).toMatchObject([{ episodes: 4, "reward/ratio": 2 }]);
+});
+
+test("keepBest ignores a mean reward that leaves out many episodes", async () => {
+  const { params } = await trainingSetup();
+  const lucky = (problem, context) =>
+    context.evaluating && context.step !== 1 && (problem > 3 || context.step === 0)
+      ? JSON.parse("{")
+      : rollout(problem, context);
+  const reward = (episode, _, { evaluating, step }) => (evaluating ? step : task.reward(episode));
+  const own = { evalProblems: [3, 4], evalEvery: 1, keepBest: { metric: "reward", mode: "max" } };
+  expect((await trainRl({ ...params, ...task, ...own, rollout: lucky, reward })).best).toMatchObject({ step: 1 });
+});
+
+test("under a budget, sampling ahead trains as many steps as sampling in turn", async () => {
+  const { params } = await trainingSetup();
+  const run = (stepsAhead) =>
+    trainRl({ ...params, ...task, directory: scratch(), steps: 30, tokenBudget: 130, stepsAhead });
+  expect([(await run(0)).step, (await run(6)).step]).toEqual([6, 6]);
 });
 
 test("concurrency limits the episodes at once", async () => {

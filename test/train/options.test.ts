@@ -97,6 +97,21 @@ test("the best checkpoint survives a resume, and those that it replaces are dele
   expect((await readRun(params.directory)).checkpoints.map(({ step }) => step)).toEqual([2, 3, 6]);
 });
 
+test("an evaluation whose weights could not be saved is made again by a resume", async () => {
+  const setup = await trainingSetup();
+  const judge = ({ step }) => {
+    let refused = 0;
+    const fault = ({ operation }) => operation === "saveWeights" && !refused++ && { status: 400, applied: true };
+    if (step === 1 && !setup.fault) setup.fault = fault;
+    return { score: [0, 10, 4][step] };
+  };
+  const keepBest = { metric: "judge/score", mode: "max" };
+  const params = { ...setup.params, recipe, steps: 2, evalEvery: 1, evaluators: { judge }, keepBest };
+  expect((await failure(trainLoop(params))).status).toBe(400);
+  expect((await trainLoop(params)).best).toMatchObject({ step: 1, value: 10 });
+  expect(metricsOf(params.directory, "eval").map(({ step }) => step)).toEqual([0, 1, 2]);
+});
+
 test("a best checkpoint that saveEvery also lists is not deleted, and the last one is saved once", async () => {
   const setup = await trainingSetup();
   const options = { steps: 3, evalEvery: 1, saveEvery: 2, keepBest: { metric: "twice", mode: "max" } };

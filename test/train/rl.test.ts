@@ -65,7 +65,7 @@ test("a failed rollout, reward or episode costs that episode alone, and equal re
   expect(setup.of("episode_failed").map(({ error }) => error.message)).toEqual([
     "No sandbox",
     "episode.turns is missing.",
-    "The reward must be a finite number; got NaN.",
+    "reward() must be a finite number; got NaN.",
   ]);
   expect(metricsOf(setup.params.directory)).toMatchObject([
     { reward: 0.1, episodes: 2, failed_episodes: 3, equal_groups: 1, tokens: 0 },

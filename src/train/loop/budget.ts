@@ -67,6 +67,12 @@ export class Budget {
     return (this.params.tokenBudget ?? this.params.costBudget) !== undefined;
   }
 
+  /** How much of the tighter limit has been spent, from 0 to 1. */
+  get usedShare(): number {
+    const { tokenBudget = Infinity, costBudget = Infinity } = this.params;
+    return Math.max(this.tokensSpent / tokenBudget, (this.cost ?? 0) / costBudget);
+  }
+
   /** The dollars so far, or undefined if a price is unknown. */
   get cost(): number | undefined {
     const own = this.prices[this.params.base_model];

@@ -8,6 +8,8 @@ import { type Run, type RunScope, type RunState, uniqueName } from "./run.js";
 import type { Metrics } from "./types.js";
 
 const DELETE_TIMEOUT_MS = 5000;
+/** From this share on, failed episodes change what the mean reward says and what the model learns. */
+export const MANY_FAILED = 0.25;
 
 /** How far a run has come. It is recorded with each checkpoint. */
 export interface Position {
@@ -89,18 +91,25 @@ export async function savePermanent(
 }
 
 /** The save that makes a checkpoint of `saveEvery` the place to resume from. */
-export function listed({ directory }: Run, checkpoint: PermanentCheckpoint): Save {
+export function addToCheckpoints({ directory }: Run, checkpoint: PermanentCheckpoint): Save {
   const others = (directory.state.checkpoints ?? []).filter(({ step }) => step !== checkpoint.step);
   return { path: checkpoint.statePath, expires: undefined, checkpoints: [...others, checkpoint] };
 }
 
 const labelOf = ({ progress }: Run, step: number): string => (step === progress.steps ? "final" : `step-${step}`);
 
-/** Saves the weights of an evaluation if they are the best so far, and deletes the checkpoint that they replace. */
-export async function keepIfBest(run: Run, position: Position, metrics: Metrics): Promise<void> {
-  if (!run.params.keepBest) return;
+/**
+ * Saves the weights of an evaluation if they are the best so far. It returns the function that then records them, and
+ * deletes the checkpoint that they replace.
+ */
+export async function saveIfBest(
+  run: Run,
+  step: number,
+  metrics: Metrics,
+): Promise<((position: Position) => Promise<void>) | undefined> {
+  if (!run.params.keepBest) return undefined;
   const { metric, mode } = run.params.keepBest;
-  const { step } = position;
+  if (leavesOutManyEpisodes(metrics, metric)) return undefined;
   const { best: former, checkpoints = [] } = run.directory.state;
   const value = metrics[metric];
   if (value === undefined && !former) {
@@ -108,18 +117,29 @@ export async function keepIfBest(run: Run, position: Position, metrics: Metrics)
       param: "keepBest.metric",
     });
   }
-  if (value === undefined || !Number.isFinite(value)) return;
-  const rival = former?.metric === metric && former.mode === mode ? former : undefined;
-  if (rival && (mode === "max" ? value <= rival.value : value >= rival.value)) return;
+  if (value === undefined || !Number.isFinite(value)) return undefined;
+  const toBeat = former?.metric === metric && former.mode === mode ? former : undefined;
+  if (toBeat && (mode === "max" ? value <= toBeat.value : value >= toBeat.value)) return undefined;
 
   const saved = checkpoints.find((each) => each.step === step) ?? (await savePermanent(run, step, labelOf(run, step)));
   const isListed = checkpoints.some(({ statePath }) => statePath === former?.statePath);
   // The best by another measure is not replaced, so it stays as an ordinary permanent checkpoint.
-  const kept = former && !rival && !isListed ? { checkpoints: [...checkpoints, checkpointOf(former)] } : {};
-  const best = { ...saved, metric, mode, value };
-  await commit(run, position, { path: saved.statePath, expires: undefined, best, ...kept });
-  if (rival && !isListed)
-    await Promise.all([rival.statePath, rival.samplerPath].map((path) => discard(run, step, path)));
+  const kept = former && !toBeat && !isListed ? { checkpoints: [...checkpoints, checkpointOf(former)] } : {};
+  const replaced = toBeat && !isListed ? [toBeat.statePath, toBeat.samplerPath] : [];
+  return async (position) => {
+    const best = { ...saved, metric, mode, value };
+    await commit(run, position, { path: saved.statePath, expires: undefined, best, ...kept });
+    await Promise.all(replaced.map((path) => discard(run, step, path)));
+  };
+}
+
+/** A mean reward over the few episodes that did not fail would let a broken model replace a good one. */
+function leavesOutManyEpisodes(metrics: Metrics, metric: string): boolean {
+  const prefix = /^(.*\/)?reward(\/|$)/.exec(metric);
+  const [unscored = 0, scored = 0] = ["unscored_episodes", "episodes"].map(
+    (name) => metrics[(prefix?.[1] ?? "") + name],
+  );
+  return prefix !== null && unscored > 0 && unscored >= MANY_FAILED * (unscored + scored);
 }
 
 const checkpointOf = ({ step, statePath, samplerPath }: PermanentCheckpoint): PermanentCheckpoint => ({
@@ -149,7 +169,7 @@ export async function saveFinal(run: Run, position: Position, exhausted: string 
     ...(exhausted === "costBudget" && { exhaustedCostBudget: params.costBudget as number }),
   };
   const isListed = params.saveEvery !== undefined && step % params.saveEvery === 0;
-  const save = isListed ? listed(run, checkpointOf(saved)) : { path: saved.statePath, expires: undefined };
+  const save = isListed ? addToCheckpoints(run, checkpointOf(saved)) : { path: saved.statePath, expires: undefined };
   await commit(run, position, { ...save, ending });
   const reference = state.referenceStatePath ?? state.referencePath;
   if (!exhausted && reference) await discard(run, step, reference);

@@ -11,10 +11,10 @@ import { statusOf } from "../run/read.js";
 import { Budget } from "./budget.js";
 import {
   assertCanSampleAhead,
-  keepIfBest,
   openTraining,
   type Position,
   saveFinal,
+  saveIfBest,
   saveInterrupted,
   saveRolling,
 } from "./checkpoints.js";
@@ -153,8 +153,14 @@ async function takeSteps(run: Run, recipe: BuiltInRecipe, stop: AbortController)
   let sent: Sent = { applied: Promise.resolve(), recorded: Promise.resolve() };
   /** The steps after `position` that are being prepared, in order. */
   const preparing: Promise<[PreparedStep, number | undefined]>[] = [];
+  const start = { step: position.step, used: budget.usedShare };
+  // Sampling for a later step must not use up what the steps before it need. Their cost is taken from the steps so far.
+  const canAffordMore = (): boolean => {
+    const perStep = (budget.usedShare - start.used) / (position.step - start.step);
+    return !budget.isLimited || budget.usedShare + perStep * (preparing.length + 1) <= 1;
+  };
   const prepareUpTo = (last: number): void => {
-    while (position.step + preparing.length < Math.min(last, steps)) {
+    while (position.step + preparing.length < Math.min(last, steps) && (preparing.length === 0 || canAffordMore())) {
       const staleness = preparing.length;
       const step = position.step + staleness + 1;
       const prepared = run.withStep(step, staleness, (context) => recipe.prepare(indicesOf(step), context));
@@ -174,8 +180,13 @@ async function takeSteps(run: Run, recipe: BuiltInRecipe, stop: AbortController)
       if (hasEvaluation && !position.evaluated && (step % evalEvery === 0 || step === steps)) {
         await sent.recorded;
         const metrics = await evaluateStep(run, recipe, step);
+        // Saved first, so that an evaluation whose weights could not be kept is made again by a resume.
+        const recordBest = await saveIfBest(run, step, metrics);
+        await directory.log(Object.assign({ type: "eval", step }, metrics, { type: "eval", step }));
         position = { ...position, evaluated: true };
-        await keepIfBest(run, position, metrics);
+        progress.log({ type: "eval", step, metrics });
+        progress.emit(step, { type: "eval", metrics });
+        await recordBest?.(position);
       }
       if (step === steps) break;
       prepareUpTo(step + 1 + stepsAhead);
@@ -200,9 +211,9 @@ async function takeSteps(run: Run, recipe: BuiltInRecipe, stop: AbortController)
   await endRun(run, position, sent, stopped);
 }
 
-/** Runs the recipe's evaluation and the evaluators, and records their figures. */
+/** Runs the recipe's evaluation and the evaluators. */
 async function evaluateStep(run: Run, recipe: BuiltInRecipe, step: number): Promise<Metrics> {
-  const { params, directory, budget, progress } = run;
+  const { params, budget } = run;
   const [metrics] = await run.withStep(step, 0, async (context) => {
     const evaluators = Object.entries(params.evaluators ?? {}).map(async ([name, evaluator]) => {
       const figures = await evaluator({ sampler: await context.sampler(), step, signal: context.signal });
@@ -213,9 +224,6 @@ async function evaluateStep(run: Run, recipe: BuiltInRecipe, step: number): Prom
     return { ...first, ...Object.fromEntries(others.flat()) } as Metrics;
   });
   await budget.save();
-  await directory.log(Object.assign({ type: "eval", step }, metrics, { type: "eval", step }));
-  progress.log({ type: "eval", step, metrics });
-  progress.emit(step, { type: "eval", metrics });
   return metrics;
 }
 

@@ -7,7 +7,7 @@ import { logprobsOf } from "../datums/supervised.js";
 import { TIMINGS_FILE } from "../run/read.js";
 import { learningRateAt } from "../schedule.js";
 import type { Charge } from "./budget.js";
-import { commit, listed, type Position, savePermanent, saveRolling } from "./checkpoints.js";
+import { addToCheckpoints, commit, type Position, savePermanent, saveRolling } from "./checkpoints.js";
 import type { Run } from "./run.js";
 import type { Metrics, PreparedStep, StepMetrics } from "./types.js";
 
@@ -79,7 +79,7 @@ export function sendStep(
     await directory.write(TIMINGS_FILE, `${JSON.stringify({ step, ...timing })}\n`, "append");
     progress.log({ type: "step", step, metrics: { ...metrics, ...timing } });
     progress.emit(step, { type: "step", metrics, timing });
-    if (permanent) await commit(run, position, listed(run, await permanent));
+    if (permanent) await commit(run, position, addToCheckpoints(run, await permanent));
     if (rolling) await commit(run, position, await rolling);
   });
   // If an earlier step fails, that is the error to report, and these are never awaited.

@@ -33,7 +33,7 @@ import type {
   TrainingResult,
 } from "../loop/types.js";
 import { type AdvantageParams, assignAdvantages, datumsOf, hasSignal } from "../rl/advantages.js";
-import { ENVIRONMENT, type Group, isScored, type Player, playRound } from "../rl/episodes.js";
+import { ENVIRONMENT, type Group, isScored, playRound, type RoundSetup } from "../rl/episodes.js";
 import { evaluationMetrics, summarize } from "../rl/summary.js";
 import { episodeLines, pickGroups, problemJson, transcribe } from "../rl/transcript.js";
 import type { Environment } from "../rl/types.js";
@@ -182,7 +182,7 @@ async function createRecipe<Problem, E extends Episode>(run: Run, params: Params
   // Settings that were given are checked now. A default that cannot be loaded fails only a rollout that uses it.
   if (params.chat) await run.chat();
   const [chat] = await Promise.allSettled([run.chat()]);
-  const player: Player<Problem, E> = {
+  const setup: RoundSetup<Problem, E> = {
     environment: params,
     seed: params.seed,
     slots: new Semaphore(concurrency),
@@ -203,7 +203,7 @@ async function createRecipe<Problem, E extends Episode>(run: Run, params: Params
 
   async function prepare(indices: number[], { step, signal, staleness, sampler }: StepContext): Promise<PreparedStep> {
     const round = { step, evaluating: false };
-    const groups = await playRound(player, {
+    const groups = await playRound(setup, {
       ...round,
       signal,
       sampler: await sampler(),
@@ -240,7 +240,7 @@ async function createRecipe<Problem, E extends Episode>(run: Run, params: Params
   async function evaluate({ step, signal, sampler }: StepContext): Promise<Metrics> {
     const round = { step, evaluating: true };
     const heldOut = { problems: evalProblems as Problem[], groupSize: evalSamples };
-    const groups = await playRound(player, { ...round, ...heldOut, signal, sampler: await sampler() });
+    const groups = await playRound(setup, { ...round, ...heldOut, signal, sampler: await sampler() });
     await record(groups, step, true);
     warnAboutFailures(warn, groups, round);
     return rewarded ? evaluationMetrics(groups, evalSamples, params.passThreshold) : summarize(groups, false);

@@ -1,10 +1,12 @@
-import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { ModelInput, type SampleParams, type SamplingClient, TinkerError } from "../../index.js";
 import { withSignals } from "../../runtime/core/abort.js";
 import { clock } from "../../runtime/core/clock.js";
 import { hasStatus } from "../../runtime/core/errors.js";
 import type { Turn } from "../datums/episode.js";
 import { inputOf, wrapSampler } from "../loop/sampler.js";
+
+/** The share of a time limit that one wait for a sample can use up. */
+const MAX_WAIT_SHARE = 1 / 20;
 
 /** The settings of the request that a sequence came from. Sequences of one request share one object. */
 export type SampleSettings = Pick<SampleParams, "sampling_params" | "num_samples">;
@@ -31,8 +33,12 @@ export class EpisodeSampler {
   sharedHandle = false;
   readonly #requests = new Map<string, SampleSettings>();
   #pending = 0;
-  #waitedMs = 0;
-  #waitingSince = 0;
+  /** When a call last began or ended, or the time limit was last checked. */
+  #changedAt = 0;
+  /** How much more of the current wait counts towards the time limit. */
+  #countableMs = 0;
+  #usedMs = 0;
+  #limitMs = Infinity;
 
   constructor(
     target: SamplingClient,
@@ -64,13 +70,35 @@ export class EpisodeSampler {
     return this.#requests.get(keyOf(turn));
   }
 
-  /** The time during which a call has been pending. */
-  get waitedMs(): number {
-    return this.#waitedMs + (this.#pending > 0 ? clock.now() - this.#waitingSince : 0);
+  /**
+   * Calls `onTimeout` once the episode has used `ms`, and returns the function that cancels. Each wait for a sample counts
+   * for a small share at most. An outage, a pause or a wait for the budget then never fails an episode, which would be
+   * trained on as the model's fault, while an agent that samples without end still runs out of time.
+   */
+  startTimeLimit(ms: number, onTimeout: () => void): () => void {
+    [this.#limitMs, this.#changedAt] = [ms, clock.now()];
+    const check = (): void => {
+      this.#countTime();
+      const leftMs = ms - this.#usedMs;
+      if (leftMs <= 0) onTimeout();
+      else cancel = clock.after(Math.max(leftMs, MAX_WAIT_SHARE * ms), check);
+    };
+    let cancel = clock.after(ms, check);
+    return () => cancel();
+  }
+
+  #countTime(): void {
+    const elapsedMs = clock.now() - this.#changedAt;
+    const countedMs = this.#pending > 0 ? Math.min(elapsedMs, this.#countableMs) : elapsedMs;
+    this.#usedMs += countedMs;
+    this.#countableMs -= countedMs;
+    this.#changedAt += elapsedMs;
   }
 
   async #call<T>(given: AbortSignal | undefined, call: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    if (this.#pending++ === 0) this.#waitingSince = clock.now();
+    this.#countTime();
+    this.#countableMs = MAX_WAIT_SHARE * this.#limitMs;
+    this.#pending++;
     try {
       return await withSignals([given, this.signal], call);
     } catch (error) {
@@ -78,52 +106,10 @@ export class EpisodeSampler {
       if (fault) this.onFault(fault);
       throw error;
     } finally {
-      if (--this.#pending === 0) this.#waitedMs += clock.now() - this.#waitingSince;
+      this.#countTime();
+      this.#pending--;
     }
   }
 }
 
 const keyOf = ({ prompt, sequence }: Turn): string => `${ModelInput.length(prompt)}:${sequence.tokens}`;
-
-/**
- * Calls `onTimeout` after `ms`, and returns the function that cancels. While the service is paused or being retried,
- * waiting for it does not count, or an outage would be trained on as a batch of failed episodes.
- */
-export function startTimeLimit(ms: number, sampler: EpisodeSampler, onTimeout: () => void): () => void {
-  const stopWatching = watchService();
-  let cancel: () => void;
-  const start = (leftMs: number): void => {
-    const [startedAt, waitedBefore] = [clock.now(), sampler.waitedMs];
-    cancel = clock.after(leftMs, () => {
-      const waitedMs = sampler.waitedMs - waitedBefore;
-      if (waitedMs > 0 && troubleUntil > startedAt) start(waitedMs);
-      else onTimeout();
-    });
-  };
-  start(ms);
-  return () => {
-    cancel();
-    stopWatching();
-  };
-}
-
-/** A client reports a lasting pause once a minute. */
-const PAUSE_REPORT_MS = 65_000;
-const CHANNELS = ["tinkex:retry", "tinkex:pause"];
-let troubleUntil = -Infinity;
-let watchers = 0;
-
-function noteTrouble(event: unknown): void {
-  const { delayMs = PAUSE_REPORT_MS } = event as { delayMs?: number };
-  troubleUntil = Math.max(troubleUntil, clock.now() + delayMs);
-}
-
-/** A sampler does not expose its client's events, so this listens to those of all clients. */
-function watchService(): () => void {
-  if (watchers++ === 0) for (const name of CHANNELS) subscribe(name, noteTrouble);
-  return () => {
-    if (--watchers > 0) return;
-    for (const name of CHANNELS) unsubscribe(name, noteTrouble);
-    troubleUntil = -Infinity;
-  };
-}

@@ -12,6 +12,7 @@ import {
   FUNCTION,
   isRecord,
   NUMBERS,
+  OBJECT,
   objectOf,
   POSITIVE,
   type Schema,
@@ -22,9 +23,10 @@ import { type Episode, hasSampledTokens, type Turn, threadsOf } from "../datums/
 import { type LengthLimit, limitLength } from "../datums/length.js";
 import { policyGradientDatums } from "../datums/policy.js";
 import { episodeKl } from "../datums/reference.js";
+import { checkMetrics } from "../loop/step.js";
 import type { Metrics } from "../loop/types.js";
 import type { TrainingWarning } from "../run/read.js";
-import { EpisodeSampler, type SampleSettings, serviceFaultIn, startTimeLimit } from "./episode-sampler.js";
+import { EpisodeSampler, type SampleSettings, serviceFaultIn } from "./episode-sampler.js";
 import type { Environment, RewardContext, RolloutContext } from "./types.js";
 
 const SLOW_EPISODE_MS = 300_000;
@@ -32,7 +34,7 @@ const SLOW_EPISODE_MS = 300_000;
 const MAX_REPLAYS = 2;
 
 const NUMBER: Schema = { type: ["number"] };
-const SCORE = objectOf({ reward: NUMBER }, { metrics: { type: ["object"], additionalProperties: NUMBER } });
+const SCORE = objectOf({ reward: NUMBER }, { metrics: OBJECT });
 
 export const ENVIRONMENT: Record<keyof Environment<unknown, Episode>, Schema> = {
   rollout: FUNCTION,
@@ -45,7 +47,7 @@ export const ENVIRONMENT: Record<keyof Environment<unknown, Episode>, Schema> = 
 };
 
 /** What stays the same for all the rounds of a run or an evaluation. */
-export interface Player<Problem, E extends Episode> {
+export interface RoundSetup<Problem, E extends Episode> {
   environment: Environment<Problem, E>;
   seed: number;
   /** Limits the episodes that run at once. */
@@ -100,19 +102,19 @@ export const nameOf = ({ step, evaluating }: Pick<RewardContext, "step" | "evalu
 
 /** Plays a round. A fault of the service never counts as a failed episode: the round is played again, or throws. */
 export async function playRound<Problem, E extends Episode>(
-  player: Player<Problem, E>,
+  setup: RoundSetup<Problem, E>,
   round: RoundParams<Problem, E>,
 ): Promise<Group<Problem, E>[]> {
   for (let replays = 0; ; replays++) {
     try {
-      return await playOnce(player, round);
+      return await playOnce(setup, round);
     } catch (error) {
       // The client has already retried an outage for as long as the user allows.
       const codes = ["request_failed", "result_expired", "invalid_response"];
       const replayable = error instanceof TinkerError && codes.includes(error.code) && error.reason !== "model_lost";
       if (!replayable || round.signal.aborted || replays === MAX_REPLAYS) throw error;
       const message = `The service failed a sample, so the episodes of ${nameOf(round)} are played again. ${error.problem}`;
-      player.warn(round.step, "recovered", message, "sample");
+      setup.warn(round.step, "recovered", message, "sample");
     }
   }
 }
@@ -124,7 +126,7 @@ interface Round<Problem, E> extends RoundParams<Problem, E> {
 }
 
 function playOnce<Problem, E extends Episode>(
-  player: Player<Problem, E>,
+  setup: RoundSetup<Problem, E>,
   params: RoundParams<Problem, E>,
 ): Promise<Group<Problem, E>[]> {
   const over = new AbortController();
@@ -133,7 +135,7 @@ function playOnce<Problem, E extends Episode>(
     const round = { ...params, signal, stop: (error: unknown) => over.abort(error) };
     const groups: Group<Problem, E>[] = [];
     for (let problems = params.problems; problems.length > 0; problems = params.more?.(groups) ?? []) {
-      const playing = problems.map((problem, i) => playGroup(player, round, problem, groups.length + i));
+      const playing = problems.map((problem, i) => playGroup(setup, round, problem, groups.length + i));
       // A rollout that ignores the signal must not delay the save.
       for (const group of await abortable(Promise.all(playing), signal)) groups.push(group);
     }
@@ -142,7 +144,7 @@ function playOnce<Problem, E extends Episode>(
 }
 
 async function playGroup<Problem, E extends Episode>(
-  player: Player<Problem, E>,
+  setup: RoundSetup<Problem, E>,
   round: Round<Problem, E>,
   problem: Problem,
   index: number,
@@ -154,24 +156,24 @@ async function playGroup<Problem, E extends Episode>(
     signal.throwIfAborted();
     attempt.failure ??= { error };
     attempt.reward = undefined;
-    player.onFailure?.(step, error, problem);
+    setup.onFailure?.(step, error, problem);
   };
   const attempts = await Promise.all(
     Array.from({ length: round.groupSize }, (_, member) => {
       // Held-out problems get the same seeds every time, so that evaluations differ by the weights alone.
-      const seed = seededBytes([player.seed, evaluating ? "eval" : step, index, member], 4).readUInt32BE() >>> 1;
-      const play = (): Promise<Attempt<E>> => playEpisode(player, round, problem, seed, fail);
-      return player.slots.spend(1, signal, () => warnIfSlow(player, round, play));
+      const seed = seededBytes([setup.seed, evaluating ? "eval" : step, index, member], 4).readUInt32BE() >>> 1;
+      const play = (): Promise<Attempt<E>> => playEpisode(setup, round, problem, seed, fail);
+      return setup.slots.spend(1, signal, () => warnIfSlow(setup, round, play));
     }),
   );
 
-  const { groupReward } = player.environment;
+  const { groupReward } = setup.environment;
   const judged = attempts.filter(isScored).filter(({ failure }) => !failure);
   if (!groupReward || judged.length === 0) return { problem, attempts };
   try {
     const episodes = judged.map(({ episode }) => episode as E);
     const judge = async () => groupReward(episodes, problem, { step, evaluating, signal });
-    const scores = await warnIfSlow(player, round, judge);
+    const scores = await warnIfSlow(setup, round, judge);
     assertValid(NUMBERS, scores, "groupReward()");
     if (scores.length !== judged.length) {
       throw invalid(`groupReward() gave ${scores.length} scores for ${judged.length} episodes.`);
@@ -185,36 +187,36 @@ async function playGroup<Problem, E extends Episode>(
 
 /** Stops waiting when the round is over, which also frees the episode's place under `concurrency`. */
 function warnIfSlow<T>(
-  player: Pick<Player<never, never>, "warn">,
+  setup: Pick<RoundSetup<never, never>, "warn">,
   round: RewardContext,
   task: () => Promise<T>,
 ): Promise<T> {
   const cancel = clock.after(SLOW_EPISODE_MS, () => {
     const message = `An episode of ${nameOf(round)} is still running after ${SLOW_EPISODE_MS / 60_000} minutes, and is waited for. Check for a rollout or reward that never settles, or set rolloutTimeoutMs.`;
-    player.warn(round.step, "slow_episode", message);
+    setup.warn(round.step, "slow_episode", message);
   });
   return abortable(task(), round.signal).finally(cancel);
 }
 
 async function playEpisode<Problem, E extends Episode>(
-  player: Player<Problem, E>,
+  setup: RoundSetup<Problem, E>,
   round: Round<Problem, E>,
   problem: Problem,
   seed: number,
   fail: (attempt: Attempt<E>, error: unknown) => void,
 ): Promise<Attempt<E>> {
-  const { rollout, reward, failureReward, rolloutTimeoutMs } = player.environment;
+  const { rollout, reward, failureReward, rolloutTimeoutMs } = setup.environment;
   const { step, evaluating } = round;
   const attempt: Attempt<E> = { turns: [], settings: [] };
   const timeout = new AbortController();
-  const extra = player.recordStability && !evaluating ? { record_stability_info: true } : {};
+  const extra = setup.recordStability && !evaluating ? { record_stability_info: true } : {};
 
   await withSignals([rolloutTimeoutMs ? timeout.signal : undefined, round.signal], async (signal) => {
     const source = new EpisodeSampler(round.sampler, signal, round.stop, extra);
-    const { context, chatTurns } = contextOf(player, { sampler: source.sampler, signal, seed, step, evaluating });
+    const { context, chatTurns } = contextOf(setup, { sampler: source.sampler, signal, seed, step, evaluating });
     const cancel =
       rolloutTimeoutMs &&
-      startTimeLimit(rolloutTimeoutMs, source, () =>
+      source.startTimeLimit(rolloutTimeoutMs, () =>
         timeout.abort(
           new TinkerError(`The rollout took more than ${rolloutTimeoutMs} ms.`, {
             code: "timeout",
@@ -244,18 +246,19 @@ async function playEpisode<Problem, E extends Episode>(
       }
       attempt.settings = source.sharedHandle ? [] : attempt.turns.map((turn) => source.settingsOf(turn));
       // Checked here, so that an episode which is too long fails alone.
-      if (player.limit?.maxLength && !evaluating) {
-        limitLength(policyGradientDatums(attempt, { advantage: 1, provenance: false }), player.limit);
+      if (setup.limit?.maxLength && !evaluating) {
+        limitLength(policyGradientDatums(attempt, { advantage: 1, provenance: false }), setup.limit);
       }
       if (!attempt.failure) {
         const score = reward
           ? await reward(attempt.episode as E, problem, { step, evaluating, signal: round.signal })
           : 0;
-        assertValid(isRecord(score) ? SCORE : NUMBER, score, "The reward");
+        assertValid(isRecord(score) ? SCORE : NUMBER, score, "reward()");
+        if (typeof score !== "number" && score.metrics) checkMetrics(score.metrics, "reward().metrics");
         Object.assign(attempt, typeof score === "number" ? { reward: score } : score);
       }
-      if (player.reference) {
-        attempt.kl = await episodeKl(new EpisodeSampler(player.reference, round.signal, round.stop).sampler, attempt);
+      if (setup.reference) {
+        attempt.kl = await episodeKl(new EpisodeSampler(setup.reference, round.signal, round.stop).sampler, attempt);
       }
     } catch (error) {
       fail(attempt, error);
@@ -265,7 +268,7 @@ async function playEpisode<Problem, E extends Episode>(
 }
 
 function contextOf(
-  { chat: settings }: Pick<Player<never, never>, "chat">,
+  { chat: settings }: Pick<RoundSetup<never, never>, "chat">,
   given: Omit<RolloutContext, "chat" | "renderer">,
 ): { context: RolloutContext; chatTurns(): readonly Turn[] } {
   const loaded = (): Rendering => {

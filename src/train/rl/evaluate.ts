@@ -18,7 +18,7 @@ import type { Episode } from "../datums/episode.js";
 import { CHAT } from "../loop/params.js";
 import type { LoopParams, Metrics } from "../loop/types.js";
 import type { SavedEpisode, TrainingWarning } from "../run/read.js";
-import { ENVIRONMENT, type Player, playRound } from "./episodes.js";
+import { ENVIRONMENT, playRound, type RoundSetup } from "./episodes.js";
 import { evaluationMetrics, passAtK, standardError } from "./summary.js";
 import { transcribe } from "./transcript.js";
 import type { Environment } from "./types.js";
@@ -84,13 +84,13 @@ export async function evaluate<Problem, E extends Episode>(
       if (params.chat) await loading;
       const [chat] = await Promise.allSettled([loading]);
       const warnings = new Map<string, TrainingWarning>();
-      const warn: Player<Problem, E>["warn"] = (_, code, message) => {
+      const warn: RoundSetup<Problem, E>["warn"] = (_, code, message) => {
         if (!warnings.has(code)) sampler.warn(code, message);
         warnings.set(code, warnings.get(code) ?? { code, message });
       };
-      const player = { environment: params, seed, slots: new Semaphore(concurrency), chat, warn };
+      const setup = { environment: params, seed, slots: new Semaphore(concurrency), chat, warn };
       const round = { step: 0, evaluating: true };
-      const groups = await playRound(player, { ...round, sampler, signal, problems, groupSize: samples });
+      const groups = await playRound(setup, { ...round, sampler, signal, problems, groupSize: samples });
       const summary = evaluationMetrics(groups, samples, passThreshold);
       const { reward, episodes = 0, failed_episodes: failedEpisodes = 0 } = summary;
       if (reward === undefined) throw everyEpisodeFailed(groups, round);

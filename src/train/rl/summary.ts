@@ -14,13 +14,16 @@ export function summarize(groups: readonly Group[], rewarded: boolean): Metrics 
   const counts = { episodes: scored.length, failed_episodes: failed };
   if (scored.length === 0) return counts;
   const names = [...new Set(scored.flatMap(({ metrics = {} }) => Object.keys(metrics)))];
+  const meanOf = (name: string): number => {
+    // A figure such as a ratio may be undefined for some episodes.
+    const values = scored.flatMap(({ metrics }) => metrics?.[name] ?? []).filter(Number.isFinite);
+    return values.length > 0 ? mean(values) : Number.NaN;
+  };
   const tokens = sum(turns.map(({ sequence }) => sequence.tokens.length));
   const perToken = (lists: (readonly number[])[]): number => sum(lists.map(sum)) / (tokens || 1);
   return {
     ...(rewarded && { reward: mean(scored.map(({ reward }) => reward)) }),
-    ...Object.fromEntries(
-      names.map((name) => [`reward/${name}`, mean(scored.flatMap(({ metrics }) => metrics?.[name] ?? []))]),
-    ),
+    ...Object.fromEntries(names.map((name) => [`reward/${name}`, meanOf(name)])),
     ...(scored.some(({ kl }) => kl) && { kl: perToken(scored.flatMap(({ kl = [] }) => kl)) }),
     ...counts,
     reply_length: tokens / (turns.length || 1),
@@ -66,5 +69,6 @@ export function evaluationMetrics(groups: readonly Group[], samples: number, thr
     ...summarize(groups, true),
     ...(Number.isFinite(error) && { reward_standard_error: error }),
     ...Object.fromEntries(passes),
+    unscored_episodes: groups.flatMap(({ attempts }) => attempts).filter((attempt) => !isScored(attempt)).length,
   };
 }

@@ -43,9 +43,10 @@ export function transcribe(
   );
 }
 
-/** Picks whole groups to save. The first is a fair sample, and groups with a failure explain the most after it. */
+/** Picks whole groups to save: the first as a fair sample, then those with a failure, then those that were trained on. */
 export function pickGroups(groups: SavedEpisode[][], count: number): SavedEpisode[] {
-  const rank = (group: SavedEpisode[], i: number): number => (i === 0 ? 0 : group.some(({ error }) => error) ? 1 : 2);
+  const rank = (group: SavedEpisode[], i: number): number =>
+    [i === 0, group.some(({ error }) => error), group.some(({ advantage }) => advantage), true].indexOf(true);
   const ranked = groups.map((group, i) => ({ group, rank: rank(group, i) })).sort((a, b) => a.rank - b.rank);
   return ranked.slice(0, count).flatMap(({ group }) => group);
 }

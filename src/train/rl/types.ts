@@ -42,7 +42,7 @@ export interface Environment<Problem, E extends Episode> {
   failureReward?: number | undefined;
   /** The most episodes at once. Defaults to all of them. */
   concurrency?: number | undefined;
-  /** The time allowed for one rollout. Waiting for the service during an outage or a pause does not count. */
+  /** The time allowed for one rollout. Each wait for a sample counts for a twentieth of it at most. */
   rolloutTimeoutMs?: number | undefined;
   /** The reward from which an episode of an evaluation passes. Defaults to 1. */
   passThreshold?: number | undefined;

@@ -1,14 +1,12 @@
 import { messageOf, TinkerError } from "../../runtime/core/errors.js";
 import { hasSampledTokens } from "../datums/episode.js";
+import { MANY_FAILED } from "../loop/checkpoints.js";
 import type { SampleSettings } from "./episode-sampler.js";
-import { type Group, isScored, nameOf, type Player, type Scored } from "./episodes.js";
+import { type Group, isScored, nameOf, type RoundSetup, type Scored } from "./episodes.js";
 import type { RewardContext } from "./types.js";
 
-type Warn = Player<never, never>["warn"];
+type Warn = RoundSetup<never, never>["warn"];
 type Round = Pick<RewardContext, "step" | "evaluating">;
-
-/** From this share on, failed episodes change what the mean reward says and what the model learns. */
-const MANY_FAILED = 0.25;
 
 const attemptsOf = (groups: readonly Group[]): Group["attempts"] => groups.flatMap(({ attempts }) => attempts);
 
@@ -23,9 +21,9 @@ export function warnAboutFailures(warn: Warn, groups: readonly Group[], round: R
   const dropped = attempts.filter((attempt) => !isScored(attempt));
   if (dropped.length < MANY_FAILED * attempts.length) return;
   const effect = round.evaluating
-    ? "Its reward is the mean of the others only, and may be far too high."
+    ? "Its reward is the mean of the others only, and may be far too high, so keepBest ignores it."
     : "They are not trained on, so the model does not learn to avoid what made them fail.";
-  const message = `${dropped.length} of the ${attempts.length} episodes of ${nameOf(round)} failed. ${effect} If the model's own output is the cause, set failureReward. The first error: ${messageOf(dropped[0]?.failure?.error)}`;
+  const message = `${dropped.length} of the ${attempts.length} episodes of ${nameOf(round)} failed. ${effect} If the model's own output is the cause, score such episodes: failureReward does that for a rollout that fails after sampling. The first error: ${messageOf(dropped[0]?.failure?.error)}`;
   warn(round.step, "failed_episodes", message, String(round.evaluating));
 }
 

@@ -85,7 +85,7 @@ async function checkAdapter({ transport }: Scope, directory: string): Promise<vo
   const problem = await readAdapterConfig(directory).then(
     ({ hasNullTargets }) =>
       hasNullTargets &&
-      `${join(directory, CONFIG_FILE)} has "target_modules": null, so PEFT would load only part of the adapter, without an error. Set it to the modules that the adapter's tensors name, such as ["q_proj", "k_proj", "up_proj"].`,
+      `${join(directory, CONFIG_FILE)} has "target_modules": null, so PEFT would load only part of the adapter, without an error. Convert the folder with "tinkex checkpoint export --to peft", which repairs that.`,
     messageOf,
   );
   if (problem) transport.events.warn("adapter_config", problem);

@@ -33,9 +33,10 @@ export function limitLength<D extends ListDatum>(
   const long = datums.find(isLong);
   if (!long) return { datums: [...datums], wasOverlong: false };
   if (overlong === "error") {
-    throw invalid(
-      `The example has ${tokenCount([long])} tokens, and the limit is ${maxLength}. Shorten it, or set overlong to "skip" or "truncate".`,
-    );
+    throw invalid(`The example has ${tokenCount([long])} tokens, and the limit is ${maxLength}.`, {
+      hint: 'Shorten it, or set overlong to "skip" or "truncate".',
+      param: "overlong",
+    });
   }
   if (overlong === "skip") return { datums: [], wasOverlong: true };
   const cut = datums.flatMap((datum) => (isLong(datum) ? [truncate(datum, maxLength)].filter(trains) : [datum]));

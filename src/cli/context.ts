@@ -1,4 +1,7 @@
+import type { Command } from "commander";
 import type { ClientOptions } from "../index.js";
+import type { TinkerEvents } from "../runtime/core/events.js";
+import { explainWarning } from "./errors.js";
 import type { Io } from "./io.js";
 import { Progress } from "./output/progress.js";
 import { json, safeText, shellCommand } from "./output/safe.js";
@@ -12,21 +15,30 @@ export interface GlobalOptions {
 export class Context {
   /** On stderr, and only on a terminal. It is erased before any other output, and when the command ends. */
   readonly progress: Progress;
+  /** The command that is running. */
+  command: Command | undefined;
 
   constructor(
     readonly io: Io,
-    /** Is filled in by the time that an action runs. */
+    /** Empty until the command line has been parsed. */
     readonly options: Readonly<GlobalOptions>,
   ) {
     this.progress = new Progress(io.stderr);
   }
 
-  /** For a client's constructor: `--base-url`, and a logger that writes notes. */
+  /** For a client's constructor: `--base-url`, and a logger. Give the client's `warning` events to `warn`. */
   get clientOptions(): ClientOptions {
     const log = (message: string): void => this.note(`tinkex: ${message}`);
-    const logger = { warn: log, info: log, ...(process.env.TINKER_LOG === "debug" && { debug: log }) };
+    const logger = { warn: (): void => {}, info: log, ...(process.env.TINKER_LOG === "debug" && { debug: log }) };
     return { baseUrl: this.options.baseUrl, logger };
   }
+
+  /** Shows a client's warning. Unlike the logger's text, the event has a code by which it can be explained. */
+  readonly warn = (warning: TinkerEvents["warning"]): void => {
+    // An export repairs the configuration of the adapter that it has downloaded.
+    if (warning.code === "adapter_config" && this.command?.name() === "export") return;
+    this.note(`tinkex: ${explainWarning(warning)}`);
+  };
 
   /** A `tinkex` command for the user to run next, on the same server as this one. */
   commandLine(command: string, ...args: string[]): string {

@@ -1,16 +1,8 @@
+// Turns the library's errors and warnings into messages for the command line, where options are flags.
+import type { Command } from "commander";
 import { TinkerError } from "../runtime/core/errors.js";
-
-/** Hints by `param`, for errors whose own hint names a param that the command line spells differently. */
-const HINTS: Record<string, string> = {
-  overwrite: "Name another path, or pass --force to replace it.",
-  base_model: "Pass --base-model.",
-};
-/** Remedies that name an option of the client, and what takes their place on the command line. */
-const OPTIONS = [
-  [", or pass apiKey.", ". Without one, try tinkex serve or tinkex train sft --local."],
-  ["(apiKey or TINKER_API_KEY)", "(TINKER_API_KEY)"],
-  ["(baseUrl or TINKER_BASE_URL)", "(--base-url or TINKER_BASE_URL)"],
-] as const;
+import type { TinkerEvents, WarningCode } from "../runtime/core/events.js";
+import { type Change, describeChanges } from "../train/run/record.js";
 
 /** The command line is wrong. The exit code is 2. */
 export class UsageError extends Error {}
@@ -18,12 +10,113 @@ export class UsageError extends Error {}
 /** The command could not do its work. The exit code is 1, as for a `TinkerError`. */
 export class Failure extends Error {}
 
-/** What to tell the user. Only a fault of tinkex itself comes with its stack. */
-export function explain(error: unknown): string {
+/** Throws the error again. An error of the library becomes wrong usage, and is still explained by its fields. */
+export function throwAsUsage(error: unknown): never {
+  throw error instanceof TinkerError ? new UsageError(error.message, { cause: error }) : error;
+}
+
+/** The possible flags of each param whose flag is not its own name in kebab case. */
+const FLAGS: Record<string, string[]> = {
+  base_model: ["--base-model", "--model"],
+  directory: ["--out", "--output"],
+  format: ["--chat-format"],
+  "chat.format": ["--chat-format"],
+  "keepBest.metric": ["--keep-best"],
+  "lora.rank": ["--rank"],
+  "optimizer.type": ["--optimizer"],
+  loss_fn: ["--loss"],
+  problems: ["--data"],
+  evalProblems: ["--eval-data"],
+  overwrite: ["--force"],
+};
+
+/** Settings of a stored run that no single flag gives. */
+const SETTINGS: Record<string, string> = {
+  kind: "the kind of training",
+  "lora.seed": "the adapter's seed",
+  "lora.train_unembed": "training the output head (see --no-train-unembed)",
+  "data.rows": "the number of rows",
+  "data.fingerprint": "the hash of the rows",
+  "evalData.rows": "the number of held-out rows",
+  "evalData.fingerprint": "the hash of the held-out rows",
+  "problems.count": "the number of problems",
+  "problems.fingerprint": "the hash of the problems",
+  "evalProblems.count": "the number of held-out problems",
+  "evalProblems.fingerprint": "the hash of the held-out problems",
+};
+
+/** The flag or argument of the command that sets a param, if it has one. */
+function flagOf(param: string, command: Command | undefined): string | undefined {
+  const name = param.replace(/_|(?=[A-Z])/g, "-").toLowerCase();
+  const flags = FLAGS[param] ?? [`--${name}`];
+  const flag = flags.find((flag) => command?.options.some(({ long }) => long === flag));
+  return flag ?? (command?.registeredArguments.some((each) => each.name() === name) ? `<${name}>` : undefined);
+}
+
+/** Hints by `param`, to replace those that name an option of the library. Undefined keeps the error's own. */
+const HINTS: Record<string, (error: TinkerError, flag: string | undefined) => string | undefined> = {
+  apiKey: ({ status }) =>
+    status
+      ? `Check the API key (TINKER_API_KEY)${status === 403 ? ", and that its account has access" : ""}.`
+      : "Set TINKER_API_KEY or TINKER_CREDENTIAL_CMD. Without one, try tinkex serve or tinkex train sft --local.",
+  baseUrl: () => "Correct it (--base-url or TINKER_BASE_URL).",
+  credentialCommand: () => "Check TINKER_CREDENTIAL_CMD.",
+  protocolVersion: () =>
+    "Upgrade tinkex. Until then, you can claim a newer level with TINKEX_PROTOCOL_VERSION, at your own risk.",
+  attemptTimeoutMs: () => "Check the server, or try again later.",
+  maxReplyBytes: () => "Request less data.",
+  base_model: ({ code }, flag) =>
+    code === "validation" ? flag && `Pass ${flag}.` : "To see the available models, run: tinkex model list",
+  overwrite: (_, flag) => flag && `Name another path, or pass ${flag} to replace it.`,
+  overlong: (_, flag) => flag && `Shorten it, or set ${flag} to "skip" or "truncate".`,
+  costBudget: ({ reason }) => (reason === "over_budget" ? undefined : "Give them with --prices."),
+  prices: ({ code }) => (code === "validation" ? undefined : "Give them with --prices, or try again later."),
+  keepBest: () => "Add --eval-data or --holdout.",
+  dropHead: () =>
+    "Use --to peft, or train again with --no-train-unembed. To leave the head out, which changes the model's outputs, pass --drop-head.",
+};
+
+function hintOf(error: TinkerError, command: Command | undefined): string | undefined {
+  const { code, param = "", hint } = error;
+  if (code === "session_ended") return "Run the command again.";
+  if (code === "tokenizer" && flagOf("tokenizer", command)) {
+    const advice = "Use --tokenizer to name a folder with the model's tokenizer, or a model that has the same one.";
+    return hint ? `${hint} ${advice}` : advice;
+  }
+  return (hint && Object.hasOwn(HINTS, param) && HINTS[param]?.(error, flagOf(param, command))) || hint;
+}
+
+function problemOf({ problem, param, reason, data }: TinkerError, command: Command | undefined): string {
+  if (reason === "settings_changed") {
+    const rename = (change: Change): Change => ({
+      ...change,
+      param: SETTINGS[change.param] ?? flagOf(change.param, command) ?? change.param,
+    });
+    return describeChanges(command?.opts().out, (data as Change[]).map(rename));
+  }
+  // By the library's convention, a problem that is about one param begins with its name.
+  const flag = param && problem.startsWith(`${param} `) && flagOf(param, command);
+  return flag ? flag + problem.slice(param.length) : problem;
+}
+
+/** What to tell the user of `command`. Only a bug in tinkex itself comes with its stack. */
+export function explain(error: unknown, command: Command | undefined): string {
   if (!(error instanceof Error)) return String(error);
-  const hint = error instanceof TinkerError && error.hint && HINTS[error.param ?? ""];
-  if (hint) return `${error.problem} ${hint}`;
-  if (error instanceof TinkerError) return OPTIONS.reduce((text, [from, to]) => text.replace(from, to), error.message);
-  const expected = [UsageError, Failure].some((kind) => error instanceof kind) || "syscall" in error;
+  if (error instanceof UsageError && error.cause) return explain(error.cause, command);
+  if (error instanceof TinkerError) return [problemOf(error, command), hintOf(error, command)].join(" ").trimEnd();
+  const expected = error instanceof UsageError || error instanceof Failure || "syscall" in error;
   return expected ? error.message : (error.stack ?? error.message);
+}
+
+/** Added to the warnings whose advice is written for users of the library. */
+const WARNING_NOTES: Partial<Record<WarningCode, string>> = {
+  failed_episodes: "On the command line, failureReward is --failure-reward.",
+  slow_episode: "On the command line, rolloutTimeoutMs is --timeout, in seconds.",
+  empty_episodes: "The command must send its requests to OPENAI_BASE_URL or ANTHROPIC_BASE_URL.",
+};
+
+export function explainWarning({ code, message, error }: TinkerEvents["warning"]): string {
+  // Its hint is to create new clients, which a training loop does by itself.
+  if (code === "session" && error instanceof TinkerError && error.code === "session_ended") return error.problem;
+  return WARNING_NOTES[code] ? `${message}\n  ${WARNING_NOTES[code]}` : message;
 }

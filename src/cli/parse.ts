@@ -1,8 +1,7 @@
 import { InvalidArgumentError, Option } from "commander";
-import { TinkerError } from "../runtime/core/errors.js";
 import { parseTinkerPath } from "../runtime/rest/path.js";
 import { parseTime } from "../runtime/rest/times.js";
-import { UsageError } from "./errors.js";
+import { throwAsUsage } from "./errors.js";
 
 function bounded(noun: string, form: RegExp, least: number, most: number): (text: string) => number {
   const range = most < Number.MAX_SAFE_INTEGER ? `from ${least} to ${most}` : `of ${least} or more`;
@@ -25,7 +24,7 @@ export function asUsage<T>(check: () => T): T {
   try {
     return check();
   } catch (error) {
-    throw error instanceof TinkerError ? new UsageError(error.message) : error;
+    return throwAsUsage(error);
   }
 }
 

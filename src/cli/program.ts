@@ -33,6 +33,9 @@ export function createProgram(io: Io): { program: Command; context: Context } {
       writeErr: (text) => io.stderr.write(safeText(text)),
     });
   const context = new Context(io, program.opts<GlobalOptions>());
+  program.hook("preAction", (_, command) => {
+    context.command = command;
+  });
 
   addTrainingCommands(program, context);
   addReportCommand(program, context);

@@ -25,7 +25,7 @@ export async function run(argv: readonly string[], io: Io): Promise<number> {
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.success : EXIT.usage;
     const aborted = error === io.signal.reason || (error instanceof Error && error.name === "AbortError");
-    context.note(io.signal.aborted && aborted ? "Interrupted." : `error: ${explain(error)}`);
+    context.note(io.signal.aborted && aborted ? "Interrupted." : `error: ${explain(error, context.command)}`);
     return io.signal.aborted ? EXIT.interrupted : error instanceof UsageError ? EXIT.usage : EXIT.failure;
   } finally {
     context.progress.clear();

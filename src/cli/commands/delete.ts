@@ -1,11 +1,11 @@
 import { type Command, Option } from "commander";
 import type { CallOptions, RestClient } from "../../index.js";
-import { hasStatus, messageOf } from "../../runtime/core/errors.js";
+import { hasStatus } from "../../runtime/core/errors.js";
 import { KINDS, parseTinkerPath } from "../../runtime/rest/path.js";
 import { parseTime } from "../../runtime/rest/times.js";
 import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
-import { Failure, UsageError } from "../errors.js";
+import { explain, Failure, UsageError } from "../errors.js";
 import { confirm } from "../input.js";
 import { safeLine } from "../output/safe.js";
 import { counted } from "../output/units.js";
@@ -81,7 +81,7 @@ async function remove(context: Context, rest: RestClient, paths: string[], optio
         errors.set(path, undefined);
       } catch (error) {
         if (hasStatus(error, 401)) refusedKey = error;
-        errors.set(path, signal.aborted ? "Interrupted before the server answered." : messageOf(error));
+        errors.set(path, signal.aborted ? "Interrupted before the server answered." : explain(error, context.command));
       }
       context.progress.update(`${errors.size} of ${paths.length}`, errors.size, paths.length);
     }

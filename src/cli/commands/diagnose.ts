@@ -80,7 +80,7 @@ export async function diagnose(context: Context): Promise<Check[]> {
     if (!(error instanceof TinkerError)) throw error;
     const [name, fix] = culprit(error);
     if (name === "access" || name === "protocol") pass("server", "answers");
-    checks.set(name, { name, status: "failed", detail: error.message, fix });
+    checks.set(name, { name, status: "failed", detail: error.problem, fix });
   }
   return [...checks.values()];
 }

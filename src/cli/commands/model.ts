@@ -3,11 +3,10 @@ import type { Schemas } from "../../index.js";
 import type { Context } from "../context.js";
 import { printList } from "../listing.js";
 
-/** TuFT lists `capabilities` in place of `trainable` and `sampleable`. */
-type Model = Schemas["SupportedModel"] & { capabilities?: unknown };
+type Model = Schemas["SupportedModel"];
 
-const can = ({ capabilities }: Model, capability: string): boolean | undefined =>
-  Array.isArray(capabilities) ? capabilities.includes(capability) : undefined;
+/** TuFT lists `capabilities` in place of `trainable` and `sampleable`. */
+const can = ({ capabilities }: Model, capability: string): boolean | undefined => capabilities?.includes(capability);
 
 export function addModelCommands(program: Command, context: Context): void {
   program

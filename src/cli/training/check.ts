@@ -8,7 +8,7 @@ import { Failure, UsageError } from "../errors.js";
 import { fields } from "../output/table.js";
 import { counted } from "../output/units.js";
 import { hasColour, highlight, stretchesOf } from "./example.js";
-import { type CheckOptions, inFlagNames } from "./options.js";
+import type { CheckOptions } from "./options.js";
 import { kindOf, loadRows, nameOf, openRenderer } from "./rows.js";
 
 const number = (value: number): string => value.toLocaleString("en-US");
@@ -31,7 +31,7 @@ export async function check(context: Context, files: string[], options: CheckOpt
   const size = await scan(dataset, render, context.io.signal, (index) => {
     shown ??= index;
     context.progress.update(`Counting tokens in ${file}`, index + 1, dataset.length);
-  }).catch(inFlagNames);
+  });
   if (size.rows === 0 || shown === undefined) throw new Failure(`Every row of ${file} is over --max-length.`);
   if (model === TINY_MODEL && Math.min(size.longest, maxLength ?? Infinity) > CONTEXT_LENGTH) {
     context.note(

@@ -5,11 +5,11 @@ import { tokenizerFor } from "../../runtime/tokenizer/index.js";
 import type { ColumnsAdvice, MarkupAdvice } from "../../train/data/reading.js";
 import { renderRow } from "../../train/datums/rows.js";
 import { type Dataset, type DatasetRow, loadDataset } from "../../train/index.js";
+import { localTokenizer } from "../clients.js";
 import type { Context } from "../context.js";
 import { shellCommand } from "../output/safe.js";
 import { counted } from "../output/units.js";
 import { asUsage } from "../parse.js";
-import { localTokenizer, suggestTokenizerFlag } from "../tokenizer.js";
 import type { Kind, RowOptions } from "./options.js";
 
 const SKIPS_SHOWN = 10;
@@ -33,8 +33,7 @@ export const nameOf = ([first, ...others]: readonly string[]): string =>
 export async function openRenderer(context: Context, options: RowOptions): Promise<Rendering> {
   const { model, chatFormat } = options;
   const loading = { signal: context.io.signal, onProgress: context.progress.transfer };
-  const tokenizer =
-    (await localTokenizer(context, options)) ?? (await tokenizerFor(model, loading).catch(suggestTokenizerFlag));
+  const tokenizer = (await localTokenizer(context, options)) ?? (await tokenizerFor(model, loading));
   const renderer = chatFormat
     ? asUsage(() => createRenderer(chatFormat, tokenizer, { model }))
     : createRenderer(formatForModel(model), tokenizer, { model });

@@ -1,19 +1,16 @@
 import { FORMAT_NAMES } from "../../chat/formats/index.js";
-import type { ServiceClient } from "../../index.js";
-import { TinkerError } from "../../runtime/core/errors.js";
 import { suggest } from "../../runtime/core/validation.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import { holdOut } from "../../train/data/holdout.js";
 import { type Dataset, type DatasetRow, type TrainingResult, trainDpo, trainSupervised } from "../../train/index.js";
-import { withService } from "../clients.js";
+import { localTokenizer, withServer } from "../clients.js";
 import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
 import { counted } from "../output/units.js";
-import { localTokenizer, suggestTokenizerFlag } from "../tokenizer.js";
 import { paceOf } from "./defaults.js";
 import { report } from "./ending.js";
 import { Monitor } from "./monitor.js";
-import { inFlagNames, type Kind, type TrainOptions } from "./options.js";
+import type { Kind, TrainOptions } from "./options.js";
 import { checkOut, serverDirectory } from "./out.js";
 import { loadRows, openRenderer } from "./rows.js";
 
@@ -47,7 +44,7 @@ export async function train(context: Context, kind: Kind, given: TrainOptions): 
   signal.addEventListener("abort", warn);
   let result: TrainingResult;
   try {
-    result = await withServer(context, options, (service) => {
+    result = await withServer(context, options.local && { directory: serverDirectory(options.out) }, (service) => {
       const params = { ...paramsOf(options), ...pace, service, tokenizer, data, evalData, onProgress: monitor.hear };
       context.progress.update(`Starting ${options.model} and counting tokens`);
       return kind === "dpo"
@@ -61,9 +58,7 @@ export async function train(context: Context, kind: Kind, given: TrainOptions): 
     if (saved) context.note(`Step ${saved.step} is saved for a week as ${saved.path}`);
     // Any other failure gives its own hint.
     if (signal.aborted && (saved || began?.step)) context.note("Run the same command again to go on.");
-    return error instanceof TinkerError && error.code === "tokenizer"
-      ? suggestTokenizerFlag(error)
-      : inFlagNames(error, options.out);
+    throw error;
   } finally {
     signal.removeEventListener("abort", warn);
   }
@@ -93,16 +88,4 @@ function paramsOf(options: Options) {
     lora: options.rank === undefined ? undefined : { rank: options.rank },
     chat: options.chatFormat && { format: options.chatFormat },
   };
-}
-
-async function withServer<T>(
-  context: Context,
-  options: Options,
-  task: (service: ServiceClient) => Promise<T>,
-): Promise<T> {
-  await using server = options.local
-    ? await (await import("../../local/index.js")).startLocalServer({ directory: serverDirectory(options.out) })
-    : undefined;
-  // With both the URL and the key given, nothing in the environment can make a local run cost money.
-  return await withService(context, task, server && { baseUrl: server.baseUrl, apiKey: server.apiKey });
 }

@@ -22,8 +22,21 @@ export interface Vocabulary {
   scan(tokens: readonly number[]): Span[];
 }
 
-/** Markers are the `named` tokens, the special ones, and those such as DeepSeek's `<｜User｜>` that only look special. */
+const vocabularies = new WeakMap<Tokenizer, Map<string, Vocabulary>>();
+
+/**
+ * Markers are the `named` tokens, the special ones, and those such as DeepSeek's `<｜User｜>` that only look special.
+ * Renderers with the same markers share a vocabulary, so that many chats tokenize their common system prompt once.
+ */
 export function createVocabulary(tokenizer: Tokenizer, named: readonly string[]): Vocabulary {
+  const known = vocabularies.get(tokenizer) ?? new Map<string, Vocabulary>();
+  const key = JSON.stringify(named);
+  const vocabulary = known.get(key) ?? buildVocabulary(tokenizer, named);
+  vocabularies.set(tokenizer, known.set(key, vocabulary));
+  return vocabulary;
+}
+
+function buildVocabulary(tokenizer: Tokenizer, named: readonly string[]): Vocabulary {
   const added = [...tokenizer.addedTokens].filter(
     ([name, { special }]) => special || named.includes(name) || /^<[|｜].+[|｜]>$/.test(name),
   );

@@ -176,6 +176,16 @@ describe("a reply that comes back as history", () => {
   });
 });
 
+test("chats on one tokenizer tokenize their common system prompt once", async () => {
+  const encode = vi.fn(bytes.encode);
+  const tokenizer = { ...bytes, encode };
+  for (const question of ["Q", "R"]) {
+    const { chat } = await chatting([END], { tokenizer });
+    await chat.complete({ messages: [{ role: "system", content: "Be brief." }, user(question)] });
+  }
+  expect(encode.mock.calls.filter(([text]) => text.includes("Be brief."))).toHaveLength(1);
+});
+
 test("history: keep continues a reply whose reasoning the template would drop", async () => {
   for (const history of ["template", "keep"]) {
     const { chat } = await chatting([`${THOUGHT}A${END}`, END], { history });

@@ -6,7 +6,6 @@ import type { SamplingClient } from "../../runtime/sampling/client.js";
 import { countedLength } from "../../runtime/wire/model-input.js";
 import { rendererSources } from "../settings.js";
 import { checkTools, type Tool } from "../tools.js";
-import { cachingRenderer } from "./cache.js";
 import { History, type Node, type Opening, snapshot } from "./history.js";
 import { buildPrompt, forceCall, NO_OPENING, withOpening } from "./prompt.js";
 import { readReply } from "./reply.js";
@@ -61,7 +60,7 @@ export class ChatSession implements Chat {
   constructor(setup: ChatSetup) {
     const settings = rendererSources.get(setup.renderer)?.settings;
     this.#reuse = setup.reuseTokens ?? (settings?.history === "keep" ? "always" : "auto");
-    this.#setup = { ...setup, renderer: cachingRenderer(setup.renderer) };
+    this.#setup = setup;
   }
 
   // An arrow function, so that `const { complete } = chat` works.

@@ -13,7 +13,6 @@ import {
   readChatMetadata,
   rendererSources,
 } from "../settings.js";
-import { cachingTokenizer } from "./cache.js";
 import type { ChatOptions, Rendering } from "./types.js";
 
 /** The options that decide how prompts are written. */
@@ -72,7 +71,7 @@ export async function resolveRendering(sampler: SamplingClient, options: ChatOpt
   if (!result) {
     const { format, ...rendering } = inheritSettings(given, runSource?.settings ?? recorded);
     const model = rendering.model ?? (await sampler.getBaseModel({ signal }));
-    result = createRenderer(format ?? formatForModel(model), cachingTokenizer(chosen), { ...rendering, model });
+    result = createRenderer(format ?? formatForModel(model), chosen, { ...rendering, model });
   }
   const used = rendererSources.get(result)?.settings;
   const mismatch = used && recorded && describeMismatch(used, recorded);

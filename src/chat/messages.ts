@@ -2,7 +2,16 @@ import { invalid } from "../runtime/core/errors.js";
 import { isRecord } from "../runtime/core/validation.js";
 import { type Image, readImage } from "./images.js";
 import { strip } from "./python.js";
-import { type Call, checkCalled, checkCalls, checkList, optionalText, refuseOtherFields, type Tool } from "./tools.js";
+import {
+  type Call,
+  callId,
+  checkCalled,
+  checkCalls,
+  checkList,
+  optionalText,
+  refuseOtherFields,
+  type Tool,
+} from "./tools.js";
 
 /** A piece of a message's content. */
 export type Part = string | Image;
@@ -142,9 +151,7 @@ export function linkResults(messages: Message[]): Message[] {
     linked.push(...run);
     run = [];
   }
-  // Mistral's templates insist on ids of nine characters.
-  for (const [i, call] of linked.flatMap(({ calls }) => calls).entries())
-    call.id ??= `call${String(i).padStart(5, "0")}`;
+  for (const [i, call] of linked.flatMap(({ calls }) => calls).entries()) call.id ??= callId(i);
   return linked;
 }
 

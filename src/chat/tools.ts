@@ -1,6 +1,7 @@
 import { invalid } from "../runtime/core/errors.js";
 import { isRecord, suggest } from "../runtime/core/validation.js";
 import { parseJson, stringifyExactly } from "./json.js";
+import type { ChatToolCall } from "./message-types.js";
 
 /** A checked tool declaration: the `function` of a `ChatTool`, as plain JSON data. */
 export interface Tool extends Record<string, unknown> {
@@ -15,6 +16,23 @@ export interface Call {
   arguments: Map<string, unknown>;
   id?: string | undefined;
 }
+
+const POSITION = Symbol("position of a call");
+
+/**
+ * A call that knows its position among all the calls of its conversation, so that a format which numbers calls can
+ * write an excerpt. It gets an id from that position too: some templates print ids, and random ones would make the
+ * same conversation a different prompt every time.
+ */
+export const numberedCall = (position: number, called: ChatToolCall["function"]): ChatToolCall =>
+  ({ id: callId(position), function: called, [POSITION]: position }) as ChatToolCall;
+
+/** The position that `numberedCall` gave a call. */
+export const positionOf = (call: object | undefined): number | undefined =>
+  (call as { [POSITION]?: number } | undefined)?.[POSITION];
+
+/** The id of a call that has none. Mistral's templates insist on nine characters. */
+export const callId = (position: number): string => `call${String(position).padStart(5, "0")}`;
 
 /** Checks the `tools` option. */
 export const checkTools = (tools: unknown): Tool[] =>

@@ -308,6 +308,24 @@ describe("a long conversation", () => {
     }),
   );
 
+  test.each(Object.keys(CURRENT))("in %s renders only the latest step of a tool loop", async (format) => {
+    const tokenizer = standIn(format);
+    const renderer = createRenderer(format, tokenizer);
+    const prompt = vi.fn(renderer.prompt);
+    const replies = [];
+    const { chat } = await chatting(replies, { renderer: { ...renderer, prompt }, tokenizer });
+    const reply = assistant("", { reasoning_content: "R", tool_calls: [{ function: { name: "add", arguments: {} } }] });
+    const messages = [user("Q")];
+    for (let i = 0; i < 14; i++) {
+      prompt.mockClear();
+      replies.push(trainedOf(renderer.examples([...messages, reply], { tools })[0]));
+      const { message, turn } = await chat.complete({ messages, tools });
+      expect(turn.prompt).toEqual(renderer.prompt(messages, { tools }));
+      messages.push(message, result(message, `T${i}`));
+    }
+    expect(Math.max(...prompt.mock.calls.map(([rendered]) => rendered.length))).toBe(3);
+  });
+
   test("closes a cut-off reply with reuseTokens: always", async () => {
     const { chat, lastPrompt } = await chatting([`${THOUGHT}cut`, END], { reuseTokens: "always" });
     const { message } = await chat.complete({ messages: [user("Q")] });

@@ -1,6 +1,7 @@
 // A turn changes only the end of a prompt, so that change can be worked out on a short excerpt of the conversation.
 import { isDeepStrictEqual } from "node:util";
 import type { ChatMessage, ChatTool } from "../message-types.js";
+import { callId, numberedCall } from "../tools.js";
 import type { Renderer } from "../types.js";
 import type { Node } from "./history.js";
 import { commonPrefix, ImageTable, unlessRefused, Writer } from "./writer.js";
@@ -31,7 +32,7 @@ export function excerpt(renderer: Renderer, path: readonly Node[], end: number, 
 
 const [localWithCalls, localWithoutCalls] = [new WeakMap<Renderer, boolean>(), new WeakMap<Renderer, boolean>()];
 
-/** Whether a format writes a turn the same way however many came before. One that numbers its turns or calls does not. */
+/** Whether a format writes a turn the same way however many came before. A template that numbers turns does not. */
 function isLocal(renderer: Renderer, withCalls: boolean): boolean {
   const local = withCalls ? localWithCalls : localWithoutCalls;
   const known = local.get(renderer);
@@ -40,9 +41,9 @@ function isLocal(renderer: Renderer, withCalls: boolean): boolean {
     type: "function",
     function: { name: "f", description: "F", parameters: { type: "object" } },
   };
-  const call = (id: string): ChatMessage[] => [
-    { role: "assistant", tool_calls: [{ id, function: { name: "f", arguments: { a: 1 } } }] },
-    { role: "tool", tool_call_id: id, content: "1" },
+  const call = (position: number): ChatMessage[] => [
+    { role: "assistant", tool_calls: [numberedCall(position, { name: "f", arguments: { a: 1 } })] },
+    { role: "tool", tool_call_id: callId(position), content: "1" },
   ];
   const answer: ChatMessage[] = [{ role: "assistant", content: "A" }, QUESTION];
 
@@ -57,7 +58,7 @@ function isLocal(renderer: Renderer, withCalls: boolean): boolean {
   };
   const answers = Array.from({ length: SHORT }, () => answer).flat();
   const check = withCalls
-    ? () => agrees([tool], [...call("call00000"), ...answers], [call("call00001"), answer])
+    ? () => agrees([tool], [...call(0), ...answers], [call(1), answer])
     : () => agrees([], answers, [answer]);
   const result = unlessRefused(check) ?? false;
   local.set(renderer, result);

@@ -5,7 +5,7 @@ import { isRecord } from "../../runtime/core/validation.js";
 import { writeJson } from "../json.js";
 import type { ChatMessage } from "../message-types.js";
 import { checkMessage, type Message, partsOf } from "../messages.js";
-import type { Tool } from "../tools.js";
+import { numberedCall, type Tool } from "../tools.js";
 import type { ParsedReply } from "../types.js";
 import { repeatsArguments, repeatsReply } from "./reply.js";
 
@@ -141,8 +141,6 @@ export class History {
     path: Node[],
     tools: Tool[],
   ): ChatMessage {
-    // Some templates print ids, and random ones would make the same conversation a different prompt every time.
-    const numbered = (n: number): string => `call${String(n).padStart(5, "0")}`;
     if (checked.answers?.id) {
       const caller = path.findLast(({ given }) => given.role === "assistant");
       const i = caller?.given.tool_calls?.findIndex(({ id }) => id === checked.answers?.id) ?? -1;
@@ -159,8 +157,7 @@ export class History {
       const unedited = text !== undefined && (source || repeatsArguments(text, args, name, tools));
       // Kimi's formats write arguments in the spelling that they are given.
       const own = given.tool_calls?.[i]?.function?.arguments ?? writeJson(args);
-      const called = { name, arguments: unedited ? text : own };
-      return { id: numbered((path.at(-1)?.calls ?? 0) + i), function: called };
+      return numberedCall((path.at(-1)?.calls ?? 0) + i, { name, arguments: unedited ? text : own });
     });
     const { content, refusal, name } = given as ChatMessage & { refusal?: string };
     const reasoning_content = source?.reply.message.reasoning_content ?? checked.reasoning;

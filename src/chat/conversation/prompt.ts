@@ -1,7 +1,8 @@
 // Builds a turn's prompt from the prompt and the sampled ids of an earlier turn, plus the messages that are new.
 import { invalid } from "../../runtime/core/errors.js";
 import type { Tokenizer } from "../../runtime/tokenizer/index.js";
-import type { ChatMessage } from "../message-types.js";
+import type { ChatMessage, ChatToolCall } from "../message-types.js";
+import { numberedCall } from "../tools.js";
 import { excerpt } from "./excerpt.js";
 import type { Node, Opening, Sample } from "./history.js";
 import { commonPrefix, commonSuffix, unlessRefused, type Writer } from "./writer.js";
@@ -119,10 +120,9 @@ function afterRewrittenReply(
 ): number[] | undefined {
   const calls = tool_calls ?? [];
   const [one = [], other = []] = ["a", "b"].map((text) => {
-    const varied = calls.map(({ id, function: call }) => ({
-      id,
-      function: { name: call?.name ?? "", arguments: { text } },
-    }));
+    const varied = calls.map(
+      (call) => ({ ...call, function: { name: call.function?.name ?? "", arguments: { text } } }) as ChatToolCall,
+    );
     return writer.prompt([
       ...past,
       { role: "assistant", content: calls.length ? "" : text, tool_calls: varied },
@@ -161,12 +161,12 @@ function stopTokens({ renderer }: Writer, tokenizer: Tokenizer): number[] {
 export function forceCall(writer: Writer, path: readonly Node[], prompt: number[], names: string[]): Opening {
   const past = excerpt(writer.renderer, path, path.length, false);
   const sorted = names.toSorted();
-  const id = `call${String(path.at(-1)?.calls).padStart(5, "0")}`;
+  const position = path.at(-1)?.calls ?? 0;
   // What the two most different calls have in common, every allowed call begins with.
   const [one, other] = [
     { name: sorted[0] as string, arguments: {} },
     { name: sorted.at(-1) as string, arguments: { a: 1 } },
-  ].map((call) => writer.example([...past, { role: "assistant", tool_calls: [{ id, function: call }] }]));
+  ].map((call) => writer.example([...past, { role: "assistant", tool_calls: [numberedCall(position, call)] }]));
   if (one && other) {
     const plain = writer.prompt(past);
     const shared = commonPrefix(plain, one.head);

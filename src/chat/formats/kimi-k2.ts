@@ -3,7 +3,7 @@ import { parseArguments, writeJson } from "../json.js";
 import { type Markup, markup, THINK_TAGS } from "../markup.js";
 import type { Message } from "../messages.js";
 import { type CallSyntax, taggedReader } from "../reading/tagged.js";
-import { asCall, type Call } from "../tools.js";
+import { asCall, type Call, positionOf } from "../tools.js";
 import { argumentTexts, type Format, inGivenOrder, type Settings, type Turn, writeContent } from "./format.js";
 import { declareTypeScript } from "./kimi-k2-tools.js";
 
@@ -59,8 +59,8 @@ export function kimiK26({ thinking = true }: Settings): Format {
     refusesReasoning: !thinking,
     turns(chat) {
       const ids = new Map<Partial<Call>, string>();
-      const writeCall = (call: Call, text = writeJson(call.arguments)): Markup => {
-        const id = `functions.${call.name}:${ids.size}`;
+      const writeCall = (call: Call, position = ids.size, text = writeJson(call.arguments)): Markup => {
+        const id = `functions.${call.name}:${position}`;
         ids.set(call, id);
         return markup`<|tool_call_begin|>${id}<|tool_call_argument_begin|>${text}<|tool_call_end|>`;
       };
@@ -71,10 +71,11 @@ export function kimiK26({ thinking = true }: Settings): Format {
           const heading = `## Return of ${ids.get(answers) ?? answers.id ?? ""}\n`;
           return say("system", chat.sourceOf(message).given.name || role, [heading, content(message)]);
         }
+        const given = chat.sourceOf(message).given.tool_calls;
         const texts = argumentTexts(chat, message);
         return reply(
           message,
-          calls.map((call, i) => writeCall(call, texts[i])),
+          calls.map((call, i) => writeCall(call, positionOf(given?.[i]), texts[i])),
         );
       });
       return chat.tools.length > 0 ? [say("system", "tool_declare", declareTypeScript(chat.tools)), ...turns] : turns;

@@ -7,7 +7,7 @@ import type { SupervisedDatum } from "../datums/supervised.js";
 import { type Charge, totalTokens } from "../loop/budget.js";
 import { runLoop } from "../loop/loop.js";
 import type { Resolved } from "../loop/params.js";
-import type { Run } from "../loop/run.js";
+import type { Run, RunState } from "../loop/run.js";
 import type { Metrics, PreparedStep, TrainingResult } from "../loop/types.js";
 import type { Change } from "../run/record.js";
 import { sum } from "../sums.js";
@@ -77,7 +77,8 @@ export function trainOnDataset(
       const data = runData;
       const { train, scoring } = planRun(settings.kind, data, params);
       const objective = await objectiveOf(run, data);
-      await run.directory.update({ rendered: { maxLength: data.rendering.maxLength, tokens: data.data.size.tokens } });
+      const rendered = { maxLength: data.rendering.maxLength, tokens: data.data.size.tokens };
+      await run.directory.update({ rendered: { ...rendered, revision: RENDERING_REVISION } });
       return {
         length: data.data.size.rows,
         dataset: data.data.size,
@@ -122,18 +123,35 @@ async function prepareData(run: Run, params: Params, kind: DatasetKind, parts: P
   };
   const checked = await checkData(kind, parts, rendering, signal);
   const { tokens } = checked.data.size;
-  if (began && began.tokens !== tokens) {
-    throw misconfigured(
-      `The run in ${params.directory} cannot be resumed, because its data came to ${began.tokens} tokens and now comes to ${tokens}. The tokenizer or its chat template has changed.`,
-      { hint: "Change that back, or choose another directory." },
-    );
-  }
+  if (began && began.tokens !== tokens) throw tokensChanged(run, began, tokens);
   if (checked.hasEqualPairs) {
     const message =
       "Some pairs differ only after the length limit, so once they are cut they teach nothing. Raise maxLength.";
     progress.warn(0, "no_update", message, "cut");
   }
   return { ...checked, parts, rendering };
+}
+
+/** Goes up when a release corrects the tokens of a chat format. */
+const RENDERING_REVISION = 1;
+
+/** The formats whose tokens have changed since tinkex 0.1.0. */
+const CORRECTED_FORMATS: unknown[] = ["qwen3", "qwen3_disable_thinking", "qwen3_instruct", "llama3"];
+
+function tokensChanged({ params, directory }: Run, began: RunState["rendered"], tokens: number): TinkerError {
+  const problem = `The run in ${params.directory} cannot be resumed, because its data came to ${began.tokens} tokens and now comes to ${tokens}.`;
+  const restart = `start a run in another directory from its checkpoint, ${directory.checkpoint?.path}`;
+  if (began.revision || !CORRECTED_FORMATS.includes(directory.settings.format)) {
+    return misconfigured(`${problem} The tokenizer or its chat template has changed.`, {
+      hint: `Change that back, or ${restart}.`,
+    });
+  }
+  return misconfigured(
+    `${problem} It began with an earlier release of tinkex, and its chat format has since been corrected: a line break at the start of a message is now tokenized as the model's own template does it.`,
+    {
+      hint: `To keep what it has learned, ${restart}. If you have changed the tokenizer or its template, change that back instead.`,
+    },
+  );
 }
 
 async function readBatch(data: RunData, part: Batch["part"], rows: number[]): Promise<Batch> {

@@ -19,16 +19,26 @@ export interface ChatMessage {
   weight?: 0 | 1 | null | undefined;
 }
 
-/** One part of a message's content. A refusal counts as text. Audio and files are refused at run time. */
+/** A message that tinkex has accepted, as in a dataset's row or a recorded turn. Every call in it has a `function`. */
+export interface AcceptedMessage extends ChatMessage {
+  /** The tools that the assistant asks to run. */
+  tool_calls?: readonly ChatToolCall[] | null | undefined;
+}
+
+/**
+ * One part of a message's content. A refusal counts as text. Audio and files are refused at run time. `text` can be
+ * read on any part, and is set only on a text part.
+ */
 export type ChatContentPart =
   | { type: "text"; text: string }
   | {
       type: "image_url";
+      text?: undefined;
       /** `url` is a base64 `data:` URL or the bytes of a PNG or JPEG file. Links are never fetched. */
       image_url: { url: string | Uint8Array; detail?: string | undefined };
     }
-  | { type: "refusal"; refusal: string }
-  | { type: "input_audio" | "file" };
+  | { type: "refusal"; refusal: string; text?: undefined }
+  | { type: "input_audio" | "file"; text?: undefined };
 
 /** An assistant's request to run a tool. */
 export interface ChatToolCall {

@@ -1,6 +1,17 @@
 import type OpenAI from "openai";
-import type { Chat, ChatCompletion, ChatMessage, ChatParams, ChatTool, ChatToolCall, Renderer } from "tinkex/chat";
-import type { Episode } from "tinkex/train";
+import type { RecordedTurn } from "tinkex/ai-sdk";
+import type {
+  Chat,
+  ChatCompletion,
+  ChatContentPart,
+  ChatMessage,
+  ChatParams,
+  ChatTool,
+  ChatToolCall,
+  ParsedReply,
+  Renderer,
+} from "tinkex/chat";
+import type { Dataset, DatasetRow, Episode } from "tinkex/train";
 import { expectTypeOf, test } from "vitest";
 
 test("messages and tools typed by the openai package are assignable", () => {
@@ -17,4 +28,25 @@ test("a reply can be appended to either kind of list, and a chat is an episode",
   expectTypeOf<ChatCompletion["message"]>().toExtend<ChatMessage>();
   expectTypeOf<ChatCompletion["message"]>().toExtend<OpenAI.ChatCompletionMessageParam>();
   expectTypeOf<Chat>().toExtend<Episode>();
+});
+
+test("a call's function can be read without a check in every message that tinkex returns", async () => {
+  const [dataset, chat, turn, reply] = {} as [Dataset, Chat, RecordedTurn, ParsedReply];
+  const rows = await dataset.read([0]);
+  const messages = [
+    ...rows.flatMap((row) => ("chosen" in row ? [...row.chosen, ...row.rejected] : row.messages)),
+    ...chat.turns.flatMap(({ messages, message }) => [...messages, message]),
+    ...(turn.messages ?? []),
+    reply.message,
+  ];
+  const names = messages.flatMap(({ tool_calls }) => tool_calls?.map((call) => call.function.name) ?? []);
+  expectTypeOf(names).toEqualTypeOf<string[]>();
+  expectTypeOf<DatasetRow["messages"][number]["role"]>().toEqualTypeOf<
+    "system" | "developer" | "user" | "assistant" | "tool"
+  >();
+});
+
+test("text can be read on any part", () => {
+  expectTypeOf<ChatContentPart["text"]>().toEqualTypeOf<string | undefined>();
+  expectTypeOf<Extract<ChatContentPart, { type: "text" }>["text"]>().toEqualTypeOf<string>();
 });

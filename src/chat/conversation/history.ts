@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { invalid } from "../../runtime/core/errors.js";
 import { isRecord } from "../../runtime/core/validation.js";
 import { writeJson } from "../json.js";
-import type { ChatMessage } from "../message-types.js";
+import type { AcceptedMessage, ChatMessage } from "../message-types.js";
 import { checkMessage, type Message, partsOf } from "../messages.js";
 import { numberedCall, type Tool } from "../tools.js";
 import type { ParsedReply } from "../types.js";
@@ -41,7 +41,7 @@ interface Branches {
 /** One message, at one place in the tree. */
 export interface Node extends Branches {
   /** A copy of the message as the client last sent it. */
-  given: ChatMessage;
+  given: AcceptedMessage;
   /** The message to render, with lost reasoning restored and call ids numbered. */
   message: ChatMessage;
   sample?: Sample | undefined;
@@ -112,7 +112,7 @@ export class History {
     const matches = checked.role === "assistant" ? (parent.samples ?? []).filter(({ sample }) => repeats(sample)) : [];
     const match = matches.find(({ sample }) => sample === origin) ?? matches.at(-1);
 
-    const copy = snapshot(given);
+    const copy = snapshot(given) as AcceptedMessage;
     const source = match?.sample ?? (origin && checked.calls.length > 0 && repeats(origin) ? origin : undefined);
     const fields = {
       given: copy,

@@ -2,7 +2,7 @@ import type { CallOptions, Schemas } from "../../generated/client.js";
 import type { SampleParams } from "../../runtime/sampling/request.js";
 import type { Tokenizer } from "../../runtime/tokenizer/index.js";
 import type { ModelInput } from "../../runtime/tokenizer/model-input.js";
-import type { ChatMessage, ChatTools } from "../message-types.js";
+import type { AcceptedMessage, ChatMessage, ChatTools } from "../message-types.js";
 import type { ChatFormat, ParsedReply, Renderer, RendererOptions } from "../types.js";
 
 /** Settings for `createChat`. Without them, a checkpoint is chatted with in the format that it was trained in. */
@@ -45,7 +45,7 @@ export interface ChatTurn {
   /** As the server gave it, stop token included. */
   sequence: Schemas["SampledSequence"];
   /** A copy of the request's messages. */
-  messages: readonly ChatMessage[];
+  messages: readonly AcceptedMessage[];
   /** The reply. */
   message: ParsedReply["message"];
 }

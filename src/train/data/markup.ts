@@ -63,8 +63,7 @@ export function splitReasoning(text: string): [reasoning: string, rest: string] 
 export function convertMarkup(message: ChatMessage, at: string, reading: Reading): ChatMessage[] {
   const { role, content } = message;
   if (reading.markup === "text") return [message];
-  const texts =
-    typeof content === "string" ? [content] : (content ?? []).map((part) => ("text" in part ? part.text : ""));
+  const texts = typeof content === "string" ? [content] : (content ?? []).map((part) => part.text ?? "");
   // A tool may return any text at all.
   if (role !== "tool") for (const text of texts) refuseTemplated(text, at, reading);
   if (typeof content !== "string" || role === "system") return [message];

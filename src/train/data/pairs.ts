@@ -16,7 +16,7 @@ export function toPair(prompt: ChatMessage[], chosen: ChatMessage[], rejected: C
     throw invalid("chosen and rejected must be the same up to an assistant message, and differ from there on.");
   }
   const messages = same(prompt, chosen) ? chosen.slice(0, shared) : merge(prompt, chosen.slice(0, shared));
-  return { messages, chosen: chosen.slice(shared), rejected: rejected.slice(shared) };
+  return { messages, chosen: chosen.slice(shared), rejected: rejected.slice(shared) } as PreferenceRow;
 }
 
 const trimmed = (content: unknown): unknown => (typeof content === "string" ? content.trim() : content);

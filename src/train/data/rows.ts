@@ -34,7 +34,7 @@ export function toRow(raw: unknown, reading: Reading): DatasetRow {
     ? readPair(fields, reading)
     : { messages: applyRowMask(fields, readConversation(fields, reading), reading) };
   const messages = withSystem([...readHistory(fields, reading), ...body.messages], fields, reading);
-  const row: DatasetRow = { ...body, messages: placeImages(messages, fields, reading) };
+  const row = { ...body, messages: placeImages(messages, fields, reading) } as DatasetRow;
   for (const [name, side] of Object.entries(row)) {
     if (name === "messages" && isPair) {
       if (messages.length === 0) throw invalid("The row has chosen and rejected, but no prompt.");

@@ -1,9 +1,15 @@
-import type { ChatMessage, ChatTool } from "../../chat/index.js";
+import type { AcceptedMessage, ChatMessage, ChatTool } from "../../chat/message-types.js";
+
+/** A message of a row that has been read. */
+export interface RowMessage extends AcceptedMessage {
+  /** The role `function` is read as `tool`. */
+  role: Exclude<ChatMessage["role"], "function">;
+}
 
 /** A conversation to imitate. */
 export interface ConversationRow {
   /** In the form that a renderer takes. */
-  messages: ChatMessage[];
+  messages: RowMessage[];
   /** Those that the assistant may call. */
   tools?: ChatTool[];
 }
@@ -11,9 +17,9 @@ export interface ConversationRow {
 /** A prompt, in `messages`, with a better and a worse way to continue it. Both begin with the assistant. */
 export interface PreferenceRow extends ConversationRow {
   /** The better continuation. */
-  chosen: ChatMessage[];
+  chosen: RowMessage[];
   /** The worse one. */
-  rejected: ChatMessage[];
+  rejected: RowMessage[];
 }
 
 /** A document for continued pretraining, which is trained whole and without a chat format. `messages` is empty. */

@@ -102,7 +102,7 @@ function toSaved({ role, content, reasoning_content, tool_calls }: ChatMessage):
   };
 }
 
-const textOf = (part: { type: string; text?: string; refusal?: string }): string =>
+const textOf = (part: { type: string; text?: string | undefined; refusal?: string }): string =>
   part.text ?? part.refusal ?? `[${part.type === "image_url" ? "image" : part.type}]`;
 
 function shorten(text: string): string {

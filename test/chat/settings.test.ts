@@ -45,6 +45,22 @@ test("a checkpoint is chatted with in its own format, and another format gets a 
   ]);
 });
 
+test("a training checkpoint that is loaded and sampled keeps its format, unless the new run records another", async () => {
+  const { service } = await localService();
+  const user_metadata = chatMetadata({ format: "role_colon" });
+  const trained = await service.createLoraTrainingClient({ base_model: "tinkex/tiny", rank: 1, user_metadata });
+  const { path } = await trained.saveState({ name: "a" });
+  const promptAfterLoad = async (user_metadata) => {
+    const training = await service.createTrainingClientFromState({ path, optimizer: false, user_metadata });
+    return promptOf(await training.saveWeightsAndGetSamplingClient());
+  };
+  expect(await promptAfterLoad()).toEqual(promptIn("role_colon"));
+  expect(await promptAfterLoad({ owner: "me" })).toEqual(promptIn("role_colon"));
+  expect(await promptAfterLoad(chatMetadata({ format: "qwen3", thinking: false }))).toEqual(
+    promptIn("qwen3_disable_thinking"),
+  );
+});
+
 test("a template that was too long to record is recognized, and asked for if it is missing", async () => {
   const { sampler, warnings } = await checkpoint({ format: "template", template: LONG });
   expect(await promptOf(sampler, { template: LONG })).toEqual(promptIn("template", { template: LONG }));

@@ -48,7 +48,13 @@ export class SamplingClient {
       async () =>
         baseModel ?? (await getSampler(session.api, { sampler_id: id }, { signal: session.signal })).base_model,
     );
-    this.#metadata = source.metadata ?? once(() => this.#fetchMetadata());
+    this.#metadata = once(async () => {
+      const { run, runId } = source;
+      if (!run) return this.#fetchMetadata(runId);
+      // A model that was loaded from a checkpoint is a new run, but its weights were trained in the earlier one.
+      const earlier = runIdOf(run.from);
+      return earlier ? { ...(await this.#fetchMetadata(earlier)), ...run.metadata } : run.metadata;
+    });
   }
 
   /** Generates sequences after a text, and adds `text` to each. No chat template is applied. */
@@ -118,11 +124,11 @@ export class SamplingClient {
     });
   }
 
-  async #fetchMetadata(): Promise<Record<string, string> | undefined> {
+  async #fetchMetadata(runId: string | undefined): Promise<Record<string, string> | undefined> {
     const { api, signal } = this.#session;
     try {
       const training_run_id =
-        this.#source.runId ?? runIdOf((await getSampler(api, { sampler_id: this.samplerId }, { signal })).model_path);
+        runId ?? runIdOf((await getSampler(api, { sampler_id: this.samplerId }, { signal })).model_path);
       if (!training_run_id) return undefined;
       return (await getTrainingRun(api, { training_run_id }, { signal })).user_metadata ?? undefined;
     } catch (error) {

@@ -32,8 +32,8 @@ export interface SamplerSource {
   baseModel: string | undefined;
   /** The training run that the weights come from, if it is known. */
   runId: string | undefined;
-  /** Returns that run's `user_metadata`, where there is no need to ask the server. */
-  metadata?: (() => Promise<Record<string, string> | undefined>) | undefined;
+  /** That run's `user_metadata`, where there is no need to ask the server, and the checkpoint that the run began from. */
+  run?: { metadata?: Record<string, string> | undefined; from?: string | undefined } | undefined;
   /** Loads the training client's tokenizer, which the server may name differently from the base model. */
   tokenizer?: (options: LoadTokenizerOptions) => Promise<Tokenizer>;
 }
@@ -81,7 +81,7 @@ export async function openSampler(
   const ids = { session_id: session.id, sampling_session_seq_id: session.nextSampler++ };
   const { sampling_session_id: id } = await createSamplingSession(session.api, { ...weights, ...ids }, options);
   const { base_model: baseModel, model_path: path } = weights;
-  return { id, cloneId: 0, baseModel, runId: runIdOf(path), metadata: path ? undefined : async () => undefined };
+  return { id, cloneId: 0, baseModel, runId: runIdOf(path), run: path ? undefined : {} };
 }
 
 export async function joinSampler(session: Session, handle: Handle, options: CallOptions): Promise<SamplerSource> {

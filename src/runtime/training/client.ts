@@ -170,7 +170,7 @@ export class TrainingClient {
           cloneId: 0,
           baseModel: this.#model.baseModel,
           runId: this.modelId,
-          metadata: async () => this.#model.metadata,
+          run: { metadata: this.#model.metadata, from: this.#model.origin?.path },
           tokenizer: (options) => this.getTokenizer(options),
         });
       };

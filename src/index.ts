@@ -50,7 +50,7 @@ export {
 } from "./runtime/training/client.js";
 export type { CustomLoss, CustomLossResult, ForwardBackwardCustomParams } from "./runtime/training/custom.js";
 export { type CheckGradientsOptions, checkGradients } from "./runtime/training/custom.js";
-export type { AdamStepParams, OptimStepParams } from "./runtime/training/jobs.js";
+export type { AdamStepParams, OptimStepParams } from "./runtime/training/optimizer.js";
 export type { Datum, ForwardParams, LossConfig, LossInputs, LossName } from "./runtime/wire/batch.js";
 export type { ModelInputLike } from "./runtime/wire/model-input.js";
 export type { RequestFields } from "./runtime/wire/params.js";

@@ -104,6 +104,10 @@ export type Advice = Pick<TinkerErrorDetails, "hint" | "param" | "reason" | "req
 export const invalid = (problem: string, advice?: Advice): TinkerError =>
   new TinkerError(problem, { code: "validation", ...advice });
 
+/** A `validation` error whose problem begins with the name of the param. */
+export const invalidParam = (param: string, problem: string, hint?: string): TinkerError =>
+  invalid(`${param} ${problem}`, { param, hint });
+
 export const misconfigured = (problem: string, advice?: Advice): TinkerError =>
   new TinkerError(problem, { code: "config", ...advice });
 

@@ -10,7 +10,7 @@ import { lowerCaseHeaders } from "./headers.js";
 type Mode = "request" | "reply";
 
 /** Where a value breaks its schema, as in `.data[2]`, and how, as in `is missing`. */
-export interface Mismatch {
+interface Mismatch {
   at: string;
   problem: string;
 }

@@ -19,10 +19,7 @@ const MAX_RETRY_DELAY_MS = 30_000;
 const MAX_JSON_BYTES = 2 ** 24;
 
 /** How to connect and retry. A client's `Config` fits, and `standaloneSettings` serves code without a client. */
-export type TransferSettings = Pick<
-  Config,
-  "attemptTimeoutMs" | "maxRetries" | "waitsWhileBusy" | "proxyFor" | "fetch"
->;
+type TransferSettings = Pick<Config, "attemptTimeoutMs" | "maxRetries" | "waitsWhileBusy" | "proxyFor" | "fetch">;
 
 /** The download or upload of one file, over any number of attempts. */
 export interface Transfer {

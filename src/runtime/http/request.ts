@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { createFinalURL, createQuerySerializer, defaultPathSerializer } from "openapi-fetch";
 import type { Operation } from "../../generated/client.js";
-import { invalid } from "../core/errors.js";
+import { invalid, invalidParam } from "../core/errors.js";
 import { lowerCaseHeaders } from "../core/headers.js";
 import { encodeJson } from "../core/json.js";
 import { isRecord, suggest } from "../core/validation.js";
@@ -20,10 +20,10 @@ export function pathSerializer(template: string, values: Record<string, unknown>
   if (!template.includes("{")) return template;
   for (const [, param = ""] of template.matchAll(/\{(\w+)\}/g)) {
     const value = values[param];
-    if (value === undefined) throw invalid(`${param} is missing.`, { param });
+    if (value === undefined) throw invalidParam(param, "is missing.");
     // Servers unescape a path before they route it, so an escaped slash would still lead to another endpoint.
     if (typeof value === "object" || /^\.{0,2}$|[/\\]/.test(String(value))) {
-      throw invalid(`${param} must be one part of a path: not empty, "." or "..", and without slashes.`, { param });
+      throw invalidParam(param, 'must be one part of a path: not empty, "." or "..", and without slashes.');
     }
   }
   // Ids contain colons, which the hosted service is known to accept unescaped.
@@ -63,10 +63,7 @@ function splitParams({ id, parameters, constants, body }: Operation, params: obj
     const place = Object.hasOwn(parameters, param) ? parameters[param] : undefined;
     if (place) parts[place][param] = checkParameter(param, value, place);
     else if (param === "signal" && value instanceof AbortSignal)
-      throw invalid("signal is not a param.", {
-        param,
-        hint: `Options come third: ${id}(client, params, { signal }).`,
-      });
+      throw invalidParam(param, "is not a param.", `Options come third: ${id}(client, params, { signal }).`);
     else if (body) fields[param] = value;
     else throw invalid(`${id} has no param ${param}; ${suggest(param, Object.keys(parameters))}.`, { param });
   }
@@ -75,10 +72,11 @@ function splitParams({ id, parameters, constants, body }: Operation, params: obj
 
 function checkParameter(param: string, value: unknown, place: string): unknown {
   if (value instanceof Date) return value.toISOString();
-  const refuse = (problem: string): Error => invalid(`${param} ${problem}.`, { param });
-  if (typeof value === "number" && !Number.isFinite(value)) throw refuse(`must be a finite number; got ${value}`);
+
+  if (typeof value === "number" && !Number.isFinite(value))
+    throw invalidParam(param, `must be a finite number; got ${value}.`);
   if (place === "header") return String(value);
-  if (/\p{Surrogate}/u.test(String(value))) throw refuse("contains an unpaired Unicode surrogate");
-  if (place === "query" && [value].flat().some(isRecord)) throw refuse("cannot be or contain an object");
+  if (/\p{Surrogate}/u.test(String(value))) throw invalidParam(param, "contains an unpaired Unicode surrogate.");
+  if (place === "query" && [value].flat().some(isRecord)) throw invalidParam(param, "cannot be or contain an object.");
   return value;
 }

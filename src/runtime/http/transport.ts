@@ -11,7 +11,7 @@ import { type EncodedRequest, encodeRequest } from "./request.js";
 import { type RetryPolicy, shortPolicy } from "./retry-policy.js";
 
 /** Settings with which the clients override an endpoint's defaults. `Context` describes the flags. */
-export interface CallConfig {
+interface CallConfig {
   /** Creates the retry policy for each call. */
   policy?: () => RetryPolicy;
   reserved?: boolean;

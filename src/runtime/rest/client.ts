@@ -9,7 +9,7 @@ import { captureOptions } from "../core/validation.js";
 import { Transport } from "../http/transport.js";
 import { type Flags, handshake } from "../session/handshake.js";
 import { Calls, capture, type Method, type Scope } from "./calls.js";
-import { downloadCheckpoint } from "./download.js";
+import { downloadCheckpoint, downloadTrace, exportTrace } from "./download.js";
 import * as lists from "./lists.js";
 import { change, copy, findCheckpoint, findRun, type Identity, splitPath, whoami } from "./methods.js";
 import type {
@@ -30,7 +30,6 @@ import type {
   UploadCheckpointParams,
 } from "./params.js";
 import { billingSpan } from "./times.js";
-import { downloadTrace, exportTrace } from "./trace.js";
 import { uploadCheckpoint } from "./upload.js";
 
 /** Lets `restOn` pass a transport to the constructor without changing its public signature. */

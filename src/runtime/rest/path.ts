@@ -1,5 +1,5 @@
 import type { EndpointParams } from "../../generated/endpoints.js";
-import { invalid } from "../core/errors.js";
+import { invalid, invalidParam } from "../core/errors.js";
 
 /** The parts of a `tinker://` path, named as the endpoint functions take them. */
 export type TinkerPathParts = Pick<EndpointParams["deleteCheckpoint"], "training_run_id" | "kind" | "name">;
@@ -16,9 +16,10 @@ const kindOf = (text: string | undefined): TinkerPathParts["kind"] | undefined =
 export function parseTinkerPath(path: string): TinkerPathParts {
   // A value that does not look like a path is not quoted, because it may be a misplaced API key.
   if (typeof path !== "string" || !path.startsWith(PREFIX)) {
-    throw invalid(`path must be a checkpoint's path, of the form ${PREFIX}RUN/KIND/NAME, not a file or folder.`, {
-      param: "path",
-    });
+    throw invalidParam(
+      "path",
+      `must be a checkpoint's path, of the form ${PREFIX}RUN/KIND/NAME, not a file or folder.`,
+    );
   }
   const refuse = (why: string): Error =>
     invalid(`${JSON.stringify(path.slice(0, 300))} is not a checkpoint's path: ${why}.`, { param: "path" });

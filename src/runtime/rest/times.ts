@@ -1,5 +1,5 @@
 import type { EndpointParams } from "../../generated/endpoints.js";
-import { invalid } from "../core/errors.js";
+import { invalidParam } from "../core/errors.js";
 import type { GetBillingUsageParams } from "./params.js";
 
 const HOUR_MS = 3_600_000;
@@ -19,17 +19,18 @@ export function billingSpan(params: GetBillingUsageParams): EndpointParams["getB
     const value = params[param];
     const ms = value instanceof Date ? value.getTime() : parseTime(String(value));
     if (Number.isNaN(ms))
-      throw invalid(`${param} is not a time.`, { param, hint: "Write it as 2026-11-01 or 2026-11-01T08:00:00Z." });
-    if (ms % HOUR_MS !== 0) throw invalid(`${param} must be a whole UTC hour, as in 2026-11-01T08:00:00Z.`, { param });
+      throw invalidParam(param, "is not a time.", "Write it as 2026-11-01 or 2026-11-01T08:00:00Z.");
+    if (ms % HOUR_MS !== 0) throw invalidParam(param, "must be a whole UTC hour, as in 2026-11-01T08:00:00Z.");
     return ms;
   };
   const [start, end] = [hour("starting_on"), hour("ending_before")];
-  if (end <= start) throw invalid("ending_before must be later than starting_on.", { param: "ending_before" });
+  if (end <= start) throw invalidParam("ending_before", "must be later than starting_on.");
   if (end - start > MAX_DAYS * 24 * HOUR_MS) {
-    throw invalid(`ending_before must be at most ${MAX_DAYS} days after starting_on.`, {
-      param: "ending_before",
-      hint: "Request the span in parts.",
-    });
+    throw invalidParam(
+      "ending_before",
+      `must be at most ${MAX_DAYS} days after starting_on.`,
+      "Request the span in parts.",
+    );
   }
   const iso = (ms: number): string => new Date(ms).toISOString().replace(".000", "");
   return { ...params, starting_on: iso(start), ending_before: iso(end) };

@@ -33,7 +33,7 @@ export async function uploadCheckpoint(scope: Scope, params: UploadCheckpointPar
 
   await scope.ready();
   // An upload's URLs cannot be renewed, so if they expire the whole upload is restarted once.
-  for (let again = false; ; again = true) {
+  for (let isRestart = false; ; isRestart = true) {
     const upload = await startExternalWeightsUpload(transport, request, options);
     try {
       for (const { name, ...to } of await filesOf(upload, directory)) {
@@ -41,12 +41,11 @@ export async function uploadCheckpoint(scope: Scope, params: UploadCheckpointPar
         await putFile(storeTransfer(scope, "PUT", name), to, source, progressReporter(name, onProgress));
       }
     } catch (error) {
-      if (again || !mayHaveExpired(error)) throw error;
+      if (isRestart || !mayHaveExpired(error)) throw error;
       continue;
     }
-    return {
-      path: (await finishExternalWeightsUpload(transport, { upload_id: upload.upload_id }, options)).tinker_path,
-    };
+    const { tinker_path } = await finishExternalWeightsUpload(transport, { upload_id: upload.upload_id }, options);
+    return { path: tinker_path };
   }
 }
 

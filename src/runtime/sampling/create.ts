@@ -2,12 +2,12 @@ import { randomInt } from "node:crypto";
 import type { CallOptions, Schema } from "../../generated/client.js";
 import { createSamplingSession, joinSamplingSession } from "../../generated/endpoints.js";
 import { schemas } from "../../generated/schemas.js";
-import { invalid } from "../core/errors.js";
+import { invalid, invalidParam } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid, findMismatch, isRecord, objectOf, STRING } from "../core/validation.js";
 import type { Session } from "../session/session.js";
 import type { LoadTokenizerOptions, Tokenizer } from "../tokenizer/index.js";
-import { invalidParam, type RequestFields, requestFields } from "../wire/params.js";
+import { type RequestFields, requestFields } from "../wire/params.js";
 import { CLONE_BLOCK } from "./sampler.js";
 
 const PARAMS = requestFields(schemas.CreateSamplingSessionRequest);
@@ -93,7 +93,7 @@ export async function joinSampler(session: Session, handle: Handle, options: Cal
 }
 
 /** What another thread or process needs in order to use a sampler. It holds no credential and no header. */
-export interface Handle {
+interface Handle {
   version: 1;
   base_url: string;
   session_id: string;

@@ -1,9 +1,10 @@
 import type { Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
+import { invalidParam } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid, withDefaults } from "../core/validation.js";
 import { captureModelInput, knownLength, MODEL_INPUT_HINT, type ModelInputLike } from "../wire/model-input.js";
-import { invalidParam, type RequestFields, requestFields } from "../wire/params.js";
+import { type RequestFields, requestFields } from "../wire/params.js";
 import { captureTensor, type TensorLike, type TensorValues, TOKENS } from "../wire/tensor.js";
 
 /** A sample request without the fields that name the sampler. */

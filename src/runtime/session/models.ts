@@ -1,11 +1,11 @@
 import type { CallOptions, Input, Schemas } from "../../generated/client.js";
 import { createModel, getWeightsInfo, loadWeights, unloadModel } from "../../generated/endpoints.js";
 import { schemas } from "../../generated/schemas.js";
-import { hasCode, hasStatus, invalid } from "../core/errors.js";
+import { hasCode, hasStatus, invalid, invalidParam } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid } from "../core/validation.js";
 import { isPage, serverMessage } from "../http/failure.js";
-import { invalidParam, type RequestFields, requestFields, splitFields } from "../wire/params.js";
+import { type RequestFields, requestFields, splitFields } from "../wire/params.js";
 import { isLost, markIfLost } from "./diagnose.js";
 import { cleanUp, type Session } from "./session.js";
 

@@ -1,4 +1,4 @@
-import type { ApiClient, Future, RequestOptions, Schemas } from "../../generated/client.js";
+import type { ApiClient, Future, RequestOptions } from "../../generated/client.js";
 import { retrieveFuture } from "../../generated/endpoints.js";
 import { operations } from "../../generated/operations.js";
 import { repeatEvery, sleep } from "../core/clock.js";
@@ -15,7 +15,7 @@ import { describeFuture, lacksLoss, readResult, readsProtobuf, unusable } from "
 export type WaitOptions = Omit<RequestOptions, "maxRetries"> & { signal: AbortSignal };
 
 /** What the caller knows about a result before it arrives. */
-export interface ResultOptions<Result> {
+interface ResultOptions<Result> {
   /** Resolves, with the result's size if that is known, when it is time to poll. */
   ready?: Promise<number | undefined> | undefined;
   /** Returns what is missing or wrong in a result, if anything. */
@@ -62,7 +62,11 @@ export class Poller {
     { ready, check }: ResultOptions<Result> = {},
   ): Promise<Result> {
     const progress: Progress = { polls: 0, paused: false };
-    const stopWarning = this.#warnWhilePending(future, progress);
+    const stopWarning = repeatEvery(SLOW_MINUTES * 60_000, (count) => {
+      const message = `The result of ${describeFuture(future)} has been pending for ${count * SLOW_MINUTES} minutes.`;
+      // A paused queue has its own warning, which gives the reason.
+      if (!progress.paused) this.#transport.events.warnThrottled("slow_result", `${message} Still waiting.`);
+    });
     try {
       const size = ready && (await ready);
       return await this.#read(future, () => this.#poll(future, options, progress, size), check, options.signal);
@@ -151,15 +155,6 @@ export class Poller {
     return size ? download(size) : collect(true);
   }
 
-  /** Returns the function that stops the warnings. */
-  #warnWhilePending(future: Future, progress: Progress): () => void {
-    return repeatEvery(SLOW_MINUTES * 60_000, (count) => {
-      const message = `The result of ${describeFuture(future)} has been pending for ${count * SLOW_MINUTES} minutes.`;
-      // A paused queue has its own warning, which gives the reason.
-      if (!progress.paused) this.#transport.events.warnThrottled("slow_result", `${message} Still waiting.`);
-    });
-  }
-
   async #ask(
     api: ApiClient,
     future: Future,
@@ -212,10 +207,7 @@ export class Poller {
   }
 
   /** Reports a paused queue, and returns whether it is paused. */
-  #reportPause({
-    queue_state: state,
-    queue_state_reason: reason,
-  }: Partial<Record<keyof Schemas["QueueStatus"], unknown>>): boolean {
+  #reportPause({ queue_state: state, queue_state_reason: reason }: Record<string, unknown>): boolean {
     if (typeof state !== "string" || !state.startsWith("paused")) return false;
     const words = typeof reason === "string" && serverMessage(this.#transport.redact(reason));
     const queueState = state in PAUSE_REASONS ? state : "unknown";

@@ -24,7 +24,7 @@ const MIN_REFRESH_MS = 10_000;
 const MAX_CONFLICT_RESENDS = 3;
 
 /** What a session uses from its `ServiceClient`. */
-export interface SessionHost {
+interface SessionHost {
   transport: Transport;
   work: Workload;
   /** Aborts when the client stops waiting for its work. */
@@ -209,7 +209,7 @@ export class Heartbeat {
     this.#run().catch(() => {});
   }
 
-  /** Whether the last heartbeat, if there has been one, got through. */
+  /** Whether the last heartbeat, if there has been one, succeeded. */
   get succeeding(): boolean {
     return this.#failures === 0;
   }

@@ -3,7 +3,7 @@ import { getInfo, optimStep, saveWeightsForSampler } from "../../generated/endpo
 import { schemas } from "../../generated/schemas.js";
 import { abortable } from "../core/abort.js";
 import { holdProcess, once } from "../core/async.js";
-import { TinkerError } from "../core/errors.js";
+import { invalid, invalidParam, TinkerError } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid, captureOptions } from "../core/validation.js";
 import { SamplingClient } from "../sampling/client.js";
@@ -12,12 +12,15 @@ import { type Model, unload } from "../session/models.js";
 import { unusable } from "../session/result.js";
 import {
   EXPORT,
+  type NamedSave,
   SAMPLER,
   type Saved,
+  type SaveKind,
   type SaveStateParams,
   type SaveWeightsExternalParams,
   type SaveWeightsForSamplerParams,
   STATE,
+  submitSave,
 } from "../session/saves.js";
 import type { Session } from "../session/session.js";
 import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../tokenizer/index.js";
@@ -25,7 +28,7 @@ import { captureBatch, type ForwardParams, type LossName } from "../wire/batch.j
 import { type RequestFields, requestFields } from "../wire/params.js";
 import { customJob, type ForwardBackwardCustomParams } from "./custom.js";
 import { type ForwardMode, forwardJob } from "./forward.js";
-import { captureStep, NamedSaves, type OptimStepParams } from "./jobs.js";
+import { captureStep, type OptimStepParams } from "./optimizer.js";
 import { type Job, TrainingQueue } from "./queue.js";
 
 /** The result of `forward` and `forwardBackward`. */
@@ -50,7 +53,8 @@ export class TrainingClient {
   readonly #session: Session;
   readonly #model: Model;
   readonly #queue: TrainingQueue;
-  readonly #saves: NamedSaves;
+  /** The checkpoints of this run so far, as `KIND/NAME`. */
+  readonly #savedNames = new Set<string>();
   readonly #info: () => Promise<Schemas["ModelInfo"]>;
 
   /** @internal */
@@ -63,7 +67,7 @@ export class TrainingClient {
     this.#session = session;
     this.#model = model;
     this.#queue = new TrainingQueue(session, model.nextSeqId, model.origin);
-    this.#saves = new NamedSaves(session, this.#queue, model.id);
+
     this.#info = once(() =>
       getInfo(session.api, { model_id: model.id }, { signal: session.signal }).catch((error: unknown) => {
         throw markIfModelLost(error);
@@ -129,7 +133,7 @@ export class TrainingClient {
 
   /** Saves the weights and the optimizer's state, for `createTrainingClientFromState`. */
   saveState(params: SaveStateParams, options: CallOptions = {}): Promise<Saved<Schemas["SaveWeightsResult"]>> {
-    return this.#saves.save(STATE, params, captureOptions(options));
+    return this.#save(STATE, params, options);
   }
 
   /** Saves the weights, for `createSamplingClient({ model_path })`. */
@@ -137,7 +141,7 @@ export class TrainingClient {
     params: SaveWeightsForSamplerParams,
     options: CallOptions = {},
   ): Promise<Saved<Schemas["SaveWeightsForSamplerResult"]>> {
-    return this.#saves.save(SAMPLER, params, captureOptions(options));
+    return this.#save(SAMPLER, params, options);
   }
 
   /** Exports the adapter as files that can be downloaded. */
@@ -145,7 +149,7 @@ export class TrainingClient {
     params: SaveWeightsExternalParams,
     options: CallOptions = {},
   ): Promise<Saved<Schemas["SaveWeightsExternalResult"]>> {
-    return this.#saves.save(EXPORT, params, captureOptions(options));
+    return this.#save(EXPORT, params, options);
   }
 
   /** Returns a sampler on the weights as they are after the calls made so far. It creates no checkpoint. */
@@ -219,5 +223,41 @@ export class TrainingClient {
     const { signal, headers } = captureOptions(options);
     const batch = captureBatch(params as ForwardParams<string>, mode.forwardOnly);
     return this.#queue.add(forwardJob(this.#session, this.modelId, batch, mode, headers), signal);
+  }
+
+  #save<Result extends { path?: string | null }>(
+    kind: SaveKind<Result>,
+    params: NamedSave & { overwrite?: boolean | undefined },
+    options: CallOptions,
+  ): Promise<Saved<Result>> {
+    const { signal, headers } = captureOptions(options);
+    assertValid(kind.params, params, "");
+    const { name, ...fields } = copyOf(params);
+    if (/^\.\.?$|[/\\\p{Cc}]/u.test(name))
+      throw invalidParam("name", "must be a bare name, such as step-100, and not a path.");
+    const id = `${kind.folder}/${name}`;
+    let fresh = !this.#savedNames.has(id);
+    // The server's refusal would come after the save had used a seq_id, which can stall the whole run.
+    if (!fresh && !fields.overwrite) {
+      const hint = kind.params.properties?.overwrite ? "Choose another, or pass overwrite: true." : "Choose another.";
+      throw invalid(`The name ${name} is already used by a ${kind.method} in this run.`, { param: "name", hint });
+    }
+    this.#savedNames.add(id);
+
+    const submit = async (seqId: (index: number) => number) => {
+      const request = { ...fields, model_id: this.modelId, seq_id: seqId(0), path: name };
+      const collect = await submitSave(this.#session, kind, request, fresh, headers);
+      return async (signal: AbortSignal): Promise<Saved<Result>> => {
+        const saved = await collect(signal);
+        if (kind.checkpointType === "training") this.#queue.history.recordCheckpoint(request.seq_id, saved.path);
+        return saved;
+      };
+    };
+    // A name stays taken unless the checkpoint is known not to have been made.
+    const onNotApplied = (): void => {
+      if (fresh) this.#savedNames.delete(id);
+      fresh = false;
+    };
+    return this.#queue.add({ name: kind.method, gradient: false, submit, onNotApplied }, signal);
   }
 }

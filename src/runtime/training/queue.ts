@@ -28,7 +28,7 @@ export interface Job<T> {
 }
 
 /** What a job can wait for between two requests. Either wait ends when its call is aborted or the client halts. */
-export interface JobContext {
+interface JobContext {
   wait<T>(collect: (signal: AbortSignal) => Promise<T>): Promise<T>;
   /** Runs the user's code, which may not call this client: that call would wait for the job, and the job for it. */
   runUserCode<T>(callback: () => Promise<T>): Promise<T>;

@@ -1,9 +1,10 @@
 import type { Input, Schema, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
+import { invalidParam } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid, closest, isList, LIST, OBJECT, resolve, suggest } from "../core/validation.js";
 import { captureModelInput, knownLength } from "./model-input.js";
-import { invalidParam, type RequestFields, requestFields } from "./params.js";
+import { type RequestFields, requestFields } from "./params.js";
 import { captureTensor, FLOATS, type TensorLike, type TensorValues, TOKENS } from "./tensor.js";
 
 /** A built-in loss, or the name of any other that the server knows. */

@@ -1,8 +1,7 @@
 import type { Input, Numbers, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
-import { invalid } from "../core/errors.js";
+import { invalid, invalidParam } from "../core/errors.js";
 import { assertValid, isList, isRecord } from "../core/validation.js";
-import { invalidParam } from "./params.js";
 import { toInt32, toNumbers } from "./tensor.js";
 
 /** A `ModelInput` whose tokens may be typed arrays. */

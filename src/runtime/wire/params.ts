@@ -1,5 +1,4 @@
 import type { Input, Schema, Schemas } from "../../generated/client.js";
-import { invalid, type TinkerError } from "../core/errors.js";
 import { paramsSchema } from "../core/validation.js";
 
 /**
@@ -20,10 +19,6 @@ export const requestFields = (
   added?: Record<string, Schema>,
   required?: string[],
 ): Schema => paramsSchema(request, [...IDS, ...omitted], added, required);
-
-/** A `validation` error whose problem begins with the name of the param. */
-export const invalidParam = (param: string, problem: string, hint?: string): TinkerError =>
-  invalid(`${param} ${problem}`, { param, hint });
 
 /** Splits params into the fields that the schema lists, and the others. */
 export function splitFields<T extends object>({ properties = {} }: Schema, params: T): [listed: object, others: T] {

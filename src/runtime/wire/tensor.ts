@@ -1,8 +1,7 @@
 import type { Input, Numbers, Schema, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
+import { invalidParam } from "../core/errors.js";
 import { assertValid, isList, isRecord, LIST } from "../core/validation.js";
-
-import { invalidParam } from "./params.js";
 
 /** A tensor as results hold it. */
 export type TensorData = Schemas["TensorData"];

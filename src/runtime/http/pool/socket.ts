@@ -4,7 +4,7 @@ import { connect, isIP, Socket } from "node:net";
 import { unescape as percentDecode } from "node:querystring";
 import { connect as connectTls } from "node:tls";
 import { isProcessHeld } from "../../core/async.js";
-import { clock } from "../../core/clock.js";
+import { clock, repeatEvery } from "../../core/clock.js";
 import { hostOf, portOf } from "../../core/proxy.js";
 
 const STEP_TIMEOUT_MS = 6000;
@@ -92,13 +92,12 @@ const abandonedAt = new WeakMap<object, number>();
 
 /** Destroys the socket that `blocking` returns while no call of the user's is pending. Returns a cancel function. */
 export function abandonWhenIdle(blocking: () => Socket | undefined): () => void {
-  const check = (): void => {
+  const stop = repeatEvery(CHECK_PERIOD_MS, () => {
     const socket = isProcessHeld() ? undefined : blocking();
-    if (socket) socket.destroy(new Error("a slow background request was abandoned so that the process can exit"));
-    else cancel = clock.after(CHECK_PERIOD_MS, check);
-  };
-  let cancel = clock.after(CHECK_PERIOD_MS, check);
-  return () => cancel();
+    if (socket) stop();
+    socket?.destroy(new Error("a slow background request was abandoned so that the process can exit"));
+  });
+  return stop;
 }
 
 /** Abandons a connection attempt on `route` only if nothing else keeps the process alive, since heartbeats need it. */

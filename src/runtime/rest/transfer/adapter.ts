@@ -15,7 +15,7 @@ const PARTS = {
 };
 
 /** What a PEFT `adapter_config.json` says, in the API's terms. */
-export interface AdapterConfig {
+interface AdapterConfig {
   /** The file as plain UTF-8, however an editor saved it. */
   bytes: Buffer;
   base_model: string | undefined;

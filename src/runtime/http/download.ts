@@ -19,7 +19,9 @@ const MAX_RETRY_DELAY_MS = 30_000;
 const MAX_JSON_BYTES = 2 ** 24;
 
 /** How to connect and retry. A client's `Config` fits, and `standaloneSettings` serves code without a client. */
-type TransferSettings = Pick<Config, "attemptTimeoutMs" | "maxRetries" | "waitsWhileBusy" | "proxyFor" | "fetch">;
+type TransferSettings = Pick<Config, "attemptTimeoutMs" | "maxRetries" | "waitsWhileBusy" | "proxyFor" | "fetch"> & {
+  connectTimeoutMs?: number;
+};
 
 /** The download or upload of one file, over any number of attempts. */
 export interface Transfer {
@@ -66,6 +68,7 @@ export const progressReporter =
 /** Settings from the environment. `attemptTimeoutMs` is how long the server may stay silent. */
 export const standaloneSettings = (attemptTimeoutMs: number, maxRetries: number): TransferSettings => ({
   attemptTimeoutMs,
+  connectTimeoutMs: attemptTimeoutMs,
   maxRetries,
   waitsWhileBusy: true,
   proxyFor: readProxyRule(process.env),
@@ -148,6 +151,7 @@ export async function exchange<T>(
       const headers: Record<string, string> = { "user-agent": `tinkex/${VERSION}`, ...request.headers };
       for (let hops = 0; ; hops++) {
         const reply = await abortable(send(transfer, { url, headers, body }, signal), signal).catch(fail);
+        movedAt = clock.now();
         const location = redirectOf(reply);
         if (body || location === undefined || request.isAnswer?.(reply)) {
           return await read({ ...reply, body: watched(reply.body) });
@@ -193,7 +197,7 @@ async function send({ settings, method }: Transfer, request: StreamRequest, sign
     headersTimeout: 0,
     bodyTimeout: 0,
     connect: (_options, callback) =>
-      void openSocket(route, false, signal).then(
+      void openSocket(route, false, signal, settings.connectTimeoutMs).then(
         (socket) => callback(null, socket),
         (error: Error) => callback(error, null),
       ),

@@ -7,15 +7,13 @@ import { isProcessHeld } from "../../core/async.js";
 import { clock, repeatEvery } from "../../core/clock.js";
 import { hostOf, portOf } from "../../core/proxy.js";
 
-const STEP_TIMEOUT_MS = 6000;
-
 export interface Route {
   origin: URL;
   proxy: URL | undefined;
 }
 
-/** Opens a socket to an origin, directly or through its proxy. It never keeps the process alive. */
-export async function openSocket(route: Route, allowH2: boolean, signal: AbortSignal): Promise<Socket> {
+/** Opens a socket, directly or through a proxy, allowing `stepMs` for each step. It never keeps the process alive. */
+export async function openSocket(route: Route, allowH2: boolean, signal: AbortSignal, stepMs = 6000): Promise<Socket> {
   const { origin, proxy } = route;
   const peer = proxy ?? origin;
   let socket = connect({
@@ -26,9 +24,7 @@ export async function openSocket(route: Route, allowH2: boolean, signal: AbortSi
     keepAliveInitialDelay: 60_000,
   });
   const step = async (done: Promise<unknown>): Promise<void> => {
-    const cancel = clock.after(STEP_TIMEOUT_MS, () =>
-      socket.destroy(new Error(`connecting to ${peer.host} timed out`)),
-    );
+    const cancel = clock.after(stepMs, () => socket.destroy(new Error(`connecting to ${peer.host} timed out`)));
     await done.finally(cancel);
     socket.unref();
   };

@@ -70,15 +70,20 @@ test("each redirect and the start of the body get the whole time limit", async (
 
 test("without a client, connecting may take as long as the caller's time limit", async () => {
   const timers = new Set();
+  let now = 0;
+  vi.spyOn(clock, "now").mockImplementation(() => now);
   vi.spyOn(clock, "after").mockImplementation((ms, callback) => {
     const timer = { ms, callback };
     timers.add(timer);
     return () => timers.delete(timer);
   });
   // The server never answers the TLS handshake. When that has begun, the earliest timer fires.
-  const server = createServer((socket) =>
-    socket.on("error", () => {}).once("data", () => [...timers].sort((a, b) => a.ms - b.ms)[0].callback()),
-  );
+  const fireEarliest = () => {
+    const [{ ms, callback }] = [...timers].sort((a, b) => a.ms - b.ms);
+    now += ms;
+    callback();
+  };
+  const server = createServer((socket) => socket.on("error", () => {}).once("data", fireEarliest));
   onTestFinished(() => {
     vi.restoreAllMocks();
     server.close();

@@ -1,6 +1,6 @@
 // What one key gives access to: a sampler, its chat, and state that no other key can reach.
 import { ChatSession, DEFAULT_MAX_TOKENS } from "../chat/conversation/chat.js";
-import { RENDERING_OPTIONS, resolveRendering } from "../chat/conversation/setup.js";
+import { assertSampler, RENDERING_OPTIONS, resolveRendering } from "../chat/conversation/setup.js";
 import type { Rendering } from "../chat/conversation/types.js";
 import type { ChatMessage, ChatParams, ChatTurn, Renderer } from "../chat/index.js";
 import { type SamplingClient, TinkerError } from "../index.js";
@@ -44,6 +44,7 @@ export class Model {
   readonly #chats = new Map<Renderer, ChatSession>();
 
   constructor(sampler: SamplingClient, options: GatewayModelOptions, record: boolean) {
+    assertSampler(sampler);
     const { sampling_params, clientSampling, ignoreFields, onError, ...chatOptions } = options;
     const limit = record ? Infinity : STORE_BYTES;
     const { signal } = this.#closed;

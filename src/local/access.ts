@@ -1,14 +1,13 @@
-import { createHash, randomUUID, timingSafeEqual } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import type { Operation } from "../generated/client.js";
 import { clock } from "../runtime/core/clock.js";
-import { Refusal } from "./refusal.js";
+import { keyDigest, Refusal } from "../runtime/http/server.js";
 
-const hash = (text: string): Buffer => createHash("sha256").update(text).digest();
 const segment = (part: object): string => Buffer.from(JSON.stringify(part)).toString("base64url");
 
 /** Who may use the server: the holder of its key, or of a JWT that it has given out. */
 export class Access {
-  readonly #key: Buffer;
+  readonly #key: string;
   readonly #tokens = new Map<string, number>();
   #billing = { until: -Infinity, reason: "" };
 
@@ -17,12 +16,12 @@ export class Access {
     private readonly tokensOnly: boolean,
     private readonly tokenLifetimeMs: number,
   ) {
-    this.#key = hash(apiKey);
+    this.#key = keyDigest(apiKey);
   }
 
   check({ id, rawCredential, pool }: Operation, credential = ""): void {
     if (id === "checkHealth") return;
-    const isKey = timingSafeEqual(hash(credential), this.#key);
+    const isKey = keyDigest(credential) === this.#key;
     const isToken = clock.date() < (this.#tokens.get(credential) ?? 0);
     if (isKey && this.tokensOnly && !rawCredential)
       throw new Refusal(401, "This server wants a JWT from /auth/token in place of the key.");

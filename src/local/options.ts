@@ -2,6 +2,7 @@ import type { Schema, Schemas } from "../generated/client.js";
 import type { OperationId } from "../generated/operations.js";
 import { schemas } from "../generated/schemas.js";
 import { AMOUNT, FLAG, FUNCTION, objectOf, STRING, TEXT } from "../runtime/core/validation.js";
+import { SERVER_OPTIONS } from "../runtime/http/server.js";
 
 /** The settings of a local server. */
 export interface LocalServerOptions {
@@ -54,11 +55,8 @@ export interface Fault {
 }
 
 export const OPTIONS = objectOf({}, {
-  host: TEXT,
-  port: { type: ["integer"], minimum: 0, maximum: 65535 },
-  apiKey: { type: ["string"], pattern: "^[!-~]+$" },
+  ...SERVER_OPTIONS,
   directory: TEXT,
-  maxBodyBytes: { type: ["integer"], minimum: 1, maximum: 2 ** 31 },
   config: schemas.ClientConfig,
   dynamicConfig: schemas.DynamicConfig,
   tokenLifetimeMs: AMOUNT,

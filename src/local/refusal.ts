@@ -1,13 +1,4 @@
-/** An error reply, thrown by a handler. */
-export class Refusal extends Error {
-  constructor(
-    readonly status: number,
-    detail: string,
-    readonly body: object = { detail },
-  ) {
-    super(detail);
-  }
-}
+import { Refusal } from "../runtime/http/server.js";
 
 /** For what the API offers and this server does not. */
 export const notImplemented = (what: string): Refusal =>

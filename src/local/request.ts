@@ -1,4 +1,3 @@
-import type { IncomingMessage } from "node:http";
 import { unescape as percentDecode } from "node:querystring";
 import zlib from "node:zlib";
 import type { Operation } from "../generated/client.js";
@@ -6,10 +5,10 @@ import { operations } from "../generated/operations.js";
 import { messageOf } from "../runtime/core/errors.js";
 import { findMismatch } from "../runtime/core/validation.js";
 import { PROTOBUF } from "../runtime/http/middleware/decode.js";
+import { Refusal, tooLarge } from "../runtime/http/server.js";
 import { BACKWARD_ENVELOPE, FORWARD_ENVELOPE } from "../runtime/wire/batch.js";
 import { splitFields } from "../runtime/wire/params.js";
 import { decodeTrainingRequest } from "./protobuf.js";
-import { Refusal } from "./refusal.js";
 
 /** A request that has been read to its end. */
 export interface Incoming {
@@ -79,27 +78,6 @@ function readProtobuf({ id }: Operation, body: Uint8Array): { operation: Operati
 }
 
 type Decompress = (bytes: Uint8Array, options: { maxOutputLength: number }) => Uint8Array;
-
-const tooLarge = (maxBytes: number): Refusal =>
-  new Refusal(413, `The local server takes bodies of up to ${maxBytes} bytes.`);
-
-export async function readBody(request: IncomingMessage, maxBytes: number): Promise<Uint8Array> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  const assertFits = (bytes: number): void => {
-    if (bytes <= maxBytes) return;
-    // The rest is thrown away unread. Cutting the connection would hide the refusal from the client.
-    setImmediate(() => request.resume());
-    throw tooLarge(maxBytes);
-  };
-  assertFits(Number(request.headers["content-length"] ?? 0));
-  for await (const chunk of request.iterator({ destroyOnReturn: false })) {
-    size += chunk.length;
-    assertFits(size);
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks);
-}
 
 /** Undoes a `Content-Encoding`. The size limit also applies to the decompressed body. */
 export function decompress(body: Uint8Array, header: string | undefined, maxBytes: number): Uint8Array {

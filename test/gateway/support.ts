@@ -86,3 +86,17 @@ export const trainedTexts = (episode) =>
     );
     return standIn("qwen3").decode(targets.filter((_, i) => advantages[i] !== 0));
   });
+
+/** A `reply` that waits for `finish`. `started` resolves with the sample's signal. */
+export function hanging() {
+  const slow = {};
+  slow.started = new Promise((start) => {
+    slow.reply = (signal) =>
+      new Promise((resolve, reject) => {
+        slow.finish = resolve;
+        signal.addEventListener("abort", () => reject(signal.reason));
+        start(signal);
+      });
+  });
+  return slow;
+}

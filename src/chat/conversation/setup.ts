@@ -34,14 +34,18 @@ export function setChatDefaults(sampler: SamplingClient, get: GetRendering): voi
   defaults.set(sampler, get);
 }
 
-/** Checks the arguments of `createChat`, and finds the renderer and tokenizer that they call for. */
-export async function resolveRendering(sampler: SamplingClient, options: ChatOptions): Promise<Rendering> {
+export function assertSampler(sampler: SamplingClient): void {
   if (typeof sampler?.sample !== "function") {
     throw invalid("sampler must be a SamplingClient, such as createSamplingClient gives.", {
       hint: "Is an await missing?",
       param: "sampler",
     });
   }
+}
+
+/** Checks the arguments of `createChat`, and finds the renderer and tokenizer that they call for. */
+export async function resolveRendering(sampler: SamplingClient, options: ChatOptions): Promise<Rendering> {
+  assertSampler(sampler);
   const { renderer, tokenizer, signal, record, seed, reuseTokens, ...rest } = captureOptions(options, OPTIONS);
   signal?.throwIfAborted();
   const given = inheritSettings(rest, undefined);

@@ -1,6 +1,7 @@
 import type { Schemas } from "../../generated/client.js";
+import { Refusal } from "../../runtime/http/server.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
-import { found, notImplemented, Refusal } from "../refusal.js";
+import { found, notImplemented } from "../refusal.js";
 import { type Checkpoint, describeCheckpoint, expiryAfter, isoTime, type Kind, pathOf } from "../state/checkpoints.js";
 import type { Run, State } from "../state/state.js";
 import { type Handlers, type ParamsOf, pageOf } from "./handlers.js";

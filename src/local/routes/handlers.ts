@@ -2,9 +2,10 @@ import type { Schemas } from "../../generated/client.js";
 import type * as endpoints from "../../generated/endpoints.js";
 import type { OperationId } from "../../generated/operations.js";
 import { clock } from "../../runtime/core/clock.js";
+import { Refusal } from "../../runtime/http/server.js";
 import { type ModelInputLike, toTokens } from "../../runtime/wire/model-input.js";
 import { sizeOf, type Tensor, toNumbers } from "../../runtime/wire/tensor.js";
-import { notImplemented, Refusal } from "../refusal.js";
+import { notImplemented } from "../refusal.js";
 import type { Outcome } from "../state/futures.js";
 import type { ModelRecord, State } from "../state/state.js";
 

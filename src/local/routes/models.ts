@@ -1,9 +1,10 @@
 import type { Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
 import { withDefaults } from "../../runtime/core/validation.js";
+import { Refusal } from "../../runtime/http/server.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import { type LoraConfig, Trainer } from "../model/index.js";
-import { notImplemented, Refusal } from "../refusal.js";
+import { notImplemented } from "../refusal.js";
 import { assertTiny, type State } from "../state/state.js";
 import { type Handlers, inOrder, type ParamsOf } from "./handlers.js";
 

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Schemas } from "../../generated/client.js";
 import { copyOf } from "../../runtime/core/json.js";
+import { Refusal } from "../../runtime/http/server.js";
 import { captureSample, checkAgainstPrompt, type SampleRequest } from "../../runtime/sampling/request.js";
 import { CLONE_BLOCK } from "../../runtime/sampling/sampler.js";
 import { countSample } from "../../runtime/session/workload.js";
@@ -8,7 +9,7 @@ import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import type { TensorData } from "../../runtime/wire/tensor.js";
 import { type Adapter, MAX_SAMPLES, type SampleOptions, sample } from "../model/index.js";
 import { encodeSampleResult } from "../protobuf.js";
-import { found, notImplemented, Refusal } from "../refusal.js";
+import { found, notImplemented } from "../refusal.js";
 import type { Outcome } from "../state/futures.js";
 import { assertTiny, type State } from "../state/state.js";
 import { cellsOf, densify, type Handlers, textTokens } from "./handlers.js";

@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
+import { Refusal } from "../../runtime/http/server.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import { CONTEXT_LENGTH } from "../model/index.js";
 import type { LocalServerOptions } from "../options.js";
-import { found, Refusal } from "../refusal.js";
+import { found } from "../refusal.js";
 import type { State } from "../state/state.js";
 import { type Handlers, pageOf } from "./handlers.js";
 

@@ -1,10 +1,11 @@
 import type { Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
 import { withDefaults } from "../../runtime/core/validation.js";
+import { Refusal } from "../../runtime/http/server.js";
 import { type Batch, captureBatch, type ForwardParams } from "../../runtime/wire/batch.js";
 import type { AdamParams } from "../model/index.js";
 import { encodeTrainingResult } from "../protobuf.js";
-import { notImplemented, Refusal } from "../refusal.js";
+import { notImplemented } from "../refusal.js";
 import type { Kind } from "../state/checkpoints.js";
 import type { Outcome } from "../state/futures.js";
 import type { ModelRecord, State } from "../state/state.js";

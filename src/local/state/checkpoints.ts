@@ -1,7 +1,8 @@
 import type { Schemas } from "../../generated/client.js";
 import { clock } from "../../runtime/core/clock.js";
+import { Refusal } from "../../runtime/http/server.js";
 import type { Adapter, OptimizerState } from "../model/index.js";
-import { found, Refusal } from "../refusal.js";
+import { found } from "../refusal.js";
 
 const TYPES = { weights: "training", sampler_weights: "sampler", external_weights: "external" } as const;
 

@@ -1,8 +1,9 @@
 import { onAbort } from "../../runtime/core/abort.js";
 import { clock } from "../../runtime/core/clock.js";
 import { TinkerError } from "../../runtime/core/errors.js";
+import { Refusal } from "../../runtime/http/server.js";
 import { ModelError } from "../model/index.js";
-import { found, Refusal } from "../refusal.js";
+import { found } from "../refusal.js";
 
 /** A result that has been read is kept in case the reply was lost, up to this many results. */
 const MAX_READ_RESULTS = 10_000;

@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
 import type { Input, Schemas } from "../../generated/client.js";
 import { clock } from "../../runtime/core/clock.js";
+import { Refusal } from "../../runtime/http/server.js";
 import { noUsage } from "../../runtime/session/workload.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import { type Adapter, PrefixCache, type Trainer } from "../model/index.js";
-import { found, Refusal } from "../refusal.js";
+import { found } from "../refusal.js";
 import { type Checkpoint, Checkpoints, type Content } from "./checkpoints.js";
 import { Futures } from "./futures.js";
 

@@ -77,7 +77,13 @@ export const keyDigest = (key: string): string => createHash("sha256").update(ke
 /** A signal that aborts if the connection closes before the whole reply has been sent. */
 export function disconnectSignal(response: ServerResponse): AbortSignal {
   const gone = new AbortController();
-  response.once("close", () => response.writableFinished || gone.abort());
+  const { socket } = response.req;
+  let sent = false;
+  // Node also finishes a reply whose last write has failed.
+  response.prependOnceListener("finish", () => {
+    sent = !socket.destroyed && !socket.errored;
+  });
+  response.once("close", () => sent || gone.abort());
   return gone.signal;
 }
 

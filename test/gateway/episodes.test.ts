@@ -1,0 +1,220 @@
+import { once } from "node:events";
+import { request } from "node:http";
+import OpenAI from "openai";
+import { TinkerError } from "tinkex";
+import { describe, expect, test, vi } from "vitest";
+import { virtualClock } from "../support/clock.js";
+import {
+  ADD,
+  ANSWER,
+  CALL,
+  END,
+  HELLO,
+  hanging,
+  poster,
+  recording,
+  scriptedSampler,
+  testGateway,
+  trainedTexts,
+} from "./support.js";
+
+const CHAT = "/chat/completions";
+const body = { messages: HELLO };
+const RETRY = { headers: { "x-stainless-retry-count": "1" } };
+const textOf = async (response) => (await (await response).json()).choices[0].message.content;
+const user = (content) => ({ role: "user", content });
+const outage = new TinkerError("The service is down.", { code: "api_status", status: 503, category: "server" });
+
+test("branches continue their own turns, and a reply that they share is trained once", async () => {
+  const { episode } = await recording([CALL, `sub${END}`, `left${END}`, `right${END}`, `summary${END}`]);
+  const tools = [{ type: "function", function: ADD }];
+  const client = new OpenAI(episode.openai);
+  const ask = async (messages) => (await client.chat.completions.create({ messages, tools })).choices[0].message;
+  const call = await ask(HELLO);
+  await ask([user("A task for a sub-agent")]);
+  for (const content of ["5", "6"])
+    await ask([...HELLO, call, { role: "tool", tool_call_id: call.tool_calls[0].id, content }]);
+  await ask([user("What happened so far, compacted")]);
+  expect(trainedTexts(episode)).toEqual([`${CALL}left${END}`, `sub${END}`, `right${END}`, `summary${END}`]);
+  expect(episode.turns[3].prompt.chunks[0].tokens.join()).toContain(episode.turns[0].sequence.tokens.join());
+});
+
+test("with reuseTokens: always, a new user message continues a reply whose reasoning the format would drop", async () => {
+  const { episode, post } = await recording([ANSWER, ANSWER], { reuseTokens: "always" });
+  const content = await textOf(post(CHAT, body));
+  await post(CHAT, { messages: [...HELLO, { role: "assistant", content }, user("Sure?")] });
+  expect(trainedTexts(episode)).toEqual([ANSWER + ANSWER]);
+});
+
+describe("sampling settings", () => {
+  const asked = { ...body, temperature: 0, top_p: 0.5, seed: 1 };
+  const sent = async (options, request = asked) => {
+    const { sampler, post } = await recording([ANSWER, ANSWER], options);
+    await post(CHAT, request);
+    await post(CHAT, request);
+    return sampler.requests.map(({ sampling_params }) => sampling_params);
+  };
+
+  test("belong to the episode, and each call has its own seed and a token limit", async () => {
+    const [first, second] = await sent({ seed: 7 });
+    expect(first).toMatchObject({ seed: 7, temperature: undefined, top_p: undefined, max_tokens: 2048 });
+    expect([1, 7, undefined]).not.toContain(second.seed);
+  });
+
+  test("come from the client with clientSampling", async () => {
+    expect((await sent({ seed: 7, clientSampling: true }))[0]).toMatchObject({ seed: 1, temperature: 0, top_p: 0.5 });
+  });
+
+  test.each([
+    [undefined, 100],
+    [32_000, 100],
+    [5, 5],
+  ])("a request for %s tokens under a limit of 100 gets %s", async (max_tokens, expected) => {
+    const [first] = await sent({ sampling_params: { max_tokens: 100, temperature: 0.7 } }, { ...asked, max_tokens });
+    expect(first).toMatchObject({ max_tokens: expected, temperature: 0.7 });
+  });
+
+  test.each([
+    [{}, "</think>\n\n"],
+    [{ thinking: true }, "assistant\n"],
+  ])("a request can turn reasoning off, unless the episode has its own setting: %j", async (options, ending) => {
+    const { sampler, post } = await recording([ANSWER], options);
+    await post(CHAT, { ...body, reasoning_effort: "none" });
+    expect(sampler.lastPrompt().slice(-ending.length)).toBe(ending);
+  });
+
+  test("the gateway's own sampler takes the client's settings and n", async () => {
+    const sampler = scriptedSampler([`a${END}`, `b${END}`]);
+    const gateway = await testGateway({ sampler, apiKey: "secret" });
+    expect(gateway.env).toMatchObject({ OPENAI_API_KEY: "secret", ANTHROPIC_BASE_URL: gateway.anthropic.baseURL });
+    const { choices } = await new OpenAI(gateway.openai).chat.completions
+      .stream({ ...asked, n: 2 })
+      .finalChatCompletion();
+    expect(choices.map(({ message }) => message.content)).toEqual(["a", "b"]);
+    expect(sampler.requests).toMatchObject([{ sampling_params: { temperature: 0, seed: 1 } }]);
+  });
+});
+
+describe("retries", () => {
+  test("a reply that was lost on the way is sent again, and sampled and recorded once", async () => {
+    const { episode, sampler } = await recording([`a${END}`, `b${END}`]);
+    let lose = true;
+    const fetch = async (...args) => {
+      const response = await globalThis.fetch(...args);
+      if (!lose) return response;
+      lose = false;
+      await response.text();
+      return new Response("", { status: 504, headers: { "retry-after-ms": "1" } });
+    };
+    const { choices } = await new OpenAI({ ...episode.openai, fetch }).chat.completions.create(body);
+    expect([choices[0].message.content, sampler.requests.length, episode.turns.length]).toEqual(["a", 1, 1]);
+  });
+
+  test("an equal request that is not a retry is sampled again", async () => {
+    const { episode, post } = await recording([`a${END}`, `b${END}`]);
+    expect([await textOf(post(CHAT, body)), await textOf(post(CHAT, body))]).toEqual(["a", "b"]);
+    expect(episode.turns).toHaveLength(2);
+  });
+
+  test("a retry joins a sample under way, which outlives the first connection", async () => {
+    const slow = hanging();
+    const { episode, sampler, post } = await recording([slow.reply]);
+    const first = new AbortController();
+    const abandoned = post(CHAT, body, first).catch(({ name }) => name);
+    const signal = await slow.started;
+    const time = virtualClock();
+    const retry = post(CHAT, body, RETRY);
+    // Each waiting request has a keep-alive timer.
+    await vi.waitFor(() => expect(time.timers).toBe(1));
+    first.abort();
+    expect(await abandoned).toBe("AbortError");
+    await post("/messages/count_tokens", body);
+    expect(signal.aborted).toBe(false);
+    slow.finish(`a${END}`);
+    expect([await textOf(retry), sampler.requests.length, episode.turns.length]).toEqual(["a", 1, 1]);
+  });
+
+  test("a failed request leaves no turn, and its retry does not get the reply of an equal request", async () => {
+    const { episode, post } = await recording([outage, `a${END}`, `b${END}`]);
+    expect([(await post(CHAT, body)).status, episode.turns.length]).toEqual([502, 0]);
+    expect([await textOf(post(CHAT, body)), await textOf(post(CHAT, body, RETRY))]).toEqual(["a", "b"]);
+  });
+
+  test("a client that disconnects cancels its sample, and its retry is sampled afresh", async () => {
+    const slow = hanging();
+    const { episode, post } = await recording([slow.reply, `b${END}`]);
+    const client = new AbortController();
+    const sent = post(CHAT, body, client);
+    const signal = await slow.started;
+    client.abort();
+    await Promise.all([expect(sent).rejects.toThrow("aborted"), once(signal, "abort")]);
+    expect(await textOf(post(CHAT, body, RETRY))).toBe("b");
+    expect(trainedTexts(episode)).toEqual([`b${END}`]);
+  });
+
+  test("a reply that could not be written in full is not a turn, and answers the next equal request", async () => {
+    const { episode, sampler, post } = await recording([`a${END}`]);
+    // The model's name is echoed, which makes the reply larger than the sockets' buffers.
+    const large = JSON.stringify({ ...body, model: "m".repeat(24_000_000) });
+    const headers = { authorization: `Bearer ${episode.openai.apiKey}` };
+    const [response] = await once(
+      request(episode.openai.baseURL + CHAT, { method: "POST", headers }).end(large),
+      "response",
+    );
+    response.destroy();
+    await vi.waitFor(() => expect(episode.turns).toEqual([]), 20_000);
+    expect([await textOf(post(CHAT, large)), sampler.requests.length, episode.turns.length]).toEqual(["a", 1, 1]);
+  });
+});
+
+describe("a slow sample", () => {
+  /** Sends a request, and gives its response once the gateway has begun it. Virtual time only waits for `fetch`. */
+  async function begin(path, fields) {
+    const slow = hanging();
+    const { episode } = await recording([slow.reply]);
+    const time = virtualClock();
+    const headers = { "x-api-key": episode.openai.apiKey };
+    const sent = request(episode.openai.baseURL + path, { method: "POST", headers }).end(JSON.stringify(fields));
+    const responded = once(sent, "response");
+    await slow.started;
+    await time.advance(299_000);
+    const [response] = await responded;
+    return { slow, time, text: async () => Buffer.concat(await response.toArray()).toString() };
+  }
+
+  test("gets headers and filler before 300 s, and is still valid JSON", async () => {
+    const { slow, time, text } = await begin(CHAT, body);
+    slow.finish(`a${END}`);
+    const whole = await text();
+    expect([whole.slice(0, 5), JSON.parse(whole).choices[0].message.content, time.timers]).toEqual(["    {", "a", 0]);
+  });
+
+  test("that then fails cuts a plain reply, so that it cannot pass for a result", async () => {
+    const { slow, text } = await begin(CHAT, body);
+    slow.finish(outage);
+    await expect(text()).rejects.toThrow("aborted");
+  });
+
+  test.each([
+    [CHAT, body, /^(: waiting\n\n){4}data: \{"error":\{"message":"The service is down/],
+    ["/responses", { input: "Hello" }, /\n\nevent: error\ndata: .*"error":\{"message":"The service is down/],
+    ["/messages", body, /\n\nevent: error\ndata: \{"type":"error","error":\{"type":"api_error"/],
+  ])("that then fails ends a stream of %s with an error event", async (path, fields, expected) => {
+    const { slow, text } = await begin(path, { ...fields, stream: true });
+    slow.finish(outage);
+    expect(await text()).toMatch(expected);
+  });
+});
+
+test("closing an episode keeps its turns, cancels its samples and revokes only its key", async () => {
+  const slow = hanging();
+  const { gateway, episode, post } = await recording([ANSWER, slow.reply]);
+  const other = gateway.record(scriptedSampler([ANSWER]));
+  const { turns } = episode;
+  await post(CHAT, body);
+  const pending = post(CHAT, body);
+  const signal = await slow.started;
+  episode[Symbol.dispose]();
+  expect([signal.aborted, (await pending).status, (await post(CHAT, body)).status]).toEqual([true, 401, 401]);
+  expect([(await poster(other)(CHAT, body)).status, turns.length, other.turns.length]).toEqual([200, 1, 1]);
+});

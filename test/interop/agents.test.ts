@@ -67,7 +67,6 @@ const mastra = (provider, createModel) => async (episode, stream) => {
 describe.each([false, true])("with stream: %s", (stream) => {
   test.each([
     ["the Agents SDK on Responses", agentsSdk(true)],
-    ["the Agents SDK with its default model", agentsSdk(true, {})],
     ["the Agents SDK on Chat Completions", agentsSdk(false)],
     ["LangChain on Chat Completions", langChain(chatOpenAI(false))],
     ["LangChain on Responses", langChain(chatOpenAI(true))],
@@ -83,4 +82,12 @@ describe.each([false, true])("with stream: %s", (stream) => {
     expect(sampler.lastPrompt()).toMatch(/Be brief\..*What is 2 \+ 3\?.*<tool_response>\n5\n/s);
     expect(trainedTexts(episode)).toEqual([CALL + ANSWER]);
   });
+});
+
+test("the Agents SDK's default model turns reasoning off, and is one datum in a format that keeps replies", async () => {
+  const replies = [CALL, ANSWER].map((reply) => reply.split("</think>\n\n")[1]);
+  const { episode, sampler } = await recording([...replies], { history: "keep" });
+  expect(await agentsSdk(true, {})(episode, false)).toBe("It is 5.");
+  expect(sampler.lastPrompt()).toMatch(/<think>\n\n<\/think>\n\n$/);
+  expect(trainedTexts(episode)).toEqual([replies.join("")]);
 });

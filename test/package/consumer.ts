@@ -4,6 +4,7 @@ import type * as aiSdk from "tinkex/ai-sdk";
 import type * as api from "tinkex/api";
 import type * as chat from "tinkex/chat";
 import type * as exporter from "tinkex/export";
+import type * as gateway from "tinkex/gateway";
 import type * as local from "tinkex/local";
 import type * as train from "tinkex/train";
 
@@ -25,6 +26,7 @@ export type Checks = [
   None<Untyped<typeof train>>,
   None<Untyped<typeof aiSdk>>,
   None<Untyped<typeof exporter>>,
+  None<Untyped<typeof gateway>>,
   None<Untyped<typeof local>>,
   None<Untyped<main.ServiceClient>>,
   None<Untyped<main.TrainingClient>>,

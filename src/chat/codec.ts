@@ -2,6 +2,7 @@ import type { ModelInput } from "../runtime/tokenizer/model-input.js";
 import type { ChatMessage } from "./message-types.js";
 import type { Chat, Message } from "./messages.js";
 import type { Call, Tool } from "./tools.js";
+import type { ExamplePlan } from "./types.js";
 import type { Span, Vocabulary } from "./vocabulary.js";
 
 /** Tokens and their loss weights. */
@@ -13,10 +14,8 @@ export interface Weighted {
 /** A chunk of a model input. */
 export type Chunk = ModelInput["chunks"][number];
 
-/** An example whose size is known before its tokens are put together. */
-export interface PlannedExample {
-  length: number;
-  trained: number;
+/** An `ExamplePlan` whose images are not yet among its tokens. */
+export interface PlannedExample extends Omit<ExamplePlan, "build"> {
   /** `images` are the chunks for the runs of `IMAGE_TOKEN`, in order. */
   build(): { tokens: Int32Array; weights: Uint8Array; images: Chunk[] };
 }

@@ -13,15 +13,23 @@ import { parseReply } from "./reading/reply.js";
 import { rendererSources } from "./settings.js";
 import { templateCodec } from "./template/index.js";
 import { checkTools } from "./tools.js";
-import type { ChatFormat, CompactExample, Renderer, RendererOptions } from "./types.js";
+import type { ChatFormat, ExamplePlan, Renderer, RendererOptions } from "./types.js";
 import { IMAGE_TOKEN } from "./vocabulary.js";
 
 const PROMPT = objectOf({}, { tools: {} });
 const EXAMPLES = objectOf({}, { tools: {}, trainOn: {} });
 const { template: _template, variables: _variables, ...BUILT_IN_OPTIONS } = RENDERER_OPTIONS;
 
-/** The `examples` methods made here. A copy of a renderer with another method must not use the original's internals. */
-const ownExamples = new WeakSet<Renderer["examples"]>();
+type Planner = (...args: Parameters<Renderer["examples"]>) => ExamplePlan[];
+
+/** By `examples` method, so that a copy of a renderer with another method does not get the original's planner. */
+const planners = new WeakMap<Renderer["examples"], Planner>();
+
+/**
+ * A function that plans what `renderer.examples` would build, with the same errors. In built-in formats it takes time
+ * linear in the conversation's length. A renderer that the user wrote has none.
+ */
+export const plannerOf = (renderer: Renderer): Planner | undefined => planners.get(renderer.examples);
 
 /**
  * A renderer for one format and tokenizer. Its methods throw a `validation` error for whatever the format cannot express.
@@ -46,10 +54,10 @@ export function createRenderer(format: ChatFormat, tokenizer: Tokenizer, options
     };
   }
 
-  function plan(...[messages, options = {}]: Parameters<Renderer["examples"]>): PlannedExample[] {
+  function plan(...[messages, options = {}]: Parameters<Planner>): ExamplePlan[] {
     assertValid(EXAMPLES, options, "options");
     const chat = toChat(messages, options.tools);
-    return codec.examples(chat, selectTrained(chat.messages, options.trainOn)).map(toPlanned);
+    return codec.examples(chat, selectTrained(chat.messages, options.trainOn)).map(toPlan);
   }
 
   const renderer: Required<Renderer> = {
@@ -61,12 +69,10 @@ export function createRenderer(format: ChatFormat, tokenizer: Tokenizer, options
       return toInput(codec.prompt(toChat(messages, options.tools), images), images) as ModelInput;
     },
     examples: (messages, options) =>
-      Array.from(buildEach(plan(messages, options)), ({ model_input, weights }) => ({
-        model_input: concat(model_input),
-        weights: toNumbers(weights),
-      })),
-    iterateExamples: (messages, options) => buildEach(plan(messages, options)),
-    measure: (messages, options) => plan(messages, options).map(({ length, trained }) => ({ length, trained })),
+      plan(messages, options).map(({ build }) => {
+        const { model_input, weights } = build();
+        return { model_input: concat(model_input), weights: toNumbers(weights) };
+      }),
     parse(tokens, options = {}) {
       assertValid(PROMPT, options, "options");
       const ids = isList(tokens) ? toNumbers(tokens) : undefined;
@@ -77,27 +83,8 @@ export function createRenderer(format: ChatFormat, tokenizer: Tokenizer, options
     },
   };
   rendererSources.set(renderer, { settings: { ...options, format }, tokenizer });
-  ownExamples.add(renderer.examples);
+  planners.set(renderer.examples, plan);
   return renderer;
-}
-
-/** A renderer with its internal members. For a user's own renderer they are computed from its `examples`. */
-export function withInternals(renderer: Renderer): Required<Renderer> {
-  if (ownExamples.has(renderer.examples) && renderer.measure) return renderer as Required<Renderer>;
-  return {
-    stop: renderer.stop,
-    markers: renderer.markers ?? new Map(),
-    prompt: (...args) => renderer.prompt(...args),
-    examples: (...args) => renderer.examples(...args),
-    parse: (...args) => renderer.parse(...args),
-    measure: (...args) =>
-      renderer.examples(...args).map(({ weights }) => ({ length: weights.length, trained: countTrained(weights) })),
-    iterateExamples: (...args) =>
-      renderer
-        .examples(...args)
-        .map(({ model_input, weights }) => ({ model_input, weights: Float32Array.from(weights) }))
-        .values(),
-  };
 }
 
 function createCodec(format: ChatFormat, tokenizer: Tokenizer, options: RendererOptions): Codec {
@@ -137,24 +124,25 @@ function selectTrained(messages: Message[], trainOn: unknown = "last"): Message[
   throw invalid(`There is nothing to train on: ${subject} assistant message of weight 1.`, { param: "messages" });
 }
 
-const countTrained = (weights: number[]): number => weights.reduce((count, weight) => count + (weight ? 1 : 0), 0);
-
-function toPlanned(example: Weighted | PlannedExample): PlannedExample {
-  if ("build" in example) return example;
-  const { tokens, weights } = example;
+function toPlan(example: Weighted | PlannedExample): ExamplePlan {
+  const planned = "build" in example ? example : fromWeighted(example);
   return {
-    length: tokens.length,
-    trained: countTrained(weights),
-    build: () => ({ tokens: new Int32Array(tokens), weights: new Uint8Array(weights), images: [] }),
+    length: planned.length,
+    trained: planned.trained,
+    firstTrained: planned.firstTrained,
+    build() {
+      const { tokens, weights, images } = planned.build();
+      return { model_input: toInput(tokens, images), weights };
+    },
   };
 }
 
-function* buildEach(examples: PlannedExample[]): IterableIterator<CompactExample> {
-  for (const example of examples) {
-    const { tokens, weights, images } = example.build();
-    yield { model_input: toInput(tokens, images), weights };
-  }
-}
+const fromWeighted = ({ tokens, weights }: Weighted): PlannedExample => ({
+  length: tokens.length,
+  trained: weights.filter(Boolean).length,
+  firstTrained: weights.findIndex(Boolean),
+  build: () => ({ tokens: new Int32Array(tokens), weights: new Uint8Array(weights), images: [] }),
+});
 
 /** Cuts the tokens into chunks, with each image in place of its run of `IMAGE_TOKEN`. */
 function toInput(tokens: number[] | Int32Array, images: Chunk[]): ModelInputLike {

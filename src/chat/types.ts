@@ -35,17 +35,15 @@ export interface TrainingExample {
   weights: number[];
 }
 
-/** @internal A `TrainingExample` in typed arrays. The tokens of its text chunks are `Int32Array`s. */
-export interface CompactExample {
-  model_input: ModelInputLike;
-  /** Floats only where a user's own renderer gave the weights. */
-  weights: Uint8Array | Float32Array;
-}
-
-/** @internal The size of an example in tokens, before it is shifted. */
-export interface ExampleSize {
+/** @internal An example whose size is known before its tokens are put together. */
+export interface ExamplePlan {
   length: number;
+  /** The number of tokens that have a weight. */
   trained: number;
+  /** No token before this position has a weight. */
+  firstTrained: number;
+  /** The example in typed arrays. The tokens of its text chunks are `Int32Array`s. */
+  build(): { model_input: ModelInputLike; weights: Uint8Array };
 }
 
 /** What a model said. */
@@ -109,13 +107,6 @@ export interface Renderer {
   ): TrainingExample[];
   /** Reads sampled tokens, stop token included. Formats that write arguments as bare text get their types from `tools`. */
   parse(tokens: Numbers, options?: WithTools): ParsedReply;
-  /**
-   * @internal The size of each of `examples`, with the same errors. In built-in formats it takes time linear in the
-   * conversation's length. A user's own renderer lacks the internal members: `withInternals` supplies them.
-   */
-  measure?(...args: Parameters<Renderer["examples"]>): ExampleSize[];
-  /** @internal The same examples in typed arrays, each built when it is asked for. Errors are thrown by the call. */
-  iterateExamples?(...args: Parameters<Renderer["examples"]>): IterableIterator<CompactExample>;
   /** @internal The id of each marker. The same text in any other tokens was typed in a message. */
   readonly markers?: ReadonlyMap<string, number>;
 }

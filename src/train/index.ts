@@ -15,6 +15,7 @@ export type {
 } from "./data/types.js";
 export type { Episode, Turn } from "./datums/episode.js";
 export { type LengthLimit, limitLength } from "./datums/length.js";
+export { type DatasetSize, measureDataset } from "./datums/measure.js";
 export {
   groupAdvantages,
   type PolicyGradientDatum,
@@ -23,7 +24,6 @@ export {
 } from "./datums/policy.js";
 export { type DpoLossParams, dpoLoss, type PreferencePair, preferencePair } from "./datums/preference.js";
 export { episodeKl, referenceLogprobs } from "./datums/reference.js";
-export { type DatasetSize, measureDataset } from "./datums/rows.js";
 export type { ListDatum } from "./datums/shift.js";
 export { meanNll, type SupervisedDatum, supervisedDatum } from "./datums/supervised.js";
 export { type CostEstimate, type EpisodeAssumptions, type EstimateParams, estimateCost } from "./estimate.js";

@@ -1,7 +1,7 @@
 import { loadTokenizer } from "tinkex";
 import { createRenderer } from "tinkex/chat";
 import { describe, expect, test } from "vitest";
-import { withInternals } from "../../src/chat/renderer.js";
+import { plannerOf } from "../../src/chat/renderer.js";
 import { QWEN3, vocabularies } from "../support/vocabularies.js";
 import {
   assistant,
@@ -140,18 +140,15 @@ describe("training on all replies", () => {
       user(`${i}`.padEnd(50, "q")),
       assistant(`${i}`.padEnd(50, "a")),
     ]);
-    const sizes = createRenderer(format, { ...plain, encode }).measure(messages.flat(), ALL);
+    const sizes = plannerOf(createRenderer(format, { ...plain, encode }))(messages.flat(), ALL);
     expect(sizes.at(-1).length).toBeGreaterThan(turns * 100);
     expect(characters).toBeLessThan(turns * 250);
   });
 
-  test("a renderer with its own examples is measured through them", () => {
+  test("a copy of a renderer has its planner only if it has its examples", () => {
     const original = createRenderer("qwen3", standIn("qwen3"));
-    const model_input = { chunks: [{ type: "encoded_text", tokens: [1, 2, 3] }] };
-    const own = withInternals({ ...original, examples: () => [{ model_input, weights: [0, 0.5, 1] }] });
-    expect(own.measure(TWO_TURNS)).toEqual([{ length: 3, trained: 2 }]);
-    expect([...own.iterateExamples(TWO_TURNS)]).toEqual([{ model_input, weights: Float32Array.of(0, 0.5, 1) }]);
-    expect(withInternals(original)).toBe(original);
+    expect(plannerOf({ ...original })(TWO_TURNS)).toHaveLength(1);
+    expect(plannerOf({ ...original, examples: () => [] })).toBeUndefined();
   });
 });
 
@@ -202,7 +199,7 @@ describe("images", () => {
     }
     const chunk = { type: "image", data: PNG, format: "png", expected_tokens: expect.any(Number) };
     expect(examples.at(-1).model_input.chunks.filter(({ type }) => type === "image")).toEqual([chunk, chunk]);
-    expect(renderer.measure(messages, ALL).map(({ length }) => length)).toEqual(
+    expect(plannerOf(renderer)(messages, ALL).map(({ length }) => length)).toEqual(
       examples.map(({ weights }) => weights.length),
     );
   });

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { createRenderer } from "tinkex/chat";
 import { describe, expect, test } from "vitest";
+import { plannerOf } from "../../src/chat/renderer.js";
 import {
   assistant,
   call,
@@ -141,15 +142,20 @@ describe.each(subjects)("$format on $on", ({ format, markers, options, numRuns, 
       }
     }));
 
-  test("measure and iterateExamples agree with examples", () =>
+  test("the plan agrees with the examples", () =>
     check(chat, (messages, renderer) => {
       const all = { tools, trainOn: "all" };
       const examples = renderer.examples(messages, all);
       if (options.history === "keep") expect(examples).toHaveLength(1);
-      expect(renderer.measure(messages, all)).toEqual(
-        examples.map((example) => ({ length: tokensOf(example).length, trained: trainedOf(example).length })),
+      const plans = plannerOf(renderer)(messages, all);
+      expect(plans).toMatchObject(
+        examples.map((example) => ({
+          length: tokensOf(example).length,
+          trained: trainedOf(example).length,
+          firstTrained: example.weights.indexOf(1),
+        })),
       );
-      expect([...renderer.iterateExamples(messages, all)]).toEqual(
+      expect(plans.map((plan) => plan.build())).toEqual(
         examples.map((example) => ({
           model_input: { chunks: [{ type: "encoded_text", tokens: Int32Array.from(tokensOf(example)) }] },
           weights: Uint8Array.from(example.weights),

@@ -70,7 +70,12 @@ test.each([
   expect(metricsText(params.directory)).toBe(metricsText(whole.directory));
   expect(metricsOf(params.directory, "eval").map(({ step }) => step)).toEqual([0, 2, 4, 6]);
   expect(resumed.tokensSpent).toBeGreaterThan(unbroken.tokensSpent);
-  expect(readdirSync(params.directory)).toEqual(["metrics.jsonl", "run.json", "timings.jsonl"]);
+  const caches = ["checked-data.json", "reference-scores.jsonl"];
+  expect(readdirSync(params.directory).filter((name) => !caches.includes(name))).toEqual([
+    "metrics.jsonl",
+    "run.json",
+    "timings.jsonl",
+  ]);
   expect((await saved(setup)).filter(({ checkpoint_id }) => !checkpoint_id.includes("final"))).toEqual([]);
 });
 
@@ -162,7 +167,9 @@ test("a step that the server fails is not saved over the checkpoint before it", 
 test("a loss that is not finite stops the run, with no advice to resume it", async () => {
   const { params } = await trainingSetup();
   const pass = vi.spyOn(TrainingClient.prototype, "forwardBackward").mockImplementation(async ({ data }) => ({
-    loss_fn_outputs: data.map((datum) => ({ logprobs: { data: datum.loss_fn_inputs.weights.map(() => Number.NaN) } })),
+    loss_fn_outputs: data.map((datum) => ({
+      logprobs: { data: Array.from(datum.loss_fn_inputs.weights, () => Number.NaN) },
+    })),
   }));
   onTestFinished(() => pass.mockRestore());
   const { message } = await failure(trainSupervised({ ...params, data: conversations, checkpointEvery: 1 }));

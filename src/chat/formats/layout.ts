@@ -130,10 +130,14 @@ function planExample(forms: Forms[], group: Target[], promptLength: number, layo
   const replies = new Map(group.map(({ index }) => [index, (forms[index] as Forms).generated]));
   let trained = closing.length;
   for (const { tokens, opening } of replies.values()) trained += tokens.length - opening;
+  const first = group[0] as Target;
+  let firstTrained = promptLength + (replies.get(first.index)?.opening ?? 0);
+  for (let i = first.index; i < last.index; i++) firstTrained -= formAt(forms, i, last).tokens.length;
 
   return {
     length,
     trained,
+    firstTrained,
     build() {
       const [tokens, weights, images] = [new Int32Array(length), new Uint8Array(length), [] as Chunk[]];
       let offset = 0;

@@ -1,7 +1,8 @@
 import { formatForModel } from "../../chat/index.js";
 import { CONTEXT_LENGTH } from "../../local/model/limits.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
-import { renderRow, scan } from "../../train/datums/rows.js";
+import { describeSplitting, scan } from "../../train/datums/measure.js";
+import { planRow } from "../../train/datums/rows.js";
 import type { DatasetRow } from "../../train/index.js";
 import type { Context } from "../context.js";
 import { Failure, UsageError } from "../errors.js";
@@ -10,6 +11,9 @@ import { counted } from "../output/units.js";
 import { hasColour, highlight, stretchesOf } from "./example.js";
 import type { CheckOptions } from "./options.js";
 import { kindOf, loadRows, nameOf, openRenderer } from "./rows.js";
+
+/** A conversation that is split can have thousands of long examples, so the preview of a side stops after this many tokens. */
+const PREVIEW_TOKENS = 100_000;
 
 const number = (value: number): string => value.toLocaleString("en-US");
 
@@ -27,27 +31,41 @@ export async function check(context: Context, files: string[], options: CheckOpt
   if (shown && shown >= dataset.length) {
     throw new UsageError(`--example is ${options.example}, and ${file} has ${counted(dataset.length, "row")}.`);
   }
-  const render = (row: DatasetRow) => renderRow(row, { renderer, tokenizer, trainOn, maxLength, overlong });
-  const size = await scan(dataset, render, context.io.signal, (index) => {
-    shown ??= index;
-    context.progress.update(`Counting tokens in ${file}`, index + 1, dataset.length);
+  const rendering = { renderer, tokenizer, trainOn, maxLength, overlong };
+  const scanned = await scan(dataset, rendering, {
+    signal: context.io.signal,
+    onKept(index) {
+      shown ??= index;
+      context.progress.update(`Counting tokens in ${file}`, index + 1, dataset.length);
+    },
   });
+  const { size, unsplitTokens } = scanned;
   if (size.rows === 0 || shown === undefined) throw new Failure(`Every row of ${file} is over --max-length.`);
   if (model === TINY_MODEL && Math.min(size.longest, maxLength ?? Infinity) > CONTEXT_LENGTH) {
     context.note(
       `warning: ${model} reads ${number(CONTEXT_LENGTH)} tokens at most. To train it, add --overlong skip or truncate.`,
     );
   }
+  const splitting = describeSplitting(scanned);
+  if (splitting) context.note(`warning: ${splitting}`);
 
   const [row] = (await dataset.read([shown])) as [DatasetRow];
   const labels = kindOf(row) === "dpo" ? ["chosen", "rejected"] : ["text" in row ? "text" : "conversation"];
-  const sequences = render(row).sides.flatMap((datums, i) =>
-    datums.map((datum) => ({ side: labels[i], stretches: stretchesOf(datum, tokenizer) })),
-  );
+  const { sides } = planRow(row, rendering);
+  const sequences = sides.flatMap((datums, i) => {
+    let tokens = 0;
+    const first = datums.filter(({ length }, n) => {
+      tokens += length;
+      return n === 0 || tokens <= PREVIEW_TOKENS;
+    });
+    return first.map((datum) => ({ side: labels[i], stretches: stretchesOf(datum.build(), tokenizer) }));
+  });
+  const total = sides.flat().length;
   const location = dataset.locate(shown);
   const report = {
     rows: size.rows,
     tokens: size.tokens,
+    unsplit_tokens: unsplitTokens,
     trained_tokens: size.trainedTokens,
     longest: size.longest,
     overlong_rows: size.overlongRows,
@@ -73,11 +91,12 @@ export async function check(context: Context, files: string[], options: CheckOpt
   if (context.options.format === "json") return;
   if (sequences.length === 0) context.print(`\n${location} is left out, because it is over --max-length.`);
   for (const [i, { side, stretches }] of sequences.entries()) {
-    const part = report.kind === "dpo" ? `, ${side}` : sequences.length > 1 ? `, ${i + 1} of ${sequences.length}` : "";
+    const part = report.kind === "dpo" ? `, ${side}` : total > 1 ? `, ${i + 1} of ${total}` : "";
     context.print(`\n${location}${part}, with trained tokens in ⟦ ⟧:\n`);
     // Past `print`, which would spell out the colours. `highlight` has made the text safe.
     context.io.stdout.write(`${highlight(stretches, hasColour(context.io.stdout))}\n`);
   }
+  if (total > sequences.length) context.print(`\nNot shown: ${counted(total - sequences.length, "more example")}.`);
   if (sequences.some(({ stretches }) => stretches.some(({ kind }) => kind === "typed"))) {
     context.print("\n⟪typed: …⟫ is text that spells a marker. The model sees ordinary tokens there, not the marker.");
   }

@@ -1,8 +1,7 @@
 import { escapePattern } from "../../chat/markup.js";
 import type { Tokenizer } from "../../index.js";
 import { isMarker } from "../../train/datums/rows.js";
-import { positions } from "../../train/datums/shift.js";
-import type { SupervisedDatum } from "../../train/index.js";
+import { type CompactDatum, positions } from "../../train/datums/shift.js";
 import type { Output } from "../io.js";
 import { safeText } from "../output/safe.js";
 import { counted } from "../output/units.js";
@@ -19,7 +18,7 @@ export interface Stretch {
 }
 
 /** Splits a datum wherever training starts or stops, and around each image and typed marker. */
-export function stretchesOf({ model_input, loss_fn_inputs }: SupervisedDatum, tokenizer: Tokenizer): Stretch[] {
+export function stretchesOf({ model_input, loss_fn_inputs }: CompactDatum, tokenizer: Tokenizer): Stretch[] {
   const items = [...positions(model_input, (chunk) => chunk), ...loss_fn_inputs.target_tokens.slice(-1)];
   const trained = [false, ...Array.from(loss_fn_inputs.weights, Boolean)];
   const markers = [...tokenizer.addedTokens].filter(([name, { special }]) => special || isMarker(name));

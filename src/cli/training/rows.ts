@@ -3,7 +3,7 @@ import type { Tokenizer } from "../../index.js";
 import { invalid, reword, TinkerError } from "../../runtime/core/errors.js";
 import { tokenizerFor } from "../../runtime/tokenizer/index.js";
 import type { ColumnsAdvice, MarkupAdvice } from "../../train/data/reading.js";
-import { renderRow } from "../../train/datums/rows.js";
+import { planRow } from "../../train/datums/rows.js";
 import { type Dataset, type DatasetRow, loadDataset } from "../../train/index.js";
 import { localTokenizer } from "../clients.js";
 import type { Context } from "../context.js";
@@ -59,7 +59,7 @@ export async function loadRows(
     check(row) {
       kind ??= kindOf(row);
       if (kindOf(row) !== kind) throw invalid(WRONG_KIND[kind] + (rows > 0 ? " Those above it are not." : ""));
-      if (skipBadRows && rendering) renderRow(row, { ...rendering, trainOn });
+      if (skipBadRows && rendering) planRow(row, { ...rendering, trainOn });
       if (++rows % 100 === 0) context.progress.update(`Reading ${nameOf(files)}: ${counted(rows, "row")}`);
     },
     onSkip({ location, reason }) {

@@ -59,6 +59,7 @@ export type TrainingWarningCode =
   | "recovered"
   | "chat_settings"
   | "ignored_data"
+  | "split_conversations"
   | "logger"
   | "checkpoint_not_deleted";
 

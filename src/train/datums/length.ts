@@ -1,7 +1,7 @@
 import { ModelInput } from "../../index.js";
 import { invalid } from "../../runtime/core/errors.js";
 import { assertValid, objectOf, POSITIVE } from "../../runtime/core/validation.js";
-import { head, type ListDatum, sliceSpans, tokenCount } from "./shift.js";
+import { type CompactDatum, head, type ListDatum, sliceSpans, tokenCount } from "./shift.js";
 
 /** How long a datum may be, and what becomes of one that is longer. */
 export interface LengthLimit {
@@ -28,25 +28,34 @@ export function limitLength<D extends ListDatum>(
   limit: LengthLimit,
 ): { datums: D[]; wasOverlong: boolean } {
   assertValid(objectOf({}, LENGTH_LIMIT), limit, "");
-  const { maxLength = Infinity, overlong = "error" } = limit;
-  const isLong = (datum: D): boolean => tokenCount([datum]) > maxLength;
+  const cut = (datum: D, maxLength: number): D[] => [truncate(datum, maxLength)].filter(trains);
+  return applyLimit(datums, limit, (datum) => tokenCount([datum]), cut);
+}
+
+/** `limitLength` for any form of datum. `cut` gives what is left of one, if anything in that is trained. */
+export function applyLimit<D>(
+  datums: readonly D[],
+  { maxLength = Infinity, overlong = "error" }: LengthLimit,
+  lengthOf: (datum: D) => number,
+  cut: (datum: D, maxLength: number) => D[],
+): { datums: D[]; wasOverlong: boolean } {
+  const isLong = (datum: D): boolean => lengthOf(datum) > maxLength;
   const long = datums.find(isLong);
   if (!long) return { datums: [...datums], wasOverlong: false };
   if (overlong === "error") {
-    throw invalid(`The example has ${tokenCount([long])} tokens, and the limit is ${maxLength}.`, {
+    throw invalid(`The example has ${lengthOf(long)} tokens, and the limit is ${maxLength}.`, {
       hint: 'Shorten it, or set overlong to "skip" or "truncate".',
       param: "overlong",
     });
   }
   if (overlong === "skip") return { datums: [], wasOverlong: true };
-  const cut = datums.flatMap((datum) => (isLong(datum) ? [truncate(datum, maxLength)].filter(trains) : [datum]));
-  return { datums: cut, wasOverlong: true };
+  return { datums: datums.flatMap((datum) => (isLong(datum) ? cut(datum, maxLength) : [datum])), wasOverlong: true };
 }
 
-function truncate<D extends ListDatum>(datum: D, maxLength: number): D {
+export function truncate<D extends ListDatum | CompactDatum>(datum: D, maxLength: number): D {
   const model_input = head(datum.model_input, maxLength);
   const length = ModelInput.length(model_input);
-  const { loss_fn_inputs: inputs, model_input_spans: read, loss_fn_input_spans: targets } = datum;
+  const { loss_fn_inputs: inputs, model_input_spans: read, loss_fn_input_spans: targets } = datum as ListDatum;
   return {
     ...datum,
     model_input,

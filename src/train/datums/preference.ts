@@ -1,6 +1,7 @@
 import type { ChatMessage, ChatTool, Renderer } from "../../chat/index.js";
 import { assertValid, NUMBERS, objectOf, type Schema } from "../../runtime/core/validation.js";
 import { mean } from "../sums.js";
+import type { WithInputs } from "./shift.js";
 import { assertAligned, type SupervisedDatum, supervisedDatum, weightedSum } from "./supervised.js";
 
 /** A better and a worse continuation of one prompt. A side of several assistant messages may take several datums. */
@@ -44,16 +45,22 @@ const ROW = objectOf({ messages: MESSAGES, chosen: MESSAGES, rejected: MESSAGES 
 const PAIRS: Schema = { ...LIST, items: objectOf({ chosen: LIST, rejected: LIST }) };
 const LOSS = objectOf({ pairs: PAIRS, reference: { ...LIST, items: NUMBERS } }, { beta: BETA });
 
+/** A prompt's own assistant messages are not compared, so they get the weight 0. */
+export const untrained = (prompt: readonly ChatMessage[]): ChatMessage[] =>
+  prompt.map((turn) => (turn.role === "assistant" ? { ...turn, weight: 0 } : turn));
+
 /** Renders both continuations of a prompt. Only their own assistant messages weigh anything. */
 export function preferencePair(renderer: Renderer, row: Comparison): PreferencePair {
   assertValid(ROW, row, "row");
-  const prompt = row.messages.map((turn): ChatMessage => (turn.role === "assistant" ? { ...turn, weight: 0 } : turn));
+  const prompt = untrained(row.messages);
   const side = (reply: readonly ChatMessage[]): SupervisedDatum[] =>
     renderer.examples([...prompt, ...reply], { tools: row.tools, trainOn: "all" }).map(supervisedDatum);
   return { chosen: side(row.chosen), rejected: side(row.rejected) };
 }
 
-const datumsOf = (pairs: readonly PreferencePair[]): SupervisedDatum[] =>
+export type PairOf<D> = Record<keyof PreferencePair, D[]>;
+
+const datumsOf = <D>(pairs: readonly PairOf<D>[]): D[] =>
   pairs.flatMap(({ chosen, rejected }) => [...chosen, ...rejected]);
 
 /**
@@ -84,7 +91,7 @@ export function dpoLoss(params: DpoLossParams): (logprobs: readonly (readonly nu
  * weights times its entry of `slopes`.
  */
 export function comparePairs(
-  pairs: readonly PreferencePair[],
+  pairs: readonly PairOf<WithInputs<"weights">>[],
   logprobs: readonly ArrayLike<number>[],
   scores: readonly number[],
   beta: number,

@@ -1,7 +1,7 @@
 import { ModelInput, type SamplingClient, TinkerError } from "../../index.js";
 import { type AbortOptions, signalOf } from "../../runtime/core/validation.js";
 import { type Episode, threadsOf } from "./episode.js";
-import type { ListDatum } from "./shift.js";
+import type { CompactDatum, ListDatum } from "./shift.js";
 
 /** What scoring a datum takes beyond its length: the reference also reads the last target, and has to sample one token. */
 export const SCORING_TOKENS = 2;
@@ -31,12 +31,17 @@ export async function referenceLogprobs(
   options: AbortOptions = {},
 ): Promise<number[][]> {
   const signal = signalOf(options);
-  return Promise.all(
-    data.map(({ model_input, loss_fn_inputs: { target_tokens, weights } }) => {
-      const whole = ModelInput.concat(model_input, ModelInput.fromTokens(target_tokens.slice(-1)));
-      return score(reference, whole, (i) => weights[i] !== 0, signal);
-    }),
-  );
+  return Promise.all(data.map((datum) => scoreTargets(reference, datum, signal)));
+}
+
+/** The logprob of each target of one datum. */
+export function scoreTargets(
+  reference: Scorer,
+  { model_input, loss_fn_inputs: { target_tokens, weights } }: ListDatum<"weights"> | CompactDatum,
+  signal: AbortSignal | undefined,
+): Promise<number[]> {
+  const whole = ModelInput.concat(model_input, ModelInput.fromTokens(target_tokens.slice(-1)));
+  return score(reference, whole, (i) => weights[i] !== 0, signal);
 }
 
 /**

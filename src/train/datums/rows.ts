@@ -1,29 +1,16 @@
+// Turns a dataset's rows into datums. Planning a row takes linear time, even if it splits into many long datums.
 import { setImmediate } from "node:timers/promises";
-import type { Renderer } from "../../chat/index.js";
-import { ModelInput, TinkerError, type Tokenizer } from "../../index.js";
-import { invalid, reword } from "../../runtime/core/errors.js";
-import { type AbortOptions, assertValid, objectOf, type Schema, signalOf } from "../../runtime/core/validation.js";
-import { loadDataset } from "../data/load.js";
-import type { Dataset, DatasetRow, DatasetSource } from "../data/types.js";
-import { sum } from "../sums.js";
-import { LENGTH_LIMIT, type LengthLimit, limitLength } from "./length.js";
-import { preferencePair } from "./preference.js";
-import { tokenCount } from "./shift.js";
-import { type SupervisedDatum, supervisedDatum } from "./supervised.js";
-
-/** The size of one epoch over a dataset. */
-export interface DatasetSize {
-  /** The rows that are trained on. */
-  rows: number;
-  /** The length of their datums: each example less its last token, which is only a target. An epoch costs this many. */
-  tokens: number;
-  /** The targets that have a weight. The usage meter's `trainedTokens` is another count: it grows by `tokens`. */
-  trainedTokens: number;
-  /** The rows over `maxLength`, which were left out or cut. */
-  overlongRows: number;
-  /** The length of the longest datum, before any cut. */
-  longest: number;
-}
+import type { ChatMessage, Renderer } from "../../chat/index.js";
+import { plannerOf } from "../../chat/renderer.js";
+import { rendererSources } from "../../chat/settings.js";
+import type { Tokenizer } from "../../index.js";
+import { invalid } from "../../runtime/core/errors.js";
+import type { Schema } from "../../runtime/core/validation.js";
+import type { DatasetRow } from "../data/types.js";
+import { applyLimit, type LengthLimit } from "./length.js";
+import { cutPlanned, fromExample, fromPlan, type PlannedDatum } from "./planned.js";
+import { untrained } from "./preference.js";
+import type { CompactDatum } from "./shift.js";
 
 /** How rows become datums. */
 export interface RowRendering extends LengthLimit {
@@ -36,33 +23,41 @@ export interface RowRendering extends LengthLimit {
 }
 
 export const TRAIN_ON: Schema = { enum: ["all", "last"] };
-const MEASURE = objectOf(
-  { data: {}, renderer: { type: ["object"] } },
-  { tokenizer: { type: ["object"] }, trainOn: TRAIN_ON, ...LENGTH_LIMIT },
-);
 
-/** A conversation has one side and a preference row two. A row that is left out has none. */
-export function renderRow(
-  row: DatasetRow,
-  { renderer, tokenizer, trainOn = "all", maxLength, overlong }: RowRendering,
-): { sides: SupervisedDatum[][]; wasOverlong: boolean; longest: number } {
-  const whole: SupervisedDatum[][] =
-    "chosen" in row
-      ? Object.values(preferencePair(renderer, row))
-      : "text" in row
-        ? [[textDatum(row.text, tokenizer)]]
-        : [renderer.examples(row.messages, { tools: row.tools, trainOn }).map(supervisedDatum)];
-  const limited = whole.map((side) => limitLength(side, { maxLength, overlong }));
-  const sides = limited.map(({ datums }) => datums);
-  return {
-    sides: sides.every((side) => side.length > 0) ? sides : [],
-    wasOverlong: limited.some((side) => side.wasOverlong),
-    longest: Math.max(...whole.flat().map((datum) => tokenCount([datum]))),
+export interface RowPlan {
+  /** The datums of each side. A conversation has one side, a preference row two, and a row that is left out none. */
+  sides: PlannedDatum[][];
+  wasOverlong: boolean;
+  /** The length of the longest datum, before any cut. */
+  longest: number;
+}
+
+export function planRow(row: DatasetRow, rendering: RowRendering): RowPlan {
+  const plan: RowPlan = { sides: [], wasOverlong: false, longest: 0 };
+  for (const side of planSides(row, rendering)) {
+    for (const { length } of side) plan.longest = Math.max(plan.longest, length);
+    const { datums, wasOverlong } = applyLimit(side, rendering, ({ length }) => length, cutPlanned);
+    plan.sides.push(datums);
+    plan.wasOverlong ||= wasOverlong;
+  }
+  if (plan.sides.some((side) => side.length === 0)) plan.sides = [];
+  return plan;
+}
+
+function planSides(row: DatasetRow, { renderer, tokenizer, trainOn = "all" }: RowRendering): PlannedDatum[][] {
+  if ("text" in row) return [[textDatum(row.text, tokenizer)]];
+  const planner = plannerOf(renderer);
+  const side = (messages: ChatMessage[], trainOn: "all" | "last"): PlannedDatum[] => {
+    const options = { tools: row.tools, trainOn };
+    return planner ? planner(messages, options).map(fromPlan) : renderer.examples(messages, options).map(fromExample);
   };
+  if (!("chosen" in row)) return [side(row.messages, trainOn)];
+  const prompt = untrained(row.messages);
+  return [side([...prompt, ...row.chosen], "all"), side([...prompt, ...row.rejected], "all")];
 }
 
 /** A whole document with the model's start and end tokens. As in a message, a marker in the text stays text. */
-function textDatum(text: string, tokenizer: Tokenizer | undefined): SupervisedDatum {
+function textDatum(text: string, tokenizer: Tokenizer | undefined): PlannedDatum {
   if (!tokenizer) {
     throw invalid("A row of plain text needs a tokenizer.", {
       hint: "Pass the model's tokenizer.",
@@ -73,60 +68,86 @@ function textDatum(text: string, tokenizer: Tokenizer | undefined): SupervisedDa
   const tokens = tokenizer.encode(text, { splitSpecialTokens: true, splitAddedTokens });
   const end = tokenizer.addedTokens.get(tokenizer.specialTokens.eos_token ?? "")?.id;
   if (end !== undefined && tokens.at(-1) !== end) tokens.push(end);
-  return supervisedDatum({ model_input: ModelInput.fromTokens(tokens), weights: tokens.map(() => 1) });
+  const { length } = tokens;
+  const build = () => ({
+    model_input: { chunks: [{ type: "encoded_text" as const, tokens: new Int32Array(tokens) }] },
+    weights: new Uint8Array(length).fill(1, 1),
+  });
+  return fromPlan({ length, trained: Math.max(0, length - 1), firstTrained: 1, build });
 }
 
 /** Whether an added token gives text a structure, as opposed to being a word or a run of spaces. */
 export const isMarker = (token: string): boolean => /^(<.+>|\[.+\])$/.test(token);
 
-/** Renders every row once, and calls `onKept` for those that are trained on. An error names its row. */
-export async function scan(
-  dataset: Dataset,
-  render: (row: DatasetRow) => ReturnType<typeof renderRow>,
-  signal: AbortSignal | undefined,
-  onKept?: (index: number, datums: SupervisedDatum[]) => void,
-): Promise<DatasetSize> {
-  const size = { rows: 0, tokens: 0, trainedTokens: 0, overlongRows: 0, longest: 0 };
-  let index = 0;
-  for await (const row of dataset) {
-    // Signals and the session's heartbeats need the event loop.
-    if (index % 64 === 0) await setImmediate();
-    signal?.throwIfAborted();
-    try {
-      const { sides, wasOverlong, longest } = render(row);
-      const datums = sides.flat();
-      size.rows += Number(datums.length > 0);
-      size.tokens += tokenCount(datums);
-      size.trainedTokens += sum(datums.map((datum) => datum.loss_fn_inputs.weights.filter(Boolean).length));
-      size.overlongRows += Number(wasOverlong);
-      size.longest = Math.max(size.longest, longest);
-      if (datums.length > 0) onKept?.(index, datums);
-    } catch (error) {
-      throw error instanceof TinkerError ? reword(error, `${dataset.locate(index)}: ${error.problem}`) : error;
-    }
-    index++;
+/** The characters that are encoded between two turns of the event loop. It takes tens of milliseconds at worst. */
+const CHARACTERS_PER_TURN = 65_536;
+/** What a row costs besides its text, in characters. */
+const ROW_COST = 512;
+/** Copying a token into a datum is this many times as fast as encoding a character. */
+const COPIES_PER_CHARACTER = 16;
+
+/** Renders rows in slices, because signals and the session's heartbeats need the event loop. */
+export class RowRenderer {
+  #work = 0;
+
+  constructor(
+    private readonly rendering: RowRendering,
+    private readonly signal: AbortSignal | undefined,
+  ) {}
+
+  async plan(row: DatasetRow): Promise<RowPlan> {
+    const texts = textsOf(row, []);
+    let length = 0;
+    for (const text of texts) length += text.length;
+    if (length > CHARACTERS_PER_TURN) await this.#cacheWords(texts);
+    if (this.#isDue(length + ROW_COST)) await setImmediate();
+    this.signal?.throwIfAborted();
+    return planRow(row, this.rendering);
   }
-  return size;
+
+  /** The datums of each side. */
+  async build({ sides }: RowPlan): Promise<CompactDatum[][]> {
+    const built = sides.map((): CompactDatum[] => []);
+    for (const [i, side] of sides.entries()) {
+      for (const datum of side) {
+        if (this.#isDue(datum.length / COPIES_PER_CHARACTER)) await setImmediate();
+        this.signal?.throwIfAborted();
+        built[i]?.push(datum.build());
+      }
+    }
+    return built;
+  }
+
+  /**
+   * Planning a row cannot be interrupted, and most of its time goes to merging words that the tokenizer has not seen.
+   * Encoding the text in slices first puts those words in the tokenizer's cache. The ids of the slices are not used.
+   */
+  async #cacheWords(texts: string[]): Promise<void> {
+    const { tokenizer = rendererSources.get(this.rendering.renderer)?.tokenizer } = this.rendering;
+    for (const text of tokenizer ? texts : []) {
+      for (let start = 0; start < text.length; start += CHARACTERS_PER_TURN) {
+        const slice = text.slice(start, start + CHARACTERS_PER_TURN);
+        if (this.#isDue(slice.length)) await setImmediate();
+        this.signal?.throwIfAborted();
+        tokenizer?.encode(slice);
+      }
+    }
+  }
+
+  /** Counts work that is about to be done, and says whether the event loop should get a turn first. */
+  #isDue(work: number): boolean {
+    this.#work += work;
+    if (this.#work < CHARACTERS_PER_TURN) return false;
+    this.#work = work;
+    return true;
+  }
 }
 
-/** Calls `use` with a dataset, and closes it afterwards if it was loaded here. */
-export async function withDataset<T>(
-  source: DatasetSource,
-  signal: AbortSignal | undefined,
-  use: (dataset: Dataset) => Promise<T>,
-): Promise<T> {
-  if (typeof source === "object" && source && "fingerprint" in source) return use(source as Dataset);
-  const dataset = await loadDataset(source, { signal });
-  return use(dataset).finally(() => dataset.close());
-}
-
-/** Counts what an epoch would train on, without a server. It throws for a row that cannot be rendered, and names it. */
-export async function measureDataset(
-  params: RowRendering & { data: DatasetSource },
-  options: AbortOptions = {},
-): Promise<DatasetSize> {
-  assertValid(MEASURE, params, "");
-  if (!params.renderer.examples) throw invalid("renderer must come from createRenderer.");
-  const signal = signalOf(options);
-  return withDataset(params.data, signal, (dataset) => scan(dataset, (row) => renderRow(row, params), signal));
+/** Adds every string of a row to `texts`, except its images. */
+function textsOf(value: unknown, texts: string[]): string[] {
+  if (typeof value === "string") texts.push(value);
+  else if (typeof value === "object" && value !== null && !("image_url" in value)) {
+    for (const item of Object.values(value)) textsOf(item, texts);
+  }
+  return texts;
 }

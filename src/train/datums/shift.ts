@@ -1,5 +1,7 @@
 import { type Datum, ModelInput } from "../../index.js";
 import { invalid } from "../../runtime/core/errors.js";
+import type { ModelInputLike } from "../../runtime/wire/model-input.js";
+import { toNumbers } from "../../runtime/wire/tensor.js";
 import { sum } from "../sums.js";
 
 /** A datum whose loss inputs are plain lists, with one number for each position. */
@@ -8,31 +10,45 @@ export type ListDatum<Key extends string = never> = Omit<Datum, "model_input" | 
   loss_fn_inputs: Record<"target_tokens" | Key, number[]>;
 };
 
+/** A supervised datum in typed arrays, as the loops build it. */
+export interface CompactDatum {
+  model_input: ModelInputLike;
+  loss_fn_inputs: { target_tokens: Int32Array; weights: Uint8Array | Float32Array };
+}
+
+/** Any datum with these loss inputs, in lists or in typed arrays. */
+export type WithInputs<Key extends string = never> = {
+  loss_fn_inputs: Record<"target_tokens" | Key, ArrayLike<number>>;
+};
+
 type Spans = NonNullable<Datum["model_input_spans"]>;
 
-const lengthOf = (chunk: ModelInput["chunks"][number]): number => ModelInput.length({ chunks: [chunk] });
+const lengthOf = (chunk: ModelInputLike["chunks"][number]): number => ModelInput.length({ chunks: [chunk] });
 
-export const tokenCount = (datums: readonly ListDatum[]): number =>
+export const tokenCount = (datums: readonly { loss_fn_inputs: { target_tokens: { length: number } } }[]): number =>
   sum(datums.map((datum) => datum.loss_fn_inputs.target_tokens.length));
 
 /** The token at each position. An image or a sound fills its positions with `filler`. */
-export const positions = <T>(input: ModelInput, filler: (chunk: object) => T): (number | T)[] =>
-  input.chunks.flatMap((chunk): (number | T)[] =>
-    chunk.type === "encoded_text" ? Array.from(chunk.tokens) : Array(lengthOf(chunk)).fill(filler(chunk)),
+export const positions = <T>(input: ModelInputLike, filler: (chunk: object) => T): (number | T)[] =>
+  // `flatMap` is many times slower on long lists.
+  ([] as (number | T)[]).concat(
+    ...input.chunks.map((chunk): (number | T)[] =>
+      chunk.type === "encoded_text" ? toNumbers(chunk.tokens) : Array(lengthOf(chunk)).fill(filler(chunk)),
+    ),
   );
 
 /** The first `length` positions, or fewer where that would split an image or a sound. */
-export function head(input: ModelInput, length: number): ModelInput {
-  const chunks: ModelInput["chunks"] = [];
+export function head<Input extends ModelInputLike>(input: Input, length: number): Input {
+  const chunks: ModelInputLike["chunks"][number][] = [];
   let left = length;
   for (const chunk of input.chunks) {
-    const kept = chunk.type === "encoded_text" ? { ...chunk, tokens: Array.from(chunk.tokens).slice(0, left) } : chunk;
+    const kept = chunk.type === "encoded_text" ? { ...chunk, tokens: chunk.tokens.slice(0, left) } : chunk;
     const size = lengthOf(kept);
     if (size > left) break;
     if (size > 0) chunks.push(kept);
     left -= size;
   }
-  return { chunks };
+  return { chunks } as ModelInputLike as Input;
 }
 
 /** Splits a sequence into what the model reads and the token that follows each position. */
@@ -42,7 +58,7 @@ export function shift(whole: ModelInput): { model_input: ModelInput; target_toke
   if (whole.chunks.findLast((chunk) => lengthOf(chunk) > 0)?.type !== "encoded_text") {
     throw invalid("An example must end in text, because an image or a sound cannot be predicted.");
   }
-  return { model_input: head(whole, tokens.length - 1), target_tokens: tokens.slice(1) };
+  return { model_input: head(ModelInput.concat(whole), tokens.length - 1), target_tokens: tokens.slice(1) };
 }
 
 /** The spans that cover the positions from `start` up to `end`, without empty ones. */

@@ -2,7 +2,7 @@ import type { TrainingExample } from "../../chat/index.js";
 import type { ForwardBackwardOutput } from "../../index.js";
 import { invalid } from "../../runtime/core/errors.js";
 import { assertValid, NUMBERS, objectOf } from "../../runtime/core/validation.js";
-import { type ListDatum, positions, shift } from "./shift.js";
+import { type ListDatum, positions, shift, type WithInputs } from "./shift.js";
 
 /** A datum for `cross_entropy` and for custom losses. */
 export type SupervisedDatum = ListDatum<"weights">;
@@ -32,11 +32,29 @@ export function supervisedDatum(example: TrainingExample): SupervisedDatum {
 }
 
 /** Positions of weight 0 are left out, since their logprob may be infinite. */
-export const weightedSum = (values: ArrayLike<number>, weights: readonly number[]): number =>
-  weights.reduce((total, weight, i) => (weight === 0 ? total : total + weight * (values[i] as number)), 0);
+export function weightedSum(values: ArrayLike<number>, weights: ArrayLike<number>): number {
+  let total = 0;
+  for (let i = 0; i < weights.length; i++)
+    if (weights[i] !== 0) total += (weights[i] as number) * (values[i] as number);
+  return total;
+}
+
+/** A datum's weights after `scale`, in the precision in which they are sent. */
+export const scaled = ({ loss_fn_inputs }: WithInputs<"weights">, scale: (weight: number) => number): Float32Array =>
+  new Float32Array(loss_fn_inputs.weights).map(scale);
+
+export function totalWeight(data: readonly WithInputs<"weights">[]): number {
+  let total = 0;
+  for (const {
+    loss_fn_inputs: { weights },
+  } of data) {
+    for (let i = 0; i < weights.length; i++) total += weights[i] as number;
+  }
+  return total;
+}
 
 /** Throws unless there is one list for each datum, with one number for each of its targets. */
-export function assertAligned(lists: readonly ArrayLike<number>[], data: readonly ListDatum[], name: string): void {
+export function assertAligned(lists: readonly ArrayLike<number>[], data: readonly WithInputs[], name: string): void {
   if (lists.length !== data.length) throw invalid(`${name} has ${lists.length} entries for ${data.length} datums.`);
   for (const [i, { loss_fn_inputs }] of data.entries()) {
     const [found, expected] = [lists[i]?.length, loss_fn_inputs.target_tokens.length];
@@ -50,13 +68,15 @@ export const logprobsOf = (result: ForwardBackwardOutput): number[][] =>
 /** The negative log-likelihood for each unit of weight, in nats, from the result of a pass over `data`. */
 export function meanNll(result: ForwardBackwardOutput, data: readonly SupervisedDatum[]): number {
   if (!result?.loss_fn_outputs) throw invalid("meanNll takes the result of a pass first. Is an await missing?");
+  return meanNllOf(result, data);
+}
+
+export function meanNllOf(result: ForwardBackwardOutput, data: readonly WithInputs<"weights">[]): number {
   const logprobs = logprobsOf(result);
   assertAligned(logprobs, data, "result.loss_fn_outputs");
-  let [total, weight] = [0, 0];
-  for (const [i, { loss_fn_inputs }] of data.entries()) {
-    total -= weightedSum(logprobs[i] as number[], loss_fn_inputs.weights);
-    for (const each of loss_fn_inputs.weights) weight += each;
-  }
+  let total = 0;
+  for (const [i, datum] of data.entries()) total -= weightedSum(logprobs[i] ?? [], datum.loss_fn_inputs.weights);
+  const weight = totalWeight(data);
   if (weight === 0) throw invalid("The weights of data add up to 0, so there is no mean.");
   return total / weight;
 }

@@ -6,7 +6,7 @@ import { loadTokenizer, type SamplingClient, type Tokenizer, type TrainingClient
 import { abortable, withSignals } from "../../runtime/core/abort.js";
 import { once } from "../../runtime/core/async.js";
 import { clock } from "../../runtime/core/clock.js";
-import type { DatasetSize } from "../datums/rows.js";
+import type { DatasetSize } from "../datums/measure.js";
 import type { RunDirectory } from "../run/directory.js";
 import type { RunSummary } from "../run/read.js";
 import type { Budget, Spending } from "./budget.js";

@@ -115,11 +115,14 @@ function meanLoss({ data, loss }: PreparedStep, result: ForwardBackwardOutput): 
   const outputs = logprobsOf(result);
   let [total, count] = [0, 0];
   for (const [d, datum] of data.entries()) {
-    const { weights, advantages = [], logprobs } = datum.loss_fn_inputs as Record<string, number[] | undefined>;
-    for (const [i, scale] of (weights ?? advantages).entries()) {
+    const inputs = datum.loss_fn_inputs as Record<string, ArrayLike<number | bigint> | undefined>;
+    const { weights, advantages = [], logprobs } = inputs;
+    const scales = weights ?? advantages;
+    for (let i = 0; i < scales.length; i++) {
+      const scale = Number(scales[i]);
       if (scale === 0) continue;
       const current = outputs[d]?.[i] ?? Number.NaN;
-      total -= scale * (weights ? current : Math.exp(current - (logprobs?.[i] ?? current)));
+      total -= scale * (weights ? current : Math.exp(current - Number(logprobs?.[i] ?? current)));
       count += weights ? Math.abs(scale) : 1;
     }
   }

@@ -1,16 +1,17 @@
 import type { ChatFormat, Renderer, RendererOptions } from "../../chat/index.js";
 import type {
   CustomLoss,
+  Datum,
   ForwardBackwardOutput,
   LossName,
+  Numbers,
   SamplingClient,
   Schemas,
   ServiceClient,
   Tokenizer,
 } from "../../index.js";
 import type { LengthLimit } from "../datums/length.js";
-import type { DatasetSize } from "../datums/rows.js";
-import type { ListDatum } from "../datums/shift.js";
+import type { DatasetSize } from "../datums/measure.js";
 import type { BestCheckpoint, MetricsEntry, PermanentCheckpoint, SavedEpisode, TrainingWarning } from "../run/read.js";
 import type { Schedule } from "../schedule.js";
 import type { PriceSource } from "./prices.js";
@@ -121,8 +122,10 @@ export interface StepContext {
 
 /** The data and the loss of one step. */
 export type PreparedStep = {
-  /** Without any, the step makes no update. */
-  data: readonly (ListDatum & { loss_fn_inputs: Record<string, number[]> })[];
+  /** Without any, the step makes no update. Tokens and loss inputs are lists or typed arrays. */
+  data: readonly (Omit<Datum, "loss_fn_inputs"> & {
+    loss_fn_inputs: Record<string, Numbers> & { target_tokens: Numbers };
+  })[];
   /** Figures to log. A `loss` among them replaces the mean loss of the trained tokens. */
   metrics?: Metrics | ((result: ForwardBackwardOutput | undefined) => Metrics) | undefined;
 } & (

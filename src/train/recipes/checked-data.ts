@@ -4,11 +4,10 @@ import type { ServiceClient, Tokenizer } from "../../index.js";
 import { invalid, TinkerError } from "../../runtime/core/errors.js";
 import { batchOrder } from "../batches.js";
 import { holdOut } from "../data/holdout.js";
-import { loadDataset } from "../data/load.js";
 import type { Dataset, DatasetRow, DatasetSource, LoadDatasetOptions } from "../data/types.js";
+import { openDataset, type Scan, scan, sizeOf } from "../datums/measure.js";
 import { SCORING_TOKENS } from "../datums/reference.js";
-import { type DatasetSize, type RowRendering, renderRow, scan } from "../datums/rows.js";
-import { tokenCount } from "../datums/shift.js";
+import type { RowPlan, RowRendering } from "../datums/rows.js";
 import type { Charge } from "../loop/budget.js";
 import { evaluationCount, type PlanParams, planSteps, splitEpochs } from "../loop/plan.js";
 import type { LoopParams } from "../loop/types.js";
@@ -44,8 +43,7 @@ export interface Parts<T> {
 }
 
 /** The rows of a dataset that a run uses. Each list has one entry for each of them. */
-export interface UsableRows {
-  size: DatasetSize;
+export interface UsableRows extends Scan {
   /** The row's position in the dataset. */
   indices: number[];
   /** The total length of its datums. */
@@ -73,19 +71,6 @@ export async function withData<T>(
   await using apart = params.evalData === undefined ? undefined : await openDataset(params.evalData, options, signal);
   const [data, evalData] = holdout ? holdOut(whole, holdout, seed) : [whole, apart];
   return await use({ data, evalData }, { data: whole, evalData: apart });
-}
-
-/** A dataset that the caller has loaded stays open afterwards. */
-async function openDataset(
-  source: DatasetSource,
-  options: LoadDatasetOptions,
-  signal: AbortSignal | undefined,
-): Promise<Dataset> {
-  if (typeof source !== "object" || !source || !("fingerprint" in source))
-    return loadDataset(source, { ...options, signal });
-  const [param] = Object.entries(options).find(([, value]) => value !== undefined) ?? [];
-  if (param) throw invalid(`${param} has no effect on a loaded dataset.`, { hint: "Pass it to loadDataset.", param });
-  return Object.create(source, { [Symbol.asyncDispose]: { value: async () => {} } });
 }
 
 /** With a renderer of the user's own, only plain text rows need a tokenizer, and they report its absence. */
@@ -117,28 +102,34 @@ export async function checkData(
   signal: AbortSignal | undefined,
 ): Promise<CheckedData> {
   let hasEqualPairs = false;
-  const render = (row: DatasetRow): ReturnType<typeof renderRow> => {
+  const checkKind = (row: DatasetRow): void => {
     const [problem, hint] = WRONG_KIND[kind];
     if ("chosen" in row !== (kind === "dpo")) throw invalid(problem, { hint });
-    const rendered = renderRow(row, rendering);
-    const [chosen, rejected] = rendered.sides;
-    hasEqualPairs ||= rendered.wasOverlong && rejected !== undefined && isDeepStrictEqual(chosen, rejected);
-    return rendered;
   };
   async function check(dataset: Dataset, param: string): Promise<UsableRows> {
-    const rows: Omit<UsableRows, "size"> = { indices: [], tokens: [], datums: [] };
-    const size = await scan(dataset, render, signal, (index, datums) => {
-      rows.indices.push(index);
-      rows.tokens.push(tokenCount(datums));
-      rows.datums.push(datums.length);
+    const rows: Omit<UsableRows, keyof Scan> = { indices: [], tokens: [], datums: [] };
+    const { size, unsplitTokens } = await scan(dataset, rendering, {
+      signal,
+      check: checkKind,
+      onKept(index, plan) {
+        const { tokens, datums } = sizeOf(plan);
+        rows.indices.push(index);
+        rows.tokens.push(tokens);
+        rows.datums.push(datums);
+        hasEqualPairs ||= plan.wasOverlong && hasEqualSides(plan);
+      },
     });
-    if (size.rows > 0) return { size, ...rows };
+    if (size.rows > 0) return { size, unsplitTokens, ...rows };
     throw invalid(`${param} has no rows to use${size.overlongRows ? ": all are over the length limit" : ""}.`);
   }
   const data = await check(parts.data, "data");
   const evalData = parts.evalData && (await check(parts.evalData, "evalData"));
   return { data, evalData, hasEqualPairs };
 }
+
+const hasEqualSides = ({ sides: [chosen = [], rejected = []] }: RowPlan): boolean =>
+  chosen.length === rejected.length &&
+  chosen.every((datum, i) => isDeepStrictEqual(datum.build(), rejected[i]?.build()));
 
 export const allRows = ({ indices }: UsableRows): number[] => Array.from(indices.keys());
 

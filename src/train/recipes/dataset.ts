@@ -1,9 +1,10 @@
 // The recipe that supervised training and DPO share: it turns checked rows into batches and evaluations.
 import { misconfigured, reword, TinkerError } from "../../runtime/core/errors.js";
 import { FLAG, FUNCTION, OBJECT, POSITIVE } from "../../runtime/core/validation.js";
-import type { Dataset } from "../data/types.js";
-import { type RowRendering, renderRow } from "../datums/rows.js";
-import type { SupervisedDatum } from "../datums/supervised.js";
+import type { Dataset, DatasetRow } from "../data/types.js";
+import { describeSplitting, sizeOf } from "../datums/measure.js";
+import { RowRenderer, type RowRendering } from "../datums/rows.js";
+import type { CompactDatum } from "../datums/shift.js";
 import { type Charge, totalTokens } from "../loop/budget.js";
 import { runLoop } from "../loop/loop.js";
 import type { Resolved } from "../loop/params.js";
@@ -24,6 +25,7 @@ import {
   type UsableRows,
   withData,
 } from "./checked-data.js";
+import { readCheck, storeCheck } from "./stored-check.js";
 
 export const DATASET_PARAMS = {
   evalData: {},
@@ -40,7 +42,7 @@ export interface Batch {
   /** Positions among the usable rows of that part. */
   rows: number[];
   /** For each row, the datums of each of its sides. */
-  sides: SupervisedDatum[][][];
+  sides: CompactDatum[][][];
 }
 
 /** What supervised training and DPO differ in. */
@@ -56,6 +58,8 @@ export interface Objective {
 export interface RunData extends CheckedData {
   parts: Parts<Dataset>;
   rendering: RowRendering;
+  /** A hash of the settings, the data and the way in which it is rendered. */
+  digest: string;
 }
 
 type Params = Resolved<DatasetLoopParams & Pick<RowRendering, "trainOn">>;
@@ -83,7 +87,7 @@ export function trainOnDataset(
         length: data.data.size.rows,
         dataset: data.data.size,
         totalTokens: train + sum(scoring.map(totalTokens)),
-        prepare: async (rows, { signal }) => objective.step(await readBatch(data, "data", rows), signal),
+        prepare: async (rows, { signal }) => objective.step(await readBatch(data, "data", rows, signal), signal),
         evaluate: data.evalData && (({ signal }) => evaluate(run, objective, data, signal)),
       };
     }).catch((error: unknown) => {
@@ -121,7 +125,8 @@ async function prepareData(run: Run, params: Params, kind: DatasetKind, parts: P
     renderer: await run.renderer(),
     tokenizer: await tokenizerIfAny(params, run.tokenizer),
   };
-  const checked = await checkData(kind, parts, rendering, signal);
+  const stored = await readCheck(run, parts.data, rendering);
+  const checked = stored?.checked ?? (await checkData(kind, parts, rendering, signal));
   const { tokens } = checked.data.size;
   if (began && began.tokens !== tokens) throw tokensChanged(run, began, tokens);
   if (checked.hasEqualPairs) {
@@ -129,7 +134,10 @@ async function prepareData(run: Run, params: Params, kind: DatasetKind, parts: P
       "Some pairs differ only after the length limit, so once they are cut they teach nothing. Raise maxLength.";
     progress.warn(0, "no_update", message, "cut");
   }
-  return { ...checked, parts, rendering };
+  const splitting = describeSplitting(checked.data);
+  if (splitting) progress.warn(0, "split_conversations", splitting);
+  const { digest } = stored ?? (await storeCheck(run, parts.data, rendering, checked));
+  return { ...checked, parts, rendering, digest };
 }
 
 /** Goes up when a release corrects the tokens of a chat format. */
@@ -154,10 +162,24 @@ function tokensChanged({ params, directory }: Run, began: RunState["rendered"], 
   );
 }
 
-async function readBatch(data: RunData, part: Batch["part"], rows: number[]): Promise<Batch> {
-  const [{ indices }, dataset] = [data[part] as UsableRows, data.parts[part] as Dataset];
-  const read = await dataset.read(rows.map((row) => indices[row] as number));
-  return { part, rows, sides: read.map((row) => renderRow(row, data.rendering).sides) };
+async function readBatch(data: RunData, part: Batch["part"], rows: number[], signal: AbortSignal): Promise<Batch> {
+  const [usable, dataset] = [data[part] as UsableRows, data.parts[part] as Dataset];
+  const renderer = new RowRenderer(data.rendering, signal);
+  const sides: Batch["sides"] = [];
+  for (const row of rows) {
+    const index = usable.indices[row] as number;
+    const [content] = await dataset.read([index]);
+    const plan = await renderer.plan(content as DatasetRow);
+    const { tokens, datums } = sizeOf(plan);
+    if (tokens !== usable.tokens[row] || datums !== usable.datums[row]) {
+      throw misconfigured(
+        `${dataset.locate(index)} came to ${usable.tokens[row]} tokens when it was checked, and now comes to ${tokens}. The tokenizer or the renderer has changed.`,
+        { hint: "Change that back, or choose another directory." },
+      );
+    }
+    sides.push(await renderer.build(plan));
+  }
+  return { part, rows, sides };
 }
 
 async function evaluate(run: Run, objective: Objective, data: RunData, signal: AbortSignal): Promise<Metrics> {
@@ -169,7 +191,7 @@ async function evaluate(run: Run, objective: Objective, data: RunData, signal: A
   let totalWeight = 0;
   for (let start = 0; start < rows.length; start += batchSize) {
     signal.throwIfAborted();
-    const batch = await readBatch(data, "evalData", rows.slice(start, start + batchSize));
+    const batch = await readBatch(data, "evalData", rows.slice(start, start + batchSize), signal);
     const { metrics, weight } = await objective.evaluate(batch, signal);
     for (const [name, value] of Object.entries(metrics)) totals[name] = (totals[name] ?? 0) + weight * value;
     totalWeight += weight;

@@ -1,7 +1,7 @@
 import { type AbortOptions, objectOf, signalOf } from "../../runtime/core/validation.js";
-import { BETA, comparePairs, DEFAULT_BETA, type PreferencePair } from "../datums/preference.js";
-import { tokenCount } from "../datums/shift.js";
-import { logprobsOf } from "../datums/supervised.js";
+import { BETA, comparePairs, DEFAULT_BETA, type PairOf } from "../datums/preference.js";
+import { type CompactDatum, tokenCount } from "../datums/shift.js";
+import { logprobsOf, scaled } from "../datums/supervised.js";
 import { REFERENCE, resolveParams } from "../loop/params.js";
 import type { ReferenceModel, TrainingResult } from "../loop/types.js";
 import type { DatasetLoopParams } from "./checked-data.js";
@@ -18,7 +18,7 @@ export interface DpoParams extends DatasetLoopParams {
 
 export const DPO_PARAMS = objectOf({ data: {} }, { ...DATASET_PARAMS, beta: BETA, reference: REFERENCE });
 
-const pairsOf = ({ sides }: Batch): PreferencePair[] =>
+const pairsOf = ({ sides }: Batch): PairOf<CompactDatum>[] =>
   sides.map(([chosen = [], rejected = []]) => ({ chosen, rejected }));
 
 /**
@@ -42,9 +42,7 @@ export async function trainDpo(params: DpoParams, options: AbortOptions = {}): P
           data,
           loss(logprobs) {
             const { loss, slopes, metrics } = comparePairs(pairsOf(batch), logprobs, scores, beta);
-            const gradients = data.map(({ loss_fn_inputs: { weights } }, i) =>
-              weights.map((weight) => weight * (slopes[i] as number)),
-            );
+            const gradients = data.map((datum, i) => scaled(datum, (weight) => weight * (slopes[i] as number)));
             return { loss, gradients, metrics };
           },
           metrics: (result) => ({ margin: result?.metrics.margin ?? 0, accuracy: result?.metrics.accuracy ?? 0 }),

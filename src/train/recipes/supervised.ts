@@ -1,9 +1,9 @@
 import { type AbortOptions, objectOf, signalOf } from "../../runtime/core/validation.js";
 import { type RowRendering, TRAIN_ON } from "../datums/rows.js";
-import { meanNll, type SupervisedDatum } from "../datums/supervised.js";
+import type { CompactDatum } from "../datums/shift.js";
+import { meanNllOf, scaled, totalWeight } from "../datums/supervised.js";
 import { resolveParams } from "../loop/params.js";
 import type { TrainingResult } from "../loop/types.js";
-import { sum } from "../sums.js";
 import type { DatasetLoopParams } from "./checked-data.js";
 import { type Batch, DATASET_PARAMS, trainOnDataset } from "./dataset.js";
 
@@ -18,13 +18,11 @@ export const SUPERVISED_PARAMS = objectOf(
   { ...DATASET_PARAMS, trainOn: TRAIN_ON, weighting: { enum: ["token", "example"] } },
 );
 
-const weightOf = (data: SupervisedDatum[]): number => sum(data.map((datum) => sum(datum.loss_fn_inputs.weights)));
-
 /** A row that the format splits into several datums still counts once. */
-function withUnitWeight(data: SupervisedDatum[]): SupervisedDatum[] {
-  const total = weightOf(data);
+function withUnitWeight(data: CompactDatum[]): CompactDatum[] {
+  const total = totalWeight(data);
   return data.map((datum) => {
-    const weights = datum.loss_fn_inputs.weights.map((weight) => weight / total);
+    const weights = scaled(datum, (weight) => weight / total);
     return { ...datum, loss_fn_inputs: { ...datum.loss_fn_inputs, weights } };
   });
 }
@@ -34,18 +32,18 @@ export async function trainSupervised(params: SupervisedParams, options: AbortOp
   const resolved = resolveParams(params, SUPERVISED_PARAMS, 1e-4);
   const weighting = params.weighting === "example" ? "example" : undefined;
   const settings = { kind: "supervised", trainOn: params.trainOn ?? "all", weighting } as const;
-  const datumsOf = ({ sides }: Batch): SupervisedDatum[] =>
+  const datumsOf = ({ sides }: Batch): CompactDatum[] =>
     weighting ? sides.flatMap((row) => withUnitWeight(row.flat())) : sides.flat(2);
 
   return trainOnDataset(resolved, settings, signalOf(options), ({ training }) => ({
     step(batch) {
       const data = datumsOf(batch);
-      return { data, loss_fn: "cross_entropy", metrics: (result) => ({ loss: result ? meanNll(result, data) : 0 }) };
+      return { data, loss_fn: "cross_entropy", metrics: (result) => ({ loss: result ? meanNllOf(result, data) : 0 }) };
     },
     async evaluate(batch, signal) {
       const data = datumsOf(batch);
-      const loss = meanNll(await training.forward({ data, loss_fn: "cross_entropy" }, { signal }), data);
-      return { metrics: { loss }, weight: weightOf(data) };
+      const loss = meanNllOf(await training.forward({ data, loss_fn: "cross_entropy" }, { signal }), data);
+      return { metrics: { loss }, weight: totalWeight(data) };
     },
   }));
 }

@@ -1,0 +1,144 @@
+// Checks and counts a whole dataset without building its datums.
+import { createRenderer, type Renderer } from "../../chat/index.js";
+import { rendererSources } from "../../chat/settings.js";
+import { invalid, reword, TinkerError } from "../../runtime/core/errors.js";
+import { type AbortOptions, assertValid, objectOf, signalOf } from "../../runtime/core/validation.js";
+import { loadDataset } from "../data/load.js";
+import type { Dataset, DatasetRow, DatasetSource, LoadDatasetOptions } from "../data/types.js";
+import { LENGTH_LIMIT } from "./length.js";
+import { type RowPlan, RowRenderer, type RowRendering, TRAIN_ON } from "./rows.js";
+
+/** The size of one epoch over a dataset. */
+export interface DatasetSize {
+  /** The rows that are trained on. */
+  rows: number;
+  /** The length of their datums: each example less its last token, which is only a target. An epoch costs this many. */
+  tokens: number;
+  /** The targets that have a weight. The usage meter's `trainedTokens` is another count: it grows by `tokens`. */
+  trainedTokens: number;
+  /** The rows over `maxLength`, which were left out or cut. */
+  overlongRows: number;
+  /** The length of the longest datum, before any cut. */
+  longest: number;
+}
+
+/** What a scan of a dataset found. */
+export interface Scan {
+  size: DatasetSize;
+  /** What `size.tokens` would be if `history: "keep"` made each of those rows one sequence. */
+  unsplitTokens: number;
+}
+
+interface ScanOptions {
+  signal: AbortSignal | undefined;
+  /** Throws for a row that is not wanted. */
+  check?(row: DatasetRow): void;
+  /** Called for each row that is trained on. */
+  onKept?(index: number, plan: RowPlan): void;
+}
+
+/** Splitting is reported once it makes an epoch this many times as long. */
+const NOTABLE_FACTOR = 1.5;
+
+const MEASURE = objectOf(
+  { data: {}, renderer: { type: ["object"] } },
+  { tokenizer: { type: ["object"] }, trainOn: TRAIN_ON, ...LENGTH_LIMIT },
+);
+
+/** The total length of a row's datums, their trained targets, and their number. */
+export function sizeOf({ sides }: RowPlan): { tokens: number; trained: number; datums: number } {
+  const size = { tokens: 0, trained: 0, datums: 0 };
+  for (const side of sides) {
+    for (const { length, trained } of side) {
+      size.tokens += length;
+      size.trained += trained;
+    }
+    size.datums += side.length;
+  }
+  return size;
+}
+
+/** Plans every row once. An error names its row. */
+export async function scan(dataset: Dataset, rendering: RowRendering, options: ScanOptions): Promise<Scan> {
+  const { signal, check, onKept } = options;
+  const size = { rows: 0, tokens: 0, trainedTokens: 0, overlongRows: 0, longest: 0 };
+  const rows = new RowRenderer(rendering, signal);
+  let unsplit: RowRenderer | undefined;
+  let [index, unsplitTokens] = [0, 0];
+  for await (const row of dataset) {
+    try {
+      check?.(row);
+      const plan = await rows.plan(row);
+      const { tokens, trained, datums } = sizeOf(plan);
+      size.rows += Number(datums > 0);
+      size.tokens += tokens;
+      size.trainedTokens += trained;
+      size.overlongRows += Number(plan.wasOverlong);
+      size.longest = Math.max(size.longest, plan.longest);
+      let kept: RowPlan | undefined;
+      if (datums > plan.sides.length) {
+        unsplit ??= keepingHistory(rendering, signal) ?? rows;
+        kept = unsplit === rows ? undefined : await unsplit.plan(row).catch(ifRefused);
+      }
+      unsplitTokens += kept ? sizeOf(kept).tokens : tokens;
+      if (datums > 0) onKept?.(index, plan);
+    } catch (error) {
+      const isAboutRow = error instanceof TinkerError && !signal?.aborted;
+      throw isAboutRow ? reword(error, `${dataset.locate(index)}: ${error.problem}`) : error;
+    }
+    index++;
+  }
+  return { size, unsplitTokens };
+}
+
+/** A format or a row that cannot have `history: "keep"` would save nothing by it, and that is no fault. */
+function ifRefused(error: unknown): undefined {
+  if (error instanceof TinkerError && error.code === "validation") return undefined;
+  throw error;
+}
+
+/** Renders with the same settings and `history: "keep"`, if the renderer can have that. */
+function keepingHistory({ renderer, trainOn }: RowRendering, signal: AbortSignal | undefined): RowRenderer | undefined {
+  const source = rendererSources.get(renderer);
+  if (!source || source.settings.history === "keep") return undefined;
+  const { format, ...options } = source.settings;
+  let keeping: Renderer;
+  try {
+    keeping = createRenderer(format, source.tokenizer, { ...options, history: "keep" });
+  } catch (error) {
+    return ifRefused(error);
+  }
+  return new RowRenderer({ renderer: keeping, trainOn }, signal);
+}
+
+/** Says what splitting conversations costs, if it multiplies the tokens. `option` is how the user would turn it off. */
+export function describeSplitting({ size, unsplitTokens }: Scan, option = 'history: "keep"'): string | undefined {
+  if (size.tokens < NOTABLE_FACTOR * unsplitTokens) return undefined;
+  const [split, whole] = [size.tokens, unsplitTokens].map((tokens) => tokens.toLocaleString("en-US"));
+  return `The chat format rewrites earlier replies, so conversations are split into several examples and an epoch has ${split} tokens. With ${option}, each is one sequence and an epoch has ${whole}. The model is then trained on earlier replies as it wrote them, so serve it the same way.`;
+}
+
+/** Loads a dataset, unless it is loaded already. Disposing of the result closes only a dataset that was loaded here. */
+export async function openDataset(
+  source: DatasetSource,
+  options: LoadDatasetOptions,
+  signal: AbortSignal | undefined,
+): Promise<Dataset> {
+  if (typeof source !== "object" || !source || !("fingerprint" in source))
+    return loadDataset(source, { ...options, signal });
+  const [param] = Object.entries(options).find(([, value]) => value !== undefined) ?? [];
+  if (param) throw invalid(`${param} has no effect on a loaded dataset.`, { hint: "Pass it to loadDataset.", param });
+  return Object.create(source, { [Symbol.asyncDispose]: { value: async () => {} } });
+}
+
+/** Counts what an epoch would train on, without a server. It throws for a row that cannot be rendered, and names it. */
+export async function measureDataset(
+  params: RowRendering & { data: DatasetSource },
+  options: AbortOptions = {},
+): Promise<DatasetSize> {
+  assertValid(MEASURE, params, "");
+  if (!params.renderer.examples) throw invalid("renderer must come from createRenderer.", { param: "renderer" });
+  const signal = signalOf(options);
+  await using dataset = await openDataset(params.data, {}, signal);
+  return (await scan(dataset, params, { signal })).size;
+}

@@ -1,0 +1,203 @@
+import { appendFileSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { loadTokenizer } from "tinkex";
+import { createRenderer } from "tinkex/chat";
+import { estimateCost, limitLength, measureDataset, supervisedDatum, trainDpo, trainSupervised } from "tinkex/train";
+import { describe, expect, test, vi } from "vitest";
+import { planRow, RowRenderer } from "../../src/train/datums/rows.js";
+import { standIn } from "../chat/support.js";
+import { scratch } from "../support/scratch.js";
+import { abortingAt, metricsText, preferences, SMALL, trainingSetup } from "./support.js";
+
+const tokenizer = standIn("qwen3");
+const turns = (count, length = 4) =>
+  Array.from({ length: count }, (_, i) => [
+    { role: "user", content: `${i}`.padEnd(length, "q") },
+    { role: "assistant", content: `${i}`.padEnd(length, "a") },
+  ]).flat();
+const toLists = ({ model_input, loss_fn_inputs: { target_tokens, weights } }) => ({
+  model_input: { chunks: model_input.chunks.map((chunk) => ({ ...chunk, tokens: [...chunk.tokens] })) },
+  loss_fn_inputs: { target_tokens: [...target_tokens], weights: [...weights] },
+});
+
+describe("planned datums", () => {
+  test.each([
+    ["split", createRenderer("qwen3", tokenizer)],
+    ["whole", createRenderer("qwen3", tokenizer, { history: "keep" })],
+    ["hand-written", { examples: (...args) => createRenderer("qwen3", tokenizer).examples(...args) }],
+  ])("equal those of the public functions at every length limit: %s", (_, renderer) => {
+    const messages = turns(3);
+    const whole = renderer.examples(messages, { trainOn: "all" }).map(supervisedDatum);
+    for (let maxLength = 1; maxLength <= whole.at(-1).loss_fn_inputs.weights.length; maxLength++) {
+      const limit = { maxLength, overlong: "truncate" };
+      const { datums, wasOverlong } = limitLength(whole, limit);
+      const plan = planRow({ messages }, { renderer, ...limit });
+      expect(plan.wasOverlong).toBe(wasOverlong);
+      expect(plan.sides.flat().map((datum) => toLists(datum.build()))).toEqual(datums);
+      expect(plan.sides.flat().map(({ length, trained }) => [length, trained])).toEqual(
+        datums.map(({ loss_fn_inputs: { weights } }) => [weights.length, weights.filter(Boolean).length]),
+      );
+    }
+  });
+
+  test("keep a hand-written renderer's fractional weights", () => {
+    const model_input = { chunks: [{ type: "encoded_text", tokens: [1, 2, 3] }] };
+    const renderer = { examples: () => [{ model_input, weights: [0, 0.5, 300] }] };
+    const [[datum]] = planRow({ messages: [] }, { renderer }).sides;
+    expect(toLists(datum.build()).loss_fn_inputs).toEqual({ target_tokens: [2, 3], weights: [0.5, 300] });
+  });
+
+  test("take five bytes for each token", () => {
+    const [[datum]] = planRow({ messages: turns(1, 500) }, { renderer: createRenderer("qwen3", tokenizer) }).sides;
+    const { model_input, loss_fn_inputs } = datum.build();
+    const buffers = new Set([model_input.chunks[0].tokens, ...Object.values(loss_fn_inputs)].map((a) => a.buffer));
+    expect([...buffers].reduce((bytes, { byteLength }) => bytes + byteLength, 0)).toBe(5 * (datum.length + 1));
+  });
+
+  test.each([
+    ["skip", 0],
+    ["truncate", 1],
+  ])("of a row of 2,000 messages are not built to %s it", async (overlong, most) => {
+    const renderer = createRenderer("qwen3", tokenizer);
+    const data = [{ messages: turns(1000) }, { messages: turns(1) }];
+    // Every built example has its weights filled in, from the start of its last reply to its end.
+    const fill = vi.spyOn(Uint8Array.prototype, "fill");
+    const size = await measureDataset({ data, renderer, maxLength: 100, overlong });
+    const built = new Set(fill.mock.contexts.filter(({ length }) => length > 100));
+    fill.mockRestore();
+    expect(size).toMatchObject({ rows: 1 + most, overlongRows: 1 });
+    expect(size.longest).toBeGreaterThan(20_000);
+    expect(built.size).toBeLessThanOrEqual(most);
+  });
+
+  test("of a long row are made over many turns of the event loop, and stop at an abort", async () => {
+    const rendering = { renderer: createRenderer("qwen3", tokenizer) };
+    const row = { messages: turns(100, 1000) };
+    let ticks = 0;
+    let immediate = setImmediate(function tick() {
+      ticks++;
+      immediate = setImmediate(tick);
+    });
+    const controller = new AbortController();
+    const renderer = new RowRenderer(rendering, controller.signal);
+    const plan = await renderer.plan(row);
+    const planning = ticks;
+    await renderer.build(plan);
+    clearImmediate(immediate);
+    expect(planning).toBeGreaterThanOrEqual(3);
+    expect(ticks - planning).toBeGreaterThanOrEqual(9);
+    setImmediate(() => controller.abort(new Error("enough")));
+    await expect(renderer.build(plan)).rejects.toThrow("enough");
+  });
+});
+
+describe("conversations that the format splits", () => {
+  const data = [{ messages: turns(4, 1) }];
+  const tokensWith = async (history) =>
+    (await measureDataset({ data, renderer: createRenderer("qwen3", tokenizer, { history }) })).tokens;
+
+  test("are reported with both totals and the option", async () => {
+    const { params } = await trainingSetup();
+    const chat = { format: "qwen3" };
+    const { warnings } = await trainSupervised({
+      ...params,
+      data,
+      chat,
+      tokenizer: await loadTokenizer("tinkex/tiny"),
+    });
+    const totalOf = async (history) =>
+      (await estimateCost({ kind: "supervised", ...SMALL, data, chat: { ...chat, history } })).totalTokens;
+    const both = `has ${await totalOf("template")} tokens. With history: "keep", each is one sequence and an epoch has ${await totalOf("keep")}.`;
+    expect(warnings).toEqual([{ code: "split_conversations", message: expect.stringContaining(both) }]);
+  });
+
+  test("are not reported once history is kept", async () => {
+    const params = { kind: "supervised", ...SMALL, data, tokenizer };
+    const split = await estimateCost({ ...params, chat: { format: "qwen3" } });
+    const kept = await estimateCost({ ...params, chat: { format: "qwen3", history: "keep" } });
+    expect([split.totalTokens, kept.totalTokens]).toEqual([await tokensWith("template"), await tokensWith("keep")]);
+    expect(split.assumptions.join()).toContain('history: "keep"');
+    expect(kept.assumptions.join()).not.toContain('history: "keep"');
+  });
+});
+
+describe("a resumed run", () => {
+  const rows = Array.from({ length: 100 }, (_, i) => ({ prompt: `p${i}`, completion: "c" }));
+
+  /** A run that has stopped partway, with a renderer that counts its calls and may be changed. */
+  async function stopped() {
+    const { params } = await trainingSetup();
+    const inner = createRenderer("role_colon", await loadTokenizer("tinkex/tiny"));
+    const renderer = {
+      calls: 0,
+      change: (messages) => messages,
+      examples(messages, options) {
+        renderer.calls++;
+        return inner.examples(renderer.change(messages), options);
+      },
+    };
+    const all = { ...params, data: rows, renderer, steps: 5, batchSize: 1, shuffle: false };
+    await expect(trainSupervised(...abortingAt(1, all))).rejects.toThrow("enough");
+    renderer.calls = 0;
+    return all;
+  }
+  const longer = (messages) => [messages[0], { ...messages[1], content: "cc" }];
+
+  test.each([
+    ["does not check its data again", () => {}, false],
+    ["checks it if the result is missing", (file) => rmSync(file), true],
+    ["checks it if the result is cut off", (file) => writeFileSync(file, "{"), true],
+    [
+      "checks it if the result was edited",
+      (file) => writeFileSync(file, readFileSync(file, "utf8").replace("[0,1,", "[1,0,")),
+      true,
+    ],
+  ])("%s", async (_, damage, checks) => {
+    const params = await stopped();
+    damage(join(params.directory, "checked-data.json"));
+    expect(await trainSupervised(params)).toMatchObject({ status: "finished", step: 5 });
+    expect(params.renderer.calls >= rows.length).toBe(checks);
+  });
+
+  test("refuses a changed renderer before its first step", async () => {
+    const params = await stopped();
+    params.renderer.change = longer;
+    await expect(trainSupervised(params)).rejects.toThrow(/cannot be resumed, because its data came to/);
+  });
+
+  test("refuses a change to a single row before it is trained", async () => {
+    const params = await stopped();
+    params.renderer.change = (messages) => (messages[0].content === "p4" ? longer(messages) : messages);
+    await expect(trainSupervised(params)).rejects.toThrow(/row 5 came to \d+ tokens when it was checked/);
+    expect(metricsText(params.directory)).not.toContain('"step":5');
+  });
+});
+
+describe("DPO's reference", () => {
+  const settings = { data: preferences, evalData: preferences.slice(0, 2), epochs: 2, evalEvery: 2 };
+
+  test.each([
+    ["scores each row once, over epochs, evaluations and a resume", () => {}, false],
+    ["ignores half a line of scores", (file) => appendFileSync(file, '\n["data",0,[-1'), false],
+    ["scores rows again if the scores are missing", (file) => rmSync(file), true],
+    [
+      "scores rows again if the scores are of other data",
+      (file) => writeFileSync(file, '{"digest":"0"}\n["data",0,[-1,-9]]'),
+      true,
+    ],
+  ])("%s", async (_, damage, scoresAgain) => {
+    const setup = await trainingSetup();
+    const unbroken = { ...setup.params, ...settings, directory: scratch() };
+    const expected = await trainDpo(unbroken);
+    expect(setup.service.usage.sampledTokens).toBe(14);
+
+    const params = { ...setup.params, ...settings };
+    await expect(trainDpo(...abortingAt(4, params))).rejects.toThrow("enough");
+    damage(join(params.directory, "reference-scores.jsonl"));
+    const resumed = await trainDpo(params);
+    expect(setup.service.usage.sampledTokens > 28).toBe(scoresAgain);
+    expect(resumed.tokensSpent > expected.tokensSpent).toBe(scoresAgain);
+    expect(metricsText(params.directory)).toBe(metricsText(unbroken.directory));
+    expect(await setup.weights(resumed)).toEqual(await setup.weights(expected));
+  });
+});

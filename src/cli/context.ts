@@ -20,6 +20,7 @@ export class Context {
 
   constructor(
     readonly io: Io,
+    readonly argv: readonly string[],
     /** Empty until the command line has been parsed. */
     readonly options: Readonly<GlobalOptions>,
   ) {

@@ -4,10 +4,11 @@ import { parseTime } from "../runtime/rest/times.js";
 import { throwAsUsage } from "./errors.js";
 
 function bounded(noun: string, form: RegExp, least: number, most: number): (text: string) => number {
-  const range = most < Number.MAX_SAFE_INTEGER ? `from ${least} to ${most}` : `of ${least} or more`;
+  const above = least > -Number.MAX_SAFE_INTEGER ? ` of ${least} or more` : "";
+  const range = most < Number.MAX_SAFE_INTEGER ? ` from ${least} to ${most}` : above;
   return (text) => {
     if (form.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
-    throw new InvalidArgumentError(`It must be ${noun} ${range}.`);
+    throw new InvalidArgumentError(`It must be ${noun}${range}.`);
   };
 }
 
@@ -49,6 +50,9 @@ export function checkpointPath(text: string): string {
   asUsage(() => parseTinkerPath(text));
   return text;
 }
+
+export const modelOrPath = (text: string): string =>
+  text.startsWith("tinker:") ? checkpointPath(text) : nonEmpty(text);
 
 /** In milliseconds since 1970. */
 export function instant(text: string): number {

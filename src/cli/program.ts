@@ -9,6 +9,7 @@ import { addSampleCommand } from "./commands/sample.js";
 import { addServeCommand } from "./commands/serve.js";
 import { addSessionCommands } from "./commands/session.js";
 import { Context, type GlobalOptions } from "./context.js";
+import { addEvalCommand } from "./evaluation/index.js";
 import type { Io } from "./io.js";
 import { safeText } from "./output/safe.js";
 import { nonEmpty } from "./parse.js";
@@ -16,7 +17,7 @@ import { addReportCommand } from "./report/index.js";
 import { addTrainingCommands } from "./training/index.js";
 
 /** Groups import the clients inside their actions, so that `--help` loads little. */
-export function createProgram(io: Io): { program: Command; context: Context } {
+export function createProgram(argv: readonly string[], io: Io): { program: Command; context: Context } {
   // Subcommands inherit these settings, as long as they are made with `.command()`.
   const program = new Command("tinkex")
     .description("Train, sample and manage models on a Tinker-compatible service.")
@@ -32,12 +33,13 @@ export function createProgram(io: Io): { program: Command; context: Context } {
       writeOut: (text) => io.stdout.write(text),
       writeErr: (text) => io.stderr.write(safeText(text)),
     });
-  const context = new Context(io, program.opts<GlobalOptions>());
+  const context = new Context(io, argv, program.opts<GlobalOptions>());
   program.hook("preAction", (_, command) => {
     context.command = command;
   });
 
   addTrainingCommands(program, context);
+  addEvalCommand(program, context);
   addReportCommand(program, context);
   addSampleCommand(program, context);
   addModelCommands(program, context);

@@ -15,7 +15,7 @@ export async function run(argv: readonly string[], io: Io): Promise<number> {
   });
   // There is nowhere left to report this, and a run must still save after its terminal has gone.
   io.stderr.on("error", () => {});
-  const { program, context } = createProgram(io);
+  const { program, context } = createProgram(argv, io);
   try {
     await program.parseAsync(argv, { from: "user" });
     // A failed write is reported on a later tick.

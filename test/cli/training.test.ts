@@ -3,7 +3,7 @@ import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync
 import { dirname, join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { drawChart } from "../../src/cli/training/chart.js";
-import { paceOf } from "../../src/cli/training/defaults.js";
+import { withModelDefaults } from "../../src/cli/training/params.js";
 import { startLocalServer } from "../../src/local/index.js";
 import { holdOut } from "../../src/train/data/holdout.js";
 import { loadDataset } from "../../src/train/index.js";
@@ -228,10 +228,10 @@ describe("train", () => {
       "meta-llama/Llama-3.3-70B-Instruct",
       "openai/gpt-oss-20b",
     ];
-    expect(models.map((model) => paceOf("sft", { model }, 10))).toEqual(
-      [4.7e-4, 2.9e-4, 1.7e-4, 1e-4].map((learning_rate) => ({ learning_rate, batchSize: 32 })),
+    expect(models.map((model) => withModelDefaults("sft", { model }, 10))).toEqual(
+      [7.5e-4, 2.9e-4, 1.7e-4, 4.95e-4].map((learning_rate) => ({ learning_rate, batchSize: 32 })),
     );
-    expect([12, 8000].map((rows) => paceOf("sft", { model: "tinkex/tiny" }, rows).epochs)).toEqual([50, 1]);
+    expect([12, 8000].map((rows) => withModelDefaults("sft", { model: "tinkex/tiny" }, rows).epochs)).toEqual([50, 1]);
   });
 });
 

@@ -1,13 +1,10 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
+import { effortLevel } from "../flags.js";
 import { readInput } from "../input.js";
-import { checkpointPath, decimal, integer, nonEmpty, repeated, tokenizerOption } from "../parse.js";
+import { decimal, integer, modelOrPath, repeated, tokenizerOption } from "../parse.js";
 import type { Generated, SampleOptions } from "./generate.js";
-
-const modelOrPath = (text: string): string => (text.startsWith("tinker:") ? checkpointPath(text) : nonEmpty(text));
-
-const effortLevel = (text: string): string | number => (/^[\d.]+$/.test(text) ? decimal()(text) : nonEmpty(text));
 
 function stopText(text: string): string {
   if (text) return text;

@@ -6,8 +6,9 @@ import { planRow } from "../../train/datums/rows.js";
 import type { DatasetRow } from "../../train/index.js";
 import type { Context } from "../context.js";
 import { Failure, UsageError } from "../errors.js";
+import { chatParams } from "../flags.js";
 import { fields } from "../output/table.js";
-import { counted } from "../output/units.js";
+import { counted, grouped } from "../output/units.js";
 import { hasColour, highlight, stretchesOf } from "./example.js";
 import type { CheckOptions } from "./options.js";
 import { kindOf, loadRows, nameOf, openRenderer } from "./rows.js";
@@ -15,12 +16,10 @@ import { kindOf, loadRows, nameOf, openRenderer } from "./rows.js";
 /** A conversation that is split can have thousands of long examples, so the preview of a side stops after this many tokens. */
 const PREVIEW_TOKENS = 100_000;
 
-const number = (value: number): string => value.toLocaleString("en-US");
-
 /** Renders every row with the code that the training loops use, so the counts are those of one epoch. */
 export async function check(context: Context, files: string[], options: CheckOptions): Promise<void> {
   const { model, trainOn, maxLength, overlong, chatFormat = formatForModel(model) } = options;
-  const { tokenizer, renderer } = await openRenderer(context, options);
+  const { tokenizer, renderer } = await openRenderer(context, options, await chatParams(options));
   const file = nameOf(files);
   await using dataset = await loadRows(context, files, options, { rendering: { tokenizer, renderer } });
   if (dataset.skipped > 0) context.note(`Skipped ${counted(dataset.skipped, "bad row")} of ${file} in all.`);
@@ -43,7 +42,7 @@ export async function check(context: Context, files: string[], options: CheckOpt
   if (size.rows === 0 || shown === undefined) throw new Failure(`Every row of ${file} is over --max-length.`);
   if (model === TINY_MODEL && Math.min(size.longest, maxLength ?? Infinity) > CONTEXT_LENGTH) {
     context.note(
-      `warning: ${model} reads ${number(CONTEXT_LENGTH)} tokens at most. To train it, add --overlong skip or truncate.`,
+      `warning: ${model} reads ${grouped(CONTEXT_LENGTH)} tokens at most. To train it, add --overlong skip or truncate.`,
     );
   }
   const splitting = describeSplitting(scanned);
@@ -77,13 +76,13 @@ export async function check(context: Context, files: string[], options: CheckOpt
     example: { location, sequences },
   };
   const summary = fields({
-    Rows: `${number(size.rows)}, for tinkex train ${report.kind}`,
-    "Bad rows": dataset.skipped ? `${number(dataset.skipped)}, left out` : undefined,
+    Rows: `${grouped(size.rows)}, for tinkex train ${report.kind}`,
+    "Bad rows": dataset.skipped ? `${grouped(dataset.skipped)}, left out` : undefined,
     "Overlong rows": size.overlongRows
-      ? `${number(size.overlongRows)}, ${overlong === "skip" ? "left out" : "cut"}`
+      ? `${grouped(size.overlongRows)}, ${overlong === "skip" ? "left out" : "cut"}`
       : undefined,
-    Tokens: number(size.tokens),
-    "Trained tokens": `${number(size.trainedTokens)} (${Math.round((100 * size.trainedTokens) / size.tokens)}%)`,
+    Tokens: grouped(size.tokens),
+    "Trained tokens": `${grouped(size.trainedTokens)} (${Math.round((100 * size.trainedTokens) / size.tokens)}%)`,
     "Longest example": counted(size.longest, "token"),
     "Chat format": chatFormat,
   });

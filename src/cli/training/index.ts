@@ -1,103 +1,128 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Context } from "../context.js";
-import { checkpointPath, decimal, integer, nonEmpty, tokenizerOption } from "../parse.js";
-import type { CheckOptions, TrainOptions } from "./options.js";
+import { addChatFlags, addDataFlags, addEpisodeFlags, choice, DATA_FORMATS } from "../flags.js";
+import { checkpointPath, decimal, integer, nonEmpty, repeated } from "../parse.js";
+import { type CheckOptions, type Kind, TINY_DEFAULTS, type TrainOptions } from "./options.js";
 
-const choice = (flags: string, description: string, choices: string[]): Option =>
-  new Option(flags, description).choices(choices);
+const paths = repeated(nonEmpty);
 
-const FORMATS = "JSON Lines, JSON, CSV, TSV or Parquet files, or a folder of them";
+const conflicting = (flags: string, description: string, parse: (text: string) => unknown, other: string): Option =>
+  new Option(flags, description).argParser(parse).conflicts(other);
 
-/** Collects the values of an option or argument that takes several paths. */
-export const paths = (text: string, earlier: string[] = []): string[] => [...earlier, nonEmpty(text)];
-
-type Columns = NonNullable<CheckOptions["column"]>;
-
-function addColumn(text: string, earlier: Columns = {}): Columns {
-  const [, field, column] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
-  if (field === undefined) throw new InvalidArgumentError("Write the field and then your column: prompt=ticketBody.");
-  if (Object.hasOwn(earlier, field)) throw new InvalidArgumentError("That field already has a column.");
-  return { ...earlier, [field]: column || null };
+function bestMetric(text: string): TrainOptions["keepBest"] {
+  const [, metric, mode] = /^(.+):(min|max)$/.exec(text) ?? [];
+  if (metric) return { metric, mode: mode as "min" | "max" };
+  throw new InvalidArgumentError("Write the metric and then min or max, as in loss:min or reward:max.");
 }
 
-/** `--column`, whose value is the `columns` option of `loadDataset` and `loadProblems`. */
-export const columnOption = (): Option =>
-  new Option(
-    "--column <field=name>",
-    "the column that holds a field, such as prompt=ticketBody (repeatable)",
-  ).argParser(addColumn);
-
 /** The same in `data check` and `train`, so that one shows what the other will do. */
-function withRowOptions(command: Command, trainOn: boolean): Command {
-  const overlong = ["error", "skip", "truncate"];
-  command
-    .optionsGroup("Rows:")
-    .addOption(columnOption())
-    .addOption(
-      choice("--markup <policy>", "for tags such as <tool_call> in messages", ["convert", "text"]).default("convert"),
-    )
-    .addOption(tokenizerOption())
-    .option("--chat-format <name>", "the chat format, instead of the model's usual one", nonEmpty)
+function addRowFlags(command: Command, kind: Kind): Command {
+  addDataFlags(addChatFlags(command))
     .option("--max-length <tokens>", "the longest example", integer(1))
-    .addOption(choice("--overlong <policy>", "what to do with a longer one", overlong).default("error"))
-    .option("--skip-bad-rows", "leave out and count bad rows, instead of stopping at the first");
-  if (!trainOn) return command;
+    .addOption(
+      choice("--overlong <policy>", "what to do with a longer one", ["error", "skip", "truncate"]).default("error"),
+    );
+  if (kind === "rl") return command;
+  command.addOption(
+    choice("--markup <policy>", "for tags such as <tool_call> in messages", ["convert", "text"]).default("convert"),
+  );
+  if (kind === "dpo") return command;
   return command.addOption(choice("--train-on <messages>", "which assistant messages", ["all", "last"]).default("all"));
 }
 
-function withTrainOptions(command: Command, epochs: string): Command {
-  const conflicting = (flags: string, description: string, parse: (text: string) => unknown, other: string): Option =>
-    new Option(flags, description).argParser(parse).conflicts(other);
+/** The flags of every loop. `tiny` has the defaults that differ for the local server's model, for the help. */
+function addLoopFlags(command: Command, tiny: { steps: number; batchSize: number }): Command {
   return command
-    .requiredOption("--data <files...>", FORMATS, paths)
+    .requiredOption("--data <files...>", DATA_FORMATS, paths)
     .option("-m, --model <name>", "the base model (with --local: tinkex/tiny)", nonEmpty)
-    .requiredOption("-o, --out <directory>", "where the run is recorded; a run that is there is resumed", nonEmpty)
+    .option("-o, --out <directory>", "where the run is recorded; a run that is there is resumed", nonEmpty)
     .option("--local", "train on the built-in server, which is free and needs no key")
-    .option("--checkpoint-every <steps>", "between checkpoints (default: 20)", integer(1))
+    .optionsGroup("Cost:")
+    .option("--dry-run", "print the steps, tokens and dollars of the whole run, and train nothing")
     .option("--token-budget <count>", "stop before more tokens than this are used", integer(1))
-    .optionsGroup("Training:")
-    .option("--epochs <count>", `passes over the data (default: 1; tinkex/tiny: ${epochs})`, integer(1))
-    .addOption(conflicting("--steps <count>", "the number of steps, instead of --epochs", integer(1), "epochs"))
-    .option("--batch-size <rows>", "the rows in a step (default: 32; tinkex/tiny: 8)", integer(1))
-    .option("--learning-rate <number>", "the peak (default: one that suits the model)", decimal(0, 1))
-    .addOption(choice("--schedule <shape>", "of the learning rate", ["linear", "cosine", "constant"]).default("linear"))
-    .option("--warmup-steps <count>", "the steps over which it first rises (default: 0)", integer())
-    .option("--rank <number>", "of the LoRA adapter (default: 32)", integer(1))
-    .option("--seed <number>", "for the order of rows and the first weights (default: 0)", integer())
-    .addOption(conflicting("--from <path>", "start from the weights of a training checkpoint", checkpointPath, "rank"))
+    .option("--cost-budget <dollars>", "stop before more than this is spent", decimal(1e-9))
+    .option("--prices <file>", "JSON with the dollars per million tokens of each kind", nonEmpty)
+    .optionsGroup("Checkpoints and trackers:")
+    .option("--checkpoint-every <steps>", "between the checkpoints for resuming (default: 20)", integer(1))
+    .option("--save-every <steps>", "between checkpoints that are kept permanently", integer(1))
+    .option("--keep-best <metric:min|max>", "keep the checkpoint with the best evaluation, as in loss:min", bestMetric)
+    .option("--tensorboard <directory>", "write TensorBoard logs here", nonEmpty)
+    .option("--mlflow <url>", "log to this MLflow tracking server", nonEmpty)
+    .option("--mlflow-experiment <name>", "the MLflow experiment (default: tinkex)", nonEmpty)
     .optionsGroup("Evaluation:")
     .option("--eval-data <files...>", "held-out rows, which are never trained on", paths)
     .addOption(conflicting("--holdout <rows>", "hold out this many rows of --data instead", integer(1), "evalData"))
     .option("--eval-every <steps>", "between evaluations (default: 20)", integer(1))
-    .optionsGroup("Training:");
+    .optionsGroup("Training:")
+    .option("--epochs <count>", `passes over the data (default: 1; tinkex/tiny: ${tiny.steps} steps)`, integer(1))
+    .addOption(conflicting("--steps <count>", "the number of steps, instead of --epochs", integer(1), "epochs"))
+    .option("--batch-size <rows>", `the rows in a step (default: 32; tinkex/tiny: ${tiny.batchSize})`, integer(1))
+    .option("--learning-rate <number>", "the peak (default: one that suits the model)", decimal(0, 1))
+    .addOption(choice("--schedule <shape>", "of the learning rate", ["linear", "cosine", "constant"]).default("linear"))
+    .option("--warmup-steps <count>", "the steps over which it first rises (default: 0)", integer())
+    .addOption(choice("--optimizer <name>", "the optimizer", ["adamw", "dimuon"]).default("adamw"))
+    .option("--rank <number>", "of the LoRA adapter (default: 32)", integer(1))
+    .addOption(
+      new Option("--no-train-unembed", "leave the output head untrained, as some exports need").conflicts("from"),
+    )
+    .option("--seed <number>", "for the order of rows and the first weights (default: 0)", integer())
+    .addOption(conflicting("--from <path>", "start from the weights of a training checkpoint", checkpointPath, "rank"));
+}
+
+function addRlFlags(command: Command): Command {
+  command
+    .option("--loss <name>", "the policy loss, such as ppo or cispo (default: importance_sampling)", nonEmpty)
+    .option("--group-size <count>", "the episodes of each problem, which are compared (default: 8)", integer(1))
+    .option("--steps-ahead <count>", "how many steps sampling may run ahead of training (default: 0)", integer())
+    .optionsGroup("Evaluation:")
+    .option("--eval-samples <count>", "the episodes of each held-out problem, for pass@k (default: 1)", integer(1))
+    .optionsGroup("Cost:")
+    .option("--assume-prompt-tokens <count>", "for --dry-run: the longest prompt (default: 1000)", integer(1))
+    .option("--assume-reply-tokens <count>", "for --dry-run: the longest reply (default: 1000)", integer(1))
+    .option("--assume-turns <count>", "for --dry-run: the most model calls in an episode (default: 1)", integer(1));
+  return addEpisodeFlags(command);
 }
 
 export function addTrainingCommands(program: Command, context: Context): void {
-  const train = program.command("train").description("fine-tune a model on a dataset");
-  const action = (kind: "sft" | "dpo") => async (options: TrainOptions) =>
-    (await import("./train.js")).train(context, kind, options);
+  const train = program.command("train").description("fine-tune a model on a dataset, or by reinforcement learning");
+  const start = async (kind: Kind, options: TrainOptions, command: string[] = []): Promise<void> =>
+    (await import("./train.js")).train(context, kind, options, command);
+
   const sft = train.command("sft").description("teach a model the assistant's messages of a dataset");
-  withRowOptions(withTrainOptions(sft, "enough for 100 steps"), true).action(action("sft"));
+  addLoopFlags(sft, TINY_DEFAULTS.sft).addOption(
+    choice("--weighting <unit>", "what has equal weight in the loss", ["token", "example"]).default("token"),
+  );
+  addRowFlags(sft, "sft").action((options: TrainOptions) => start("sft", options));
+
   const dpo = train.command("dpo").description("teach a model to prefer chosen replies to rejected ones");
-  withTrainOptions(dpo, "enough for 40 steps");
+  addLoopFlags(dpo, TINY_DEFAULTS.dpo);
   dpo.option("--beta <number>", "the higher, the closer it stays to its first weights (default: 0.1)", decimal(1e-6));
-  withRowOptions(dpo, false).action(action("dpo"));
-  // Set last, so that the two do not inherit it.
-  train.showHelpAfterError("The kind of training comes first: tinkex train sft, or tinkex train dpo.");
+  addRowFlags(dpo, "dpo").action((options: TrainOptions) => start("dpo", options));
+
+  const rl = train
+    .command("rl")
+    .description("train the model behind any agent program, by the reward that the program prints")
+    .usage("[options] -- <command...>")
+    .argument("[command...]", "runs once per episode: it reads a problem on stdin, and prints its reward last");
+  addRowFlags(addRlFlags(addLoopFlags(rl, TINY_DEFAULTS.rl)), "rl").action((command: string[], options: TrainOptions) =>
+    start("rl", options, command),
+  );
+  // Set last, so that the subcommands do not inherit it.
+  train.showHelpAfterError("The kind of training comes first: tinkex train sft, tinkex train dpo or tinkex train rl.");
 
   const check = program
     .command("data")
     .description("work with datasets")
     .command("check")
     .description("check every row, count tokens and show an example, without a server")
-    .argument("<files...>", FORMATS, paths)
+    .argument("<files...>", DATA_FORMATS, paths)
     .requiredOption("-m, --model <name>", "a model's name, or a directory with its tokenizer", nonEmpty)
     .option(
       "--example <number>",
       "the row to show, counted from 1 (default: the first that is trained on)",
       integer(1),
     );
-  withRowOptions(check, true).action(async (files: string[], options: CheckOptions) =>
+  addRowFlags(check, "sft").action(async (files: string[], options: CheckOptions) =>
     (await import("./check.js")).check(context, files, options),
   );
 }

@@ -1,15 +1,20 @@
-import type { ChatFormat } from "../../chat/index.js";
+// The parsed flags of `tinkex train` and `tinkex data check`.
+import type { LoopParams, PolicyLoss } from "../../train/index.js";
+import type { ChatOptions, DataOptions, EpisodeOptions } from "../flags.js";
 
-export type Kind = "sft" | "dpo";
+export type Kind = "sft" | "dpo" | "rl";
 
-export interface RowOptions {
+/** The tiny model knows no language, so it needs large steps, and many of them even from a handful of rows. */
+export const TINY_DEFAULTS = {
+  sft: { rate: undefined, steps: 100, batchSize: 8 },
+  dpo: { rate: 1e-3, steps: 40, batchSize: 8 },
+  rl: { rate: 1e-2, steps: 20, batchSize: 1 },
+};
+
+export interface RowOptions extends ChatOptions, DataOptions {
   model: string;
-  tokenizer?: string;
-  chatFormat?: ChatFormat;
   maxLength?: number;
   overlong: "error" | "skip" | "truncate";
-  skipBadRows?: boolean;
-  column?: Record<string, string | null>;
   markup?: "convert" | "text";
   trainOn?: "all" | "last";
 }
@@ -18,24 +23,46 @@ export interface CheckOptions extends RowOptions {
   example?: number;
 }
 
-export interface TrainOptions extends Omit<RowOptions, "model"> {
+/** The flags of all three loops. Each command has only some of the optional ones. */
+export interface TrainOptions extends Omit<RowOptions, "model">, EpisodeOptions {
   model?: string;
   data: string[];
-  out: string;
+  out?: string;
   local?: boolean;
-  checkpointEvery?: number;
+  dryRun?: boolean;
   tokenBudget?: number;
+  costBudget?: number;
+  prices?: string;
+  checkpointEvery?: number;
+  saveEvery?: number;
+  keepBest?: LoopParams["keepBest"];
+  tensorboard?: string;
+  mlflow?: string;
+  mlflowExperiment?: string;
+  evalData?: string[];
+  holdout?: number;
+  evalEvery?: number;
   epochs?: number;
   steps?: number;
   batchSize?: number;
   learningRate?: number;
   schedule: "linear" | "cosine" | "constant";
   warmupSteps?: number;
+  optimizer: "adamw" | "dimuon";
   rank?: number;
+  trainUnembed: boolean;
   seed?: number;
   from?: string;
-  evalData?: string[];
-  holdout?: number;
-  evalEvery?: number;
+  weighting?: "token" | "example";
   beta?: number;
+  loss?: PolicyLoss;
+  groupSize?: number;
+  stepsAhead?: number;
+  evalSamples?: number;
+  assumePromptTokens?: number;
+  assumeReplyTokens?: number;
+  assumeTurns?: number;
 }
+
+/** The flags once the model is known. Only a dry run may lack `out`. */
+export type RunOptions = TrainOptions & { model: string };

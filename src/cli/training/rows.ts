@@ -3,14 +3,16 @@ import type { Tokenizer } from "../../index.js";
 import { invalid, reword, TinkerError } from "../../runtime/core/errors.js";
 import { tokenizerFor } from "../../runtime/tokenizer/index.js";
 import type { ColumnsAdvice, MarkupAdvice } from "../../train/data/reading.js";
+import type { SourceOptions } from "../../train/data/types.js";
 import { planRow } from "../../train/datums/rows.js";
-import { type Dataset, type DatasetRow, loadDataset } from "../../train/index.js";
+import { type Dataset, type DatasetRow, loadDataset, loadProblems } from "../../train/index.js";
 import { localTokenizer } from "../clients.js";
 import type { Context } from "../context.js";
+import type { ChatParams, DataOptions } from "../flags.js";
 import { shellCommand } from "../output/safe.js";
 import { counted } from "../output/units.js";
 import { asUsage } from "../parse.js";
-import type { Kind, RowOptions } from "./options.js";
+import type { RowOptions } from "./options.js";
 
 const SKIPS_SHOWN = 10;
 
@@ -24,42 +26,38 @@ interface Rendering {
   renderer: Renderer;
 }
 
-export const kindOf = (row: DatasetRow): Kind => ("chosen" in row ? "dpo" : "sft");
+type RowKind = keyof typeof WRONG_KIND;
+
+export const kindOf = (row: DatasetRow): RowKind => ("chosen" in row ? "dpo" : "sft");
 
 /** How messages name the files of one dataset. */
 export const nameOf = ([first, ...others]: readonly string[]): string =>
   others.length > 0 ? `${first} and ${others.length} more` : String(first);
 
-export async function openRenderer(context: Context, options: RowOptions): Promise<Rendering> {
-  const { model, chatFormat } = options;
+export async function openRenderer(context: Context, options: RowOptions, chat: ChatParams): Promise<Rendering> {
+  const { model } = options;
+  const { format = formatForModel(model), ...settings } = chat;
   const loading = { signal: context.io.signal, onProgress: context.progress.transfer };
   const tokenizer = (await localTokenizer(context, options)) ?? (await tokenizerFor(model, loading));
-  const renderer = chatFormat
-    ? asUsage(() => createRenderer(chatFormat, tokenizer, { model }))
-    : createRenderer(formatForModel(model), tokenizer, { model });
-  return { tokenizer, renderer };
+  const create = (): Renderer => createRenderer(format, tokenizer, { ...settings, model });
+  return { tokenizer, renderer: Object.keys(chat).length > 0 ? asUsage(create) : create() };
 }
 
-/**
- * Loads rows of one kind, by default that of the first, and names the first few skipped rows on stderr. Given a
- * `rendering`, `--skip-bad-rows` also covers what the chat format cannot write.
- */
-export async function loadRows(
+/** Calls a loader with the options that the flags give. It shows progress, and names the first few skipped rows. */
+async function load<Row, Loaded>(
   context: Context,
   files: readonly string[],
-  { skipBadRows, trainOn, column, markup }: RowOptions,
-  { kind, rendering }: { kind?: Kind; rendering: Rendering | undefined },
-): Promise<Dataset> {
+  { column, skipBadRows }: DataOptions,
+  check: (row: Row, goodRows: number) => unknown,
+  loader: (options: Omit<SourceOptions, "map"> & { check(row: Row): void }) => Promise<Loaded>,
+): Promise<Loaded> {
   let [rows, skipped] = [0, 0];
-  return loadDataset(files, {
+  const loaded = await loader({
     signal: context.io.signal,
     columns: column,
-    markup,
     skipBadRows,
     check(row) {
-      kind ??= kindOf(row);
-      if (kindOf(row) !== kind) throw invalid(WRONG_KIND[kind] + (rows > 0 ? " Those above it are not." : ""));
-      if (skipBadRows && rendering) planRow(row, { ...rendering, trainOn });
+      check(row, rows);
       if (++rows % 100 === 0) context.progress.update(`Reading ${nameOf(files)}: ${counted(rows, "row")}`);
     },
     onSkip({ location, reason }) {
@@ -68,13 +66,50 @@ export async function loadRows(
   }).catch((error: unknown) => {
     throw withDataFlags(error, rows > 0);
   });
+  if (skipped > SKIPS_SHOWN) context.note(`Skipped ${counted(skipped - SKIPS_SHOWN, "more bad row")}.`);
+  return loaded;
 }
 
+/** Loads a dataset. If `check` throws, the row is a bad one. */
+export const readRows = (
+  context: Context,
+  files: readonly string[],
+  options: DataOptions & Pick<RowOptions, "markup">,
+  check: (row: DatasetRow, goodRows: number) => unknown,
+): Promise<Dataset> =>
+  load(context, files, options, check, (common) => loadDataset(files, { ...common, markup: options.markup }));
+
+/** Loads the problems for an agent, which may have any shape. */
+export const loadProblemRows = (context: Context, files: readonly string[], options: DataOptions): Promise<unknown[]> =>
+  load(
+    context,
+    files,
+    options,
+    () => {},
+    (common) => loadProblems<unknown>(files, common),
+  );
+
 /**
- * Rewrites the hint of an error from `loadDataset` or `loadProblems` for the command line. Skipping is suggested only
+ * Loads rows of one kind, by default that of the first. Given a `rendering`, `--skip-bad-rows` also covers what the
+ * chat format cannot write.
+ */
+export const loadRows = (
+  context: Context,
+  files: readonly string[],
+  options: RowOptions,
+  { kind, rendering }: { kind?: RowKind; rendering: Rendering | undefined },
+): Promise<Dataset> =>
+  readRows(context, files, options, (row, goodRows) => {
+    kind ??= kindOf(row);
+    if (kindOf(row) !== kind) throw invalid(WRONG_KIND[kind] + (goodRows > 0 ? " Those above it are not." : ""));
+    if (options.skipBadRows && rendering) planRow(row, { ...rendering, trainOn: options.trainOn });
+  });
+
+/**
+ * Writes the hint of an error from `loadDataset` or `loadProblems` for the command line. Skipping is suggested only
  * `afterGoodRows`, because it does not help where the whole file may be wrong.
  */
-export function withDataFlags(error: unknown, afterGoodRows = false): unknown {
+function withDataFlags(error: unknown, afterGoodRows: boolean): unknown {
   if (!(error instanceof TinkerError)) return error;
   let { hint } = error;
   if (error.param === "columns" && error.data) {

@@ -1,91 +1,163 @@
-import { FORMAT_NAMES } from "../../chat/formats/index.js";
-import { suggest } from "../../runtime/core/validation.js";
-import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
-import { holdOut } from "../../train/data/holdout.js";
-import { type Dataset, type DatasetRow, type TrainingResult, trainDpo, trainSupervised } from "../../train/index.js";
+// `tinkex train sft`, `dpo` and `rl`. Each loads its data first, so a bad file costs no session and leaves no directory.
+import { existsSync } from "node:fs";
+import { inheritSettings } from "../../chat/settings.js";
+import type { ServiceClient } from "../../index.js";
+import { TinkerError } from "../../runtime/core/errors.js";
+import { holdOut, splitIndices } from "../../train/data/holdout.js";
+import {
+  type Dataset,
+  type DatasetRow,
+  type EstimateParams,
+  estimateCost,
+  type LoopParams,
+  type TrainingResult,
+  trainDpo,
+  trainRl,
+  trainSupervised,
+} from "../../train/index.js";
+import { chatSettingsAt, chatSettingsOf } from "../../train/loop/params.js";
+import { checkParams as checkRlParams } from "../../train/recipes/rl.js";
+import type { Values } from "../../train/run/record.js";
 import { localTokenizer, withServer } from "../clients.js";
 import type { Context } from "../context.js";
-import { UsageError } from "../errors.js";
-import { counted } from "../output/units.js";
-import { paceOf } from "./defaults.js";
-import { report } from "./ending.js";
+import { type ChatParams, chatParams } from "../flags.js";
+import { asUsage } from "../parse.js";
+import { inspectOut, serverDirectory } from "./directory.js";
 import { Monitor } from "./monitor.js";
-import type { Kind, TrainOptions } from "./options.js";
-import { checkOut, serverDirectory } from "./out.js";
-import { loadRows, openRenderer } from "./rows.js";
+import type { Kind, RunOptions, TrainOptions } from "./options.js";
+import { checkFlags, loopParams, type ModelDefaults, withModelDefaults } from "./params.js";
+import { printEstimate, printResult } from "./result.js";
+import { loadProblemRows, loadRows, openRenderer } from "./rows.js";
 
-type Options = TrainOptions & { model: string };
+/** One call of the command. */
+interface Job {
+  context: Context;
+  kind: Kind;
+  options: RunOptions;
+  chat: ChatParams;
+  /** The settings of the run that is being resumed. */
+  stored: Values | undefined;
+}
 
-export async function train(context: Context, kind: Kind, given: TrainOptions): Promise<void> {
-  const options = checked(context, given);
-  await checkOut(options);
-  // Rows come first: a bad file costs no session and leaves no directory.
-  const rendering = options.skipBadRows ? await openRenderer(context, options) : undefined;
+type Common = Omit<LoopParams, "service" | "directory"> & ModelDefaults;
+type RunParams = Pick<LoopParams, "service" | "directory" | "onProgress">;
+
+export async function train(context: Context, kind: Kind, given: TrainOptions, command: string[]): Promise<void> {
+  const options = await checkFlags(context, kind, given, command);
+  const chat = await chatParams(options);
+  const stored = options.out ? await inspectOut(options.out, options.local) : undefined;
+  const job = { context, kind, options, chat, stored };
+  return kind === "rl" ? trainOnProblems(job, command) : trainOnRows(job, kind);
+}
+
+async function trainOnRows(job: Job, kind: "sft" | "dpo"): Promise<void> {
+  const { context, options } = job;
+  const { holdout, seed, trainOn, weighting, beta } = options;
+  const rendering = options.skipBadRows ? await openRenderer(context, options, await effectiveChat(job)) : undefined;
   const load = (files: string[]): Promise<Dataset> => loadRows(context, files, options, { kind, rendering });
   await using whole = await load(options.data);
-  await using apart = options.evalData === undefined ? undefined : await load(options.evalData);
-  if (options.holdout && options.holdout >= whole.length) {
-    throw new UsageError(
-      `--holdout ${options.holdout} leaves none of the ${counted(whole.length, "row")} to train on.`,
-    );
-  }
-  const [data, evalData] = options.holdout ? holdOut(whole, options.holdout, options.seed) : [whole, apart];
+  await using apart = options.evalData && (await load(options.evalData));
+  const [data, evalData] = holdout ? asUsage(() => holdOut(whole, holdout, seed)) : [whole, apart];
 
-  const tokenizer = await localTokenizer(context, options);
-  const pace = paceOf(kind, options, data.length);
-  const monitor = new Monitor(
-    context,
-    kind,
-    options,
-    `batch size ${pace.batchSize}, learning rate ${pace.learning_rate}`,
+  const common = { ...(await commonParams(job, data.length)), data, evalData };
+  const [sft, dpo] = [
+    { ...common, trainOn, weighting },
+    { ...common, beta },
+  ];
+  if (options.dryRun) return await dryRun(job, kind === "dpo" ? { kind, ...dpo } : { kind: "supervised", ...sft });
+  const call = { signal: context.io.signal };
+  const [example] = await data.read([0]);
+  await run(job, common, example, (params) =>
+    kind === "dpo" ? trainDpo({ ...dpo, ...params }, call) : trainSupervised({ ...sft, ...params }, call),
   );
+}
+
+async function trainOnProblems(job: Job, command: string[]): Promise<void> {
+  const { context, options } = job;
+  const { holdout, seed, groupSize, stepsAhead, evalSamples, passThreshold } = options;
+  const all = await loadProblemRows(context, options.data, options);
+  const [problems = all, evalProblems] = holdout
+    ? asUsage(() => splitIndices(all.length, holdout, seed)).map((indices) => indices.map((i) => all[i]))
+    : [all, options.evalData && (await loadProblemRows(context, options.evalData, options))];
+  const common = await commonParams(job, problems.length);
+  const own = { problems, evalProblems, groupSize, stepsAhead, evalSamples, passThreshold, loss_fn: options.loss };
+  // Enough for checking the params and for an estimate, which play no episode.
+  const unplayed = { ...common, ...own, rollout: async () => ({ turns: [] }), reward: () => 0 };
+  if (options.dryRun) {
+    const { assumePromptTokens: promptTokens, assumeReplyTokens: replyTokens = options.maxTokens } = options;
+    return dryRun(job, { kind: "rl", ...unplayed, assume: { promptTokens, replyTokens, turns: options.assumeTurns } });
+  }
+  asUsage(() => checkRlParams(unplayed as typeof unplayed & RunParams, ["service", "directory"]));
+  const { withAgent } = await import("../agent/episodes.js");
+  const call = { signal: context.io.signal };
+  await run(job, common, undefined, (params) =>
+    withAgent(context, command, options, (agent) => trainRl({ ...common, ...own, ...agent, ...params }, call)),
+  );
+}
+
+async function commonParams({ context, kind, options, chat, stored }: Job, rows: number): Promise<Common> {
+  const params = { ...asUsage(() => loopParams(options)), ...withModelDefaults(kind, options, rows, stored) };
+  return { ...params, chat, tokenizer: await localTokenizer(context, options) };
+}
+
+/** The chat settings that the loop will use, which with `--from` default to those of the checkpoint. */
+async function effectiveChat(job: Job): Promise<ChatParams> {
+  const { context, options, chat, stored } = job;
+  const { from } = options;
+  if (!from) return chat;
+  const recorded = stored
+    ? chatSettingsOf(stored)
+    : await withExistingServer(job, (service) => chatSettingsAt({ service }, from, context.io.signal));
+  return inheritSettings(chat, recorded) as ChatParams;
+}
+
+/** Like `withServer`, but creates no directory for a local server. */
+function withExistingServer<T>({ context, options }: Job, task: (service: ServiceClient) => Promise<T>): Promise<T> {
+  const stored = options.from && options.out && serverDirectory(options.out);
+  return withServer(context, options.local && { directory: stored && existsSync(stored) ? stored : undefined }, task);
+}
+
+async function dryRun(job: Job, params: EstimateParams): Promise<void> {
+  const { context, options } = job;
+  const estimate = (service?: ServiceClient): ReturnType<typeof estimateCost> =>
+    estimateCost({ ...params, service }, { signal: context.io.signal });
+  context.progress.update("Counting tokens");
+  const result = await withExistingServer(job, estimate).catch((error: unknown) => {
+    if (!(error instanceof TinkerError && error.code === "config" && error.param === "apiKey")) throw error;
+    context.note("There is no API key, so the server is not asked for the model's limits or prices.");
+    return estimate();
+  });
+  printEstimate(context, job.kind, options, result);
+}
+
+/** Runs a loop with progress, and prints how it ended. `example` is a row to suggest sampling with. */
+async function run(
+  { context, kind, options }: Job,
+  defaults: ModelDefaults,
+  example: DatasetRow | undefined,
+  loop: (params: RunParams) => Promise<TrainingResult>,
+): Promise<void> {
+  const directory = options.out as string;
+  const monitor = new Monitor(context, kind, { ...options, out: directory }, defaults);
   const { signal } = context.io;
-  const warn = (): void => context.note("Stopping and saving. Press Ctrl-C again to exit at once.");
-  signal.addEventListener("abort", warn);
+  const announce = (): void => context.note("Stopping and saving. Press Ctrl-C again to exit at once.");
+  signal.addEventListener("abort", announce);
   let result: TrainingResult;
   try {
-    result = await withServer(context, options.local && { directory: serverDirectory(options.out) }, (service) => {
-      const params = { ...paramsOf(options), ...pace, service, tokenizer, data, evalData, onProgress: monitor.hear };
-      context.progress.update(`Starting ${options.model} and counting tokens`);
-      return kind === "dpo"
-        ? trainDpo({ ...params, beta: options.beta }, { signal })
-        : trainSupervised({ ...params, trainOn: options.trainOn }, { signal });
+    result = await withServer(context, options.local && { directory: serverDirectory(directory) }, (service) => {
+      context.progress.update(`Starting ${options.model}${kind === "rl" ? "" : " and counting tokens"}`);
+      return loop({ service, directory, onProgress: monitor.onProgress });
     });
   } catch (error) {
-    const { began, saved } = monitor;
-    const chart = began && monitor.draw().chart;
+    const { started, saved } = monitor;
+    const chart = started && monitor.draw().chart;
     if (chart) context.note(`The chart so far is ${chart}`);
     if (saved) context.note(`Step ${saved.step} is saved for a week as ${saved.path}`);
     // Any other failure gives its own hint.
-    if (signal.aborted && (saved || began?.step)) context.note("Run the same command again to go on.");
+    if (signal.aborted && (saved || started?.step)) context.note("Run the same command again to continue.");
     throw error;
   } finally {
-    signal.removeEventListener("abort", warn);
+    signal.removeEventListener("abort", announce);
   }
-  const [example] = (await data.read([0])) as [DatasetRow];
-  report(context, options, result, monitor.draw(), example);
-}
-
-function checked(context: Context, options: TrainOptions): Options {
-  const { local, chatFormat, model = local ? TINY_MODEL : undefined } = options;
-  if (model === undefined) throw new UsageError("Name a base model with --model, or add --local.");
-  if (model.startsWith("tinker:")) throw new UsageError("--model takes a base model. Give a checkpoint with --from.");
-  if (local && model !== TINY_MODEL)
-    throw new UsageError(`--local has only the model ${TINY_MODEL}, and not ${model}.`);
-  if (local && context.options.baseUrl) throw new UsageError("Give --local or --base-url, not both.");
-  if (chatFormat && !FORMAT_NAMES.includes(chatFormat)) {
-    throw new UsageError(`--chat-format cannot be ${chatFormat}; ${suggest(chatFormat, FORMAT_NAMES)}.`);
-  }
-  return { ...options, model };
-}
-
-function paramsOf(options: Options) {
-  const { schedule, warmupSteps, seed, from, maxLength, overlong, evalEvery, checkpointEvery, tokenBudget } = options;
-  return {
-    ...{ schedule, warmupSteps, seed, from, maxLength, overlong, evalEvery, checkpointEvery, tokenBudget },
-    base_model: options.model,
-    directory: options.out,
-    lora: options.rank === undefined ? undefined : { rank: options.rank },
-    chat: options.chatFormat && { format: options.chatFormat },
-  };
+  await printResult(context, kind, { ...options, out: directory }, { result, curves: monitor.draw(), example });
 }

@@ -169,8 +169,8 @@ export async function runIdentity(
 }
 
 /** The chat settings that a checkpoint was trained with, if the server keeps and shows them. */
-async function chatSettingsAt(
-  { service }: Resolved,
+export async function chatSettingsAt(
+  { service }: Pick<Resolved, "service">,
   path: string,
   signal: AbortSignal | undefined,
 ): Promise<RecordedSettings | undefined> {

@@ -1,0 +1,200 @@
+// `tinkex eval`: plays the same problems with the same seeds on each model, saves the episodes and prints one table.
+import { existsSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
+import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
+import { type Environment, type Evaluation, evaluate, openRunDirectory, readRun } from "../../train/index.js";
+import { episodeLines } from "../../train/rl/transcript.js";
+import { episodesFile } from "../../train/run/read.js";
+import { type ScoredEpisode, withAgent } from "../agent/episodes.js";
+import { samplerTokenizer, withSampler, withServer } from "../clients.js";
+import type { Context } from "../context.js";
+import { Failure, UsageError } from "../errors.js";
+import {
+  type ChatOptions,
+  type ChatParams,
+  chatParams,
+  checkCommand,
+  checkLocal,
+  type DataOptions,
+  type EpisodeOptions,
+} from "../flags.js";
+import { shellCommand } from "../output/safe.js";
+import { table } from "../output/table.js";
+import { counted, figure } from "../output/units.js";
+import { serverDirectory } from "../training/directory.js";
+import { loadProblemRows } from "../training/rows.js";
+import { exactMatch } from "./exact-match.js";
+
+export interface EvalOptions extends ChatOptions, DataOptions, EpisodeOptions {
+  data: string[];
+  model?: string[];
+  out?: string;
+  local?: boolean;
+  dir?: string;
+  samples: number;
+  seed: number;
+}
+
+/** One model to evaluate. */
+interface Target {
+  /** As the user gave it. */
+  name: string;
+  /** A base model or a checkpoint's path. */
+  model: string;
+  /** With `--local`, the folder that has the checkpoint. */
+  server: string | undefined;
+  /** Where its result is saved. */
+  directory: string;
+}
+
+type Row = Target & Omit<Evaluation, "transcripts">;
+
+interface Job {
+  context: Context;
+  options: EvalOptions;
+  chat: ChatParams;
+  problems: unknown[];
+  environment: Environment<unknown, ScoredEpisode>;
+  scoring: "command" | "exact match";
+}
+
+export async function evaluateModels(context: Context, options: EvalOptions, command: string[]): Promise<void> {
+  const chat = await chatParams(options);
+  if (command.length > 0) await checkCommand(context, command);
+  const targets = await findTargets(context, options);
+  if (command.length === 0) {
+    return compare(
+      { context, options, chat, scoring: "exact match", ...(await exactMatch(context, options)) },
+      targets,
+    );
+  }
+  const problems = await loadProblemRows(context, options.data, options);
+  await withAgent(context, command, options, (environment) =>
+    compare({ context, options, chat, scoring: "command", problems, environment }, targets),
+  );
+}
+
+async function findTargets(context: Context, options: EvalOptions): Promise<Target[]> {
+  const { local, dir, model: names = local ? [TINY_MODEL] : [] } = options;
+  if (names.length === 0) throw new UsageError("Name a model or a checkpoint with --model, or add --local.");
+  if (dir && !local) throw new UsageError("--dir goes with --local.");
+  const time = new Date().toISOString().slice(0, 19).replace(/[-:]/g, "").replace("T", "-");
+  const out = options.out ?? join("runs", `eval-${time}`);
+  const targets: Target[] = [];
+  for (const [i, name] of names.entries()) {
+    const isRun = existsSync(join(name, "run.json"));
+    const model = isRun ? await lastCheckpoint(name) : name;
+    const isCheckpoint = model.startsWith("tinker://");
+    const server = isRun ? serverDirectory(name) : isCheckpoint ? dir : undefined;
+    if (local) await checkLocal(context, isCheckpoint ? [] : [model]);
+    if (local && isCheckpoint && !(server && existsSync(join(server, "index.json")))) {
+      throw new UsageError(
+        isRun
+          ? `The run in ${name} was not trained with --local, so its checkpoint is on another server.`
+          : `With --local, name the server folder that has ${name}, as in: --dir runs/NAME/server`,
+      );
+    }
+    const label = basename(isRun ? resolve(name) : name).replace(/[^\w.-]+/g, "_");
+    const directory = join(out, `${i + 1}-${label.slice(0, 60)}`);
+    if (["run.json", "metrics.jsonl"].some((file) => existsSync(join(directory, file)))) {
+      throw new Failure(`${directory} already has results. Remove it, or choose another directory for --out.`);
+    }
+    targets.push({ name, model, server, directory });
+  }
+  return targets;
+}
+
+/** The training state is used because every server can load it again, which is not true of sampler weights. */
+async function lastCheckpoint(directory: string): Promise<string> {
+  const { resumeFrom } = await readRun(directory);
+  if (!resumeFrom) throw new Failure(`The run in ${directory} has no checkpoint.`);
+  return resumeFrom.path;
+}
+
+async function compare(job: Job, targets: Target[]): Promise<void> {
+  const rows: Row[] = [];
+  try {
+    for (const target of targets) rows.push({ ...target, ...(await evaluateTarget(job, target)) });
+  } finally {
+    // The results so far have been paid for, even if a later model fails.
+    if (rows.length > 0) printTable(job, rows);
+  }
+}
+
+async function evaluateTarget(job: Job, target: Target): Promise<Omit<Evaluation, "transcripts">> {
+  const { context, options, chat, problems, environment, scoring } = job;
+  const { samples, seed, passThreshold, temperature, maxTokens } = options;
+  const total = problems.length * samples;
+  const data = options.data.map((file) => basename(file)).join(", ");
+  const settings = { kind: "eval", model: target.model, data, problems: problems.length, scoring, samples, seed };
+  // Opened first, so that a directory which cannot be written costs nothing.
+  await using saved = await openRunDirectory({
+    directory: target.directory,
+    settings: { ...settings, passThreshold, temperature, maxTokens, ...chat },
+  });
+  context.note(`Evaluating ${target.name} on ${counted(problems.length, "problem")} (${counted(total, "episode")})`);
+  let [done, withoutTurns] = [0, 0];
+  const rollout: typeof environment.rollout = async (problem, rollout) => {
+    const episode = await environment
+      .rollout(problem, rollout)
+      .finally(() => context.progress.update(`${++done} of ${total}`, done, total));
+    if (episode.turns.length === 0) withoutTurns++;
+    return episode;
+  };
+  const { transcripts, ...result } = await withServer(
+    context,
+    options.local && { directory: target.server },
+    (service) =>
+      withSampler(context, service, target.model, async (sampler) => {
+        const tokenizer = await samplerTokenizer(context, sampler, options.tokenizer);
+        const params = { ...environment, rollout, sampler, tokenizer, chat, problems, samples, seed, passThreshold };
+        return evaluate(params, { signal: context.io.signal });
+      }),
+  );
+
+  const cutOff = transcripts.filter(({ truncated }) => truncated).length;
+  if (cutOff > 0) context.note(`${cutOff} of ${counted(total, "episode")} had a reply cut off by its token limit.`);
+  if (withoutTurns > 0) {
+    const message = `${withoutTurns} of ${counted(total, "episode")} never called ${target.name}, so their rewards say nothing about it.`;
+    result.warnings.push({ code: "empty_episodes", message });
+    context.warn({ code: "empty_episodes", message });
+  }
+  await saved.write(episodesFile(0, true), episodeLines(transcripts), "replace");
+  await saved.update({ warnings: result.warnings });
+  await saved.log({ type: "eval", step: 0, ...result.summary });
+  return result;
+}
+
+function printTable({ context, problems, options }: Job, rows: Row[]): void {
+  const sizes = Object.keys(rows[0]?.passAtK ?? {}).map(Number);
+  const names = [...new Set(rows.flatMap(({ metrics }) => Object.keys(metrics)))];
+  const shown = (value: number | undefined): string | undefined =>
+    Number.isFinite(value) ? figure(value as number) : undefined;
+  const text = table(rows, {
+    model: ({ name }) => name,
+    reward: ({ reward }) => shown(reward),
+    "std error": ({ standardError }) => shown(standardError),
+    ...Object.fromEntries(sizes.map((k) => [`pass@${k}`, ({ passAtK }: Row) => shown(passAtK[k])])),
+    ...Object.fromEntries(names.map((name) => [`reward/${name}`, ({ metrics }: Row) => shown(metrics[name])])),
+    episodes: ({ episodes }) => episodes,
+    failed: ({ failedEpisodes }) => failedEpisodes,
+  });
+  const report = shellCommand("tinkex", "report", ...rows.map(({ directory }) => directory));
+  const results = rows.map((row) => ({
+    name: row.name,
+    model: row.model,
+    reward: row.reward,
+    standard_error: row.standardError,
+    pass_at_k: row.passAtK,
+    metrics: row.metrics,
+    episodes: row.episodes,
+    failed_episodes: row.failedEpisodes,
+    directory: row.directory,
+    warnings: row.warnings,
+  }));
+  const caveat = rows.length > 1 ? "A difference of under two standard errors may be noise.\n" : "";
+  context.result(
+    { problems: problems.length, samples: options.samples, results, report_command: report },
+    `${text}\n\n${caveat}To see the episodes:\n  ${report}`,
+  );
+}

@@ -1,0 +1,35 @@
+// The files that `tinkex train` keeps in `--out`.
+import { existsSync, readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { readRecord, type Values } from "../../train/run/record.js";
+import { Failure } from "../errors.js";
+
+/** Where `--local` keeps its server's checkpoints. */
+export const serverDirectory = (out: string): string => join(out, "server");
+
+export const chartFile = (out: string, metric: string): string => join(out, `${metric}.svg`);
+
+export const metricsFile = (out: string): string => join(out, "metrics.jsonl");
+
+/**
+ * Refuses an `--out` in which the command would overwrite files that are not from a run. Resolves with the settings of
+ * the run that it would resume, if there is one.
+ */
+export async function inspectOut(out: string, local: boolean | undefined): Promise<Values | undefined> {
+  if (!existsSync(out)) return undefined;
+  if (!statSync(out).isDirectory()) throw new Failure(`--out must be a directory, and ${out} is a file.`);
+  const record = await readRecord(join(out, "run.json"));
+  // A run that failed before its first step is replaced, not resumed.
+  if (record) return record.checkpoint || existsSync(metricsFile(out)) ? record.settings : undefined;
+  const server = serverDirectory(out);
+  const files = [chartFile(out, "loss"), chartFile(out, "reward"), metricsFile(out)];
+  const taken = files.find(existsSync) ?? (local && holdsOtherFiles(server) && server);
+  if (taken) throw new Failure(`${taken} is in the way, and is not from a run. Choose another directory for --out.`);
+  return undefined;
+}
+
+/** A start that failed leaves a server's folder with an index, which can be used again. */
+const holdsOtherFiles = (path: string): boolean =>
+  existsSync(path) &&
+  !existsSync(join(path, "index.json")) &&
+  (!statSync(path).isDirectory() || readdirSync(path).length > 0);

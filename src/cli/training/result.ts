@@ -1,0 +1,171 @@
+// What `tinkex train` prints last: how the run ended and what to do next, or the estimate of a dry run.
+import { resolveBaseModel } from "../../export/models.js";
+import { TinkerError } from "../../runtime/core/errors.js";
+import type {
+  CostEstimate,
+  DatasetRow,
+  PermanentCheckpoint,
+  TrainingResult,
+  TrainingWarning,
+} from "../../train/index.js";
+import { TOKEN_KINDS } from "../../train/loop/budget.js";
+import type { Context } from "../context.js";
+import { explainWarning } from "../errors.js";
+import { shellCommand } from "../output/safe.js";
+import { fields } from "../output/table.js";
+import { counted, dollars, figure, grouped } from "../output/units.js";
+import type { Point } from "./chart.js";
+import { serverDirectory } from "./directory.js";
+import type { Curves } from "./monitor.js";
+import type { Kind, RunOptions } from "./options.js";
+
+export function printEstimate(context: Context, kind: Kind, options: RunOptions, estimate: CostEstimate): void {
+  const { steps, evaluations, tokens, totalTokens, cost, prices, assumptions } = estimate;
+  const bound = kind === "rl" ? "at most " : "";
+  const kinds = TOKEN_KINDS.filter((name) => tokens[name] > 0).map((name) => [`  ${name}`, grouped(tokens[name])]);
+  const unknown = options.local ? "free on the local server" : "not known; give --prices";
+  const lines = [
+    fields({
+      Model: options.model,
+      Steps: grouped(steps),
+      Evaluations: evaluations > 0 ? grouped(evaluations) : undefined,
+      Tokens: bound + grouped(totalTokens),
+      ...Object.fromEntries(kinds),
+      Cost: cost === undefined ? unknown : bound + dollars(cost),
+    }),
+    "",
+    ...assumptions,
+    ...(kind === "rl"
+      ? ["To change these, use --assume-turns, --assume-prompt-tokens and --assume-reply-tokens."]
+      : []),
+    "This was a dry run, so nothing was trained or created.",
+  ];
+  const data = { steps, evaluations, tokens, total_tokens: totalTokens, cost: cost ?? null, prices: prices ?? null };
+  context.result({ dry_run: true, ...data, assumptions }, lines.join("\n"));
+}
+
+/** The end of a `sample` command that asks the row's question, if that fits on a line. */
+function question(messages: DatasetRow["messages"] = []): string[] {
+  const [system, user] = messages[0]?.role === "system" ? messages : [undefined, ...messages];
+  const fits = (text: unknown): text is string =>
+    typeof text === "string" && /^[^-\p{C}\p{Zl}\p{Zp}][^\p{C}\p{Zl}\p{Zp}]{0,79}$/u.test(text);
+  const prompt = user?.role === "user" && fits(user.content) ? user.content : "Hello";
+  return fits(system?.content) ? ["--system", system.content, prompt] : [prompt];
+}
+
+function change(points: Point[]): string | undefined {
+  const [first, last] = [points[0], points.at(-1)];
+  return first && last && `${figure(first[1])} at first, ${figure(last[1])} at last`;
+}
+
+/** Warnings scroll away during a long run, so the first of each kind is repeated beside the result. */
+function summarize(warnings: readonly TrainingWarning[]): string[] {
+  if (warnings.length === 0) return [];
+  const lines = [...new Set(warnings.map(({ code }) => code))].map((code) => {
+    const [first, ...others] = warnings.filter((warning) => warning.code === code);
+    const more = others.length > 0 ? ` (and ${others.length} more)` : "";
+    return `  ${code}: ${explainWarning(first as TrainingWarning)}${more}`;
+  });
+  return [`${counted(warnings.length, "warning")}:`, ...lines, ""];
+}
+
+const canExport = (model: string): Promise<boolean> =>
+  resolveBaseModel(model).then(
+    () => true,
+    (error: unknown) => {
+      // The reason is for those who try to export. Here it only means that the step is not suggested.
+      if (error instanceof TinkerError) return false;
+      throw error;
+    },
+  );
+
+/** The commands that can work with a checkpoint of this run. */
+async function nextCommands(
+  context: Context,
+  { local, out, model, tokenizer, chatFormat, thinking, effort }: RunOptions & { out: string },
+  { statePath, samplerPath }: PermanentCheckpoint,
+  example: DatasetRow | undefined,
+): Promise<Record<"report" | "sample" | "gateway", string> & Record<"serve" | "export", string | undefined>> {
+  // Only SkyRL gives sampler paths without a kind. There they stop working once the model is unloaded, but they are
+  // the only kind that can be downloaded.
+  const [sampled, exported] = samplerPath.includes("/sampler_weights/")
+    ? [samplerPath, statePath]
+    : [statePath, samplerPath];
+  // Not every server keeps the chat settings with a checkpoint.
+  const flags = [
+    ...["--model", sampled],
+    ...(tokenizer ? ["--tokenizer", tokenizer] : []),
+    ...(chatFormat ? ["--chat-format", chatFormat] : []),
+    ...(thinking === undefined ? [] : [thinking ? "--thinking" : "--no-thinking"]),
+    ...(effort === undefined ? [] : ["--effort", String(effort)]),
+  ];
+  const chat = chatFormat || (example && "text" in example) ? [] : ["--chat"];
+  return {
+    report: shellCommand("tinkex", "report", out),
+    serve: local ? shellCommand("tinkex", "serve", "--dir", serverDirectory(out)) : undefined,
+    sample: context.commandLine("sample", ...flags, ...chat, ...question(example?.messages)),
+    gateway: context.commandLine("gateway", ...flags),
+    export: (await canExport(model)) ? context.commandLine("checkpoint export", exported, "--to", "peft") : undefined,
+  };
+}
+
+const checkpointJson = ({ step, statePath, samplerPath }: PermanentCheckpoint): object => ({
+  step,
+  state_path: statePath,
+  sampler_path: samplerPath,
+});
+
+export async function printResult(
+  context: Context,
+  kind: Kind,
+  options: RunOptions & { out: string },
+  { result, curves, example }: { result: TrainingResult; curves: Curves; example: DatasetRow | undefined },
+): Promise<void> {
+  const { status, step, steps, tokensSpent, cost, statePath, samplerPath, best, checkpoints, warnings } = result;
+  const { chart, training, heldOut } = curves;
+  const [metric, label] = kind === "rl" ? ["reward", "Reward"] : ["loss", "Loss"];
+  const next = await nextCommands(context, options, best ?? result, example);
+  const data = {
+    status,
+    ...checkpointJson(result),
+    steps,
+    tokens_spent: tokensSpent,
+    cost: cost ?? null,
+    [metric]: training.at(-1)?.[1] ?? null,
+    [`eval_${metric}`]: heldOut.at(-1)?.[1] ?? null,
+    best: best ? { ...checkpointJson(best), metric: best.metric, mode: best.mode, value: best.value } : null,
+    checkpoints: checkpoints.map(checkpointJson),
+    chart: chart ?? null,
+    ...Object.fromEntries(Object.entries(next).map(([name, command]) => [`${name}_command`, command ?? null])),
+    warnings,
+  };
+
+  const budgets = [options.tokenBudget && "--token-budget", options.costBudget && "--cost-budget"].filter(Boolean);
+  const stopped = `Stopped by ${budgets.join(" or ")} after step ${step} of ${steps}. To continue, run it again with a higher one.`;
+  const it = best ? "the best checkpoint" : "it";
+  const suggest = (purpose: string, command: string | undefined): string[] =>
+    command ? [purpose, `  ${command}`] : [];
+  const lines = [
+    status === "finished" ? `Finished step ${step} of ${steps}.` : stopped,
+    "",
+    fields({
+      [label]: change(training),
+      [`Held-out ${metric}`]: change(heldOut),
+      "Tokens used": grouped(tokensSpent),
+      Cost: cost === undefined ? undefined : dollars(cost),
+      Chart: chart,
+      "Training state": statePath,
+      Checkpoint: samplerPath,
+      ...Object.fromEntries(checkpoints.map((each) => [`Saved at step ${each.step}`, each.samplerPath])),
+      "Best checkpoint": best && `${best.samplerPath} (step ${best.step}, ${best.metric} ${figure(best.value)})`,
+    }),
+    "",
+    ...summarize(warnings),
+    ...suggest(`To see the curves${kind === "rl" ? " and episodes" : ""}:`, next.report),
+    ...suggest("Start the run's server, and paste the lines that it prints into another terminal:", next.serve),
+    ...suggest(`To sample from ${it}${next.serve ? " there" : ""}:`, next.sample),
+    ...suggest(`To serve ${it} to OpenAI and Anthropic clients:`, next.gateway),
+    ...suggest(`To export ${it}:`, next.export),
+  ];
+  context.result(data, lines.join("\n"));
+}

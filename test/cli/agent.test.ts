@@ -1,0 +1,193 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test, vi } from "vitest";
+import { childEnvironment } from "../../src/cli/agent/process.js";
+import { readRun } from "../../src/train/index.js";
+import { folder, save, turn } from "../train/data/support.js";
+import { cells, setEnv } from "./servers.js";
+import { start, tinkex } from "./support.js";
+
+const jsonl = (...rows) => save("data.jsonl", rows.map((row) => JSON.stringify(row)).join("\n"));
+const json = async (argv) => {
+  const { status, stdout, stderr } = await tinkex(["-f", "json", ...argv]);
+  expect(status, stderr).toBe(0);
+  return JSON.parse(stdout);
+};
+
+async function episodesOf(directory) {
+  const episodes = [];
+  for await (const episode of (await readRun(directory)).episodes) episodes.push(episode);
+  return episodes;
+}
+
+/** Asks the model once, and is rewarded for the sum of the reply's character codes, so that rewards differ. */
+const agent = () => [
+  process.execPath,
+  save(
+    "agent.cjs",
+    `const { question, crash } = JSON.parse(require("fs").readFileSync(0, "utf8"));
+    const { OPENAI_BASE_URL: url, OPENAI_API_KEY: key } = process.env;
+    const headers = { authorization: "Bearer " + key, "content-type": "application/json" };
+    require("http").request(url + "/chat/completions", { method: "POST", headers }, async (response) => {
+      const { content } = (await require("stream/consumers").json(response)).choices[0].message;
+      console.log("thinking");
+      console.log(JSON.stringify({ reward: Buffer.from(content).reduce((a, b) => a + b, 0), metrics: { asked: 1 } }));
+      process.exit(crash ? 1 : 0);
+    }).end(JSON.stringify({ model: "any", messages: [{ role: "user", content: question }] }));`,
+  ),
+];
+
+/** Each problem is a shell script, which the agent runs. */
+const SHELL = ["sh", "-c", `eval "$(sed 's/^{"run":"//; s/"}$//')"`];
+const scripts = (...lines) => jsonl(...lines.map((run) => ({ run })));
+
+function isRunning(pid) {
+  try {
+    process.kill(pid, 0);
+    // In a container, nothing may collect an orphan that has ended.
+    return process.platform !== "linux" || !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
+  } catch {
+    return false;
+  }
+}
+
+describe("train rl", () => {
+  test("trains on the command's episodes, and its result can be evaluated and reported", async () => {
+    const [data, out, command] = [jsonl({ question: "A?" }, { question: "B?" }), folder(), agent()];
+    const flags = ["--local", "--data", data, "--max-tokens", "4"];
+    const loop = ["--steps", "1", "--group-size", "3", "--rank", "2", "--holdout", "1", "--loss", "ppo"];
+    const result = await json([
+      "train",
+      "rl",
+      ...flags,
+      ...loop,
+      "--keep-best",
+      "reward:max",
+      "-o",
+      out,
+      "--",
+      ...command,
+    ]);
+    expect(result).toMatchObject({ status: "finished", step: 1, warnings: [], best: { metric: "reward" } });
+    expect((await readRun(out)).settings).toMatchObject({ kind: "rl", groupSize: 3, loss_fn: "ppo" });
+    const trained = (await episodesOf(out)).filter(({ evaluating }) => !evaluating);
+    expect(trained.map(({ advantage }) => advantage)).toEqual(
+      trained.map(({ reward }) => expect.closeTo(reward - result.reward)),
+    );
+    expect(new Set(trained.map(({ reward }) => reward)).size).toBe(3);
+    expect(trained[0].messages.map(({ role }) => role)).toEqual(["user", "assistant"]);
+
+    const models = ["-m", "tinkex/tiny", "-m", "tinkex/tiny", "-m", out];
+    const { results, report_command } = await json(["eval", ...flags, ...models, "-o", folder(), "--", ...command]);
+    expect(results.map(({ model }) => model)).toEqual(["tinkex/tiny", "tinkex/tiny", result.state_path]);
+    expect(results[0]).toMatchObject({ reward: results[1].reward, episodes: 2, metrics: { asked: 1 } });
+    const report = await json([...report_command.split(" ").slice(1), "-o", join(folder(), "report.html")]);
+    expect(report).toMatchObject({ runs: 3, episodes: 6 });
+  });
+
+  test("--failure-reward scores a command that fails after it has called the model", async () => {
+    const [data, out] = [jsonl({ question: "A?", crash: true }), folder()];
+    const flags = ["--steps", "1", "--group-size", "2", "--rank", "1", "--max-tokens", "2", "--failure-reward", "-1"];
+    const result = await json(["train", "rl", "--local", "--data", data, "-o", out, ...flags, "--", ...agent()]);
+    expect(result).toMatchObject({ reward: -1, warnings: [{ code: "no_update" }] });
+  });
+
+  test.each([
+    [[], "Give the agent's command after --"],
+    [["stray"], "Unexpected argument stray"],
+    [["--", "node agent.js"], "It runs without a shell"],
+    [["--group-size", "1", "--", "true"], "error: --group-size must be at least 2"],
+    [["--loss", "cross_entropy", "--", "true"], "error: --loss "],
+    [["--eval-samples", "2", "--", "true"], "error: --eval-samples needs held-out problems"],
+    [["--assume-turns", "2", "--", "true"], "go with --dry-run"],
+  ])("refuses %j before anything is created", async (flags, message) => {
+    const out = join(folder(), "run");
+    expect(await tinkex(["train", "rl", "--data", jsonl({ a: 1 }), "--local", "-o", out, ...flags])).toMatchObject({
+      status: 2,
+      stderr: expect.stringContaining(message),
+    });
+    expect(existsSync(out)).toBe(false);
+  });
+});
+
+describe.skipIf(process.platform === "win32")("the command", () => {
+  const evaluating = (data, ...flags) => ["eval", "--local", "--data", data, "-o", folder(), ...flags, "--", ...SHELL];
+
+  test("fails only its own episode, and the end of its stderr is kept", async () => {
+    setEnv({ TINKER_API_KEY: "tml-secret-key", COPY: "Bearer tml-secret-key" });
+    const data = scripts(
+      "echo log; echo 0.5; echo",
+      "test -z $TINKER_API_KEY$COPY && test $ANTHROPIC_API_KEY && echo 1",
+      "seq 5000 >&2; echo 1; exit 3",
+      "echo lost >&2; echo done",
+      "echo 1e999",
+      "echo noisy >&2; yes",
+      "kill -9 $$",
+    );
+    const [result] = (await json(evaluating(data))).results;
+    expect(result).toMatchObject({ reward: 0.75, episodes: 2, failed_episodes: 5, pass_at_k: { 1: 1 / 7 } });
+    expect(result.warnings.map(({ code }) => code)).toEqual(["failed_episodes", "empty_episodes"]);
+    const errors = (await episodesOf(result.directory)).map(({ error }) => error).slice(2);
+    expect(errors).toEqual([
+      expect.stringMatching(/^The command exited with code 3\..*\n5000$/s),
+      expect.stringMatching(/no reward.* it was: done\n.*\nlost$/),
+      expect.stringContaining("it was: 1e999"),
+      expect.stringMatching(/more than 16 MiB\.\n.*\nnoisy$/),
+      "The command got SIGKILL.",
+    ]);
+    expect(errors[0].length).toBeLessThan(2100);
+  });
+
+  // The second descendant has a process group of its own.
+  const spawning = (file) =>
+    `echo waiting >&2; sleep 60 & a=$!; bash -c 'set -m; sleep 60 & echo $0 $! > ${file}; wait' $a & wait`;
+  const pidsIn = (file) => readFileSync(file, "utf8").trim().split(" ").map(Number);
+  const expectEnded = (file) =>
+    vi.waitFor(() => expect(pidsIn(file).map(isRunning)).toEqual([false, false]), { timeout: 10_000 });
+
+  test("is killed with its descendants at --timeout", async () => {
+    const file = join(folder(), "pids");
+    const { status, stderr } = await tinkex(evaluating(scripts(spawning(file)), "--timeout", "1.5"));
+    expect(status).toBe(1);
+    expect(stderr).toMatch(/error: Every episode .* did not end within 1.5 s \(--timeout\)\.\n.*\nwaiting/);
+    await expectEnded(file);
+  });
+
+  test("is killed with its descendants on Ctrl-C", async () => {
+    const [file, stop] = [join(folder(), "pids"), new AbortController()];
+    const { done } = start(evaluating(scripts(spawning(file))), stop);
+    await vi.waitFor(() => expect(pidsIn(file).map(isRunning)).toEqual([true, true]), { timeout: 50_000 });
+    stop.abort();
+    expect((await done).status).toBe(130);
+    await expectEnded(file);
+  });
+
+  test("runs no more than --concurrency at once", async () => {
+    const lock = join(folder(), "lock");
+    const data = scripts(`mkdir ${lock} && sleep 0.05 && rmdir ${lock} && echo 1`);
+    const { results } = await json(evaluating(data, "--samples", "4", "--concurrency", "1"));
+    expect(results[0]).toMatchObject({ episodes: 4, failed_episodes: 0 });
+  });
+
+  test("gets no form of the credential, and reaches the gateway without a proxy", () => {
+    const env = { TINKER_CREDENTIAL_CMD: "vault", CLOUDFLARE_ACCESS_CLIENT_SECRET: "s", TINKER_API_KEY: "x", A: "x" };
+    expect(childEnvironment(env)).toEqual({ A: "x" });
+    expect(childEnvironment({ HTTP_PROXY: "http://proxy", NO_PROXY: "a" }).no_proxy).toBe("a,127.0.0.1");
+  });
+});
+
+test("eval without a command scores exact matches, and does not overwrite its results", async () => {
+  const [run, out] = [folder(), folder()];
+  const train = ["train", "sft", "--local", "--data", jsonl(turn("Q", "Yes.")), "--rank", "8", "--steps", "40"];
+  const { sampler_path } = await json([...train, "-o", run]);
+  const argv = ["eval", "--local", "--data", jsonl(turn("Q", "Yes. "), turn("Q", "No.")), "--samples", "2", "-o", out];
+  const flags = ["-m", "tinkex/tiny", "-m", sampler_path, "--temperature", "0", "--max-tokens", "8"];
+  expect((await tinkex([...argv, ...flags])).stderr).toContain("--dir runs/NAME/server");
+  const { stdout } = await tinkex([...argv, ...flags, "--dir", join(run, "server")]);
+  expect(cells(stdout).slice(0, 3)).toEqual([
+    ["MODEL", "REWARD", "STD ERROR", "PASS@1", "PASS@2", "EPISODES", "FAILED"],
+    ["tinkex/tiny", "0.000", "0.000", "0.000", "0.000", "4", "0"],
+    [sampler_path, "0.500", "0.500", "0.500", "0.500", "4", "0"],
+  ]);
+  expect(await tinkex(argv)).toMatchObject({ status: 1, stderr: expect.stringContaining("already has results") });
+});

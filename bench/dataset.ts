@@ -44,7 +44,7 @@ async function compare(sizes: number[]): Promise<void> {
   const directory = await mkdtemp(join(tmpdir(), "tinkex-bench-"));
   const file = join(directory, "data");
   const program = await plain("programs/load-dataset.ts");
-  header("File", "Size", "Rows", "Time to load", "Peak memory");
+  header("File", "Size", "Rows", "CPU to load", "Peak memory");
   try {
     for (const [name, kind] of Object.entries(KINDS)) {
       for (const megabytes of sizes) {

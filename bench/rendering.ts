@@ -43,16 +43,17 @@ async function compareWithNative(files: string[]): Promise<void> {
   // Each pass gets a mark of its own, because the renderer remembers the tokens of texts that it has just seen.
   const marked = (i: number): string =>
     (distinct[i % distinct.length] as string).replaceAll('"content":"', `$&${Math.floor(i / distinct.length)}. `);
-  save(Array.from({ length: rows }, (_, i) => marked(i)));
   installNative(folder);
-  const [own, native] = [measure("datums"), measure("native")];
-  console.log(`${rows.toLocaleString("en")} rows, made from ${(bytes / 1e6).toFixed(1)} MB of distinct ones\n`);
-  header("Work", "Tokens", "CPU", "Speed against native");
-  for (const [label, { tokens, seconds }] of [
-    ["tinkex: the file to datums", own],
-    [`${NATIVE}: only the message texts to ids`, native],
+  header("Chat file", "Rows", "Tokens", "tinkex, CPU", `${NATIVE}, CPU`, "Speed against native");
+  for (const [label, length] of [
+    [`${(bytes / 1e6).toFixed(1)} MB, each row once`, distinct.length],
+    [`${FILE_BYTES / 1e6} MB, the rows repeated`, rows],
   ] as const) {
-    row(label, tokens.toLocaleString("en"), `${seconds.toFixed(1)} s`, `${(native.seconds / seconds).toFixed(1)}×`);
+    save(Array.from({ length }, (_, i) => marked(i)));
+    const [own, native] = [measure("datums"), measure("native")];
+    const times = [own, native].map(({ seconds }) => `${seconds.toFixed(1)} s`);
+    const counts = [length, own.tokens].map((count) => count.toLocaleString("en"));
+    row(label, ...counts, ...times, `${(native.seconds / own.seconds).toFixed(1)}×`);
   }
   console.log();
 }

@@ -2,9 +2,10 @@
 import { loadDataset } from "tinkex/train";
 import { peakMb } from "../peak.js";
 
-const start = performance.now();
+const start = process.cpuUsage();
 const dataset = await loadDataset(process.argv[2] ?? "");
-const seconds = (performance.now() - start) / 1000;
+const { user, system } = process.cpuUsage(start);
+const seconds = (user + system) / 1e6;
 for (let i = 0; i < 10_000; i++) {
   const index = (i * 1_000_003) % dataset.length;
   const [row] = await dataset.read([index]);

@@ -1,5 +1,5 @@
 // One measurement of the rendering benchmark. The arguments are its name and a folder, and it prints JSON.
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
@@ -68,12 +68,15 @@ const WORK: Record<string, () => Promise<() => Promise<number>>> = {
 const work = await (WORK[name ?? ""] as (typeof WORK)[string])();
 const cpuSeconds = (): number => (process.cpuUsage().user + process.cpuUsage().system) / 1e6;
 const [start, startMb] = [cpuSeconds(), process.memoryUsage.rss() / 1e6];
-// The stall is the smaller of wall and CPU time between two ticks, so that other programs on the machine do not count.
-let [stallMs, last] = [0, { wall: performance.now(), cpu: start }];
+// Linux reports the time for which this thread has run, which leaves out other programs on a busy machine.
+const SCHEDULER = "/proc/thread-self/schedstat";
+const threadMs = existsSync(SCHEDULER)
+  ? (): number => Number.parseInt(readFileSync(SCHEDULER, "utf8"), 10) / 1e6
+  : (): number => performance.now();
+let [stallMs, last] = [0, threadMs()];
 const timer = setInterval(() => {
-  const now = { wall: performance.now(), cpu: cpuSeconds() };
-  stallMs = Math.max(stallMs, Math.min(now.wall - last.wall, 1000 * (now.cpu - last.cpu)));
-  last = now;
+  const now = threadMs();
+  [stallMs, last] = [Math.max(stallMs, now - last), now];
 }, 5);
 const tokens = await work();
 const seconds = cpuSeconds() - start;

@@ -102,7 +102,7 @@ test("an abort ends the wait with its reason, and records nothing", async () => 
   const controller = new AbortController();
   const result = generateText({ model, prompt, abortSignal: controller.signal });
   const stream = streamText({ model, prompt, abortSignal: controller.signal }).fullStream;
-  await vi.waitFor(() => expect(server.to("retrieve_future")).toHaveLength(2));
+  await expect.poll(() => server.to("retrieve_future")).toHaveLength(2);
   controller.abort();
   await expect(result).rejects.toBe(controller.signal.reason);
   const types = [];

@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll } from "vitest";
+import { afterAll, vi } from "vitest";
 
 // No test may pick up its runner's credentials, proxy or caches, or fall back to a default that leaves this machine.
 for (const name of Object.keys(process.env)) {
@@ -19,4 +19,12 @@ Object.assign(process.env, {
   TINKER_BASE_URL: "http://127.0.0.1:1",
   HF_ENDPOINT: "http://127.0.0.1:1",
 });
-afterAll(() => rmSync(home, { recursive: true, force: true }));
+
+// Test files share a process, so each one has to leave it as it found it.
+const before = { ...process.env };
+afterAll(() => {
+  vi.restoreAllMocks().unstubAllEnvs().unstubAllGlobals();
+  for (const name of Object.keys(process.env)) if (!(name in before)) delete process.env[name];
+  Object.assign(process.env, before);
+  rmSync(home, { recursive: true, force: true });
+});

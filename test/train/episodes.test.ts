@@ -1,10 +1,13 @@
 // Rewards, advantages, limits on episodes, sampling ahead, saved episodes and evaluation.
+import { once } from "node:events";
 import { setImmediate } from "node:timers/promises";
 import { ModelInput } from "tinkex";
 import { evaluate, readRun, trainRl } from "tinkex/train";
 import { expect, test } from "vitest";
 import { imitation } from "../servers/imitation.js";
 import { deferred, failure, serviceFor } from "../support/clients.js";
+import { virtualClock } from "../support/clock.js";
+import { directServer } from "../support/direct.js";
 import { scratch } from "../support/scratch.js";
 import { abortingAt, metricsOf, onTheWire, SMALL, sampling, trainingSetup } from "./support.js";
 
@@ -47,12 +50,13 @@ test("a judge that fails costs its own group alone", async () => {
 });
 
 test("with failureReward, what a rollout sampled before it threw or timed out is trained", async () => {
+  const time = virtualClock();
   const setup = await onTheWire();
   async function play(problem, context, left) {
     if (left === 3) throw new Error("No sandbox");
     const episode = await rollout(problem, context);
     if (left === 2) throw new Error("Bad JSON");
-    return left === 1 ? new Promise(() => {}) : episode;
+    return left === 1 ? time.run(once(context.signal, "abort")).then(() => new Promise(() => {})) : episode;
   }
   await trainRl({ ...setup.params, ...scoring([9, 9, 9, 2], play), failureReward: -1, rolloutTimeoutMs: 1500 });
   expect(setup.advantages().map(([first]) => first)).toEqual([-1, -1, 2]);
@@ -69,10 +73,14 @@ test.each([
   { pause: { kind: "capacity", ms: 1500 } },
   { delayMs: 1500 },
 ])("the service's delay %j does not use up a rollout's time", async (fault) => {
-  const setup = await trainingSetup();
-  setup.fault = ({ operation, count }) => operation === "sampleAsync" && count === 1 && fault;
-  await trainRl({ ...setup.params, ...task, steps: 1, failureReward: -1, rolloutTimeoutMs: 700 });
-  expect(metricsOf(setup.params.directory)).toMatchObject([{ episodes: 4, failed_episodes: 0 }]);
+  const time = virtualClock();
+  const server = directServer({ faults: ({ operation, count }) => operation === "sampleAsync" && count === 1 && fault });
+  const params = { ...SMALL, ...task, service: serviceFor(server, { fetch: server.fetch }).service, directory: scratch() };
+  // Time passes only in rollouts, because it would run away while the loop waits for the disk.
+  const timed = (problem, context) => time.run(rollout(problem, context));
+  await trainRl({ ...params, steps: 1, concurrency: 1, rollout: timed, failureReward: -1, rolloutTimeoutMs: 700 });
+  expect(time.now).toBeGreaterThanOrEqual(1500);
+  expect(metricsOf(params.directory)).toMatchObject([{ episodes: 4, failed_episodes: 0 }]);
 });
 
 test("an agent that samples without end runs out of time", async () => {

@@ -274,7 +274,7 @@ test("a loop waits for async listeners, for 10 s at most", async () => {
   const never = () => new Promise(() => called.resolve());
   const run = trainSupervised({ ...params, data: conversations, steps: 1, onProgress: never }).then(returned);
   await called;
-  await vi.waitFor(() => expect(time.timers).toBe(1));
+  await expect.poll(() => time.timers).toBe(1);
   await time.advance(9999);
   expect(returned).not.toHaveBeenCalled();
   await time.advance(1);

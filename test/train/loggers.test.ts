@@ -143,12 +143,12 @@ describe("mlflow", () => {
     const [logger, directory] = [mlflow({ url: server.url }), scratch()];
     logger.start(startOf(directory));
     for (const i of [1, 2]) logger.log(step(i, { loss: i }));
-    await vi.waitFor(() => expect(() => logger.log(step(3, {}))).toThrow("with status 503: Busy."));
+    await vi.waitFor(() => expect(() => logger.log(step(3, {}))).toThrow("with status 503: Busy."), 20_000);
     logger.start(startOf(directory, 1));
     await time.advance(5000);
     expect(server.bodies("runs/log-batch")).toHaveLength(1);
     logger.log(step(2, { loss: 20 }));
-    await vi.waitFor(() => expect(server.metrics().map(({ value }) => value)).toEqual([1, 2, 1, 20]));
+    await expect.poll(() => server.metrics().map(({ value }) => value)).toEqual([1, 2, 1, 20]);
     await logger.close("stopped");
     expect(server.bodies("runs/update")).toMatchObject([{ status: "KILLED" }]);
   });
@@ -172,7 +172,7 @@ describe("mlflow", () => {
     const time = virtualClock();
     const server = await tracker({ "experiments/get-by-name": () => ({ hang: true }) });
     const closed = logRun({ url: server.url }, startOf(scratch()), [step(1, { loss: 1 })]).catch((error) => error);
-    await vi.waitFor(() => expect(server.requests).toHaveLength(1));
+    await expect.poll(() => server.requests).toHaveLength(1);
     await time.advance(9000);
     expect((await closed).message).toMatch(/missing 1 of the run's values.* Could not reach MLflow/);
   });

@@ -3,6 +3,7 @@ import { VERSION } from "../runtime/core/config.js";
 import { addAuthCommands } from "./commands/auth.js";
 import { addBillingCommands } from "./commands/billing.js";
 import { addCheckpointCommands } from "./commands/checkpoint.js";
+import { addGatewayCommand } from "./commands/gateway.js";
 import { addModelCommands } from "./commands/model.js";
 import { addRunCommands } from "./commands/run.js";
 import { addSampleCommand } from "./commands/sample.js";
@@ -48,6 +49,7 @@ export function createProgram(argv: readonly string[], io: Io): { program: Comma
   addSessionCommands(program, context);
   addBillingCommands(program, context);
   addAuthCommands(program, context);
+  addGatewayCommand(program, context);
   addServeCommand(program, context);
   program
     .command("version")

@@ -63,13 +63,17 @@ async function fetchInto(job: Job, parts: TinkerPathParts): Promise<string[]> {
       category: "user",
       status: 400,
       hint,
+      param: "path",
     });
   }
   return saveArchive(job, parts).catch((error: unknown) => {
     if (!hasStatus(error, 404, 405, 501) || !error.path) throw error;
     // SkyRL has the route for sampler weights, so its own 404 means that the checkpoint is not there.
     if (kind === "sampler_weights" && error.reason !== "route_missing") throw error;
-    throw reword(error, `${path} does not exist, or this server cannot give out its kind. ${error.problem}`, { hint });
+    throw reword(error, `${path} does not exist, or this server cannot give out its kind. ${error.problem}`, {
+      hint,
+      param: "path",
+    });
   });
 }
 

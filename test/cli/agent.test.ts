@@ -162,6 +162,12 @@ describe.skipIf(process.platform === "win32")("the command", () => {
     await expectEnded(file);
   });
 
+  test("gets its arguments as they are, even those that look like flags of tinkex", async () => {
+    const command = ["sh", "-c", "test \"$*\" = '--version -f $HOME;*' && echo 1", "sh", "--version", "-f", "$HOME;*"];
+    const { results } = await json(["eval", "--local", "--data", jsonl({ a: 1 }), "-o", folder(), "--", ...command]);
+    expect(results[0].reward).toBe(1);
+  });
+
   test("runs no more than --concurrency at once", async () => {
     const lock = join(folder(), "lock");
     const data = scripts(`mkdir ${lock} && sleep 0.05 && rmdir ${lock} && echo 1`);

@@ -54,8 +54,13 @@ test("on SkyRL, DPO from an SFT run learns a margin, and its adapter can be down
   expect(await tinkex(["checkpoint", "download", sampler_path, "-o", scratch()])).toMatchObject({
     status: 0,
     stdout: expect.stringContaining("adapter_model.safetensors"),
-    stderr: expect.stringContaining('"target_modules": null'),
+    stderr: expect.stringMatching(/"target_modules": null.*tinkex checkpoint export/),
   });
+  // The imitation's configuration has no lora_alpha, which export finds after its download.
+  const exporting = ["checkpoint", "export", sampler_path, "--to", "peft", "--base-model", "Qwen/Qwen3-8B"];
+  expect((await tinkex([...exporting, "-o", join(scratch(), "a")])).stderr).toMatch(/^error: adapter_config.json needs/);
+  const { stderr } = await tinkex(["checkpoint", "download", state_path, "-o", scratch()]);
+  expect(stderr).toMatch(/only sampler_weights\/\. .* tinkex checkpoint list\n$/);
 });
 
 test("a model served from a folder that is readable here needs no flag", async () => {

@@ -1,7 +1,9 @@
+import { once } from "node:events";
 import { existsSync, readdirSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { Command } from "commander";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { explain, explainWarning } from "../../src/cli/errors.js";
 import { withModelDefaults } from "../../src/cli/training/params.js";
 import { invalid, TinkerError } from "../../src/runtime/core/errors.js";
@@ -34,7 +36,7 @@ test.each([
 ])("%s: the dry run and the banner give the tokens and dollars that the run then uses", async (kind, data) => {
   const out = join(folder(), "run");
   const argv = train(kind, data(), out, "--steps", "3", "--batch-size", "1", "--holdout", "1", "--prices", prices());
-  const estimate = await jsonOf(...argv, "--dry-run");
+  const estimate = await jsonOf(...argv, "--dry-run", "--tensorboard", join(out, "logs"));
   expect(existsSync(out)).toBe(false);
   const { stdout, stderr } = await tinkex([...argv, "-f", "json"]);
   const { tokens_spent, cost, steps } = JSON.parse(stdout);
@@ -91,6 +93,17 @@ test("the flags reach the run, and the next steps use the best checkpoint", asyn
   expect((await tinkex(train("sft", rows(), out, ...flags, ...settings, "--optimizer", "dimuon"))).stderr).toContain(
     `The run in ${out} cannot be resumed, because --optimizer was not set and is now "dimuon".`,
   );
+});
+
+test("--mlflow asks its server for the experiment, and a refusal does not stop the run", async () => {
+  const urls = [];
+  const server = createServer((request, response) => response.writeHead(urls.push(request.url) && 403).end());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  const tracker = ["--mlflow", `http://127.0.0.1:${server.address().port}`, "--mlflow-experiment", "crew"];
+  const result = await jsonOf(...train("sft", rows(), folder(), "--steps", "1", ...tracker));
+  expect(urls[0]).toContain("experiment_name=crew");
+  expect([result.status, result.warnings[0].code]).toEqual(["finished", "logger"]);
 });
 
 test("a stored run resumes with its recorded learning rate", async () => {

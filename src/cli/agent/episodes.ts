@@ -61,16 +61,17 @@ export async function withAgent<T>(
 ): Promise<T> {
   await using gateway = await startGateway();
   const agent = { command, gateway, env: childEnvironment(process.env), options };
-  let failures = 0;
+  const shown = new Set<string>();
   return await task({
     concurrency: options.concurrency ?? defaultConcurrency(),
     failureReward: options.failureReward,
     reward: ({ score }) => score,
     rollout: (problem, rollout) =>
       play(agent, problem, rollout).catch((error: unknown) => {
-        if (!rollout.signal.aborted && ++failures <= FAILURES_SHOWN) {
-          const last = failures === FAILURES_SHOWN ? "\nFurther failures are counted, but not shown here." : "";
-          context.note(`An episode failed. ${messageOf(error)}${last}`);
+        const message = messageOf(error);
+        if (!rollout.signal.aborted && shown.size < FAILURES_SHOWN && !shown.has(message)) {
+          const last = shown.add(message).size === FAILURES_SHOWN ? "\nFurther failures are only counted." : "";
+          context.note(`An episode failed. ${message}${last}`);
         }
         throw error;
       }),

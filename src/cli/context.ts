@@ -4,14 +4,14 @@ import type { TinkerEvents } from "../runtime/core/events.js";
 import { explainWarning } from "./errors.js";
 import type { Io } from "./io.js";
 import { Progress } from "./output/progress.js";
-import { json, safeText, shellCommand } from "./output/safe.js";
+import { json, safeText, shellCommand } from "./output/text.js";
 
 export interface GlobalOptions {
   format: "table" | "json";
   baseUrl?: string;
 }
 
-/** What every command is given. All that is written through it is made safe for a terminal. */
+/** What every command is given. Everything that is written through it is escaped for a terminal. */
 export class Context {
   /** On stderr, and only on a terminal. It is erased before any other output, and when the command ends. */
   readonly progress: Progress;

@@ -54,7 +54,7 @@ function flagOf(param: string, command: Command | undefined): string | undefined
 }
 
 /** Hints by `param`, to replace those that name an option of the library. Undefined keeps the error's own. */
-const HINTS: Record<string, (error: TinkerError, flag: string | undefined) => string | undefined> = {
+const HINTS: Record<string, (error: TinkerError, flag: string | undefined, command?: Command) => string | undefined> = {
   apiKey: ({ status }) =>
     status
       ? `Check the API key (TINKER_API_KEY)${status === 403 ? ", and that its account has access" : ""}.`
@@ -71,7 +71,10 @@ const HINTS: Record<string, (error: TinkerError, flag: string | undefined) => st
   overlong: (_, flag) => flag && `Shorten it, or set ${flag} to "skip" or "truncate".`,
   costBudget: ({ reason }) => (reason === "over_budget" ? undefined : "Give them with --prices."),
   prices: ({ code }) => (code === "validation" ? undefined : "Give them with --prices, or try again later."),
-  keepBest: () => "Add --eval-data or --holdout.",
+  path: ({ status }, _, command) =>
+    status && command?.name() === "download"
+      ? "Some servers give out only weights/ paths, and others only sampler_weights/. To find the run's other checkpoints, run: tinkex checkpoint list"
+      : undefined,
   dropHead: () =>
     "Use --to peft, or train again with --no-train-unembed. To leave the head out, which changes the model's outputs, pass --drop-head.",
 };
@@ -83,7 +86,7 @@ function hintOf(error: TinkerError, command: Command | undefined): string | unde
     const advice = "Use --tokenizer to name a folder with the model's tokenizer, or a model that has the same one.";
     return hint ? `${hint} ${advice}` : advice;
   }
-  return (hint && Object.hasOwn(HINTS, param) && HINTS[param]?.(error, flagOf(param, command))) || hint;
+  return (hint && Object.hasOwn(HINTS, param) && HINTS[param]?.(error, flagOf(param, command), command)) || hint;
 }
 
 function problemOf({ problem, param, reason, data }: TinkerError, command: Command | undefined): string {
@@ -104,7 +107,7 @@ export function explain(error: unknown, command: Command | undefined): string {
   if (!(error instanceof Error)) return String(error);
   if (error instanceof UsageError && error.cause) return explain(error.cause, command);
   if (error instanceof TinkerError) return [problemOf(error, command), hintOf(error, command)].join(" ").trimEnd();
-  const expected = error instanceof UsageError || error instanceof Failure || "syscall" in error;
+  const expected = [UsageError, Failure].some((kind) => error instanceof kind) || "syscall" in error;
   return expected ? error.message : (error.stack ?? error.message);
 }
 

@@ -12,7 +12,7 @@ export const limitOption = (): Option =>
 export interface Listing<Item> {
   /** In the plural. */
   noun: string;
-  /** 0 stands for all. */
+  /** 0 means all. */
   limit: number;
   columns: Columns<Item>;
   /** What to do on a server that has no route for this list. */
@@ -24,7 +24,7 @@ export async function printList<Item>(context: Context, listing: Listing<Item>):
   const { noun, limit, columns, items, alternative } = listing;
   const found: Item[] = [];
   await withRest(context, async (rest, call) => {
-    // One more than is shown tells whether there are more.
+    // Fetching one extra item shows whether there are more.
     for await (const item of items(rest, limit === 0 ? undefined : limit + 1, call))
       context.progress.update(`Listing ${noun}: ${found.push(item)}`);
   }).catch((error: unknown) => {

@@ -3,20 +3,20 @@ import { run } from "./run.js";
 
 const SIGNALS = ["SIGINT", "SIGTERM"];
 /** npx passes on the Ctrl-C that the terminal has already sent here, so one press can arrive twice. */
-const ECHO_MS = 500;
+const DUPLICATE_SIGNAL_MS = 500;
 
 const { stdin, stdout, stderr } = process;
 const interruption = new AbortController();
 
-/** The first signal lets the command end in good order. A later one finds no listener, and ends the process. */
+/** The first signal lets the command clean up. A later one finds no listener, and ends the process. */
 function interrupt(): void {
   interruption.abort();
   setTimeout(() => {
     for (const name of SIGNALS) process.off(name, interrupt);
-  }, ECHO_MS).unref();
+  }, DUPLICATE_SIGNAL_MS).unref();
 }
 for (const name of SIGNALS) process.on(name, interrupt);
-// A terminal that closes can send this more than once, and nobody is there to ask for an immediate exit.
+// A closing terminal can send SIGHUP more than once, so a repeat must not force an exit.
 process.on("SIGHUP", () => interruption.abort());
 
 process.exitCode = await run(process.argv.slice(2), { stdin, stdout, stderr, signal: interruption.signal });

@@ -20,7 +20,7 @@ export const integer = (least = 0, most = Number.MAX_SAFE_INTEGER): ((text: stri
 export const decimal = (least = 0, most = Number.MAX_SAFE_INTEGER): ((text: string) => number) =>
   bounded("a number", /^-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i, least, most);
 
-/** Runs one of the library's checks on an argument, where a refusal means wrong usage. */
+/** Runs one of the library's checks on an argument, and reports a failure as wrong usage. */
 export function asUsage<T>(check: () => T): T {
   try {
     return check();
@@ -29,7 +29,7 @@ export function asUsage<T>(check: () => T): T {
   }
 }
 
-/** An unset shell variable must not pass for an option that was left out. */
+/** Refuses an empty value, which is usually an unset shell variable. */
 export function nonEmpty(text: string): string {
   if (text.trim()) return text;
   throw new InvalidArgumentError("It is empty.");

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "csv-parse/sync";
 import { expect, test } from "vitest";
-import { csv } from "../../src/cli/output/csv.js";
+import { csv } from "../../src/cli/output/table.js";
 import { scratch } from "../support/scratch.js";
 import { always, cells, jsonOf, scripted } from "./servers.js";
 import { tinkex } from "./support.js";

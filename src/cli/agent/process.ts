@@ -14,7 +14,7 @@ const KEPT = { stdout: 65_536, stderr: 2000 };
 const DRAIN_MS = 2000;
 const IS_WINDOWS = process.platform === "win32";
 
-const SECRETS = ["TINKER_API_KEY", "TINKEX_LOCAL_API_KEY", "CLOUDFLARE_ACCESS_CLIENT_SECRET"];
+const SECRETS = ["TINKER_API_KEY", "TINKEX_LOCAL_API_KEY", "TINKEX_GATEWAY_API_KEY", "CLOUDFLARE_ACCESS_CLIENT_SECRET"];
 const CREDENTIAL = [...SECRETS, "TINKER_CREDENTIAL_CMD", "CLOUDFLARE_ACCESS_CLIENT_ID"];
 /** A shorter key is a placeholder for a server that checks none, and may occur in other values by chance. */
 const SHORTEST_SECRET = 8;

@@ -1,7 +1,6 @@
 import type { Schemas } from "../../index.js";
-import { safeLine } from "../output/safe.js";
 import { type Cell, type Columns, table } from "../output/table.js";
-import { bytes, time } from "../output/units.js";
+import { bytes, safeLine, time } from "../output/text.js";
 
 type Event = Schemas["UsageEvent"];
 type Item = Schemas["StorageItem"];

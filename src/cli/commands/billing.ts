@@ -4,8 +4,8 @@ import { billingSpan } from "../../runtime/rest/times.js";
 import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
-import { writeOutput } from "../files.js";
-import { csv } from "../output/csv.js";
+import { writeOutput } from "../io.js";
+import { csv } from "../output/table.js";
 import { asUsage, nonEmpty } from "../parse.js";
 import {
   EVENT_COLUMNS,
@@ -44,7 +44,7 @@ export function addBillingCommands(program: Command, context: Context): void {
     .command("usage")
     .description("show the usage in a span of whole hours, of 14 days at most")
     .argument("<starting-on>", "a date or time in UTC, such as 2026-11-01 or 2026-11-01T08:00")
-    .argument("<ending-before>", "the same")
+    .argument("<ending-before>", "the end, in the same form")
     .option("--csv <file>", "write the usage of each hour as CSV, with - for stdout", nonEmpty)
     .option("--sessions-csv <file>", "write the sessions' metadata as CSV, with - for stdout", nonEmpty)
     .action(async (starting_on: string, ending_before: string, options: { csv?: string; sessionsCsv?: string }) => {

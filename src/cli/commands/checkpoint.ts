@@ -1,15 +1,16 @@
+import { join } from "node:path";
 import { type Command, Option } from "commander";
 import type { Schemas } from "../../index.js";
 import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
+import { fileName } from "../io.js";
 import { limitOption, printList } from "../listing.js";
 import { type Columns, fields, labels } from "../output/table.js";
-import { bytes, counted, time } from "../output/units.js";
-import { checkpointPath, integer, trainingRunId } from "../parse.js";
+import { bytes, counted, safeLine, time } from "../output/text.js";
+import { checkpointPath, integer, nonEmpty, trainingRunId } from "../parse.js";
 import { addDeleteCommand } from "./delete.js";
 import { addExportCommand } from "./export.js";
-import { addTransferCommands } from "./transfer.js";
 
 type Checkpoint = Schemas["Checkpoint"];
 
@@ -72,7 +73,7 @@ export function addCheckpointCommands(program: Command, context: Context): void 
 
   onPath("set-ttl", "set or remove a checkpoint's expiry")
     .option("--ttl <seconds>", `delete it this long from now, ${HOUR} at least`, integer(HOUR, TEN_YEARS))
-    .addOption(new Option("--remove", "keep it for good").conflicts("ttl"))
+    .addOption(new Option("--remove", "keep it permanently").conflicts("ttl"))
     .action(async (path: string, { ttl, remove }: { ttl?: number; remove?: boolean }) => {
       if (!ttl && !remove) throw new UsageError("Give --ttl SECONDS or --remove.");
       const params = { path, ttl_seconds: ttl ?? null };
@@ -81,4 +82,35 @@ export function addCheckpointCommands(program: Command, context: Context): void 
     });
 
   addDeleteCommand(group, context);
+}
+
+function addTransferCommands(group: Command, context: Context): void {
+  const onProgress = context.progress.transfer;
+
+  group
+    .command("download")
+    .description("download a checkpoint into a folder named after its path")
+    .argument("<path>", "a tinker:// path", checkpointPath)
+    .option("-o, --output <directory>", "where to create that folder", nonEmpty, ".")
+    .option("--force", "replace an earlier download")
+    .action(async (path: string, { output, force: overwrite }: { output: string; force?: boolean }) => {
+      const directory = join(output, fileName(path.slice("tinker://".length)));
+      context.progress.update("Waiting for the server to prepare the files");
+      const saved = await withRest(context, (rest, call) =>
+        rest.downloadCheckpoint({ path, directory, overwrite, onProgress }, call),
+      );
+      context.result(saved, [`Wrote ${saved.directory}`, ...saved.files.map((file) => safeLine(file))].join("\n  "));
+    });
+
+  group
+    .command("upload")
+    .description("create a checkpoint from an adapter's folder, and print its path")
+    .argument("<directory>", "the folder with adapter_config.json and adapter_model.safetensors", nonEmpty)
+    .option("--base-model <name>", "the base model (default: as adapter_config.json says)", nonEmpty)
+    .option("--project-id <id>", "the project to put it in (default: TINKER_PROJECT_ID)", nonEmpty)
+    .action(async (directory: string, { baseModel, projectId }: { baseModel?: string; projectId?: string }) => {
+      const params = { directory, base_model: baseModel, destination_project_id: projectId, onProgress };
+      const made = await withRest(context, (rest, call) => rest.uploadCheckpoint(params, call));
+      context.result(made, safeLine(made.path));
+    });
 }

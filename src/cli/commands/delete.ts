@@ -6,12 +6,11 @@ import { parseTime } from "../../runtime/rest/times.js";
 import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
 import { explain, Failure, UsageError } from "../errors.js";
-import { confirm } from "../input.js";
-import { safeLine } from "../output/safe.js";
-import { counted } from "../output/units.js";
+import { confirm } from "../io.js";
+import { counted, safeLine } from "../output/text.js";
 import { checkpointPath, instant, repeated, trainingRunId } from "../parse.js";
 
-const AT_ONCE = 32;
+const CONCURRENCY = 32;
 
 interface Options {
   runId?: string;
@@ -25,7 +24,7 @@ interface Options {
 export function addDeleteCommand(group: Command, context: Context): void {
   group
     .command("delete")
-    .description("delete checkpoints for good, after asking")
+    .description("delete checkpoints permanently, after asking")
     .argument("[paths...]", "tinker:// paths", repeated(checkpointPath))
     .option("--run-id <id>", "in place of paths, the checkpoints of this run", trainingRunId)
     .addOption(new Option("--type <type>", "only those with this kind in their path").choices(KINDS))
@@ -39,7 +38,9 @@ export function addDeleteCommand(group: Command, context: Context): void {
       if (!runId && (type ?? before ?? after) !== undefined)
         throw new UsageError("--type, --before and --after go with --run-id, not with paths.");
       if (!yes && !dryRun && !(context.io.stdin.isTTY && context.io.stderr.isTTY))
-        throw new UsageError("There is no terminal to ask on. Add --yes to delete, or --dry-run to see what would go.");
+        throw new UsageError(
+          "There is no terminal to ask on. Add --yes to delete, or --dry-run to list what would be deleted.",
+        );
       return withRest(context, async (rest, call) =>
         remove(context, rest, runId ? await select(rest, options, call) : [...new Set(paths)], options),
       );
@@ -67,7 +68,7 @@ async function remove(context: Context, rest: RestClient, paths: string[], optio
   const { signal } = context.io;
   if (!yes && !dryRun && paths.length > 0) {
     context.note(listed("This deletes", paths));
-    if (!(await confirm(context.io, "There is no way back. Delete?"))) throw new Failure("Nothing was deleted.");
+    if (!(await confirm(context.io, "This cannot be undone. Delete?"))) throw new Failure("Nothing was deleted.");
   }
   const errors = new Map<string, string | undefined>();
   const queue = paths.values();
@@ -86,11 +87,11 @@ async function remove(context: Context, rest: RestClient, paths: string[], optio
       context.progress.update(`${errors.size} of ${paths.length}`, errors.size, paths.length);
     }
   };
-  await Promise.all(Array.from({ length: AT_ONCE }, work));
+  await Promise.all(Array.from({ length: CONCURRENCY }, work));
 
   const deleted = paths.filter((path) => errors.has(path) && errors.get(path) === undefined);
   const failed = paths.map((path) => ({ path, error: errors.get(path) })).filter(({ error }) => error !== undefined);
-  // Every path would fail in the same way, so that is said once.
+  // Every path would fail in the same way, so the error is reported once.
   if (refusedKey && deleted.length === 0) throw refusedKey;
   context.result({ dry_run: dryRun, deleted, failed }, listed(dryRun ? "Would delete" : "Deleted", deleted));
   for (const { path, error } of failed) context.note(safeLine(`${path}: ${error}`));

@@ -2,7 +2,7 @@ import { type Command, Option } from "commander";
 import type { ExportAdapterParams, ExportProgress, ExportTarget } from "../../export/index.js";
 import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
-import { safeLine } from "../output/safe.js";
+import { safeLine } from "../output/text.js";
 import { nonEmpty } from "../parse.js";
 
 interface Options {

@@ -4,7 +4,7 @@ import { samplerTokenizer, withSampler, withService } from "../clients.js";
 import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
 import { addChatFlags, type ChatOptions, chatParams } from "../flags.js";
-import { json } from "../output/safe.js";
+import { json } from "../output/text.js";
 import { integer, modelOrPath, nonEmpty, repeated } from "../parse.js";
 import { isLoopback } from "./serve.js";
 

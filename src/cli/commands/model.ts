@@ -11,10 +11,10 @@ const can = ({ capabilities }: Model, capability: string): boolean | undefined =
 export function addModelCommands(program: Command, context: Context): void {
   program
     .command("model")
-    .description("see the base models on offer")
+    .description("see the available base models")
     .command("list")
     .description("list the base models")
-    .argument("[substring]", "only those whose name holds this, in any case")
+    .argument("[substring]", "only those whose name contains this, ignoring case")
     .action((substring = "") =>
       printList<Model>(context, {
         noun: substring ? `models with "${substring}" in their name` : "models",

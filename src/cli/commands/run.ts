@@ -5,7 +5,7 @@ import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
 import { limitOption, printList } from "../listing.js";
 import { type Columns, fields, labels } from "../output/table.js";
-import { time } from "../output/units.js";
+import { time } from "../output/text.js";
 import { trainingRunId } from "../parse.js";
 
 type Run = Schemas["TrainingRun"];

@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
 import { effortLevel } from "../flags.js";
-import { readInput } from "../input.js";
+import { readInput } from "../io.js";
 import { decimal, integer, modelOrPath, repeated, tokenizerOption } from "../parse.js";
 import type { Generated, SampleOptions } from "./generate.js";
 
@@ -35,7 +35,11 @@ export function addSampleCommand(program: Command, context: Context): void {
     .option("-n, --num-samples <count>", "how many to generate", integer(1), 1)
     .option("--max-tokens <count>", "the most tokens for each", integer(1), 256)
     .option("--temperature <number>", "0 always takes the likeliest token (default: 1)", decimal())
-    .option("--top-p <number>", "draw from the likeliest tokens that have this mass (default: 1)", decimal(0, 1))
+    .option(
+      "--top-p <number>",
+      "draw from the likeliest tokens up to this total probability (default: 1)",
+      decimal(0, 1),
+    )
     .option("--top-k <count>", "draw from this many of the likeliest tokens (default: all)", integer(-1))
     .option("--seed <number>", "for results that can be repeated", integer())
     .addOption(

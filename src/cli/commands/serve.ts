@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { type Command, Option } from "commander";
 import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
-import { json } from "../output/safe.js";
+import { json } from "../output/text.js";
 import { integer, nonEmpty } from "../parse.js";
 
 interface Options {

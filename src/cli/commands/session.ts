@@ -3,15 +3,14 @@ import type { CallOptions, RestClient, Schemas } from "../../index.js";
 import { hasStatus } from "../../runtime/core/errors.js";
 import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
-import { fileName } from "../files.js";
+import { fileName } from "../io.js";
 import { limitOption, printList } from "../listing.js";
-import { safeLine } from "../output/safe.js";
-import { time } from "../output/units.js";
+import { safeLine, time } from "../output/text.js";
 import { nonEmpty } from "../parse.js";
 
 type Session = Partial<Schemas["SessionSummary"]>;
 
-/** Only a search describes sessions. Servers without one still list their ids. */
+/** Only the search endpoint describes sessions. Servers without it still list their ids. */
 async function* sessions(rest: RestClient, limit: number | undefined, call: CallOptions): AsyncIterable<Session> {
   let searched = false;
   try {

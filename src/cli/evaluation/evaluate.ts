@@ -18,9 +18,8 @@ import {
   type DataOptions,
   type EpisodeOptions,
 } from "../flags.js";
-import { shellCommand } from "../output/safe.js";
 import { table } from "../output/table.js";
-import { counted, figure } from "../output/units.js";
+import { counted, figure, shellCommand } from "../output/text.js";
 import { serverDirectory } from "../training/directory.js";
 import { loadProblemRows } from "../training/rows.js";
 import { exactMatch } from "./exact-match.js";

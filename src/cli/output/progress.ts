@@ -1,19 +1,18 @@
 import type { TransferProgress } from "../../index.js";
 import type { Output } from "../io.js";
-import { safeLine } from "./safe.js";
-import { bytes } from "./units.js";
+import { bytes, safeLine } from "./text.js";
 
 const ERASE_LINE = "\r\x1b[K";
 const BAR_WIDTH = 24;
 const REDRAW_MS = 80;
 
-/** One line on a terminal that is drawn over and over. Anywhere else it writes nothing. */
+/** One line on a terminal that is redrawn in place. Anywhere else it writes nothing. */
 export class Progress {
   #drawnAt: number | undefined;
 
   constructor(private readonly stream: Output) {}
 
-  /** Shows the text, behind a bar if the total is known. */
+  /** Shows the text, after a bar if the total is known. */
   update(text: string, done = 0, total?: number): void {
     if (!this.stream.isTTY || process.env.TERM === "dumb") return;
     if (performance.now() - (this.#drawnAt ?? -Infinity) < REDRAW_MS && done !== total) return;

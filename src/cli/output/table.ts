@@ -1,4 +1,5 @@
-import { safeLine } from "./safe.js";
+// Rows as an aligned table or as CSV.
+import { safeLine, safeText } from "./text.js";
 
 export type Cell = string | number | boolean | null | undefined;
 
@@ -43,3 +44,17 @@ export const fields = (values: Readonly<Record<string, Cell>>): string =>
 /** A user's labels as more values for `fields`. */
 export const labels = (metadata: Readonly<Record<string, string>> | null | undefined): Record<string, Cell> =>
   Object.fromEntries(Object.entries(metadata ?? {}).map(([key, value]) => [`Metadata ${key}`, value]));
+
+const NUMBER = /^-?\d+(\.\d+)?(e[-+]?\d+)?$/i;
+/** Where spreadsheets split at semicolons or tabs, a cell may begin in the middle of a field, quotes or not. */
+const FORMULA = /(^|[;\t\n])(?=[ "]*[=+\-@＝＋－＠])/g;
+
+function field(cell: Cell): string {
+  const given = safeText(`${cell ?? ""}`);
+  const text = NUMBER.test(given) ? given : given.replace(FORMULA, "$1'");
+  return /[",;\t\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
+
+/** Text that a spreadsheet would run as a formula gets an apostrophe in front. Numbers stay numbers. */
+export const csv = <Row>(rows: readonly Row[], columns: Columns<Row>): string =>
+  [Object.keys(columns), ...cellsOf(rows, columns)].map((row) => `${row.map(field).join(",")}\n`).join("");

@@ -2,8 +2,8 @@ import { statSync } from "node:fs";
 import type { Command } from "commander";
 import type { Context } from "../context.js";
 import { Failure } from "../errors.js";
-import { writeOutput } from "../files.js";
-import { bytes, counted } from "../output/units.js";
+import { writeOutput } from "../io.js";
+import { bytes, counted } from "../output/text.js";
 import { decimal, nonEmpty, repeated } from "../parse.js";
 
 interface ReportOptions {

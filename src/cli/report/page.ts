@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { VERSION } from "../../runtime/core/config.js";
-import { safeLine } from "../output/safe.js";
+import { safeLine } from "../output/text.js";
 import { createElement, type PageData, setUpCharts, setUpEpisodes } from "./browser.js";
 import { colourOf, curvesSection } from "./curves.js";
 import { episodesSection, scriptJson, selectEpisodes } from "./episodes.js";

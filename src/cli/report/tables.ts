@@ -1,5 +1,5 @@
 import { flattenSettings } from "../../train/loggers/names.js";
-import { counted } from "../output/units.js";
+import { counted } from "../output/text.js";
 import { formatNumber, html, type Markup, section, table } from "./markup.js";
 import {
   compareMetrics,

@@ -1,5 +1,5 @@
 import { drawPlot, escapeMarkup, GREY, groupSizeOf, label, PALETTE, type Point, strokeOf } from "../output/plot.js";
-import { safeLine } from "../output/safe.js";
+import { safeLine } from "../output/text.js";
 
 export type { Point };
 

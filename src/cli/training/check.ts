@@ -8,7 +8,7 @@ import type { Context } from "../context.js";
 import { Failure, UsageError } from "../errors.js";
 import { chatParams } from "../flags.js";
 import { fields } from "../output/table.js";
-import { counted, grouped } from "../output/units.js";
+import { counted, grouped } from "../output/text.js";
 import { hasColour, highlight, stretchesOf } from "./example.js";
 import type { CheckOptions } from "./options.js";
 import { kindOf, loadRows, nameOf, openRenderer } from "./rows.js";

@@ -3,8 +3,7 @@ import type { Tokenizer } from "../../index.js";
 import { isMarker } from "../../train/datums/rows.js";
 import { type CompactDatum, positions } from "../../train/datums/shift.js";
 import type { Output } from "../io.js";
-import { safeText } from "../output/safe.js";
-import { counted } from "../output/units.js";
+import { counted, safeText } from "../output/text.js";
 
 /** The characters shown at each end of a long stretch. */
 const EDGE = 400;

@@ -11,9 +11,8 @@ import type {
 import { TOKEN_KINDS } from "../../train/loop/budget.js";
 import type { Context } from "../context.js";
 import { explainWarning } from "../errors.js";
-import { shellCommand } from "../output/safe.js";
 import { fields } from "../output/table.js";
-import { counted, dollars, figure, grouped } from "../output/units.js";
+import { counted, dollars, figure, grouped, shellCommand } from "../output/text.js";
 import type { Point } from "./chart.js";
 import { serverDirectory } from "./directory.js";
 import type { Curves } from "./monitor.js";

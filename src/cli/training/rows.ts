@@ -9,8 +9,7 @@ import { type Dataset, type DatasetRow, loadDataset, loadProblems } from "../../
 import { localTokenizer } from "../clients.js";
 import type { Context } from "../context.js";
 import type { ChatParams, DataOptions } from "../flags.js";
-import { shellCommand } from "../output/safe.js";
-import { counted } from "../output/units.js";
+import { counted, shellCommand } from "../output/text.js";
 import { asUsage } from "../parse.js";
 import type { RowOptions } from "./options.js";
 

@@ -140,7 +140,7 @@ function withSource(error: unknown, entries: readonly Entry[]): unknown {
   const [place, index] = /^messages\[(\d+)\]/.exec(error.param ?? "") ?? [];
   const source = entries[Number(index)]?.source;
   if (!source || source === place) return error;
-  return reword(error, `${source} cannot be used. It became ${place} of the chat, and: ${error.problem}`, {
+  return reword(error, `${source} cannot be used. As a chat message it is ${place}, and ${error.problem}`, {
     param: source,
   });
 }

@@ -51,3 +51,26 @@ test("plain text trains, and an unused field is reported once", async () => {
   expect(JSON.parse(stdout)).toMatchObject({ status: "finished", step: 2 });
   expect(stderr.match(/not used: url/g)).toHaveLength(1);
 });
+
+const turns = (count) =>
+  JSON.stringify({
+    messages: Array.from({ length: 2 * count }, (_, i) => ({ role: i % 2 ? "assistant" : "user", content: `${i}` })),
+  });
+
+test("a conversation that is split is shown with both totals", async () => {
+  const run = async (count) => {
+    const { stdout, stderr } = await check(save("rows.jsonl", turns(count)), "--chat-format", "qwen3", "-f", "json");
+    return { ...JSON.parse(stdout), stderr };
+  };
+  const { tokens, unsplit_tokens, stderr } = await run(4);
+  expect(tokens).toBeGreaterThan(2 * unsplit_tokens);
+  expect(stderr).toMatch(new RegExp(`has ${tokens} tokens. With .*history.*keep.* has ${unsplit_tokens}\\.`));
+  expect((await run(1)).stderr).not.toContain("history");
+});
+
+test("the preview of a conversation that is split into a thousand examples shows only the first", async () => {
+  const { stdout } = await check(save("rows.jsonl", turns(1000)), "--chat-format", "qwen3");
+  const shown = stdout.match(/, \d+ of 1000, with trained tokens/g).length;
+  expect(shown).toBeLessThan(100);
+  expect(stdout).toContain(`Not shown: ${1000 - shown} more examples.`);
+});

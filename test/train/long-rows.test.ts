@@ -70,6 +70,22 @@ describe("planned datums", () => {
     expect(built.size).toBeLessThanOrEqual(most);
   });
 
+  test("of a template are not made for every reply of a row that is skipped", async () => {
+    const template =
+      "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
+    const renderer = createRenderer("template", tokenizer, { template });
+    const params = { data: [{ messages: turns(50) }], renderer, overlong: "skip" };
+    const { tokens, trainedTokens } = await measureDataset({ data: params.data, renderer });
+    expect(await measureDataset({ ...params, maxLength: tokens })).toMatchObject({ rows: 1, tokens, trainedTokens });
+
+    const messages = turns(50);
+    // The template cannot write reasoning, which is noticed only where that reply is rendered as an example.
+    messages[1].reasoning_content = "thought";
+    await expect(measureDataset({ data: [{ messages }], renderer })).rejects.toThrow("messages[1]");
+    const skipped = await measureDataset({ ...params, data: [{ messages }], maxLength: tokens - 1 });
+    expect(skipped).toMatchObject({ rows: 0, overlongRows: 1, longest: tokens });
+  });
+
   test("of a long row are made over many turns of the event loop, and stop at an abort", async () => {
     const rendering = { renderer: createRenderer("qwen3", tokenizer) };
     const row = { messages: turns(100, 1000) };

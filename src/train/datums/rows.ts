@@ -1,4 +1,4 @@
-// Turns a dataset's rows into datums. Planning a row takes linear time, even if it splits into many long datums.
+// Turns a dataset's rows into datums. In built-in formats planning a row takes linear time, however it is split.
 import { setImmediate } from "node:timers/promises";
 import type { ChatMessage, Renderer } from "../../chat/index.js";
 import { plannerOf } from "../../chat/renderer.js";
@@ -33,6 +33,10 @@ export interface RowPlan {
 }
 
 export function planRow(row: DatasetRow, rendering: RowRendering): RowPlan {
+  if (isWorthProbing(row, rendering)) {
+    const last = planRow(row, { ...rendering, trainOn: "last" });
+    if (last.wasOverlong) return last;
+  }
   const plan: RowPlan = { sides: [], wasOverlong: false, longest: 0 };
   for (const side of planSides(row, rendering)) {
     for (const { length } of side) plan.longest = Math.max(plan.longest, length);
@@ -42,6 +46,18 @@ export function planRow(row: DatasetRow, rendering: RowRendering): RowPlan {
   }
   if (plan.sides.some((side) => side.length === 0)) plan.sides = [];
   return plan;
+}
+
+/** Below this many messages, running a template for every reply takes little time. */
+const MANY_MESSAGES = 100;
+
+/** A template has to be run over the whole prompt of every reply, but the last reply can show that a row is skipped. */
+function isWorthProbing(row: DatasetRow, { renderer, trainOn, maxLength, overlong }: RowRendering): boolean {
+  if (row.messages.length < MANY_MESSAGES || "chosen" in row) return false;
+  const last = row.messages.at(-1);
+  const canSkip = overlong === "skip" && maxLength !== undefined && trainOn !== "last";
+  const isTemplate = rendererSources.get(renderer)?.settings.format === "template";
+  return canSkip && isTemplate && last?.role === "assistant" && last.weight !== 0;
 }
 
 function planSides(row: DatasetRow, { renderer, tokenizer, trainOn = "all" }: RowRendering): PlannedDatum[][] {

@@ -105,7 +105,7 @@ test("a damaged line of metrics is reported, and does not hide the checkpoint", 
   writeFileSync(join(out, "metrics.jsonl"), "{\n");
   expect(await tinkex(argv)).toMatchObject({
     stdout: expect.stringContaining(state_path),
-    stderr: expect.stringContaining("The chart and the losses are incomplete"),
+    stderr: expect.stringContaining("The chart and the summary are incomplete"),
   });
 });
 

@@ -134,7 +134,9 @@ function readCurves(context: Context, file: string, metric: string): Curves {
   } catch (error) {
     // There is no file before the first step.
     if ((error as NodeJS.ErrnoException).code !== "ENOENT")
-      context.note(`warning: The chart is incomplete, because ${file} cannot be read: ${messageOf(error)}`);
+      context.note(
+        `warning: The chart and the summary are incomplete, because ${file} cannot be read: ${messageOf(error)}`,
+      );
   }
   return curves;
 }

@@ -1,27 +1,24 @@
-import { createRequire } from "node:module";
 import type * as OpenTelemetry from "@opentelemetry/api";
 import { VERSION } from "../../core/config.js";
 import { shareableMessage, TinkerError } from "../../core/errors.js";
 import { portOf } from "../../core/proxy.js";
 import type { Handler } from "../call.js";
 
-/** The global under which OpenTelemetry keeps registered providers. Without one, the package is not loaded. */
+/**
+ * The global in which every 1.x release of the OpenTelemetry API keeps what the program has registered. It is read
+ * directly, because a bundle could not `require` the optional package, and an `import()` could reorder calls.
+ */
 const REGISTRY = Symbol.for("opentelemetry.js.api.1");
+const CLIENT_SPAN: OpenTelemetry.SpanKind.CLIENT = 2;
+const ERROR_STATUS: OpenTelemetry.SpanStatusCode.ERROR = 2;
 
-let loaded: typeof OpenTelemetry | null | undefined;
-
-/** Loaded synchronously, because a call that waited for an import could be overtaken by a later call. */
-function openTelemetry(): typeof OpenTelemetry | undefined {
-  if (loaded === undefined && REGISTRY in globalThis) {
-    try {
-      loaded = createRequire(import.meta.url)("@opentelemetry/api");
-    } catch {
-      // It is an optional peer, and the copy that was registered may not be resolvable from this package.
-      loaded = null;
-    }
-  }
-  return loaded ?? undefined;
+interface Registry {
+  trace?: OpenTelemetry.TracerProvider;
+  context?: OpenTelemetry.ContextManager;
+  propagation?: OpenTelemetry.TextMapPropagator;
 }
+
+const openTelemetry = (): Registry | undefined => Reflect.get(globalThis, REGISTRY);
 
 /** Runs a task in a span, if the program uses tracing. The task begins at once, so calls keep their order. */
 export function inSpan<T>(
@@ -29,13 +26,13 @@ export function inSpan<T>(
   options: OpenTelemetry.SpanOptions,
   task: (span?: OpenTelemetry.Span) => Promise<T>,
 ): Promise<T> {
-  const api = openTelemetry();
-  if (!api) return task();
-  return api.trace.getTracer("tinkex", VERSION).startActiveSpan(name, options, async (span) => {
+  const provider = openTelemetry()?.trace;
+  if (!provider) return task();
+  return provider.getTracer("tinkex", VERSION).startActiveSpan(name, options, async (span) => {
     try {
       return await task(span);
     } catch (error) {
-      recordError(api, span, error);
+      recordError(span, error);
       throw error;
     } finally {
       span.end();
@@ -43,11 +40,11 @@ export function inSpan<T>(
   });
 }
 
-function recordError(api: typeof OpenTelemetry, span: OpenTelemetry.Span, error: unknown): void {
+function recordError(span: OpenTelemetry.Span, error: unknown): void {
   // Only our own messages are known to be free of credentials.
   const ours = error instanceof TinkerError;
   span.setAttribute("error.type", ours ? error.code : error instanceof Error ? error.name : "_OTHER");
-  span.setStatus({ code: api.SpanStatusCode.ERROR, ...(ours && { message: shareableMessage(error) }) });
+  span.setStatus({ code: ERROR_STATUS, ...(ours && { message: shareableMessage(error) }) });
 }
 
 /** Gives each request a span that covers its retries, and sends the span's context to the server. */
@@ -66,14 +63,14 @@ export const tracing =
       "url.full": event.baseUrl + event.path,
       "url.template": operation.path,
     };
-    return inSpan(`${call.method} ${operation.path}`, { kind: api.SpanKind.CLIENT, attributes }, async (span) => {
+    return inSpan(`${call.method} ${operation.path}`, { kind: CLIENT_SPAN, attributes }, async (span) => {
       const headers: Record<string, string> = {};
-      api.propagation.inject(api.context.active(), headers);
+      if (api.context) api.propagation?.inject(api.context.active(), headers, { set: Reflect.set });
       let status: number | undefined;
       try {
         const result = await next({ ...call, headers: { ...headers, ...call.headers } }, context);
         status = result.reply.status;
-        if (span && result.error) recordError(api, span, result.error);
+        if (span && result.error) recordError(span, result.error);
         return result;
       } catch (error) {
         if (error instanceof TinkerError) status = error.status;

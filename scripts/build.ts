@@ -10,6 +10,8 @@ type Manifest = Record<"bin" | "dependencies" | "peerDependencies", Record<strin
   exports: Record<string, { default?: string }>;
 };
 
+const UNDICI_COPY = "chunks/undici-client.js";
+const require = createRequire(import.meta.url);
 const { exports, bin, dependencies, peerDependencies }: Manifest = JSON.parse(readFileSync("package.json", "utf8"));
 const installed = Object.keys({ ...dependencies, ...peerDependencies });
 const outputs = [...Object.values(exports).flatMap((entry) => entry.default ?? []), ...Object.values(bin)];
@@ -28,6 +30,27 @@ function chunkOf(id: string, context: ChunkingContext): string | null {
   return loads("index", id, context) ? ["client", ...users].join("-").replace("/index", "") : null;
 }
 
+/**
+ * The `import("undici")` in src/runtime/http/pool/undici.ts is what a user's bundler sees, and it is pointed at this
+ * copy of undici's client. The copy is an ES module that brings its own `require`, so it needs no bundler settings.
+ */
+async function copyUndici(): Promise<void> {
+  const license = readFileSync(require.resolve("undici/LICENSE"), "utf8");
+  await build({
+    input: "scripts/package/undici-client.js",
+    platform: "node",
+    transform: { target: "node20" },
+    output: {
+      file: `dist/${UNDICI_COPY}`,
+      comments: false,
+      // The default uses import.meta.url, which a CommonJS bundle lacks. Only built-in modules are required.
+      polyfillRequire: false,
+      intro: 'import { createRequire } from "node:module";\nconst require = createRequire(process.execPath);',
+      postBanner: `/*! undici ${require("undici/package.json").version}\n\n${license}*/`,
+    },
+  });
+}
+
 rmSync("dist", { recursive: true, force: true });
 await build({
   input: Object.fromEntries(names.map((name) => [name, `src/${name}.ts`])),
@@ -40,9 +63,11 @@ await build({
   output: {
     dir: "dist",
     chunkFileNames: "chunks/[name].js",
-    comments: false,
+    comments: { annotation: true, jsdoc: false, legal: false },
+    paths: { undici: `../${UNDICI_COPY}` },
     codeSplitting: { groups: [{ name: chunkOf, debugName: "client" }], includeDependenciesRecursively: false },
   },
 });
-const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc");
+await copyUndici();
+const tsc = require.resolve("typescript/bin/tsc");
 execFileSync(process.execPath, [tsc, "-p", "tsconfig.build.json"], { stdio: "inherit" });

@@ -13,6 +13,7 @@ import { readProxyRule } from "../core/proxy.js";
 import { isTransient, rootCause, serverMessage } from "./failure.js";
 import { isBusy, isRetryable } from "./middleware/retry.js";
 
+import { importFullClient } from "./pool/undici.js";
 import { backoffMs, type RetryPolicy, shortPolicy } from "./retry-policy.js";
 
 const MAX_RETRY_DELAY_MS = 30_000;
@@ -188,8 +189,7 @@ async function send({ settings, method }: Transfer, request: StreamRequest, sign
     const response = await fetch(url.href, { method, headers, signal, ...init });
     return { status: response.status, headers: Object.fromEntries(response.headers), body: chunksOf(response) };
   }
-  // The pools import only a part of undici, but `Client.request` exists only when its index is loaded.
-  const [{ Client }, { openSocket, requestTarget }] = await Promise.all([import("undici"), import("./pool/socket.js")]);
+  const [Client, { openSocket, requestTarget }] = await Promise.all([importFullClient(), import("./pool/socket.js")]);
   signal.throwIfAborted();
   const route = { origin: new URL(url.origin), proxy: proxyFor(url) };
   const client = new Client(url.origin, {

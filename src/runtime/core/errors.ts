@@ -127,4 +127,8 @@ export const hasStatus = (error: unknown, ...statuses: number[]): error is Tinke
 export const shareableMessage = ({ code, message }: TinkerError): string =>
   code === "training_halted" ? "An earlier gradient call failed." : message;
 
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+/** Jest runs code in a VM context, where the errors of Node's own modules are not instances of `Error`. */
+export const isError = (value: unknown): value is Error =>
+  value instanceof Error || Object.prototype.toString.call(value) === "[object Error]";
+
+export const messageOf = (error: unknown): string => (isError(error) ? error.message : String(error));

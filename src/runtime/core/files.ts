@@ -4,7 +4,7 @@ import { homedir } from "node:os";
 import { dirname, isAbsolute, join } from "node:path";
 import { holdProcess } from "./async.js";
 import { sleep } from "./clock.js";
-import { type Advice, TinkerError } from "./errors.js";
+import { type Advice, isError, TinkerError } from "./errors.js";
 
 const HINTS: Record<string, string> = {
   ENOSPC: "Free some space, or choose another disk.",
@@ -17,8 +17,7 @@ const HINTS: Record<string, string> = {
   EEXIST: "A file is in the way. Choose another place.",
 };
 
-export const isSystemError = (error: unknown): error is NodeJS.ErrnoException =>
-  error instanceof Error && "syscall" in error;
+export const isSystemError = (error: unknown): error is NodeJS.ErrnoException => isError(error) && "syscall" in error;
 
 /** A file or folder cannot be used as it is. */
 export const fileError = (problem: string, advice?: Advice): TinkerError =>

@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { messageOf, TinkerError, type TinkerErrorCode } from "./errors.js";
+import { isError, messageOf, TinkerError, type TinkerErrorCode } from "./errors.js";
 
 /** UTF-16 is recognized by its byte order mark, or by a zero byte next to the first ASCII character. */
 export function encodingOf(bytes: Buffer): "utf-8" | "utf-16le" | "utf-16be" {
@@ -15,7 +15,7 @@ export function decodeText(bytes: Buffer): string | undefined {
     return text.includes("\0") ? undefined : text.replace(/\r\n?/g, "\n");
   } catch (error) {
     // The decoder throws a TypeError for invalid bytes, which the caller reports.
-    if (error instanceof TypeError) return undefined;
+    if (isError(error) && error.name === "TypeError") return undefined;
     throw error;
   }
 }

@@ -1,5 +1,5 @@
 import { clock } from "../core/clock.js";
-import { messageOf, TinkerError, type TinkerErrorCategory, type TinkerErrorDetails } from "../core/errors.js";
+import { isError, messageOf, TinkerError, type TinkerErrorCategory, type TinkerErrorDetails } from "../core/errors.js";
 import { retryAfterMs } from "../core/headers.js";
 import { isRecord } from "../core/validation.js";
 import type { Context, Reply } from "./call.js";
@@ -128,8 +128,8 @@ function reasonIn(data: unknown, depth = 0): string {
 
 /** Unwraps the error of `fetch`, and the `AggregateError` that Node makes for a host with several addresses. */
 export function rootCause(cause: unknown): unknown {
-  const wrapped = cause instanceof Error && cause.cause instanceof Error ? cause.cause : cause;
-  return wrapped instanceof AggregateError ? wrapped.errors[0] : wrapped;
+  const wrapped = isError(cause) && isError(cause.cause) ? cause.cause : cause;
+  return isError(wrapped) && wrapped.name === "AggregateError" ? (wrapped as AggregateError).errors[0] : wrapped;
 }
 
 export function connectionError(cause: unknown, url: string, context: Context): TinkerError {

@@ -1,5 +1,5 @@
 import { type FileHandle, open } from "node:fs/promises";
-import { invalid, messageOf, TinkerError } from "../../runtime/core/errors.js";
+import { invalid, isError, messageOf, TinkerError } from "../../runtime/core/errors.js";
 import { type Entry, type Expectation, isBomb, MAX_EXPANSION, printable, unreadable } from "./entry.js";
 import { brief, isBlank } from "./fields.js";
 import { readJson } from "./json.js";
@@ -48,7 +48,7 @@ export async function* readFile(file: string, expected: Expectation, signal?: Ab
       });
     }
   } catch (error) {
-    throw error instanceof Error && "syscall" in error ? fileError(file, error) : error;
+    throw isError(error) && "syscall" in error ? fileError(file, error) : error;
   } finally {
     await handle?.close();
   }
@@ -111,7 +111,7 @@ async function* gunzip(file: string, packed: AsyncIterable<Buffer>, signal?: Abo
     }
     yield* held;
   } catch (error) {
-    if (!(error instanceof Error && "code" in error && String(error.code).startsWith("Z_"))) throw error;
+    if (!(isError(error) && "code" in error && String(error.code).startsWith("Z_"))) throw error;
     throw unreadable(
       file,
       0,

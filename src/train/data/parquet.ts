@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import type { FileHandle } from "node:fs/promises";
 import { type AsyncBuffer, parquetMetadataAsync, parquetReadObjects } from "hyparquet";
-import { messageOf, TinkerError } from "../../runtime/core/errors.js";
+import { isError, messageOf, TinkerError } from "../../runtime/core/errors.js";
 import { type Entry, isBomb, MAX_EXPANSION, unreadable } from "./entry.js";
 import { COMPRESSORS, checkPages } from "./parquet-pages.js";
 
@@ -66,7 +66,7 @@ export async function* readParquet(
     }
   } catch (error) {
     signal?.throwIfAborted();
-    if (error instanceof TinkerError || (error instanceof Error && "syscall" in error)) throw error;
+    if (error instanceof TinkerError || (isError(error) && "syscall" in error)) throw error;
     const problem = `The Parquet file is damaged, cut short or uses an unsupported feature (${messageOf(error)}).`;
     throw unreadable(file, 0, problem, "Copy or download it again, or export it as JSON Lines.");
   }

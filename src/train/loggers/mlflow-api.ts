@@ -1,5 +1,5 @@
 import { withTimeout } from "../../runtime/core/clock.js";
-import { messageOf, misconfigured, TinkerError } from "../../runtime/core/errors.js";
+import { isError, messageOf, misconfigured, TinkerError } from "../../runtime/core/errors.js";
 import { isRecord } from "../../runtime/core/validation.js";
 
 const REQUEST_TIMEOUT_MS = 30_000;
@@ -39,7 +39,10 @@ export function mlflowApi(url: string): MlflowApi {
       async (signal) => readReply(await fetch(target, { ...request, headers, signal, redirect: "manual" })),
       signal,
     ).catch((cause: unknown) => {
-      const why = messageOf((cause instanceof TypeError && cause.cause) || cause).replace(/\.?$/, ".");
+      const why = messageOf((isError(cause) && cause.name === "TypeError" && cause.cause) || cause).replace(
+        /\.?$/,
+        ".",
+      );
       throw new TinkerError(`Could not reach MLflow at ${root}: ${why}`, { code: "connection", hint: URL_HINT, cause });
     });
     if (status === 200 && reply) return reply;

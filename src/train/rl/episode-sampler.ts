@@ -1,7 +1,7 @@
 import { ModelInput, type SampleParams, type SamplingClient, TinkerError } from "../../index.js";
 import { withSignals } from "../../runtime/core/abort.js";
 import { clock } from "../../runtime/core/clock.js";
-import { hasStatus } from "../../runtime/core/errors.js";
+import { hasStatus, isError } from "../../runtime/core/errors.js";
 import type { Turn } from "../datums/episode.js";
 import { inputOf, wrapSampler } from "../loop/sampler.js";
 
@@ -13,7 +13,7 @@ export type SampleSettings = Pick<SampleParams, "sampling_params" | "num_samples
 
 /** Finds a fault of the service or the budget in an error, also if the user's code has wrapped it. */
 export function serviceFaultIn(error: unknown, depth = 0): TinkerError | undefined {
-  if (!(error instanceof Error) || depth > 8) return undefined;
+  if (!isError(error) || depth > 8) return undefined;
   if (!(error instanceof TinkerError)) return serviceFaultIn(error.cause, depth + 1);
   const { code, reason, category, status, data } = error;
   if (reason === "model_lost" || reason === "over_budget") return error;

@@ -1,6 +1,7 @@
 import { promisify } from "node:util";
 import { gunzip, gunzipSync } from "node:zlib";
 import { clock } from "../../core/clock.js";
+import { isError } from "../../core/errors.js";
 import { Waitlist } from "../../core/waitlist.js";
 import type { AuthorizedCall, AuthorizedReply, Context, Reply } from "../call.js";
 import { connectionError, tooLargeError } from "../failure.js";
@@ -56,7 +57,7 @@ export class Pool {
       const decompress = reply.body.length < 1024 ? gunzipSync : promisify(gunzip);
       return { ...reply, headers, body: await decompress(reply.body, { maxOutputLength }) };
     } catch (error) {
-      throw error instanceof RangeError
+      throw isError(error) && error.name === "RangeError"
         ? tooLargeError(context, maxOutputLength)
         : connectionError(error, url.href, context);
     }

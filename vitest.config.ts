@@ -1,54 +1,64 @@
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { defineConfig } from "vitest/config";
+import { defineConfig, type TestProjectInlineConfiguration } from "vitest/config";
 
-const source = (path: string): string => join(import.meta.dirname, "src", path);
+const root = import.meta.dirname;
 
-export default defineConfig({
+const UNIT_FILES = readdirSync(join(root, "test"), { recursive: true, encoding: "utf8" })
+  .map((path) => `test/${path.replaceAll("\\", "/")}`)
+  .filter((path) => path.endsWith(".test.ts") && !/^test\/(slow|interop)\//.test(path));
+
+const unitFilesWith = (pattern: RegExp): string[] =>
+  UNIT_FILES.filter((path) => pattern.test(readFileSync(join(root, path), "utf8")));
+
+// Replacing a module works only in a process that has not loaded it yet.
+const MOCKING = unitFilesWith(/\bvi\.(mock|doMock|resetModules)\(/);
+
+// These measure latency and memory, so nothing runs beside them.
+const LOAD = "test/slow/load.test.ts";
+
+const project = (name: string, test: TestProjectInlineConfiguration["test"]): TestProjectInlineConfiguration => ({
   resolve: {
     alias: [
-      { find: /^tinkex$/, replacement: source("index.ts") },
-      { find: /^tinkex\/api$/, replacement: source("api.ts") },
-      { find: /^tinkex\/(.+)$/, replacement: source("$1/index.ts") },
+      { find: /^tinkex$/, replacement: join(root, "src/index.ts") },
+      { find: /^tinkex\/api$/, replacement: join(root, "src/api.ts") },
+      { find: /^tinkex\/(.+)$/, replacement: join(root, "src/$1/index.ts") },
     ],
   },
   test: {
-    globalSetup: ["test/support/certificate.ts"],
+    name,
     setupFiles: ["test/support/environment.ts"],
     hookTimeout: 60_000,
+    testTimeout: 60_000,
+    expect: { poll: { timeout: 20_000 } },
+    ...test,
+  },
+});
+
+const SLOW = { testTimeout: 600_000, execArgv: ["--expose-gc"], provide: { thorough: true } };
+
+export default defineConfig({
+  test: {
+    globalSetup: ["test/support/certificate.ts", "test/support/build.ts"],
     maxWorkers: "100%",
     projects: [
-      {
-        extends: true,
-        test: {
-          name: "unit",
-          include: ["test/**/*.test.ts"],
-          exclude: ["test/slow/**", "test/interop/**"],
-          testTimeout: 60_000,
-          typecheck: { enabled: true, tsconfig: "test/types/tsconfig.json", include: ["test/types/*.test-d.ts"] },
-        },
-      },
-      {
-        extends: true,
-        test: {
-          name: "slow",
-          include: ["test/slow/*.test.ts"],
-          testTimeout: 600_000,
-          execArgv: ["--expose-gc"],
-          fileParallelism: false,
-        },
-      },
-      {
-        extends: true,
-        test: {
-          name: "interop",
-          include: ["test/interop/*.test.ts"],
-          // The first run installs the oracles.
-          hookTimeout: 1_200_000,
-          testTimeout: 300_000,
-          provide: { hostEnv: { ...process.env } },
-          fileParallelism: false,
-        },
-      },
+      // Loading the source again for each file would take longer than most files' tests.
+      project("unit", { include: UNIT_FILES, exclude: MOCKING, isolate: false }),
+      project("unit-isolated", { include: MOCKING }),
+      project("slow", {
+        include: ["test/slow/*.test.ts", ...unitFilesWith(/support\/effort\.js/)],
+        exclude: [LOAD],
+        ...SLOW,
+      }),
+      project("slow-load", { include: [LOAD], sequence: { groupOrder: 1 }, ...SLOW }),
+      project("interop", {
+        include: ["test/interop/*.test.ts"],
+        // The first run installs the oracles.
+        hookTimeout: 1_200_000,
+        testTimeout: 300_000,
+        provide: { hostEnv: { ...process.env } },
+        fileParallelism: false,
+      }),
     ],
   },
 });

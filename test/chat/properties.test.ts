@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { createRenderer } from "tinkex/chat";
+import { runs } from "../support/effort.js";
 import { describe, expect, test } from "vitest";
 import { plannerOf } from "../../src/chat/renderer.js";
 import {
@@ -107,7 +108,7 @@ describe.each(subjects)("$format on $on", ({ format, markers, options, numRuns, 
     const tokenizer = await load();
     const renderer = createRenderer(format, tokenizer, options);
     const holds = (value) => void property(value, renderer, tokenizer);
-    fc.assert(fc.property(arbitrary, holds), { seed: 20260115, numRuns });
+    fc.assert(fc.property(arbitrary, holds), { seed: 20260115, numRuns: runs(numRuns) });
   };
 
   test("parse gives back the trained reply, which renders to the same tokens", () =>

@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { built } from "../support/process.js";
 import { expect, onTestFinished, test } from "vitest";
 import { imitation } from "../servers/imitation.js";
 import { deferred } from "../support/clients.js";
@@ -113,7 +114,7 @@ test("SIGHUP saves the run, even though its output can no longer be written", as
   const training = deferred();
   const { server } = await serve("SkyRL", { onRequest: ({ route }) => route === "optim_step" && training.resolve() });
   const { argv, out } = sft(TINY, "--steps", "100000", "--checkpoint-every", "100000");
-  const child = spawn(process.execPath, ["--import", import.meta.resolve("tsx"), "src/cli/main.ts", ...argv]);
+  const child = spawn(process.execPath, [built("src/cli/main.js"), ...argv]);
   onTestFinished(() => void child.kill("SIGKILL"));
   await training;
   child.stdout.destroy();

@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { createInterface } from "node:readline";
+import { built } from "../support/process.js";
 import { expect, onTestFinished, test } from "vitest";
 import { isLoopback } from "../../src/cli/commands/serve.js";
 import { TINY } from "../local/support.js";
@@ -10,10 +11,10 @@ import { scratch } from "../support/scratch.js";
 import { jsonOf, scripted, setEnv } from "./servers.js";
 import { start, tinkex } from "./support.js";
 
-const MAIN = "src/cli/main.ts";
+const MAIN = built("src/cli/main.js");
 
 async function spawnServer(directory) {
-  const argv = ["--import", import.meta.resolve("tsx"), MAIN, "serve", "--dir", directory, "-f", "json"];
+  const argv = [MAIN, "serve", "--dir", directory, "-f", "json"];
   const child = spawn(process.execPath, argv, { stdio: ["ignore", "pipe", "ignore"] });
   onTestFinished(() => void child.kill("SIGKILL"));
   const { base_url: baseUrl, api_key: apiKey } = JSON.parse((await once(createInterface(child.stdout), "line"))[0]);
@@ -45,7 +46,7 @@ test("a Ctrl-C that npx passes on as well does not cut the clean-up short, and t
   });
   // The echo is sent by the process itself, so that it cannot be late on a busy machine.
   const echo = "data:text/javascript,process.once('SIGINT',()=>setImmediate(()=>process.kill(process.pid,'SIGINT')))";
-  const argv = ["--import", import.meta.resolve("tsx"), "--import", echo, MAIN, "sample", "-m", "tinkex/tiny", "a"];
+  const argv = ["--import", echo, MAIN, "sample", "-m", "tinkex/tiny", "a"];
   const child = spawn(process.execPath, argv, { stdio: "ignore" });
   onTestFinished(() => void child.kill("SIGKILL"));
   await asked;

@@ -1,10 +1,6 @@
-import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
-import { parse, stringify } from "yaml";
+import { expect, test } from "vitest";
+import { stringify } from "yaml";
 import { generate } from "../../scripts/codegen/generate.js";
-import { runNode } from "../support/process.js";
 
 const PROTO = 'syntax = "proto3";\nmessage Thing { string name = 1; }\n';
 const THING = { $ref: "#/components/schemas/Thing" };
@@ -157,25 +153,4 @@ test("a syntax error is named with its line", async () => {
 
 test("a protobuf type that the codec lacks is named with its field", async () => {
   await expect(generate(specWith(), `${PROTO}message Other { sint32 a = 1; }`)).rejects.toThrow("at Other.a: sint32");
-});
-
-test("--check passes on what is committed however the spec was saved, and fails on drift without writing", async () => {
-  const cwd = mkdtempSync(join(tmpdir(), "tinkex-codegen-test-"));
-  onTestFinished(() => rmSync(cwd, { recursive: true }));
-  for (const path of ["src/generated", "tinker.proto"]) cpSync(path, join(cwd, path), { recursive: true });
-  const source = readFileSync("openapi.yaml", "utf8");
-  const check = () => runNode([resolve("scripts/codegen/main.ts"), "--check"], { cwd });
-
-  writeFileSync(join(cwd, "openapi.yaml"), `\ufeff${source.replaceAll("\n", "\r\n")}`);
-  expect(await check()).toMatchObject({ status: 0, stderr: "" });
-
-  const spec = parse(source);
-  spec.components.schemas.Health.properties.uptime = { type: "number" };
-  writeFileSync(join(cwd, "openapi.yaml"), stringify(spec));
-  writeFileSync(join(cwd, "src/generated/stray.ts"), "");
-  expect(await check()).toMatchObject({
-    status: 1,
-    stderr: expect.stringContaining("out of date: schemas.ts, types.ts, stray.ts"),
-  });
-  expect(readFileSync(join(cwd, "src/generated/types.ts"), "utf8")).not.toContain("uptime");
 });

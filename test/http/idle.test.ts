@@ -39,12 +39,12 @@ describe("while no call is pending", () => {
   const heartbeats = (baseUrl, body) =>
     runScript(`
       import dns from "node:dns";
-      import { clock } from "./src/runtime/core/clock.ts";
-      import { CLIENT_OPTIONS } from "./src/runtime/core/options.ts";
-      import { resolveConfig } from "./src/runtime/core/config.ts";
-      import "./src/runtime/http/middleware/routing.ts";
-      import { Transport } from "./src/runtime/http/transport.ts";
-      import { Heartbeat } from "./src/runtime/session/session.ts";
+      import { clock } from "./src/runtime/core/clock.js";
+      import { CLIENT_OPTIONS } from "./src/runtime/core/options.js";
+      import { resolveConfig } from "./src/runtime/core/config.js";
+      import "./src/runtime/http/middleware/routing.js";
+      import { Transport } from "./src/runtime/http/transport.js";
+      import { Heartbeat } from "./src/runtime/session/session.js";
       const { after, now } = clock;
       clock.now = () => now() * 60;
       clock.after = (ms, callback) => after(ms < 5000 || (ms > 9000 && ms <= 10_000) ? ms / 60 : 1e9, callback);

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
 import { KEY, localService } from "../support/clients.js";
-import { runNode } from "../support/process.js";
+import { built, runNode } from "../support/process.js";
 import { scriptedServer } from "../support/scripted.js";
 
-const start = (args, env) => runNode(["examples/quickstart.ts", ...args], { env });
+const start = (args, env) => runNode([built("examples/quickstart.js"), ...args], { env });
 
 test("npm start teaches the local model, whatever service the environment names", async () => {
   const paid = await scriptedServer();

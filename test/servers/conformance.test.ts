@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { checkServer } from "../live/flow.js";
 import { batch, failure, localService, prompt, serviceFor } from "../support/clients.js";
-import { runNode } from "../support/process.js";
+import { built, runNode } from "../support/process.js";
 import { imitation, QUIRKS } from "./imitation.js";
 
 const NEWER = ["sequence ids", "topk_sample_logprobs", "target_prompt_logprobs", "prompt_alt_tokens_k", "export"];
@@ -59,14 +59,14 @@ describe("npm run test:live", () => {
   test("finds everything on the local server", async () => {
     const { server } = await localService({ config: { pjwt_auth_enabled: true, sample_use_retrieve_futures: true } });
     const env = { TINKER_BASE_URL: server.baseUrl, TINKER_API_KEY: server.apiKey, TINKER_MODEL: "tinkex/tiny" };
-    const { stdout, stderr, status } = await runNode(["test/live/main.ts"], { env });
+    const { stdout, stderr, status } = await runNode([built("test/live/main.js")], { env });
     expect({ lines: stdout.trim().split("\n"), stderr, status }).toEqual({
       lines: Array(23).fill(expect.stringMatching(/^yes /)),
       stderr: "",
       status: 0,
     });
 
-    const wrong = await runNode(["test/live/main.ts"], { env: { ...env, TINKER_API_KEY: "tml-wrong" } });
+    const wrong = await runNode([built("test/live/main.js")], { env: { ...env, TINKER_API_KEY: "tml-wrong" } });
     expect(wrong).toMatchObject({
       status: 1,
       stdout: expect.stringMatching(/^FAILED {2}create a model: .*Check the API key/),
@@ -74,7 +74,7 @@ describe("npm run test:live", () => {
   });
 
   test("refuses to run without an explicit URL", async () => {
-    const { stderr, status } = await runNode(["test/live/main.ts"], {
+    const { stderr, status } = await runNode([built("test/live/main.js")], {
       env: { TINKER_BASE_URL: "", TINKER_MODEL: "m" },
     });
     expect({ stderr, status }).toEqual({ stderr: expect.stringMatching(/^Set TINKER_BASE_URL\./), status: 2 });

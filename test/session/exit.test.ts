@@ -12,7 +12,7 @@ const REFRESH_SEC = 1234;
 
 const script = (body) => `
   import { ModelInput, ServiceClient } from "tinkex";
-  import { clock } from "./src/runtime/core/clock.ts";
+  import { clock } from "./src/runtime/core/clock.js";
   const { after } = clock;
   clock.after = (ms, callback) => after(ms === ${REFRESH_SEC * 1000} ? 0 : ms, callback);
   // A script that stays for 2 s after its last output ends with another status.
@@ -123,7 +123,7 @@ test.each([true, false])(
     const sampler = await new ServiceClient().createSamplingClient({ handle: "${sampler.getHandle()}" });
     console.log((await sampler.sample({ prompt: "Hi", sampling_params: { max_tokens: 2 } })).sequences[0].sequence_id);
   })`;
-    const inWorker = `import("tsx/esm/api").then(({ tsImport }) => tsImport("./src/index.ts", ${JSON.stringify(`file://${process.cwd()}/`)})).then(${use})`;
+    const inWorker = `import("./src/index.js").then(${use})`;
     const { stdout, stderr } = await run(
       server,
       `await ${use}({ ServiceClient });

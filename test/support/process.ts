@@ -1,11 +1,16 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 
-/** Runs Node with the sources importable by the package's name, and resolves once it has exited by itself. */
+/** The path of a file in the compiled copy of the project that build.ts makes, such as `src/cli/main.js`. */
+export const built = (path = "") => join(process.env.TEST_BUILD, path);
+
+/** Runs Node, and resolves once it has exited by itself. */
 export async function runNode(args, { env, cwd } = {}) {
-  const child = spawn(process.execPath, ["--import", import.meta.resolve("tsx"), ...args], {
+  const loader = args.some((arg) => arg.endsWith(".ts")) ? ["--import", import.meta.resolve("tsx")] : [];
+  const child = spawn(process.execPath, [...loader, ...args], {
     cwd,
     env: { ...process.env, ...env },
     stdio: ["ignore", "pipe", "pipe"],
@@ -15,4 +20,6 @@ export async function runNode(args, { env, cwd } = {}) {
   return { stdout, stderr, status };
 }
 
-export const runScript = (code, options) => runNode(["--input-type=module", "--eval", code], options);
+/** Runs a module that may import the package by its name, or any file of it as `./src/NAME.js`. */
+export const runScript = (code, options) =>
+  runNode(["--input-type=module", "--eval", code], { cwd: built(), ...options });

@@ -1,16 +1,16 @@
-import { execFile } from "node:child_process";
 import { once } from "node:events";
-import { promisify } from "node:util";
+import { pathToFileURL } from "node:url";
 import { Worker } from "node:worker_threads";
+import { built, runScript } from "../support/process.js";
 import { expect, test, vi } from "vitest";
 import { ID, startHub } from "./hub.js";
 
-const INDEX = JSON.stringify(new URL("../../src/runtime/tokenizer/index.ts", import.meta.url).href);
+const INDEX = JSON.stringify(pathToFileURL(built("src/runtime/tokenizer/index.js")).href);
 
 test("worker threads load their own tokenizers, racing for one cache", async () => {
   await startHub();
   const code = `(async () => {
-    const { loadTokenizer } = await (await import("tsx/esm/api")).tsImport(${INDEX}, ${INDEX});
+    const { loadTokenizer } = await import(${INDEX});
     require("node:worker_threads").parentPort.postMessage((await loadTokenizer("${ID}")).encode("ab<end>"));
   })()`;
   const answers = await Promise.all([0, 1].map(() => once(new Worker(code, { eval: true }), "message")));
@@ -24,8 +24,7 @@ test("a script stays alive through a retry's wait, and then ends by itself", asy
   const hub = await startHub();
   hub.intercept = (_, response) => hub.requests.length === 1 && response.writeHead(503, { "retry-after": "0.1" }).end();
   const code = `import(${INDEX}).then(({ loadTokenizer }) => loadTokenizer("${ID}")).then((t) => console.log(t.decode([256])))`;
-  const { stdout, stderr } = await promisify(execFile)(process.execPath, ["--import", "tsx", "-e", code]);
-  expect({ stdout, stderr }).toEqual({ stdout: "ab\n", stderr: "" });
+  expect(await runScript(code)).toEqual({ stdout: "ab\n", stderr: "", status: 0 });
 });
 
 test("the library is imported by the first load, and undici only by a download", async () => {

@@ -4,6 +4,7 @@ import { appendFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { TrainingClient } from "tinkex";
 import { trainDpo, trainSupervised } from "tinkex/train";
+import { built } from "../support/process.js";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { deferred, failure } from "../support/clients.js";
 import { scratch } from "../support/scratch.js";
@@ -51,7 +52,8 @@ test.each([
     return { status: 429, headers: { "retry-after": "20" } };
   };
   const argument = JSON.stringify([name, { baseUrl: server.baseUrl, apiKey: server.apiKey }, params]);
-  const child = spawn(process.execPath, ["--import", "tsx", "--input-type=module", "--eval", CHILD, argument], {
+  const child = spawn(process.execPath, ["--input-type=module", "--eval", CHILD, argument], {
+    cwd: built(),
     stdio: "inherit",
   });
   onTestFinished(() => void child.kill("SIGKILL"));

@@ -1,5 +1,6 @@
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { runs } from "../support/effort.js";
+import { afterAll, describe, expect, test } from "vitest";
 import { operations } from "../../src/generated/operations.js";
 import { schemas } from "../../src/generated/schemas.js";
 import { decodeTrainingRequest, encodeSampleResult, encodeTrainingResult } from "../../src/local/protobuf.js";
@@ -13,7 +14,8 @@ import { encode } from "../../src/runtime/wire/protobuf/codec.js";
 import { encodeTrainingRequest } from "../../src/runtime/wire/protobuf/messages.js";
 import { failure } from "../support/clients.js";
 
-fc.configureGlobal({ seed: 20261, numRuns: 300 });
+fc.configureGlobal({ seed: 20261, numRuns: runs(300) });
+afterAll(() => fc.resetConfigureGlobal());
 
 const record = (model, requiredKeys) => fc.record(model, { requiredKeys, noNullPrototype: true });
 const dictionary = (values, maxKeys = 3) =>
@@ -116,7 +118,7 @@ test("chunks hold every datum once, in order, within the limits", () => {
       for (const { data, bytes } of chunks)
         expect(data.length === 1 || (data.length <= maxDatums && bytes <= maxBytes)).toBe(true);
     }),
-    { numRuns: 100 },
+    { numRuns: runs(100) },
   );
 });
 
@@ -161,7 +163,7 @@ describe.each([
         expect(json.length).toBeLessThan(300_200 + 30 * bytes.length);
       },
     );
-    await fc.assert(property, { numRuns: 2000 });
+    await fc.assert(property, { numRuns: runs(2000) });
     expect(refused).toBeGreaterThan(500);
   });
 });

@@ -9,4 +9,4 @@ test("the agent learns from its reward which region has room", async () => {
   expect(rewards[0]).toBeLessThan(0.6);
   expect(rewards.at(-1)).toBeGreaterThan(0.8);
   expect(output).toContain("The trained agent deploys, and says: Live.");
-}, 120_000);
+});

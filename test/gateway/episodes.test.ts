@@ -125,7 +125,7 @@ describe("retries", () => {
     const time = virtualClock();
     const retry = post(CHAT, body, RETRY);
     // Each waiting request has a keep-alive timer.
-    await vi.waitFor(() => expect(time.timers).toBe(1));
+    await expect.poll(() => time.timers).toBe(1);
     first.abort();
     expect(await abandoned).toBe("AbortError");
     await post("/messages/count_tokens", body);

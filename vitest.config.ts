@@ -17,6 +17,9 @@ const MOCKING = unitFilesWith(/\bvi\.(mock|doMock|resetModules)\(/);
 // These measure latency and memory, so nothing runs beside them.
 const LOAD = "test/slow/load.test.ts";
 
+// With a larger young generation, less time goes into collecting garbage.
+const YOUNG_HEAP = "--max-semi-space-size=64";
+
 const project = (name: string, test: TestProjectInlineConfiguration["test"]): TestProjectInlineConfiguration => ({
   resolve: {
     alias: [
@@ -30,6 +33,7 @@ const project = (name: string, test: TestProjectInlineConfiguration["test"]): Te
     setupFiles: ["test/support/environment.ts"],
     hookTimeout: 60_000,
     testTimeout: 60_000,
+    execArgv: [YOUNG_HEAP],
     expect: { poll: { timeout: 20_000 } },
     ...test,
   },
@@ -45,11 +49,8 @@ export default defineConfig({
       // Loading the source again for each file would take longer than most files' tests.
       project("unit", { include: UNIT_FILES, exclude: MOCKING, isolate: false }),
       project("unit-isolated", { include: MOCKING }),
-      project("slow", {
-        include: ["test/slow/*.test.ts", ...unitFilesWith(/support\/effort\.js/)],
-        exclude: [LOAD],
-        ...SLOW,
-      }),
+      project("slow", { include: ["test/slow/*.test.ts"], exclude: [LOAD], ...SLOW }),
+      project("slow-full", { include: unitFilesWith(/support\/effort\.js/), isolate: false, ...SLOW }),
       project("slow-load", { include: [LOAD], sequence: { groupOrder: 1 }, ...SLOW }),
       project("interop", {
         include: ["test/interop/*.test.ts"],

@@ -1,6 +1,7 @@
 import { createChat, createRenderer } from "tinkex/chat";
 import { policyGradientDatums } from "tinkex/train";
 import { describe, expect, test, vi } from "vitest";
+import { someOf } from "../support/effort.js";
 import { chatting, continues, END, image, PNG } from "./conversation-support.js";
 import { assistant, CURRENT, FORMATS, refusal, standIn, tokensOf, tool, trainedOf, user } from "./support.js";
 import { chatmlTemplate, THINKING_TEMPLATE } from "./templates.js";
@@ -290,14 +291,14 @@ describe("a long conversation", () => {
     }
   }
 
-  test.each(cases)("in %s has the prompts that the renderer gives for all of it", (_, options) =>
+  test.each(someOf(cases))("in %s has the prompts that the renderer gives for all of it", (_, options) =>
     converse(options, (turn, whole) => {
       const text = (input) => options.tokenizer.decode(tokensOf(input));
       expect(text(turn.prompt)).toBe(text(whole));
     }),
   );
 
-  test.each(cases)("in %s is one sequence with reuseTokens: always", (_, options) =>
+  test.each(someOf(cases))("in %s is one sequence with reuseTokens: always", (_, options) =>
     converse({ ...options, reuseTokens: "always" }, (turn, whole, previous, last) => {
       if (!previous) return;
       expect(continues(turn, previous)).toBe(true);

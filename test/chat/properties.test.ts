@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { createRenderer } from "tinkex/chat";
-import { runs } from "../support/effort.js";
 import { describe, expect, test } from "vitest";
 import { plannerOf } from "../../src/chat/renderer.js";
+import { runs } from "../support/effort.js";
 import {
   assistant,
   call,

@@ -2,10 +2,10 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { built } from "../support/process.js";
 import { expect, onTestFinished, test } from "vitest";
 import { imitation } from "../servers/imitation.js";
 import { deferred } from "../support/clients.js";
+import { built } from "../support/process.js";
 import { scratch } from "../support/scratch.js";
 import { directoryWith, tokenizerJson } from "../tokenizer/files.js";
 import { cells, jsonOf, setEnv } from "./servers.js";
@@ -59,7 +59,9 @@ test("on SkyRL, DPO from an SFT run learns a margin, and its adapter can be down
   });
   // The imitation's configuration has no lora_alpha, which export finds after its download.
   const exporting = ["checkpoint", "export", sampler_path, "--to", "peft", "--base-model", "Qwen/Qwen3-8B"];
-  expect((await tinkex([...exporting, "-o", join(scratch(), "a")])).stderr).toMatch(/^error: adapter_config.json needs/);
+  expect((await tinkex([...exporting, "-o", join(scratch(), "a")])).stderr).toMatch(
+    /^error: adapter_config.json needs/,
+  );
   const { stderr } = await tinkex(["checkpoint", "download", state_path, "-o", scratch()]);
   expect(stderr).toMatch(/only sampler_weights\/\. .* tinkex checkpoint list\n$/);
 });

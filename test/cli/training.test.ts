@@ -7,6 +7,7 @@ import { withModelDefaults } from "../../src/cli/training/params.js";
 import { startLocalServer } from "../../src/local/index.js";
 import { holdOut } from "../../src/train/data/holdout.js";
 import { loadDataset } from "../../src/train/index.js";
+import { slowTest } from "../support/effort.js";
 import { folder, save, turn } from "../train/data/support.js";
 import { start, tinkex } from "./support.js";
 
@@ -65,7 +66,7 @@ describe("data check", () => {
 });
 
 describe("train", () => {
-  test("learns with the defaults, and the commands that it prints give the answer", async () => {
+  slowTest("learns with the defaults, and the commands that it prints give the answer", async () => {
     const [data, out] = [jsonl(turn("It's $HOME?", "Yes.")), join(folder(), "my run")];
     const { status, stdout, stderr } = await tinkex([
       "train",

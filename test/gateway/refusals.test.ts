@@ -6,6 +6,7 @@ import { TinkerError } from "tinkex";
 import { startGateway } from "tinkex/gateway";
 import { expect, test } from "vitest";
 import { Store } from "../../src/gateway/store.js";
+import { slowTest } from "../support/effort.js";
 import { ADD, ANSWER, CALL, END, HELLO, poster, recording, scriptedSampler } from "./support.js";
 
 const [CHAT, RESPONSES, MESSAGES] = ["/chat/completions", "/responses", "/messages"];
@@ -56,7 +57,7 @@ test("fields that ask for nothing, and those in ignoreFields, are accepted", asy
   );
 });
 
-test("no value in any place of a request gives a 500", async () => {
+slowTest("no value in any place of a request gives a 500", async () => {
   const { post, sampler } = await recording(Array(2000).fill(`a${END}`));
   const text = (type) => [{ type, text: "x" }];
   const bodies = {

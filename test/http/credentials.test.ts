@@ -16,6 +16,7 @@ import {
   serviceFor,
   thrown,
 } from "../support/clients.js";
+import { slowTest } from "../support/effort.js";
 import { scriptedServer } from "../support/scripted.js";
 
 const FILE = join(homedir(), ".tinker", "credentials.json");
@@ -180,7 +181,7 @@ describe("JWTs", () => {
     expect(refusals(events)).toEqual([]);
   });
 
-  test("when a token is revoked, 300 waiting calls share one refresh and all continue", async () => {
+  slowTest("when a token is revoked, 300 waiting calls share one refresh and all continue", async () => {
     const { tokens, script } = issuer(3_600_000);
     const { time, server, sampler } = await scriptedSampler(script);
     for (const round of [1, 2]) {

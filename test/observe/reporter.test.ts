@@ -3,6 +3,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { operations } from "../../src/generated/operations.js";
 import { findMismatch } from "../../src/runtime/core/validation.js";
 import { batch, failure, KEY, scriptedApi, scriptedTraining } from "../support/clients.js";
+import { slowTest } from "../support/effort.js";
 
 const ack = () => ({ json: { status: "accepted" } });
 const sent = (server) => server.to("telemetry").flatMap(({ json }) => json.events);
@@ -67,7 +68,7 @@ async function failingApi(telemetry) {
   return { ...setup, fail };
 }
 
-test("events go out every ten seconds in batches of 100, and no more than 10,000 are kept", async () => {
+slowTest("events go out every ten seconds in batches of 100, and no more than 10,000 are kept", async () => {
   const { time, server, fail } = await failingApi(ack);
   await fail(10_050);
   await time.advance(9999);

@@ -1,6 +1,7 @@
 import { ModelInput } from "tinkex";
 import { describe, expect, test } from "vitest";
 import { failure, flags, prompt, scriptedSampler, serviceFor } from "../support/clients.js";
+import { slowTest } from "../support/effort.js";
 
 const result = (more) => [{ json: { sequences: [{ stop_reason: "stop", tokens: [104, 105, 258] }], ...more } }];
 
@@ -171,22 +172,25 @@ describe("a sample that", () => {
     expect([server.stats.mostAtOnce.cancel_future ?? 0, events.warning]).toEqual([Math.min(count, 2), []]);
   });
 
-  test.each([true, false])("waits two hours while no other ends fails, unless the watchdog is off (%s)", async (on) => {
-    const { time, sampler } = await scriptedSampler({
-      ...flags({ sample_enable_stuck_detection: on }),
-      "poll p:0": () => ({ status: 408, delayMs: 44_000 }),
-    });
-    let error;
-    sampler.sample(prompt()).catch((reason) => {
-      error = reason;
-    });
-    await time.advance(100_000);
-    await sampler.sample(prompt());
-    await time.advance(7_199_000);
-    expect(error).toBeUndefined();
-    await time.advance(2000);
-    expect(error?.code).toBe(on ? "timeout" : undefined);
-  });
+  slowTest.each([true, false])(
+    "waits two hours while no other ends fails, unless the watchdog is off (%s)",
+    async (on) => {
+      const { time, sampler } = await scriptedSampler({
+        ...flags({ sample_enable_stuck_detection: on }),
+        "poll p:0": () => ({ status: 408, delayMs: 44_000 }),
+      });
+      let error;
+      sampler.sample(prompt()).catch((reason) => {
+        error = reason;
+      });
+      await time.advance(100_000);
+      await sampler.sample(prompt());
+      await time.advance(7_199_000);
+      expect(error).toBeUndefined();
+      await time.advance(2000);
+      expect(error?.code).toBe(on ? "timeout" : undefined);
+    },
+  );
 });
 
 describe("a handle", () => {

@@ -3,6 +3,7 @@ import { ModelInput } from "tinkex";
 import { expect, test } from "vitest";
 import { clock, sleep } from "../../src/runtime/core/clock.js";
 import { failure, flags, prompt, scriptedSampler } from "../support/clients.js";
+import { slowTest } from "../support/effort.js";
 
 const many = (sampler, length, params = prompt(), options = {}) =>
   Array.from({ length }, () => sampler.sample(params, options));
@@ -33,7 +34,7 @@ test("for 10 s after a back-off, only 10 submissions go at once", async () => {
   expect([1000, 5000, 9000, 13_000].map((ms) => sentAt(server, ms))).toEqual([10, 10, 10, 50]);
 });
 
-test.each([
+slowTest.each([
   ["the sampling pool", {}, {}, prompt(), 100],
   ["400", {}, { pools: { sampling: 500 } }, prompt(), 400],
   ["the byte budget", { sample_dispatch_bytes_semaphore_size: 2500 }, {}, long(100), 3],

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { all } from "../rest/support.js";
 import { batch, failure, prompt, serviceFor } from "../support/clients.js";
+import { slowTest } from "../support/effort.js";
 import { built, runNode } from "../support/process.js";
 import { scratch } from "../support/scratch.js";
 import { imitation } from "./imitation.js";
@@ -98,7 +99,7 @@ test("a missing route is not blamed on the name or the URL", async () => {
   }
 });
 
-test("the quickstart shows a falling loss without the server's metrics", async () => {
+slowTest("the quickstart shows a falling loss without the server's metrics", async () => {
   const { baseUrl, apiKey } = await imitation("SkyRL").listen();
   const env = { TINKER_BASE_URL: baseUrl, TINKER_API_KEY: apiKey };
   const { stdout, status } = await runNode([built("examples/quickstart.js"), "--model", "tinkex/tiny"], { env });

@@ -9,6 +9,7 @@ import {
   scriptedService,
   scriptedTraining,
 } from "../support/clients.js";
+import { slowTest } from "../support/effort.js";
 
 const FINISH = "sessions/s/finish";
 const pending = () => ({ status: 408, delayMs: 5000 });
@@ -195,7 +196,7 @@ describe("close", () => {
     },
   );
 
-  test("does not wait forever for a call that is stuck behind a refused seq_id", async () => {
+  slowTest("does not wait forever for a call that is stuck behind a refused seq_id", async () => {
     const { time, server, service, training } = await scriptedTraining({
       save_weights: [{ status: 403 }],
       "poll m:2": pending,

@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { pathToFileURL } from "node:url";
 import { Worker } from "node:worker_threads";
-import { built, runScript } from "../support/process.js";
 import { expect, test, vi } from "vitest";
+import { built, runScript } from "../support/process.js";
 import { ID, startHub } from "./hub.js";
 
 const INDEX = JSON.stringify(pathToFileURL(built("src/runtime/tokenizer/index.js")).href);

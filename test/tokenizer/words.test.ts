@@ -8,6 +8,7 @@ import { afterEach, describe, expect, test, vi } from "vitest";
 import { loadTokenizer } from "../../src/runtime/tokenizer/index.js";
 import { parseTokenizerJson } from "../../src/runtime/tokenizer/vocabulary.js";
 import { textEncoderOf } from "../../src/runtime/tokenizer/words.js";
+import { slowTest } from "../support/effort.js";
 import { vocabularies } from "../support/vocabularies.js";
 import { directoryWith, tiktokenModel, tokenizerJson } from "./files.js";
 
@@ -42,7 +43,7 @@ function expectSameIds(tokenizer, json, numRuns, extra = []) {
   fc.assert(property, { seed: 7, numRuns });
 }
 
-test.each([...vocabularies])("%s gives the ids of the library's plain path", async (_, directory) => {
+slowTest.each([...vocabularies])("%s gives the ids of the library's plain path", async (_, directory) => {
   const tokenizer = await loadTokenizer(directory);
   const markers = [...tokenizer.addedTokens.keys()].slice(0, 3);
   expectSameIds(tokenizer, readFileSync(join(directory, "tokenizer.json"), "utf8"), 500, markers);

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { ModelInput } from "tinkex";
 import { estimateCost, trainDpo, trainRl, trainSupervised } from "tinkex/train";
 import { describe, expect, test } from "vitest";
+import { someOf } from "../support/effort.js";
 import { scratch } from "../support/scratch.js";
 import { conversations, preferences, SMALL, trainingSetup } from "./support.js";
 
@@ -18,13 +19,15 @@ describe.each([
   ["supervised", trainSupervised, conversations, { prompt: "x".repeat(5), completion: "y".repeat(60) }],
   ["dpo", trainDpo, preferences, { prompt: "x", chosen: "y".repeat(60), rejected: "z" }],
 ])("the estimate of %s training", (kind, train, rows, long) => {
-  test.each([
-    ["fewer steps than an epoch", { steps: 2, seed: 3 }, 0],
-    ["more steps than an epoch, and held-out rows", { steps: 7, evalEvery: 3, evalData: rows.slice(3) }, 4],
-    ["two epochs and a holdout", { epochs: 2, holdout: 2, evalEvery: 2 }, 3],
-    ["a row that is skipped", { data: [long, ...rows], steps: 4, maxLength: 50, overlong: "skip" }, 0],
-    ["a row that is cut", { data: [long, ...rows], maxLength: 50, overlong: "truncate", shuffle: false }, 0],
-  ])("equals what the run uses, with %s", async (_, settings, evaluations) => {
+  test.each(
+    someOf([
+      ["fewer steps than an epoch", { steps: 2, seed: 3 }, 0],
+      ["more steps than an epoch, and held-out rows", { steps: 7, evalEvery: 3, evalData: rows.slice(3) }, 4],
+      ["two epochs and a holdout", { epochs: 2, holdout: 2, evalEvery: 2 }, 3],
+      ["a row that is skipped", { data: [long, ...rows], steps: 4, maxLength: 50, overlong: "skip" }, 0],
+      ["a row that is cut", { data: [long, ...rows], maxLength: 50, overlong: "truncate", shuffle: false }, 0],
+    ]),
+  )("equals what the run uses, with %s", async (_, settings, evaluations) => {
     const setup = await trainingSetup();
     const params = { ...setup.params, directory: join(scratch(), "run"), data: rows, prices, ...settings };
     const estimate = await estimateCost({ kind, ...params });

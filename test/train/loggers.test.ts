@@ -4,6 +4,7 @@ import { mlflow, openRunDirectory, tensorboard, trainSupervised } from "tinkex/t
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Reader } from "../../src/runtime/wire/protobuf/codec.js";
 import { virtualClock } from "../support/clock.js";
+import { slowTest } from "../support/effort.js";
 import { scratch } from "../support/scratch.js";
 import { scriptedServer } from "../support/scripted.js";
 import { conversations, trainingSetup } from "./support.js";
@@ -153,20 +154,25 @@ describe("mlflow", () => {
     expect(server.bodies("runs/update")).toMatchObject([{ status: "KILLED" }]);
   });
 
-  test("does not wait for a slow server, keeps the newest 100,000 values, and says how many it dropped", async () => {
-    let release;
-    const until = new Promise((resolve) => (release = resolve));
-    const server = await tracker({ "runs/create": [{ until, json: { run: { info: { run_id: "r" } } } }] });
-    const logger = mlflow({ url: server.url });
-    logger.start(startOf(scratch()));
-    const metrics = Object.fromEntries(Array.from({ length: 100 }, (_, i) => [i, i]));
-    for (let i = 1; i <= 1100; i++) expect(logger.log(step(i, metrics))).toBeUndefined();
-    release();
-    const error = await logger.close("finished").catch((error) => error);
-    const sent = server.metrics();
-    expect([sent.length, sent[0].step, sent.at(-1).step]).toEqual([99_000, 111, 1100]);
-    expect(error.message).toContain("missing 11000 of the run's values");
-  });
+  slowTest(
+    "does not wait for a slow server, keeps the newest 100,000 values, and says how many it dropped",
+    async () => {
+      // Time stands still, so closing cannot time out on a slow machine.
+      virtualClock();
+      let release;
+      const until = new Promise((resolve) => (release = resolve));
+      const server = await tracker({ "runs/create": [{ until, json: { run: { info: { run_id: "r" } } } }] });
+      const logger = mlflow({ url: server.url });
+      logger.start(startOf(scratch()));
+      const metrics = Object.fromEntries(Array.from({ length: 100 }, (_, i) => [i, i]));
+      for (let i = 1; i <= 1100; i++) expect(logger.log(step(i, metrics))).toBeUndefined();
+      release();
+      const error = await logger.close("finished").catch((error) => error);
+      const sent = server.metrics();
+      expect([sent.length, sent[0].step, sent.at(-1).step]).toEqual([99_000, 111, 1100]);
+      expect(error.message).toContain("missing 11000 of the run's values");
+    },
+  );
 
   test("gives up on a silent server before the loop stops waiting", async () => {
     const time = virtualClock();

@@ -6,6 +6,7 @@ import { estimateCost, limitLength, measureDataset, supervisedDatum, trainDpo, t
 import { describe, expect, test, vi } from "vitest";
 import { planRow, RowRenderer } from "../../src/train/datums/rows.js";
 import { standIn } from "../chat/support.js";
+import { someOf } from "../support/effort.js";
 import { scratch } from "../support/scratch.js";
 import { abortingAt, metricsText, preferences, SMALL, trainingSetup } from "./support.js";
 
@@ -192,16 +193,18 @@ describe("a resumed run", () => {
 describe("DPO's reference", () => {
   const settings = { data: preferences, evalData: preferences.slice(0, 2), epochs: 2, evalEvery: 2 };
 
-  test.each([
-    ["scores each row once, over epochs, evaluations and a resume", () => {}, false],
-    ["ignores half a line of scores", (file) => appendFileSync(file, '\n["data",0,[-1'), false],
-    ["scores rows again if the scores are missing", (file) => rmSync(file), true],
-    [
-      "scores rows again if the scores are of other data",
-      (file) => writeFileSync(file, '{"digest":"0"}\n["data",0,[-1,-9]]'),
-      true,
-    ],
-  ])("%s", async (_, damage, scoresAgain) => {
+  test.each(
+    someOf([
+      ["scores each row once, over epochs, evaluations and a resume", () => {}, false],
+      ["ignores half a line of scores", (file) => appendFileSync(file, '\n["data",0,[-1'), false],
+      ["scores rows again if the scores are missing", (file) => rmSync(file), true],
+      [
+        "scores rows again if the scores are of other data",
+        (file) => writeFileSync(file, '{"digest":"0"}\n["data",0,[-1,-9]]'),
+        true,
+      ],
+    ]),
+  )("%s", async (_, damage, scoresAgain) => {
     const setup = await trainingSetup();
     const unbroken = { ...setup.params, ...settings, directory: scratch() };
     const expected = await trainDpo(unbroken);

@@ -4,9 +4,9 @@ import { appendFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { TrainingClient } from "tinkex";
 import { trainDpo, trainSupervised } from "tinkex/train";
-import { built } from "../support/process.js";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { deferred, failure } from "../support/clients.js";
+import { built } from "../support/process.js";
 import { scratch } from "../support/scratch.js";
 import {
   abortingAt,

@@ -7,6 +7,7 @@ import { compileProtobuf } from "../../scripts/codegen/protobuf.js";
 import { messages } from "../../src/generated/messages.js";
 import { decode, encode, Reader, writeNumber } from "../../src/runtime/wire/protobuf/codec.js";
 import { thrown } from "../support/clients.js";
+import { runs } from "../support/effort.js";
 
 const SCALARS = {
   string: fc.string({ unit: "grapheme" }),
@@ -50,7 +51,7 @@ test("every message is written and read as protobuf-es does it", () => {
         toJson(schema, fromBinary(schema, theirs)),
       );
     });
-    fc.assert(property, { seed: 7, numRuns: 40 });
+    fc.assert(property, { seed: 7, numRuns: runs(40) });
   }
 });
 

@@ -1,5 +1,4 @@
 import fc from "fast-check";
-import { runs } from "../support/effort.js";
 import { afterAll, describe, expect, test } from "vitest";
 import { operations } from "../../src/generated/operations.js";
 import { schemas } from "../../src/generated/schemas.js";
@@ -13,6 +12,7 @@ import { packInt64 } from "../../src/runtime/wire/protobuf/arrays.js";
 import { encode } from "../../src/runtime/wire/protobuf/codec.js";
 import { encodeTrainingRequest } from "../../src/runtime/wire/protobuf/messages.js";
 import { failure } from "../support/clients.js";
+import { runs } from "../support/effort.js";
 
 fc.configureGlobal({ seed: 20261, numRuns: runs(300) });
 afterAll(() => fc.resetConfigureGlobal());
@@ -164,7 +164,7 @@ describe.each([
       },
     );
     await fc.assert(property, { numRuns: runs(2000) });
-    expect(refused).toBeGreaterThan(500);
+    expect(refused).toBeGreaterThan(runs(2000) / 4);
   });
 });
 

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { CONTEXT_LENGTH, sample, Trainer } from "../../../src/local/model/index.js";
 import { VOCAB_SIZE } from "../../../src/local/model/limits.js";
+import { slowTest } from "../../support/effort.js";
 import { bytes, config, example, logprobsOf, pair, sampling, sum, train, warmAdapter } from "./support.js";
 
 const prompt = bytes("warm");
@@ -112,7 +113,7 @@ describe.each([256, 258])("with end of sequence %d", (end) => {
   });
 });
 
-test("max tokens defaults to 256, or to what the context leaves", () => {
+slowTest("max tokens defaults to 256, or to what the context leaves", () => {
   const options = sampling({ maxTokens: undefined, stop: [] });
   expect(sample(undefined, prompt, options).sequences[0].tokens).toHaveLength(256);
   expect(sample(undefined, Array(CONTEXT_LENGTH - 2).fill(1), options).sequences[0].tokens).toHaveLength(2);

@@ -4,6 +4,7 @@ import { loadDataset } from "tinkex/train";
 import { describe, expect, test } from "vitest";
 import { readJson } from "../../../src/train/data/json.js";
 import { readText } from "../../../src/train/data/text.js";
+import { runs } from "../../support/effort.js";
 import { folder, refusal, rowsOf, save, short, turn } from "./support.js";
 
 const PAIRS = [
@@ -189,5 +190,5 @@ test("JSON gives the same rows and lines wherever its bytes are split", async ()
       expect(entries).toEqual(await read(bytes, bytes.length));
     },
   );
-  await fc.assert(property, { seed: 1, numRuns: 40 });
+  await fc.assert(property, { seed: 1, numRuns: runs(40) });
 });

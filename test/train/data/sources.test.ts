@@ -4,6 +4,7 @@ import { gzipSync } from "node:zlib";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { loadDataset, loadProblems } from "tinkex/train";
 import { describe, expect, test } from "vitest";
+import { slowTest } from "../../support/effort.js";
 import { fixture, folder, refusal, rowsOf, save, short, turn } from "./support.js";
 
 const lines = (...rows) => rows.map((row) => `${JSON.stringify(row)}\n`).join("");
@@ -63,7 +64,7 @@ describe("Parquet", () => {
     ]);
   });
 
-  test("with any one byte damaged is read or refused, and never crashes", async () => {
+  slowTest("with any one byte damaged is read or refused, and never crashes", async () => {
     const bytes = parquet({ prompt: COLUMNS.prompt, completion: COLUMNS.prompt }, { codec: "UNCOMPRESSED" });
     const file = save("data", bytes);
     const outcomes = new Set();

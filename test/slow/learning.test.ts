@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { sample, Trainer } from "../../../src/local/model/index.js";
-import { adam, bytes, config, example, pair, sampling, sum, train } from "./support.js";
+import { sample, Trainer } from "../../src/local/model/index.js";
+import { adam, bytes, config, example, pair, sampling, sum, train } from "../local/model/support.js";
 
 const capitals = Object.entries({
   Australia: "Canberra",

@@ -35,7 +35,7 @@ export interface TrainingExample {
   weights: number[];
 }
 
-/** @internal An example whose size is known before its tokens are put together. */
+/** An example whose size is known before its tokens are put together. */
 export interface ExamplePlan {
   length: number;
   /** The number of tokens that have a weight. */

@@ -1,151 +1,116 @@
 // Installs the package as users get it, in empty projects outside the checkout, and uses it there. It needs the registry.
+// Arguments select parts by name, as in `npm run test:package -- released bundlers`.
 import assert from "node:assert/strict";
-import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
-import {
-  copyFileSync,
-  cpSync,
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
-import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
+import { checkCommands } from "./package/commands.js";
+import { EXAMPLE, install, manifest, run, scratch, writeFiles } from "./package/project.js";
+import { checkBundlers, checkJest, checkRuntimes, checkTypes } from "./package/setups.js";
 
-const OTHER_RUNTIMES = { "bun@1.5.0": ["bun"], "deno@2.9.6": ["deno", "run", "-A"] };
-const { version, exports, bin, devDependencies } = JSON.parse(readFileSync("package.json", "utf8"));
-const EXAMPLE = /```ts\n(.*?)```/s.exec(readFileSync("README.md", "utf8"))?.[1] ?? "";
-const scratch = mkdtempSync(join(tmpdir(), "tinkex-package-"));
-
-// Neither runtime is to look for updates or report on itself.
-Object.assign(process.env, { DENO_NO_UPDATE_CHECK: "1", DO_NOT_TRACK: "1" });
-
-function run(cwd: string, command: string, ...args: string[]): string {
-  console.log(`> ${command} ${args.join(" ")}`.slice(0, 160));
-  try {
-    return execFileSync(command, args, { cwd, encoding: "utf8", stdio: "pipe", timeout: 600_000 }).trim();
-  } catch (error) {
-    throw new Error(`${(error as Error).message}\n${Reflect.get(error as Error, "stdout")}`);
-  }
-}
-const npx = (cwd: string, ...args: string[]): string => run(cwd, "npx", "--no", "--", ...args);
-const install = (cwd: string, ...names: string[]): string => run(cwd, "npm", "install", "--no-audit", ...names);
-
-function pack(): string {
-  run(".", "npm", "pack", "--pack-destination", scratch);
-  const tarball = join(scratch, `tinkex-${version}.tgz`);
-  const files = run(".", "tar", "-tzf", tarball).split("\n");
-  const beside = files.map((path) => path.replace("package/", "")).filter((path) => !path.startsWith("dist/"));
-  assert.deepEqual(beside.sort(), ["README.md", "openapi.yaml", "package.json", "tinker.proto"]);
-  npx(".", "publint", "--strict", tarball);
-  npx(".", "attw", "--profile", "esm-only", tarball);
-  return tarball;
+interface Part {
+  check(project: string): Promise<unknown>;
+  /** Packages to install beside tinkex. One without a version gets the version in devDependencies. */
+  needs?: string[];
 }
 
-function useFrom(name: string, source: string): string {
-  const project = join(scratch, name);
-  mkdirSync(project);
-  writeFileSync(join(project, "package.json"), '{ "type": "module" }');
-  install(project, source);
+const TYPES = ["typescript", "@types/node", "ai", "zod", "@types/json-schema@7"];
+const PARTS: Record<string, Part> = {
+  released: { check: checkReleasedPrograms, needs: TYPES },
+  commands: { check: checkCommands },
+  bundlers: {
+    check: checkBundlers,
+    needs: ["@opentelemetry/api", "esbuild@0.28", "vite7@npm:vite@7", "vite8@npm:vite@8"],
+  },
+  jest: { check: checkJest, needs: [...TYPES, "@opentelemetry/api", "jest@30", "ts-jest@29", "@types/jest@30"] },
+  types: { check: checkTypes, needs: TYPES },
+  runtimes: { check: checkRuntimes, needs: ["bun@1.5.0", "deno@2.9.6"] },
+  contents: { check: checkContents },
+  // This installs the last commit, not the working tree.
+  git: { check: () => createProject("git", `git+${pathToFileURL(resolve("."))}`) },
+};
+
+const tarball = join(scratch, `tinkex-${manifest.version}.tgz`);
+
+// No program may reach a real service, look for updates or report on itself.
+Object.assign(process.env, {
+  TINKER_BASE_URL: "http://127.0.0.1:1",
+  TINKER_API_KEY: "tml-package-check",
+  TINKER_TELEMETRY: "0",
+  HF_ENDPOINT: "http://127.0.0.1:1",
+  DENO_NO_UPDATE_CHECK: "1",
+  DO_NOT_TRACK: "1",
+});
+
+async function createProject(name: string, source: string): Promise<string> {
+  const project = writeFiles(join(scratch, name), { "package.json": { type: "module" }, "readme.js": EXAMPLE });
+  await install(project, source);
   assert.doesNotMatch(readFileSync(join(project, "package-lock.json"), "utf8"), /hasInstallScript/);
   for (const peer of ["ai", "@opentelemetry"]) assert(!existsSync(join(project, "node_modules", peer)), peer);
-  writeFileSync(join(project, "readme.js"), EXAMPLE);
-  assert.equal(run(project, "node", "readme.js"), "Oslo.");
-  assert.match(npx(project, "tinkex", "--version"), new RegExp(version));
+  assert.equal(await run(project, "node", "readme.js"), "Oslo.");
+  assert.equal(await run(project, "npx", "--no", "--", "tinkex", "--version"), manifest.version);
   return project;
 }
 
-/** The suite runs the source. Here each part that is loaded on demand runs from the build. */
-async function checkCommands(project: string): Promise<void> {
-  const tinkex = (line: string): string => npx(project, "tinkex", ...line.split(" "));
-  writeFileSync(join(project, "sft.csv"), "prompt,completion\nHi,Hello\n");
-  writeFileSync(join(project, "dpo.csv"), "prompt,chosen,rejected\nHi,Hello,Go away\n");
-  assert.equal(JSON.parse(tinkex("data check sft.csv -m tinkex/tiny -f json")).rows, 1);
-  for (const kind of ["sft", "dpo"]) {
-    tinkex(`train ${kind} --data ${kind}.csv --local --steps 2 --out ${kind}`);
-    assert(existsSync(join(project, kind, "loss.svg")));
-  }
-
-  await using server = await startServer(project);
-  const served = (line: string): string => tinkex(`${line} --base-url ${server.baseUrl}`);
-  const { sampler_path: path, state_path } = JSON.parse(
-    served("train sft --data sft.csv -m tinkex/tiny --steps 2 --out served -f json"),
-  );
-  assert.match(served("auth status"), /accepted/);
-  assert(served("checkpoint list").includes(path));
-  served(`sample -m ${path} --max-tokens 2 Hi`);
-  served(`checkpoint download ${state_path} -o weights`);
-  assert.notDeepEqual(readdirSync(join(project, "weights")), []);
-}
-
-async function startServer(project: string): Promise<{ baseUrl: string } & AsyncDisposable> {
-  const args = [join(project, "node_modules/tinkex", bin.tinkex), "serve", "--port", "0", "-f", "json"];
-  const child = spawn(process.execPath, args, { stdio: ["ignore", "pipe", "inherit"] });
-  const [line] = await Promise.race([once(child.stdout, "data"), once(child, "close")]);
-  const { base_url: baseUrl, api_key } = JSON.parse(line);
-  process.env.TINKER_API_KEY = api_key;
-  return { baseUrl, [Symbol.asyncDispose]: async () => void child.kill() };
-}
-
-/** They stand for the loops and the AI SDK model. */
-function checkExamples(project: string): void {
-  cpSync("examples", join(project, "examples"), { recursive: true });
-  for (const name of ["rl", "agent"]) run(project, resolve("node_modules/.bin/tsx"), `examples/${name}.ts`);
-}
-
-function checkLoading(project: string): void {
-  const entries = Object.keys(exports).map((path) => `tinkex${path.slice(1)}`);
+/** Runs before any optional peer is installed, because no entry point may need one. */
+async function checkLoading(project: string): Promise<void> {
+  const entries = Object.keys(manifest.exports).map((path) => `tinkex${path.slice(1)}`);
   const modules = JSON.stringify(entries.filter((entry) => !entry.endsWith(".json")));
   // The permission model refuses any file outside the packages, and any child process or worker.
   const flag = process.allowedNodeEnvironmentFlags.has("--permission") ? "--permission" : "--experimental-permission";
-  writeFileSync(join(project, "all.js"), `for (const entry of ${modules}) await import(entry);`);
-  run(project, "node", flag, `--allow-fs-read=${project}/*`, "all.js");
-  if (Reflect.get(process.features, "require_module"))
-    run(project, "node", "-e", `${modules}.forEach((entry) => require(entry))`);
+  writeFiles(project, { "all.js": `for (const entry of ${modules}) await import(entry);` });
+  await run(project, "node", flag, `--allow-fs-read=${project}/*`, "all.js");
+  if (Reflect.get(process.features, "require_module")) {
+    await run(project, "node", "-e", `${modules}.forEach((entry) => require(entry))`);
+  }
+  // The copy of undici is only for bundles, so that users get the fixes of the installed one.
+  const loaded = 'Object.keys((await import("node:module")).createRequire(import.meta.url).cache)';
+  writeFiles(project, { "undici.js": `await import("./readme.js"); console.log(${loaded}.join());` });
+  assert.match(await run(project, "node", "undici.js"), /node_modules.undici.lib.dispatcher.client\.js/);
 }
 
-function checkTypes(project: string): void {
-  install(
-    project,
-    ...["typescript", "@types/node", "ai", "zod"].map((name) => `${name}@${devDependencies[name]}`),
-    "@types/json-schema",
+async function checkContents(project: string): Promise<void> {
+  const installed = join(project, "node_modules/tinkex");
+  const expected = ["README.md", "dist", "docs", "examples", "openapi.yaml", "package.json", "tinker.proto"];
+  assert.deepEqual(readdirSync(installed).sort(), expected);
+  const pages = readdirSync(installed, { recursive: true, encoding: "utf8" }).filter((name) => name.endsWith(".md"));
+  const broken = pages.flatMap((page) =>
+    [...readFileSync(join(installed, page), "utf8").matchAll(/\]\((?!https?:)([^)#]+)/g)]
+      .filter(([, path = ""]) => !existsSync(join(installed, dirname(page), path)))
+      .map(([, path]) => `${page} links to ${path}, which is not in the package`),
   );
-  copyFileSync("test/package/consumer.ts", join(project, "consumer.ts"));
-  writeFileSync(join(project, "readme.ts"), EXAMPLE);
-  for (const [module, moduleResolution] of [
-    ["nodenext", "nodenext"],
-    ["esnext", "bundler"],
-  ]) {
-    const compilerOptions = { module, moduleResolution, target: "es2022", strict: true, noEmit: true };
-    writeFileSync(join(project, "tsconfig.json"), JSON.stringify({ compilerOptions }));
-    npx(project, "tsc");
-  }
+  assert.deepEqual(broken, []);
+  await run(".", "node_modules/.bin/publint", "--strict", tarball);
+  await run(".", "node_modules/.bin/attw", "--ignore-rules", "cjs-resolves-to-esm", "--", tarball);
 }
 
-function checkRuntimes(project: string): void {
-  install(project, ...Object.keys(OTHER_RUNTIMES));
-  // A script must end by itself there too.
-  writeFileSync(join(project, "unclosed.js"), EXAMPLE.replace("await service.close();", ""));
-  for (const command of Object.values(OTHER_RUNTIMES)) {
-    for (const file of ["readme.js", "unclosed.js"]) assert.equal(npx(project, ...command, file), "Oslo.");
-  }
+async function checkReleasedPrograms(project: string): Promise<void> {
+  const folder = join(project, "released");
+  cpSync("test/fixtures/released-programs", folder, { recursive: true });
+  await run(folder, join(project, "node_modules/.bin/tsc"));
+  const compiled = readdirSync(join(folder, "out"), { recursive: true, encoding: "utf8" });
+  const programs = compiled.filter((name) => name.endsWith(".js") && !/(setup|support)\.js$/.test(name));
+  await Promise.all(programs.map((name) => run(folder, "node", join("out", name))));
 }
 
 try {
-  const project = useFrom("tarball", pack());
-  checkLoading(project);
-  await checkCommands(project);
-  checkTypes(project);
-  checkExamples(project);
-  checkRuntimes(project);
-  // This installs the last commit, not the working tree.
-  useFrom("git", `git+${pathToFileURL(resolve("."))}`);
-  console.log("The package works as installed.");
+  const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);
+  const parts = names.map((name) => PARTS[name] ?? assert.fail(`The parts are ${Object.keys(PARTS)}; got ${name}.`));
+  await run(".", "npm", "pack", "--pack-destination", scratch);
+  const project = await createProject("tarball", tarball);
+  await checkLoading(project);
+  const needs = [...new Set(parts.flatMap((part) => part.needs ?? []))];
+  const { devDependencies: versions } = manifest;
+  await install(project, ...needs.map((name) => (name in versions ? `${name}@${versions[name]}` : name)));
+  // The parts run side by side, each in its own folder, and all of them finish before the scratch folder is removed.
+  const results = await Promise.allSettled(parts.map((part) => part.check(project)));
+  for (const [index, result] of results.entries()) {
+    if (result.status === "fulfilled") console.log(`${names[index]}: passed`);
+    else {
+      console.error(`${names[index]}: failed`, result.reason);
+      process.exitCode = 1;
+    }
+  }
 } finally {
   rmSync(scratch, { recursive: true, force: true });
 }

@@ -1,9 +1,9 @@
-// npm run bench [-- client | tokenizer | transfer | dataset | rendering | chat | gateway | ahead [ARGUMENTS]]. Each prints a table of docs/performance.md.
+// npm run bench [-- client | tokenizer | transfer | dataset | rendering | chat | gateway | ahead | network [ARGUMENTS]]. Each prints a table of docs/performance.md.
 import { execFileSync } from "node:child_process";
 import { cpus, totalmem } from "node:os";
 import { join } from "node:path";
 
-const PARTS = ["client", "tokenizer", "transfer", "dataset", "rendering", "chat", "gateway", "ahead"];
+const PARTS = ["client", "tokenizer", "transfer", "dataset", "rendering", "chat", "gateway", "ahead", "network"];
 const [asked, ...rest] = process.argv.slice(2);
 if (asked && !PARTS.includes(asked)) throw new Error(`The benchmarks are ${PARTS.join(", ")}.`);
 

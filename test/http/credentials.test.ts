@@ -159,12 +159,7 @@ describe("JWTs", () => {
 
   test("the key goes to the config and token routes only", async () => {
     const { server } = await scriptedTraining(issuer(3_600_000).script);
-    expect(server.requests.slice(0, 4).map(({ route }) => route)).toEqual([
-      "client/config",
-      "auth/token",
-      "client/dynamic_config",
-      "create_session",
-    ]);
+    expect(server.requests.slice(0, 2).map(({ route }) => route)).toEqual(["client/config", "auth/token"]);
     expect(server.requests.filter(({ headers }) => headers["x-api-key"] === KEY).map(({ route }) => route)).toEqual([
       "client/config",
       "auth/token",

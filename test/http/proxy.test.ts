@@ -57,7 +57,9 @@ test.each(["http", "https"])("HTTPS_PROXY, itself on %s, tunnels HTTP/2 and neve
   vi.unstubAllEnvs();
   const sampler = await service.createSamplingClient({ base_model: "b" });
   await Promise.all(Array.from({ length: 50 }, () => sampler.sample(prompt())));
-  expect(proxy.seen.map(({ line }) => line)).toEqual(Array(3).fill("CONNECT tinker.test:443"));
+  // Three pools use a tunnel each, and two spare tunnels stay unused.
+  await expect.poll(() => proxy.seen.map(({ line }) => line)).toEqual(Array(5).fill("CONNECT tinker.test:443"));
+  expect(new Set(server.requests.map(({ port }) => port)).size).toBe(3);
   expect(JSON.stringify(proxy.seen)).not.toContain(KEY);
   expect(
     server.requests.filter(({ httpVersion, headers }) => httpVersion !== "2.0" || headers["proxy-authorization"]),

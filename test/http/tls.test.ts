@@ -3,7 +3,7 @@ import { createServer as createHttpsServer } from "node:https";
 import { checkHealth, retrieveFuture, sampleAsync } from "tinkex/api";
 import { expect, test } from "vitest";
 import { createCertificate } from "../support/certificate.js";
-import { apiFor, batch, datum, deferred, failure, prompt, serviceFor } from "../support/clients.js";
+import { apiFor, batch, datum, deferred, failure, flags, prompt, serviceFor } from "../support/clients.js";
 import { scriptedServer } from "../support/scripted.js";
 
 const TLS = JSON.parse(process.env.TEST_TLS);
@@ -137,6 +137,23 @@ test("large uploads go over HTTP/1.1, and leave the polls beside them alone", as
   expect(uploads.map(({ httpVersion }) => httpVersion)).toEqual(Array(7).fill("1.1"));
   expect(server.requests.filter(({ httpVersion }) => httpVersion === "1.1")).toHaveLength(7);
   expect([api.events.retry, sdk.events.retry]).toEqual([[], []]);
+});
+
+test("a server may send tens of megabytes over HTTP/2 without waiting for a window update", async () => {
+  const server = await http2Server();
+  const { client } = apiFor(server);
+  await checkHealth(client);
+  await checkHealth(client);
+  const [{ remoteSettings, state }] = server.sessions;
+  expect([remoteSettings.initialWindowSize, Math.round(state.remoteWindowSize / 2 ** 20)]).toEqual([32 * 2 ** 20, 64]);
+});
+
+test("steps whose uploads fill the training pool keep their connections", async () => {
+  const server = await http2Server(flags({ fwdbwd_max_chunk_len: 1 }));
+  const training = await serviceFor(server).service.createLoraTrainingClient({ base_model: "b" });
+  const large = { ...batch(), data: Array(7).fill(datum(1, 5000)) };
+  for (let i = 0; i < 3; i++) await Promise.all([training.forwardBackward(large), training.optimStep({})]);
+  expect(new Set(server.to("forward_backward", "optim_step").map(({ port }) => port)).size).toBe(5);
 });
 
 test("a certificate that is not trusted fails the first request, with a hint", async () => {

@@ -99,8 +99,9 @@ test("one sample that always meets a 500 fails alone", async () => {
 test("a shared signal has one listener while samples are pending, and none afterwards", async () => {
   const { time, sampler } = await scriptedSampler();
   const { signal } = new AbortController();
-  // The first sample opens the pools, whose timers stay.
+  // The first sample opens the pools, whose timers stay. Those of the spare sockets end.
   await sampler.sample(prompt());
+  await time.advance(4000);
   const timers = time.timers;
   const calls = many(sampler, 200, prompt(), { signal });
   expect(getEventListeners(signal, "abort")).toHaveLength(1);

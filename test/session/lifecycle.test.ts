@@ -26,11 +26,8 @@ describe("start-up", () => {
       service.createSamplingClient({ base_model: "b" }),
       service.createLoraTrainingClient({ base_model: "b" }),
     ]);
-    expect(server.requests.slice(0, 3).map(({ route }) => route)).toEqual([
-      "client/config",
-      "client/dynamic_config",
-      "create_session",
-    ]);
+    const [first, ...next] = server.requests.slice(0, 3).map(({ route }) => route);
+    expect([first, next.sort()]).toEqual(["client/config", ["client/dynamic_config", "create_session"]]);
     expect(server.to("create_session").map(({ json }) => json)).toEqual([
       {
         tags: ["a", "b"],
@@ -41,6 +38,13 @@ describe("start-up", () => {
         type: "create_session",
       },
     ]);
+  });
+
+  test("finishes the new session if the dynamic flags are refused, and fails with that refusal", async () => {
+    const { server, service } = await scriptedService({ "client/dynamic_config": [{ status: 403 }] });
+    const error = await failure(service.createSamplingClient({ base_model: "b" }));
+    expect(error).toMatchObject({ status: 403, path: "/api/v1/client/dynamic_config" });
+    expect([finished(server), server.to("session_heartbeat", "create_sampling_session")]).toEqual([["errored"], []]);
   });
 
   test("is tried again after a failure, and one caller's abort spares the others", async () => {

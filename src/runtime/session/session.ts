@@ -53,8 +53,16 @@ export class Session {
   /** Opens a new session, or joins the one with the given id. */
   static async open(host: SessionHost, flags: Flags, id?: string): Promise<Session> {
     const { transport, signal } = host;
-    const dynamicFlags = await fetchDynamicFlags(transport, transport.config.protocolVersion, signal);
-    return new Session(host, id ?? (await create(host)), flags, dynamicFlags);
+    // Neither request needs the other's reply.
+    const [dynamic, created] = await Promise.allSettled([
+      fetchDynamicFlags(transport, transport.config.protocolVersion, signal),
+      id ?? create(host),
+    ]);
+    if (created.status === "rejected") throw created.reason;
+    if (dynamic.status === "fulfilled") return new Session(host, created.value, flags, dynamic.value);
+    if (id === undefined)
+      await finish({ id: created.value, transport }, signal.aborted ? "interrupted" : "errored", null);
+    throw dynamic.reason;
   }
 
   private constructor(
@@ -265,7 +273,7 @@ export async function untilUnreachable(
 
 /** Records how a session ended. A failure is only a warning: the server ends a silent session by itself. */
 export async function finish(
-  { id, transport }: Session,
+  { id, transport }: Pick<Session, "id" | "transport">,
   type: Schemas["FinishStatus"],
   detail: string | null,
   fields?: object,

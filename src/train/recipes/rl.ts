@@ -181,13 +181,13 @@ async function createRecipe<Problem, E extends Episode>(run: Run, params: Params
   const warn = progress.warn.bind(progress);
   // Settings that were given are checked now. A default that cannot be loaded fails only a rollout that uses it.
   if (params.chat) await run.chat();
-  const [chat] = await Promise.allSettled([run.chat()]);
+  const [[chat], reference] = await Promise.all([Promise.allSettled([run.chat()]), kl && run.reference(kl.reference)]);
   const setup: RoundSetup<Problem, E> = {
     environment: params,
     seed: params.seed,
     slots: new Semaphore(concurrency),
     chat,
-    reference: kl && (await run.reference(kl.reference)),
+    reference,
     limit: { maxLength, overlong },
     recordStability: loss_fn === "stable_reinforce",
     warn,

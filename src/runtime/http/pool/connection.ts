@@ -5,11 +5,19 @@ import { onAbort } from "../../core/abort.js";
 import type { Call, Context, Reply } from "../call.js";
 import { connectionError, TimeLimit, tooLargeError } from "../failure.js";
 import { abandonWhenIdle, openSocket, type Route, requestTarget } from "./socket.js";
+import type { Spares } from "./spares.js";
 import type { Undici } from "./undici.js";
 
 const MAX_STREAMS = 100;
 /** Exceeding the memory limit of an HTTP/2 connection fails all its requests. 100 bodies of this size fit. */
 export const LARGEST_SHARED_BODY = 64 * 1024;
+
+/**
+ * A server sends at most one flow-control window in each round trip, and undici's default is 256 KiB. Replies are read
+ * whole and `maxReplyBytes` limits them, so a small window would save no memory.
+ */
+const STREAM_WINDOW = 32 * 2 ** 20;
+const CONNECTION_WINDOW = 64 * 2 ** 20;
 
 const NOTHING = new Uint8Array();
 
@@ -17,6 +25,8 @@ const NOTHING = new Uint8Array();
 export interface Origin extends Route {
   /** How many requests one connection carries: above 1 on HTTP/2, and unknown until one has been tried. */
   streams: number | undefined;
+  /** Created by the first pool. */
+  spares?: Spares;
 }
 
 /** Holds one socket at a time, and opens another when it has closed. */
@@ -38,12 +48,14 @@ export class Connection {
   ) {
     this.#client = new undici.Client(origin.origin.origin, {
       allowH2,
+      initialWindowSize: STREAM_WINDOW,
+      connectionWindowSize: CONNECTION_WINDOW,
       // `TimeLimit` handles timeouts, so that they run on the clock that tests replace.
       headersTimeout: 0,
       bodyTimeout: 0,
       keepAliveTimeout: 30_000,
       connect: (_options, callback) =>
-        void openSocket(origin, allowH2, this.#closing.signal).then(
+        void this.#openSocket().then(
           (socket) => {
             const h2 = (socket as TLSSocket).alpnProtocol === "h2";
             if (allowH2) origin.streams = !h2 ? 1 : (origin.streams ?? 1) > 1 ? origin.streams : MAX_STREAMS;
@@ -58,6 +70,11 @@ export class Connection {
           },
         ),
     });
+  }
+
+  /** Whether it has an open HTTP/1.1 socket, which can carry a body of any size. */
+  get isOpenHttp1(): boolean {
+    return this.#socket?.destroyed === false && this.#client.pipelining === 1;
   }
 
   send(call: Call, url: URL, context: Context, maxBytes: number): Promise<Reply> {
@@ -123,6 +140,13 @@ export class Connection {
   async close(): Promise<void> {
     this.#closing.abort();
     await this.#client.destroy();
+  }
+
+  #openSocket(): Promise<Socket> {
+    const { origin, allowH2 } = this;
+    const { signal } = this.#closing;
+    const canUseSpare = allowH2 || origin.origin.protocol === "http:";
+    return (canUseSpare && origin.spares?.take(signal)) || openSocket(origin, allowH2, signal);
   }
 
   #dispatchOptions({ method, headers, body }: Call, url: URL): Dispatcher.DispatchOptions {

@@ -6,6 +6,7 @@ import { Waitlist } from "../../core/waitlist.js";
 import type { AuthorizedCall, AuthorizedReply, Context, Reply } from "../call.js";
 import { connectionError, tooLargeError } from "../failure.js";
 import { Connection, LARGEST_SHARED_BODY, type Origin } from "./connection.js";
+import { Spares } from "./spares.js";
 import type { Undici } from "./undici.js";
 
 const IDLE_SWEEP_MS = 30_000;
@@ -14,6 +15,7 @@ const IDLE_SWEEP_MS = 30_000;
 export class Pool {
   readonly #connections = new Set<Connection>();
   readonly #waitlist = new Waitlist();
+  readonly #spares: Spares;
   #inFlight = 0;
   #cancelSweep: (() => void) | undefined;
 
@@ -22,7 +24,10 @@ export class Pool {
     private readonly origin: Origin,
     private readonly size: number,
     private readonly maxReplyBytes: number,
-  ) {}
+  ) {
+    origin.spares ??= new Spares(origin);
+    this.#spares = origin.spares;
+  }
 
   async send(call: AuthorizedCall, url: URL, context: Context): Promise<AuthorizedReply> {
     const shared = url.protocol === "https:" && (call.body?.length ?? 0) <= LARGEST_SHARED_BODY;
@@ -32,10 +37,14 @@ export class Pool {
     const sent = isRenewed ? { ...call, headers: { ...call.headers, "x-api-key": token } } : call;
     let reply: Reply;
     try {
-      reply = await connection.send(sent, url, context, this.maxReplyBytes);
+      const sending = connection.send(sent, url, context, this.maxReplyBytes);
+      if (!call.signal.aborted) this.#spares.openAfter(context.operation.id);
+      reply = await sending;
     } finally {
       this.#inFlight--;
       connection.recentlyUsed = true;
+      // What broke this connection may have broken the spares too, and each would cost another retry.
+      if (connection.retired) this.#spares.close();
       if (--connection.inFlight === 0 && connection.retired) this.#drop(connection);
       this.#waitlist.advance();
     }
@@ -46,6 +55,7 @@ export class Pool {
 
   async close(): Promise<void> {
     this.#cancelSweep?.();
+    this.#spares.close();
     await Promise.all(Array.from(this.#connections, (connection) => connection.close()));
   }
 
@@ -75,10 +85,14 @@ export class Pool {
 
   #find(shared: boolean): Connection | undefined {
     const room = shared ? (this.origin.streams ?? 1) : 1;
+    let idle: Connection | undefined;
     for (const connection of this.#connections) {
-      if (connection.allowH2 === shared && !connection.retired && connection.inFlight < room) return connection;
+      if (connection.retired) continue;
+      if (connection.allowH2 === shared && connection.inFlight < room) return connection;
+      if (connection.inFlight === 0 && connection.isOpenHttp1) idle ??= connection;
     }
-    return undefined;
+    // Otherwise a full pool would replace a connection twice in every step: for the optimizer step, and for the data.
+    return idle;
   }
 
   #open(shared: boolean): Connection | undefined {

@@ -10,10 +10,7 @@ import { virtualClock } from "../support/clock.js";
 import { scratch } from "../support/scratch.js";
 import { scriptedServer } from "../support/scripted.js";
 
-vi.mock("node:fs/promises", async (real) => {
-  const [{ instantDisk }, { appendFileSync }] = [await import("../training/instant-disk.js"), await import("node:fs")];
-  return { ...instantDisk(await real()), appendFile: async (...args) => appendFileSync(...args) };
-});
+vi.mock("node:fs/promises", async (real) => (await import("../training/instant-disk.js")).instantDisk(await real()));
 
 const TLS = JSON.parse(process.env.TEST_TLS);
 const ROUND_TRIP_MS = 100;

@@ -6,6 +6,7 @@ import * as fs from "node:fs";
  */
 export const instantDisk = (real) => ({
   ...real,
+  appendFile: async (...args) => fs.appendFileSync(...args),
   mkdir: async (...args) => fs.mkdirSync(...args),
   readFile: async (...args) => fs.readFileSync(...args),
   rename: async (...args) => fs.renameSync(...args),

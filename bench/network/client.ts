@@ -1,13 +1,12 @@
-// Prints the median time of each kind of work, in milliseconds, against the server whose URL is the argument.
+// Prints the shortest time of each kind of work, in milliseconds, against the server whose URL is the argument.
 import { ServiceClient } from "tinkex";
 import { batch, DATUM_TOKENS, sampleParams } from "../client/inputs.js";
-import { median } from "../support.js";
 
-const RUNS = 5;
+const RUNS = 9;
 const options = { baseUrl: process.argv[2], apiKey: "tml-benchmark", telemetry: false };
 const sample = { ...sampleParams(0), num_samples: 1 };
 
-/** A first run loads the code and opens the connections, and is not counted. */
+/** A first run loads the code and opens the connections, and is not counted. Other load only ever adds time. */
 async function time(work: () => Promise<unknown>): Promise<number> {
   const times: number[] = [];
   for (let run = 0; run <= RUNS; run++) {
@@ -15,7 +14,7 @@ async function time(work: () => Promise<unknown>): Promise<number> {
     await work();
     times.push(performance.now() - start);
   }
-  return median(times.slice(1));
+  return Math.min(...times.slice(1));
 }
 
 const clients: ServiceClient[] = [];

@@ -7,6 +7,7 @@ import { messageOf, TinkerError } from "../runtime/core/errors.js";
 import { parseTinkerPath } from "../runtime/rest/path.js";
 import type { Context } from "./context.js";
 import { Failure } from "./errors.js";
+import { checkpointIfRun } from "./training/directory.js";
 
 const UNLOAD_TIMEOUT_MS = 5000;
 const TOKENIZER_FILES = ["tokenizer.json", "tiktoken.model"];
@@ -53,13 +54,14 @@ export async function withServer<T>(
   return await withService(context, task, server && { baseUrl: server.baseUrl, apiKey: server.apiKey });
 }
 
-/** Runs a task with a sampler on a base model, or on a checkpoint of any kind. */
+/** Runs a task with a sampler on a base model, a checkpoint of any kind, or the last checkpoint in a run's directory. */
 export async function withSampler<T>(
   context: Context,
   service: ServiceClient,
-  model: string,
+  name: string,
   task: (sampler: SamplingClient) => Promise<T>,
 ): Promise<T> {
+  const model = await checkpointIfRun(name);
   const call = { signal: context.io.signal };
   context.progress.update(`Loading ${model}`);
   if (!model.startsWith("tinker://")) return task(await service.createSamplingClient({ base_model: model }, call));

@@ -11,6 +11,12 @@ export interface GlobalOptions {
   baseUrl?: string;
 }
 
+/** A suggested command as the user has to type it. After `npx tinkex`, a bare `tinkex` is usually not on the path. */
+export function asTyped(command: string): string {
+  const { npm_command, npm_lifecycle_script = "" } = process.env;
+  return npm_command === "exec" && /^['"]?tinkex\b/.test(npm_lifecycle_script) ? `npx ${command}` : command;
+}
+
 /** What every command is given. Everything that is written through it is escaped for a terminal. */
 export class Context {
   /** On stderr, and only on a terminal. It is erased before any other output, and when the command ends. */

@@ -109,3 +109,19 @@ test.each([
   expect(svg).toContain(`points="${coordinates}"`);
   expect(svg).not.toMatch(/NaN|Infinity/);
 });
+
+test("a folder stands for the runs in it, and evaluations stay out of the curves and the differing settings", async () => {
+  const root = scratch();
+  const steps = [{ type: "step", step: 1, reward: 0.1 }];
+  writeRun(join(root, "trained"), { settings: { steps: 1, seed: 1 }, metrics: steps });
+  for (const model of ["10-b", "2-a"]) {
+    const metrics = [{ type: "eval", step: 0, reward: 0.9 }];
+    writeRun(join(root, "compare", model), { settings: { model, seed: 1, samples: 4 }, metrics });
+  }
+  const { data, textOf } = await report(root);
+  expect(data.runs).toEqual(["2-a", "10-b", "trained"]);
+  expect(data.charts.map(({ curves }) => curves.map(({ run, last }) => [run, last[1]]))).toEqual([[[2, "0.1"]]]);
+  expect(textOf("settings")).toContain(
+    "model 2-a 10-b not set 3 shared settings Setting Value seed 1 samples 4 steps 1",
+  );
+});

@@ -1,9 +1,14 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { type Command, Option } from "commander";
 import type { ExportAdapterParams, ExportProgress, ExportTarget } from "../../export/index.js";
 import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
+import { Failure } from "../errors.js";
+import { subfolders } from "../io.js";
 import { safeLine } from "../output/text.js";
 import { nonEmpty } from "../parse.js";
+import { checkpointIfRun } from "../training/directory.js";
 
 interface Options {
   to: ExportTarget;
@@ -14,6 +19,13 @@ interface Options {
   force?: boolean;
 }
 
+/** `checkpoint download -o DIR` writes to a folder inside DIR, so DIR itself is an easy mistake. */
+function refuseParentFolder(source: string): void {
+  const isAdapter = (folder: string): boolean => existsSync(join(folder, "adapter_config.json"));
+  const inside = isAdapter(source) ? undefined : subfolders(source).find(isAdapter);
+  if (inside) throw new Failure(`${source} is not an adapter. Name one of the folders in it, such as ${inside}`);
+}
+
 export function addExportCommand(group: Command, context: Context): void {
   const onProgress = ({ stage, file, ...amounts }: ExportProgress): void =>
     context.progress.transfer({ file: `${stage === "write" ? "writing" : "downloading"} ${file}`, ...amounts });
@@ -21,7 +33,7 @@ export function addExportCommand(group: Command, context: Context): void {
   group
     .command("export")
     .description("convert an adapter for PEFT, vLLM or llama.cpp")
-    .argument("<source>", "a tinker:// path, or the folder of a downloaded checkpoint", nonEmpty)
+    .argument("<source>", "a tinker:// path, a run's directory, or the folder of a downloaded checkpoint", nonEmpty)
     .addOption(
       new Option("--to <target>", "what will load it; gguf is for llama.cpp")
         .choices(["peft", "vllm", "gguf"])
@@ -36,7 +48,9 @@ export function addExportCommand(group: Command, context: Context): void {
     .option("--drop-head", "leave out the output head's adapter, which changes the model's outputs")
     .option("--peft-version <version>", "the version of PEFT that will load it; only experts depend on it", nonEmpty)
     .option("--force", "replace an earlier export")
-    .action(async (from: string, { to, output, baseModel, dropHead, peftVersion, force }: Options) => {
+    .action(async (source: string, { to, output, baseModel, dropHead, peftVersion, force }: Options) => {
+      const from = await checkpointIfRun(source);
+      refuseParentFolder(from);
       const { exportAdapter } = await import("../../export/index.js");
       const params: ExportAdapterParams = {
         from,

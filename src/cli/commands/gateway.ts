@@ -24,7 +24,7 @@ export function addGatewayCommand(program: Command, context: Context): void {
   const command = program
     .command("gateway")
     .description("serve a model or a checkpoint to OpenAI and Anthropic clients, until Ctrl-C")
-    .requiredOption("-m, --model <name-or-path>", "a base model, or a checkpoint's tinker:// path", modelOrPath)
+    .requiredOption("-m, --model <name-or-path>", "a base model, a tinker:// path or a run's directory", modelOrPath)
     .option("--host <address>", "the address to listen on (default: 127.0.0.1)", nonEmpty)
     .option("--port <number>", "the port to listen on (default: a free one)", integer(0, 65535))
     .addOption(

@@ -16,7 +16,7 @@ export function addSampleCommand(program: Command, context: Context): void {
     .command("sample")
     .description("generate text from a base model or a checkpoint")
     .argument("[prompt]", "the prompt (default: standard input)")
-    .requiredOption("-m, --model <name-or-path>", "a base model, or a checkpoint's tinker:// path", modelOrPath)
+    .requiredOption("-m, --model <name-or-path>", "a base model, a tinker:// path or a run's directory", modelOrPath)
     .addOption(tokenizerOption())
     .option("--chat", "send the prompt as a user's message, and print the reply")
     .addOption(new Option("--system <text>", "a system message; implies --chat").implies({ chat: true }))

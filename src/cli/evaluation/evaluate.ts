@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
-import { type Environment, type Evaluation, evaluate, openRunDirectory, readRun } from "../../train/index.js";
+import { type Environment, type Evaluation, evaluate, openRunDirectory } from "../../train/index.js";
 import { episodeLines } from "../../train/rl/transcript.js";
 import { episodesFile } from "../../train/run/read.js";
 import { type ScoredEpisode, withAgent } from "../agent/episodes.js";
@@ -20,7 +20,7 @@ import {
 } from "../flags.js";
 import { table } from "../output/table.js";
 import { counted, figure, shellCommand } from "../output/text.js";
-import { serverDirectory } from "../training/directory.js";
+import { checkpointIfRun, isRunDirectory, serverDirectory } from "../training/directory.js";
 import { loadProblemRows } from "../training/rows.js";
 import { exactMatch } from "./exact-match.js";
 
@@ -81,8 +81,8 @@ async function findTargets(context: Context, options: EvalOptions): Promise<Targ
   const out = options.out ?? join("runs", `eval-${time}`);
   const targets: Target[] = [];
   for (const [i, name] of names.entries()) {
-    const isRun = existsSync(join(name, "run.json"));
-    const model = isRun ? await lastCheckpoint(name) : name;
+    const isRun = isRunDirectory(name);
+    const model = await checkpointIfRun(name);
     const isCheckpoint = model.startsWith("tinker://");
     const server = isRun ? serverDirectory(name) : isCheckpoint ? dir : undefined;
     if (local) await checkLocal(context, isCheckpoint ? [] : [model]);
@@ -101,13 +101,6 @@ async function findTargets(context: Context, options: EvalOptions): Promise<Targ
     targets.push({ name, model, server, directory });
   }
   return targets;
-}
-
-/** The training state is used because every server can load it again, which is not true of sampler weights. */
-async function lastCheckpoint(directory: string): Promise<string> {
-  const { resumeFrom } = await readRun(directory);
-  if (!resumeFrom) throw new Failure(`The run in ${directory} has no checkpoint.`);
-  return resumeFrom.path;
 }
 
 async function compare(job: Job, targets: Target[]): Promise<void> {

@@ -1,7 +1,7 @@
 import { drawPlot, groupSizeOf, meansOf, PALETTE, type Point } from "../output/plot.js";
 import type { ChartData, Reading } from "./browser.js";
 import { formatNumber, html, Markup, section } from "./markup.js";
-import { compareMetrics, type ReportRun, standardErrorName, withoutStandardErrors } from "./runs.js";
+import { compareMetrics, isEvaluation, type ReportRun, standardErrorName, withoutStandardErrors } from "./runs.js";
 
 const [WIDTH, HEIGHT] = [400, 196];
 const FRAME = { left: 58, right: WIDTH - 24, top: 10, bottom: HEIGHT - 28, maxPoints: 125, showRange: true };
@@ -47,7 +47,9 @@ function isUninformative([name, curves]: [string, Curve[]]): boolean {
 }
 
 /** A chart for each metric, and the values that the page's script shows under the pointer. */
-export function curvesSection(runs: ReportRun[]): { markup: Markup | undefined; charts: ChartData[] } {
+export function curvesSection(given: ReportRun[]): { markup: Markup | undefined; charts: ChartData[] } {
+  // An evaluation of a checkpoint is stored as step 0, where it would read as the score before training.
+  const runs = given.filter((run) => !isEvaluation(run));
   const steps = Math.max(...runs.map(({ metrics }) => metrics.at(-1)?.step ?? 0));
   if (steps <= 0) return { markup: undefined, charts: [] };
   const all = [...curvesOf(runs)].sort(

@@ -16,7 +16,7 @@ export function addReportCommand(program: Command, context: Context): void {
   program
     .command("report")
     .description("write one HTML file that shows and compares runs")
-    .argument("<directories...>", "run directories, from training or evaluation", repeated(nonEmpty))
+    .argument("<directories...>", "runs from training or evaluation, or folders of them", repeated(nonEmpty))
     .option("-o, --output <file>", "the file to write", nonEmpty, "report.html")
     .option("--title <text>", "the page's heading (default: the runs' names)", nonEmpty)
     .option("--episodes-mb <megabytes>", "the most episode text to include; 0 includes none", decimal(0, 200), 10)

@@ -1,5 +1,7 @@
 import { basename, resolve, sep } from "node:path";
 import { readRun, type SavedRun } from "../../train/run/read.js";
+import { subfolders } from "../io.js";
+import { isRunDirectory } from "../training/directory.js";
 import { html, type Markup } from "./markup.js";
 
 export interface ReportRun extends SavedRun {
@@ -10,12 +12,20 @@ export interface ReportRun extends SavedRun {
 
 /** Reads each directory once, however often it is named. */
 export async function readRuns(directories: string[], signal: AbortSignal): Promise<ReportRun[]> {
-  const given = new Map(directories.map((directory) => [resolve(directory), directory]));
+  const given = new Map(directories.flatMap(runsIn).map((directory) => [resolve(directory), directory]));
   const paths = [...given.keys()];
   const runs: ReportRun[] = [];
   for (const [path, directory] of given)
     runs.push({ ...(await readRun(directory, { signal })), index: runs.length, name: nameOf(path, paths) });
   return runs;
+}
+
+/** A folder that is not a run stands for the runs in it. Two levels reach the results of `tinkex eval` from `runs`. */
+function runsIn(folder: string): string[] {
+  const search = (path: string, levels: number): string[] =>
+    isRunDirectory(path) ? [path] : levels > 0 ? subfolders(path).flatMap((each) => search(each, levels - 1)) : [];
+  const found = search(folder, 2);
+  return found.length > 0 ? found : [folder];
 }
 
 /** The shortest end of a path that no other has. The page is meant to be shared, so it holds no whole paths. */

@@ -65,9 +65,16 @@ export function settingsSection(runs: ReportRun[]): Markup {
   const settings = runs.map((run) => new Map(flattenSettings(run.settings)));
   const names = [...new Set(settings.flatMap((each) => [...each.keys()]))];
   const rows = names.map((name) => ({ name, values: settings.map((each) => each.get(name)) }));
-  const differs = ({ values }: (typeof rows)[number]): boolean => new Set(values).size > 1;
+  const evaluating = runs.map(isEvaluation);
+  // Training and evaluation have different settings, so one that only the other kind has is not a difference.
+  const differs = ({ values }: (typeof rows)[number]): boolean => {
+    const kinds = evaluating.filter((_, i) => values[i] !== undefined);
+    return new Set(values.filter((_, i) => kinds.some((kind) => kind === evaluating[i]))).size > 1;
+  };
   const different = rows.filter(differs).map(({ name, values }) => [name, ...values.map((v) => v ?? "not set")]);
-  const shared = rows.filter((row) => !differs(row)).map(({ name, values }) => [name, values[0]]);
+  const shared = rows
+    .filter((row) => !differs(row))
+    .map(({ name, values }) => [name, values.find((value) => value !== undefined)]);
   const sharedTable = table(["Setting", "Value"], shared);
   if (runs.length === 1) return section("settings", "Settings", "", sharedTable);
   const note = different.length > 0 ? "The settings that differ." : "The runs have the same settings.";

@@ -1,7 +1,7 @@
 // The files that `tinkex train` keeps in `--out`.
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { readRecord, type Values } from "../../train/run/record.js";
+import { type RunRecord, readRecord } from "../../train/run/record.js";
 import { Failure } from "../errors.js";
 
 /** Where `--local` keeps its server's checkpoints. */
@@ -9,18 +9,31 @@ export const serverDirectory = (out: string): string => join(out, "server");
 
 export const chartFile = (out: string, metric: string): string => join(out, `${metric}.svg`);
 
+export const isRunDirectory = (path: string): boolean => existsSync(join(path, "run.json"));
+
+/**
+ * The last checkpoint of the run in a directory. Any other name is returned as it is. The training state is used because
+ * every server can load it again, which is not true of sampler weights.
+ */
+export async function checkpointIfRun(name: string): Promise<string> {
+  if (!isRunDirectory(name)) return name;
+  const { resumeFrom } = await (await import("../../train/run/read.js")).readRun(name);
+  if (!resumeFrom) throw new Failure(`The run in ${name} has no checkpoint.`);
+  return resumeFrom.path;
+}
+
 export const metricsFile = (out: string): string => join(out, "metrics.jsonl");
 
 /**
- * Refuses an `--out` in which the command would overwrite files that are not from a run. Resolves with the settings of
+ * Refuses an `--out` in which the command would overwrite files that are not from a run. Resolves with the record of
  * the run that it would resume, if there is one.
  */
-export async function inspectOut(out: string, local: boolean | undefined): Promise<Values | undefined> {
+export async function inspectOut(out: string, local: boolean | undefined): Promise<RunRecord | undefined> {
   if (!existsSync(out)) return undefined;
   if (!statSync(out).isDirectory()) throw new Failure(`--out must be a directory, and ${out} is a file.`);
   const record = await readRecord(join(out, "run.json"));
   // A run that failed before its first step is replaced, not resumed.
-  if (record) return record.checkpoint || existsSync(metricsFile(out)) ? record.settings : undefined;
+  if (record) return record.checkpoint || existsSync(metricsFile(out)) ? record : undefined;
   const server = serverDirectory(out);
   const files = [chartFile(out, "loss"), chartFile(out, "reward"), metricsFile(out)];
   const taken = files.find(existsSync) ?? (local && holdsOtherFiles(server) && server);

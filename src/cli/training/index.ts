@@ -78,7 +78,11 @@ function addRlFlags(command: Command): Command {
     .option("--eval-samples <count>", "the episodes of each held-out problem, for pass@k (default: 1)", integer(1))
     .optionsGroup("Cost:")
     .option("--assume-prompt-tokens <count>", "for --dry-run: the longest prompt (default: 1000)", integer(1))
-    .option("--assume-reply-tokens <count>", "for --dry-run: the longest reply (default: 1000)", integer(1))
+    .option(
+      "--assume-reply-tokens <count>",
+      "for --dry-run: the longest reply (default: --max-tokens, or 1000)",
+      integer(1),
+    )
     .option("--assume-turns <count>", "for --dry-run: the most model calls in an episode (default: 1)", integer(1));
   return addEpisodeFlags(command);
 }

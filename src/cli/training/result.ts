@@ -8,8 +8,8 @@ import type {
   TrainingResult,
   TrainingWarning,
 } from "../../train/index.js";
-import { TOKEN_KINDS } from "../../train/loop/budget.js";
-import type { Context } from "../context.js";
+import { type Spending, TOKEN_KINDS } from "../../train/loop/budget.js";
+import { asTyped, type Context } from "../context.js";
 import { explainWarning } from "../errors.js";
 import { fields } from "../output/table.js";
 import { counted, dollars, figure, grouped, shellCommand } from "../output/text.js";
@@ -18,8 +18,20 @@ import { serverDirectory } from "./directory.js";
 import type { Curves } from "./monitor.js";
 import type { Kind, RunOptions } from "./options.js";
 
-export function printEstimate(context: Context, kind: Kind, options: RunOptions, estimate: CostEstimate): void {
-  const { steps, evaluations, tokens, totalTokens, cost, prices, assumptions } = estimate;
+/** `spent` is what the run in `--out` has used so far, if there is one. */
+export function printEstimate(
+  context: Context,
+  kind: Kind,
+  options: RunOptions,
+  estimate: CostEstimate,
+  spent: Partial<Spending> | undefined,
+): void {
+  const { steps, evaluations, tokens, totalTokens, cost, prices } = estimate;
+  const assumptions = [...estimate.assumptions];
+  if (spent?.tokensSpent) {
+    const used = counted(spent.tokensSpent, "token") + (spent.cost === undefined ? "" : ` (${dollars(spent.cost)})`);
+    assumptions.push(`The estimate is for a whole run. The run in ${options.out} has already used ${used}.`);
+  }
   const bound = kind === "rl" ? "at most " : "";
   const kinds = TOKEN_KINDS.filter((name) => tokens[name] > 0).map((name) => [`  ${name}`, grouped(tokens[name])]);
   const unknown = options.local ? "free on the local server" : "not known; give --prices";
@@ -35,7 +47,7 @@ export function printEstimate(context: Context, kind: Kind, options: RunOptions,
     "",
     ...assumptions,
     ...(kind === "rl"
-      ? ["To change these, use --assume-turns, --assume-prompt-tokens and --assume-reply-tokens."]
+      ? ["To change the bound, use --assume-turns, --assume-prompt-tokens and --assume-reply-tokens."]
       : []),
     "This was a dry run, so nothing was trained or created.",
   ];
@@ -143,7 +155,7 @@ export async function printResult(
   const stopped = `Stopped by ${budgets.join(" or ")} after step ${step} of ${steps}. To continue, run it again with a higher one.`;
   const it = best ? "the best checkpoint" : "it";
   const suggest = (purpose: string, command: string | undefined): string[] =>
-    command ? [purpose, `  ${command}`] : [];
+    command ? [purpose, `  ${asTyped(command)}`] : [];
   const lines = [
     status === "finished" ? `Finished step ${step} of ${steps}.` : stopped,
     "",

@@ -15,9 +15,10 @@ import {
   trainRl,
   trainSupervised,
 } from "../../train/index.js";
+import type { Spending } from "../../train/loop/budget.js";
 import { chatSettingsAt, chatSettingsOf } from "../../train/loop/params.js";
 import { checkParams as checkRlParams } from "../../train/recipes/rl.js";
-import type { Values } from "../../train/run/record.js";
+import type { RunRecord } from "../../train/run/record.js";
 import { localTokenizer, withServer } from "../clients.js";
 import type { Context } from "../context.js";
 import { type ChatParams, chatParams } from "../flags.js";
@@ -35,8 +36,8 @@ interface Job {
   kind: Kind;
   options: RunOptions;
   chat: ChatParams;
-  /** The settings of the run that is being resumed. */
-  stored: Values | undefined;
+  /** The run that is being resumed. */
+  stored: RunRecord | undefined;
 }
 
 type Common = Omit<LoopParams, "service" | "directory"> & ModelDefaults;
@@ -96,7 +97,7 @@ async function trainOnProblems(job: Job, command: string[]): Promise<void> {
 }
 
 async function commonParams({ context, kind, options, chat, stored }: Job, rows: number): Promise<Common> {
-  const params = { ...asUsage(() => loopParams(options)), ...withModelDefaults(kind, options, rows, stored) };
+  const params = { ...asUsage(() => loopParams(options)), ...withModelDefaults(kind, options, rows, stored?.settings) };
   return { ...params, chat, tokenizer: await localTokenizer(context, options) };
 }
 
@@ -106,7 +107,7 @@ async function effectiveChat(job: Job): Promise<ChatParams> {
   const { from } = options;
   if (!from) return chat;
   const recorded = stored
-    ? chatSettingsOf(stored)
+    ? chatSettingsOf(stored.settings)
     : await withExistingServer(job, (service) => chatSettingsAt({ service }, from, context.io.signal));
   return inheritSettings(chat, recorded) as ChatParams;
 }
@@ -119,15 +120,18 @@ function withExistingServer<T>({ context, options }: Job, task: (service: Servic
 
 async function dryRun(job: Job, params: EstimateParams): Promise<void> {
   const { context, options } = job;
+  const spent: Partial<Spending> | undefined = job.stored?.state;
+  // A resumed run keeps its prices.
+  const prices = params.prices ?? spent?.prices?.[options.model];
   const estimate = (service?: ServiceClient): ReturnType<typeof estimateCost> =>
-    estimateCost({ ...params, service }, { signal: context.io.signal });
+    estimateCost({ ...params, service, prices }, { signal: context.io.signal });
   context.progress.update("Counting tokens");
   const result = await withExistingServer(job, estimate).catch((error: unknown) => {
     if (!(error instanceof TinkerError && error.code === "config" && error.param === "apiKey")) throw error;
     context.note("There is no API key, so the server is not asked for the model's limits or prices.");
     return estimate();
   });
-  printEstimate(context, job.kind, options, result);
+  printEstimate(context, job.kind, options, result, spent);
 }
 
 /** Runs a loop with progress, and prints how it ended. `example` is a row to suggest sampling with. */

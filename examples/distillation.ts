@@ -7,7 +7,7 @@ import { runExample } from "./setup.js";
 const questions = ["PIN?", "Zip?"];
 
 await runExample(async ({ directory, onProgress, ...common }, { signal }) => {
-  // Any model with the student's tokenizer can teach, such as a larger base model. This one has learnt to write digits.
+  // Any model with the student's tokenizer can teach, such as a larger base model. This one has learned to write digits.
   const digits = (i: number): string => String(7n ** BigInt(30 + i)).slice(0, 24);
   const data = Array.from({ length: 24 }, (_, i) => ({ prompt: questions[i % 2], completion: digits(i) }));
   const teacher = await trainSupervised(

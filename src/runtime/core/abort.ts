@@ -22,50 +22,79 @@ export function onAbort(signal: AbortSignal | undefined, callback: () => void): 
 }
 
 /** Runs a task under a signal that aborts with any of those given. `AbortSignal.any` leaks on long-lived signals. */
-export async function withSignals<T>(
-  signals: readonly (AbortSignal | undefined)[],
-  task: (signal: AbortSignal) => Promise<T>,
-): Promise<T> {
-  const sources = signals.filter((signal) => signal !== undefined);
-  for (const source of sources) source.throwIfAborted();
-  const used: Link[] = [];
-  // Long-lived signals come last. Linking from the right lets calls with different signals share the links between those.
-  let signal = sources.pop() ?? new AbortController().signal;
-  for (const source of sources.reverse()) {
-    const link = linkOf(source, signal);
-    link.users++;
-    used.push(link);
-    signal = link.signal;
-  }
+export async function withSignals<T>(signals: Signals, task: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  const link = linkSignals(signals);
   try {
-    return await task(signal);
+    return await task(link.signal);
   } finally {
-    for (const link of used) if (--link.users === 0) link.remove();
+    link.release();
   }
 }
 
-/** A signal that aborts with either of two. A controller is costly, so all tasks under the same two share one. */
-interface Link {
-  signal: AbortSignal;
-  users: number;
-  remove(): void;
+type Signals = readonly (AbortSignal | undefined)[];
+
+/** What `withSignals` does, for a caller that releases the link itself. It throws if a signal has already aborted. */
+export function linkSignals(signals: Signals): Link {
+  signals.find(isAborted)?.throwIfAborted();
+  let link: Link | undefined;
+  // Long-lived signals come last. Linking from the right lets calls with different signals share the links between those.
+  for (let i = signals.length - 1; i >= 0; i--) {
+    const source = signals[i];
+    if (source) link = link ? link.with(source) : rootOf(source);
+  }
+  return (link ?? new Link(new AbortController().signal)).retain();
 }
 
-const links = new WeakMap<AbortSignal, Map<AbortSignal, Link>>();
+const isAborted = (signal: AbortSignal | undefined): boolean => signal?.aborted === true;
 
-function linkOf(first: AbortSignal, second: AbortSignal): Link {
-  const partners = links.get(first) ?? new Map<AbortSignal, Link>();
-  const known = partners.get(second);
-  if (known) return known;
-  const controller = new AbortController();
-  const stops = [first, second].map((source) => onAbort(source, () => controller.abort(source.reason)));
-  const remove = (): void => {
-    partners.delete(second);
-    for (const stop of stops) stop();
-  };
-  const link = { signal: controller.signal, users: 0, remove };
-  links.set(first, partners.set(second, link));
-  return link;
+/** A signal that aborts with any of several. A controller is costly, so all tasks under the same signals share one. */
+class Link {
+  readonly #children = new Map<AbortSignal, Link>();
+  #users = 0;
+
+  constructor(
+    readonly signal: AbortSignal,
+    private readonly onUnused?: () => void,
+  ) {}
+
+  /** The link that also aborts with `source`. */
+  with(source: AbortSignal): Link {
+    return this.#children.get(source) ?? this.#addChild(source);
+  }
+
+  retain(): this {
+    this.#users++;
+    return this;
+  }
+
+  release(): void {
+    if (--this.#users === 0) this.onUnused?.();
+  }
+
+  #addChild(source: AbortSignal): Link {
+    const controller = new AbortController();
+    const stops = [source, this.retain().signal].map((signal) =>
+      onAbort(signal, () => controller.abort(signal.reason)),
+    );
+    const child = new Link(controller.signal, () => {
+      this.#children.delete(source);
+      for (const stop of stops) stop();
+      this.release();
+    });
+    this.#children.set(source, child);
+    return child;
+  }
+}
+
+const roots = new WeakMap<AbortSignal, Link>();
+
+function rootOf(signal: AbortSignal): Link {
+  let root = roots.get(signal);
+  if (!root) {
+    root = new Link(signal);
+    roots.set(signal, root);
+  }
+  return root;
 }
 
 /** Stops waiting for a promise when the signal aborts. The work itself continues. */

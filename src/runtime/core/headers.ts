@@ -6,7 +6,8 @@ export function lowerCaseHeaders(headers: unknown, makeError: typeof invalid): R
   if (typeof headers !== "object" || headers === null || Symbol.iterator in headers)
     throw refuse("headers must be a plain object.");
   const checked: Record<string, string> = {};
-  for (const [name, value] of Object.entries(headers)) {
+  for (const name of Object.keys(headers)) {
+    const value: unknown = Reflect.get(headers, name);
     if (value === undefined) continue;
     if (!/^[\w!#$%&'*+.^`|~-]+$/.test(name)) throw refuse(`${JSON.stringify(name)} is not a valid header name.`);
     if (/^(connection|content-length|expect|keep-alive|transfer-encoding|upgrade)$/i.test(name)) {

@@ -52,9 +52,11 @@ function plain(value: unknown, path: Path): unknown {
   }
   if (!isRecord(value) || typeof value.toJSON === "function") return value;
   const copy = { ...value };
-  for (const key of Object.keys(copy)) copy[key] = inner(copy[key], path, key);
+  for (const key of Object.keys(copy)) if (!isPlain(copy[key])) copy[key] = inner(copy[key], path, key);
   return copy;
 }
+
+const isPlain = (value: unknown): boolean => typeof value === "string" || value === undefined || Number.isFinite(value);
 
 function inner(value: unknown, path: Path, key: string | number): unknown {
   path.push(key);

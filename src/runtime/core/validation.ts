@@ -1,7 +1,7 @@
 import type { CallOptions, Numbers, Schema } from "../../generated/client.js";
-import { schemas } from "../../generated/schemas.js";
 import { invalid } from "./errors.js";
 import { lowerCaseHeaders } from "./headers.js";
+import { type Rules, resolve, rulesOf } from "./rules.js";
 
 /**
  * A request is checked against every keyword, and may not have unknown fields. A reply needs only the
@@ -22,6 +22,7 @@ export const isList = (value: unknown): value is readonly unknown[] | Numbers =>
   Array.isArray(value) || (ArrayBuffer.isView(value) && !(value instanceof DataView));
 
 export type { Schema };
+export { resolve };
 
 export const STRING: Schema = { type: ["string"] };
 /** A string that is not empty. */
@@ -46,8 +47,6 @@ export const objectOf = (required: Record<string, Schema>, optional: Record<stri
   required: Object.keys(required),
 });
 
-export const resolve = (schema: Schema): Schema => (schema.$ref ? resolve(schemas[schema.$ref]) : schema);
-
 /** Throws a `validation` error that names the field at fault, below `name`. `hints` has advice by `Mismatch.at`. */
 export function assertValid(schema: Schema, value: unknown, name: string, hints?: Record<string, string>): void {
   const found = findMismatch(schema, value, "request");
@@ -58,53 +57,47 @@ export function assertValid(schema: Schema, value: unknown, name: string, hints?
   throw invalid(`${field} ${found.problem}.`, { param: field, hint });
 }
 
-export function findMismatch(schema: Schema, value: unknown, mode: Mode, partial = false): Mismatch | undefined {
-  if (schema.$ref) return findMismatch(schemas[schema.$ref], value, mode, partial);
+export function findMismatch(given: Schema, value: unknown, mode: Mode, partial = false): Mismatch | undefined {
+  const rules = rulesOf(given);
+  const { schema } = rules;
   if (schema === FUNCTION) return typeof value === "function" ? undefined : mismatch("a function", describe(value));
   if (schema === SIGNAL) return isSignal(value) ? undefined : mismatch("an AbortSignal", describe(value));
-  if (!fitsType(schema, value) || (mode === "request" && !fitsLimits(schema, value))) return unexpected(schema, value);
-  const inner = isList(value) ? inList(schema, value, mode) : isRecord(value) && inRecord(schema, value, mode, partial);
-  if (inner) return inner;
-  for (const part of schema.allOf ?? []) {
-    const found = findMismatch(part, value, mode, true);
-    if (found) return found;
-  }
-  return inUnion(schema, value, mode);
+  if (!fitsType(rules, value) || (mode === "request" && !fitsLimits(rules, value))) return unexpected(schema, value);
+  let found: Mismatch | undefined;
+  if (typeof value === "object" && value !== null)
+    found = isList(value)
+      ? inList(rules, value, mode)
+      : inRecord(rules, value as Record<string, unknown>, mode, partial);
+  for (let i = 0; !found && i < rules.parts.length; i++) found = findMismatch(rules.parts[i] ?? {}, value, mode, true);
+  return found ?? (rules.branches && inUnion(schema, rules.branches, value, mode));
 }
 
 /** Not `instanceof`, because test runners and polyfills have an `AbortSignal` class of their own. */
 const isSignal = (value: unknown): boolean => isRecord(value) && typeof value.throwIfAborted === "function";
 
-function fitsType({ type }: Schema, value: unknown): boolean {
+function fitsType({ type }: Rules, value: unknown): boolean {
   if (!type) return true;
-  if (typeof value === "number") {
-    return type.includes("number") || (type.includes("integer") && Number.isInteger(value));
-  }
+  if (typeof value === "number") return type.has("number") || (type.has("integer") && Number.isInteger(value));
+  if (typeof value !== "object") return type.has(typeof value);
   // These have no fields of their own, and would pass for an empty object.
   if (value instanceof Promise || value instanceof Map || value instanceof Set) return false;
-  const actual = value === null ? "null" : isList(value) ? "array" : typeof value;
-  return type.some((name) => name === actual);
+  return type.has(value === null ? "null" : isList(value) ? "array" : "object");
 }
 
-function fitsLimits(schema: Schema, value: unknown): boolean {
-  if ("const" in schema && value !== schema.const) return false;
-  if (schema.enum && !schema.enum.includes(value)) return false;
-  const within = (n: number, least = -Infinity, most = Infinity): boolean => n >= least && n <= most;
+function fitsLimits(rules: Rules, value: unknown): boolean {
+  if (rules.values && !rules.values.includes(value)) return false;
   if (typeof value === "number") {
     // NaN and the infinities fail these too. A reply may contain them, since a model can produce them.
-    const { minimum, maximum, exclusiveMinimum = -Infinity, exclusiveMaximum = Infinity } = schema;
-    return within(value, minimum, maximum) && value > exclusiveMinimum && value < exclusiveMaximum;
+    return value >= rules.minimum && value <= rules.maximum && value > rules.above && value < rules.below;
   }
-  if (typeof value === "string") {
-    const { minLength, maxLength, pattern } = schema;
-    return within(value.length, minLength, maxLength) && (!pattern || new RegExp(pattern).test(value));
-  }
-  return !isList(value) || within(value.length, schema.minItems, schema.maxItems);
+  if (typeof value === "string")
+    return value.length >= rules.minLength && value.length <= rules.maxLength && (rules.pattern?.test(value) ?? true);
+  return !isList(value) || (value.length >= rules.minItems && value.length <= rules.maxItems);
 }
 
-function inList({ items }: Schema, list: ArrayLike<unknown>, mode: Mode): Mismatch | undefined {
+function inList({ items }: Rules, list: ArrayLike<unknown>, mode: Mode): Mismatch | undefined {
   if (!items) return undefined;
-  for (let i = countPlainNumbers(items, list); i < list.length; i++) {
+  for (let i = countPlainNumbers(rulesOf(items), list); i < list.length; i++) {
     const item = list[i];
     const found = findMismatch(items, typeof item === "bigint" && !Array.isArray(list) ? Number(item) : item, mode);
     if (found) return { at: `[${i}]${found.at}`, problem: found.problem };
@@ -116,11 +109,10 @@ function inList({ items }: Schema, list: ArrayLike<unknown>, mode: Mode): Mismat
  * The number of leading items that are certainly valid. This is the fast path for lists of a million tokens. There are
  * two loops because V8 optimizes a loop that sees few kinds of array.
  */
-function countPlainNumbers(items: Schema, list: ArrayLike<unknown>): number {
-  const { type = [], minimum = -Number.MAX_VALUE, maximum = Number.MAX_VALUE } = items;
-  for (const key in items) if (key !== "type" && key !== "minimum" && key !== "maximum") return 0;
-  if (type.includes("number")) return countFloats(list, minimum, maximum);
-  return type.includes("integer") ? countIntegers(list, minimum, maximum) : 0;
+function countPlainNumbers({ type, isRange, minimum, maximum }: Rules, list: ArrayLike<unknown>): number {
+  if (!isRange || !type) return 0;
+  if (type.has("number")) return countFloats(list, minimum, maximum);
+  return type.has("integer") ? countIntegers(list, minimum, maximum) : 0;
 }
 
 function countFloats(list: ArrayLike<unknown>, least: number, most: number): number {
@@ -139,35 +131,33 @@ function countIntegers(list: ArrayLike<unknown>, least: number, most: number): n
   return list.length;
 }
 
-function inRecord(schema: Schema, record: Record<string, unknown>, mode: Mode, partial: boolean): Mismatch | undefined {
-  const { properties, required = [], additionalProperties: others } = schema;
+function inRecord(rules: Rules, record: Record<string, unknown>, mode: Mode, partial: boolean): Mismatch | undefined {
+  const { fields, required, otherFields } = rules;
   for (const key of Object.keys(record)) {
     const value = record[key];
     if (value === undefined) continue;
-    const known = properties && Object.hasOwn(properties, key) ? properties[key] : undefined;
+    const known = fields.get(key);
     if (mode === "reply" && known && value === null && !required.includes(key)) continue;
-    const field = known ?? (typeof others === "object" ? others : undefined);
+    const field = known ?? otherFields;
     const found = field && findMismatch(field, value, mode);
     if (found) return { at: `.${key}${found.at}`, problem: found.problem };
-    if (!field && properties && mode === "request" && !others && !partial && !schema.allOf) {
-      return { at: `.${key}`, problem: `is not a known field; ${suggest(key, Object.keys(properties))}` };
-    }
+    if (!field && rules.closed && mode === "request" && !partial)
+      return { at: `.${key}`, problem: `is not a known field; ${suggest(key, [...fields.keys()])}` };
   }
   const missing = required.find((key) => record[key] === undefined);
   return missing === undefined ? undefined : { at: `.${missing}`, problem: "is missing" };
 }
 
-function inUnion({ anyOf, oneOf }: Schema, value: unknown, mode: Mode): Mismatch | undefined {
-  const branches = (oneOf ?? anyOf)?.map(resolve);
-  if (!branches) return undefined;
-  const tagOf = (branch: Schema): unknown => branch.properties?.type?.const;
-  const typed = branches.filter((branch) => fitsType(branch, value));
-  const tagged = typed.filter((branch) => !isRecord(value) || [undefined, value.type].includes(tagOf(branch)));
-  if (typed.length === 0) return unexpected({ type: branches.flatMap((branch) => branch.type ?? []) }, value);
+function inUnion({ oneOf }: Schema, all: readonly Schema[], value: unknown, mode: Mode): Mismatch | undefined {
+  const tagged = all.filter((branch) => mayBe(rulesOf(branch), value));
+  const only = tagged.length === 1 ? tagged[0] : undefined;
+  if (only?.type) return findMismatch(only, value, mode);
+  const typed = all.filter((branch) => fitsType(rulesOf(branch), value));
+  if (typed.length === 0) return unexpected({ type: all.flatMap((branch) => branch.type ?? []) }, value);
   if (tagged.length === 0) {
     const tag = isRecord(value) ? value.type : undefined;
     if (mode === "reply" && typeof tag === "string") return undefined;
-    return { ...unexpected({ enum: typed.map(tagOf) }, tag), at: ".type" };
+    return { ...unexpected({ enum: typed.map((branch) => rulesOf(branch).tag) }, tag), at: ".type" };
   }
   const mismatches = tagged.map((branch) => findMismatch(branch, value, mode));
   const fits = mismatches.filter((found) => !found).length;
@@ -182,6 +172,9 @@ function inUnion({ anyOf, oneOf }: Schema, value: unknown, mode: Mode): Mismatch
     .sort((a, b) => `${a?.at}`.localeCompare(`${b?.at}`, "en", { numeric: true }));
   return furthest.at(-1) ?? { at: "", problem: "fits more than one of its forms" };
 }
+
+const mayBe = (branch: Rules, value: unknown): boolean =>
+  (branch.tag === undefined || !isRecord(value) || value.type === branch.tag) && fitsType(branch, value);
 
 function unexpected(schema: Schema, value: unknown): Mismatch {
   if (value === undefined && !schema.enum) return { at: "", problem: "is missing" };
@@ -248,11 +241,8 @@ export function suggest(name: string, known: readonly string[]): string {
 /** A copy in which every missing or null field has the default that the schema gives it. */
 export function withDefaults<T extends object>(schema: Schema, value: T): T {
   const filled = Object.assign({}, value);
-  const { properties = {} } = schema;
-  for (const key of Object.keys(properties)) {
-    const field = properties[key];
-    if (field && "default" in field) Reflect.set(filled, key, Reflect.get(value, key) ?? field.default);
-  }
+  for (const { name, fallback } of rulesOf(schema).defaults)
+    Reflect.set(filled, name, Reflect.get(value, name) ?? fallback);
   return filled;
 }
 

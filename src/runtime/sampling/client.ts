@@ -61,7 +61,7 @@ export class SamplingClient {
   sample(params: SampleParams<string>, options?: CallOptions): Promise<TextSampleResponse>;
   /** Generates sequences after a prompt. */
   sample(params: SampleParams, options?: CallOptions): Promise<SampleResponse>;
-  async sample(params: SampleParams, options: CallOptions = {}): Promise<SampleResponse> {
+  sample(params: SampleParams, options: CallOptions = {}): Promise<SampleResponse> {
     return this.#sample("sample", params, options);
   }
 
@@ -140,14 +140,18 @@ export class SamplingClient {
 
   /** Nothing here may keep `params`: with thousands of samples pending, their prompts would be most of the memory. */
   #sample(method: string, params: SampleParams, given: CallOptions): Promise<SampleResponse> {
-    const options = captureOptions(given);
-    const request = captureSample(params);
-    const { prompt } = request;
-    return this.#session.work.run(method, () =>
-      typeof prompt === "string"
-        ? this.#sampleText(request, prompt, options)
-        : this.#sampler.sample(request as SampleRequest, options),
-    );
+    try {
+      const options = captureOptions(given);
+      const request = captureSample(params);
+      return this.#session.work.run(method, () =>
+        typeof request.prompt === "string"
+          ? this.#sampleText(request, request.prompt, options)
+          : this.#sampler.sample(request as SampleRequest, options),
+      );
+    } catch (error) {
+      // An async function would do the same, at the cost of one more promise for each pending sample.
+      return Promise.reject(error);
+    }
   }
 
   async #sampleText(

@@ -5,7 +5,7 @@ import { copyOf } from "../core/json.js";
 import { assertValid, withDefaults } from "../core/validation.js";
 import { captureModelInput, knownLength, MODEL_INPUT_HINT, type ModelInputLike } from "../wire/model-input.js";
 import { type RequestFields, requestFields } from "../wire/params.js";
-import { captureTensor, type TensorLike, type TensorValues, TOKENS } from "../wire/tensor.js";
+import { captureTensor, type TensorLike, valuesBetween } from "../wire/tensor.js";
 
 /** A sample request without the fields that name the sampler. */
 export type SampleRequest = RequestFields<"SampleRequest", "base_model" | "model_path">;
@@ -27,29 +27,29 @@ const PARAMS = requestFields(schemas.SampleRequest, ["base_model", "model_path"]
   target_prompt_logprobs: {},
 });
 const HINTS = { ".prompt": MODEL_INPUT_HINT };
-const TARGETS: TensorValues = { ...TOKENS, items: { ...TOKENS.items, minimum: -1 } };
+const TARGETS = valuesBetween("int64", -1, 2 ** 31 - 1);
 
 /** Checks and copies the params. Checks that need the tokenized prompt are in `checkAgainstPrompt`. */
 export function captureSample(
   params: SampleParams,
 ): Omit<SampleRequest, "prompt"> & { prompt: ModelInputLike | string } {
   assertValid(PARAMS, params, "", HINTS);
-  const { prompt, target_prompt_logprobs: targets, ...rest } = params;
-  const { sampling_params, num_samples = 1, ...others } = copyOf(rest);
-  const { stop } = sampling_params;
-  // Strict older servers refuse options that they do not know, even at their defaults.
-  const chosen = Object.entries(others).filter(([key, value]) => value !== PARAMS.properties?.[key]?.default);
-  return {
+  const { prompt, num_samples = 1, target_prompt_logprobs: targets } = params;
+  const sampling_params = withDefaults(schemas.SamplingParams, copyOf(params.sampling_params));
+  if (typeof sampling_params.stop === "string") sampling_params.stop = [sampling_params.stop];
+  const request = {
     prompt: typeof prompt === "string" ? prompt : captureModelInput(prompt, "prompt"),
     num_samples,
-    sampling_params: withDefaults(
-      schemas.SamplingParams,
-      typeof stop === "string" ? { ...sampling_params, stop: [stop] } : sampling_params,
-    ),
+    sampling_params,
     target_prompt_logprobs:
       targets === undefined ? undefined : captureTensor(targets, "target_prompt_logprobs", TARGETS),
-    ...Object.fromEntries(chosen),
   };
+  for (const key of Object.keys(params)) {
+    const value: unknown = Reflect.get(params, key);
+    // Strict older servers refuse options that they do not know, even at their defaults.
+    if (!(key in request) && value !== PARAMS.properties?.[key]?.default) Reflect.set(request, key, copyOf(value));
+  }
+  return request;
 }
 
 /** Checks the options that depend on the prompt's length. */
@@ -80,13 +80,10 @@ export function checkAgainstPrompt(request: SampleRequest): void {
 export function alignAndCheck(request: SampleRequest, result: Schemas["SampleResponse"]): string | undefined {
   const length = knownLength(request.prompt);
   if (request.prompt_logprobs && length === 1) result.prompt_logprobs ??= [null];
-  // SkyRL leaves out the null for the first token, which would put every logprob one token early.
-  for (const list of [result.prompt_logprobs, result.topk_prompt_logprobs]) {
-    if (list && list[0] !== null && (length === undefined || list.length === length - 1)) list.unshift(null);
-  }
+  alignWithPrompt(result.prompt_logprobs, length);
+  alignWithPrompt(result.topk_prompt_logprobs, length);
   const { num_samples, prompt_logprobs_last_n: lastN } = request;
   const scored = result.prompt_logprobs?.length ?? 0;
-  const ignored = (option: string): string => `the server ignored ${option}, so it does not offer that option`;
   if (result.sequences.length !== num_samples) return `it has ${result.sequences.length} sequences, not ${num_samples}`;
   if (request.prompt_logprobs && (scored === 0 || scored !== (length ?? scored)))
     return `it has ${scored} prompt_logprobs, which is not one for each token of the prompt`;
@@ -97,4 +94,11 @@ export function alignAndCheck(request: SampleRequest, result: Schemas["SampleRes
   if (request.target_prompt_logprobs && !result.target_prompt_logprobs) return ignored("target_prompt_logprobs");
   if (request.prompt_alt_tokens_k && !result.prompt_alt_tokens && length !== 1) return ignored("prompt_alt_tokens_k");
   return undefined;
+}
+
+const ignored = (option: string): string => `the server ignored ${option}, so it does not offer that option`;
+
+/** SkyRL leaves out the null for the first token, which would put every logprob one token early. */
+function alignWithPrompt(list: unknown[] | null | undefined, length: number | undefined): void {
+  if (list && list[0] !== null && (length === undefined || list.length === length - 1)) list.unshift(null);
 }

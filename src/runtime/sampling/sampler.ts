@@ -1,8 +1,9 @@
 import type { ApiClient, CallOptions, Future, Schemas } from "../../generated/client.js";
 import { cancelFuture, sampleAsync } from "../../generated/endpoints.js";
-import { ResettableAbort } from "../core/abort.js";
+import { linkSignals, ResettableAbort } from "../core/abort.js";
 import { clock, sleep } from "../core/clock.js";
 import { hasCode, messageOf, reword, TinkerError } from "../core/errors.js";
+import { Semaphore } from "../core/waitlist.js";
 import { backoffMs, MIN_WAIT_MS, type OutageRetryPolicy } from "../http/retry-policy.js";
 import { explainLargeSeed } from "../session/diagnose.js";
 import { Poller, type WaitOptions } from "../session/poll.js";
@@ -11,7 +12,7 @@ import { countSample } from "../session/workload.js";
 import { countedLength, estimateInputBytes } from "../wire/model-input.js";
 import { BatchedPoll } from "./batched-poll.js";
 import { alignAndCheck, checkAgainstPrompt, type SampleRequest } from "./request.js";
-import { Scheduler, type Submit } from "./scheduler.js";
+import { Scheduler } from "./scheduler.js";
 
 type Result = Schemas["SampleResponse"];
 
@@ -72,6 +73,8 @@ export class Sampler {
   readonly #shared: SharedSampling;
   readonly #batchedPoll: BatchedPoll | undefined;
   readonly #stuck = new ResettableAbort();
+  /** The limit on this sampler's unfinished samples. */
+  readonly #unfinished: Semaphore;
   #nextSeqId: number;
   #pending = 0;
   #progressAt = 0;
@@ -83,81 +86,89 @@ export class Sampler {
     this.#session = session;
     this.#id = id;
     this.#shared = shared;
+    this.#unfinished = new Semaphore(session.flags.sample_max_concurrent_requests);
     this.#nextSeqId = cloneId * CLONE_BLOCK;
     const target = { type: "sampling_session", sampling_session_id: id, cloned_sampler_id: cloneId } as const;
     if (session.flags.sample_use_retrieve_futures) this.#batchedPoll = new BatchedPoll(session, shared, target);
   }
 
-  async sample(request: SampleRequest, { signal: own, headers }: CallOptions): Promise<Result> {
+  /** Most samples of a large burst wait here for the limit, so everything else is set up only after that wait. */
+  async sample(request: SampleRequest, options: CallOptions): Promise<Result> {
     checkAgainstPrompt(request);
-    const bytes = estimateInputBytes(request.prompt, JSON_BYTES_PER_TOKEN);
+    const link = linkSignals([options.signal, this.#shared.outage.signal, this.#stuck.signal, this.#session.signal]);
     // A sample that waits in a batched poll uses no connection, so there is no need to limit their number.
-    const limited = this.#batchedPoll?.usable ? undefined : this;
-    if (this.#pending++ === 0 && this.#session.flags.sample_enable_stuck_detection) {
-      this.#progressAt = clock.now();
-      this.#watch();
-    }
+    const limit = this.#batchedPoll?.usable ? undefined : this.#unfinished;
+    let admitted = false;
+    if (this.#pending++ === 0) this.#startWatchdog();
     try {
-      return await this.#session.within([own, this.#shared.outage.signal, this.#stuck.signal], (signal) =>
-        this.#shared.scheduler.run(limited, bytes, signal, (submit) => this.#run(request, submit, { signal, headers })),
-      );
+      if (limit) await limit.acquire(link.signal);
+      admitted = true;
+      return await this.#run(request, { signal: link.signal, headers: options.headers });
     } catch (error) {
-      return explainLargeSeed(request.sampling_params.seed, "sampling_params.seed")(error);
+      return await this.#explain(error, request, link.signal);
     } finally {
+      if (admitted) limit?.release();
+      link.release();
       if (--this.#pending === 0) this.#cancelWatchdog?.();
     }
   }
 
   /** Submits a sample and reads its result, and submits it again if the result has expired. */
-  async #run(request: SampleRequest, submit: Submit, options: WaitOptions): Promise<Result> {
+  async #run(request: SampleRequest, options: WaitOptions): Promise<Result> {
     const { signal } = options;
-    const send = (api: ApiClient): Promise<{ future: Future<Result>; ended?: Promise<number | undefined> }> => {
-      const post = (): Promise<Future<Result>> =>
-        sampleAsync(api, { sampling_session_id: this.#id, seq_id: this.#nextSeqId++, ...request }, options);
-      return this.#batchedPoll?.expect(post, signal) ?? post().then((future) => ({ future }));
-    };
-    const limit = this.#session.flags.sample_no_retries ? 0 : MAX_RESUBMISSIONS;
-    for (let resubmissions = 0; ; resubmissions++) {
-      const { future, ended } = await submit(send);
-      try {
-        return await this.#read(request, future, ended, options);
-      } catch (error) {
-        if (!hasCode(error, "result_expired") || resubmissions >= limit) throw error;
-        this.#session.transport.events.log("debug", `Sampling again. ${error.message}`);
-        await sleep(Math.max(MIN_WAIT_MS, backoffMs(resubmissions)), signal);
-      }
-    }
-  }
-
-  async #read(
-    request: SampleRequest,
-    future: Future<Result>,
-    ready: Promise<number | undefined> | undefined,
-    options: WaitOptions,
-  ): Promise<Result> {
+    const bytes = estimateInputBytes(request.prompt, JSON_BYTES_PER_TOKEN);
+    let ready: Promise<number | undefined> | undefined;
     let received: Result | undefined;
+    const post = (api: ApiClient): Promise<Future<Result>> =>
+      sampleAsync(api, { sampling_session_id: this.#id, seq_id: this.#nextSeqId++, ...request }, options);
+    const send = (api: ApiClient): Promise<Future<Result>> =>
+      this.#batchedPoll
+        ?.expect(() => post(api), signal)
+        .then(({ future, ended }) => {
+          ready = ended;
+          return future;
+        }) ?? post(api);
     const check = (result: Result): string | undefined => {
       received = result;
       return alignAndCheck(request, result);
     };
-    try {
-      return await this.#shared.poller.wait(future, options, { ready, check });
-    } catch (error) {
-      if (options.signal.aborted) void this.#shared.cancel(future.request_id);
-      else if (hasCode(error, "request_failed")) this.#recordEnded(future);
-      throw error;
-    } finally {
-      // An incomplete result is billed too, but only once however often it was read.
-      if (received) {
-        this.#recordEnded(future);
-        countSample(this.#session.work.usage, countedLength(request.prompt), received);
+    for (let resubmissions = 0; ; resubmissions++) {
+      const future = await this.#shared.scheduler.submit(bytes, signal, send);
+      try {
+        return await this.#shared.poller.wait(future, options, { ready, check });
+      } catch (error) {
+        if (signal.aborted) void this.#shared.cancel(future.request_id);
+        else if (hasCode(error, "request_failed")) this.#recordEnded(future);
+        const limit = this.#session.flags.sample_no_retries ? 0 : MAX_RESUBMISSIONS;
+        if (!hasCode(error, "result_expired") || resubmissions >= limit) throw error;
+        this.#session.transport.events.log("debug", `Sampling again. ${error.message}`);
+      } finally {
+        // An incomplete result is billed too, but only once however often it was read.
+        if (received) {
+          this.#recordEnded(future);
+          countSample(this.#session.work.usage, countedLength(request.prompt), received);
+          received = undefined;
+        }
       }
+      await sleep(Math.max(MIN_WAIT_MS, backoffMs(resubmissions)), signal);
     }
+  }
+
+  /** Rejects with the error to report, which the session may trace to its own end or to an abort. */
+  #explain(error: unknown, { sampling_params }: SampleRequest, signal: AbortSignal): Promise<never> {
+    return this.#session
+      .within([signal], () => Promise.reject(error))
+      .catch(explainLargeSeed(sampling_params.seed, "sampling_params.seed"));
   }
 
   #recordEnded({ request_id }: Future): void {
     this.#progressAt = clock.now();
     this.#batchedPoll?.acknowledge(request_id);
+  }
+
+  #startWatchdog(): void {
+    this.#progressAt = clock.now();
+    if (this.#session.flags.sample_enable_stuck_detection) this.#watch();
   }
 
   #watch(): void {

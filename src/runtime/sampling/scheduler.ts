@@ -1,6 +1,6 @@
 import type { ApiClient } from "../../generated/client.js";
 import { clock } from "../core/clock.js";
-import { Semaphore, Waitlist } from "../core/waitlist.js";
+import { Waitlist } from "../core/waitlist.js";
 import { MIN_WAIT_MS, type OutageRetryPolicy, type RetryPolicy } from "../http/retry-policy.js";
 import { resendConflicts, type Session } from "../session/session.js";
 
@@ -13,9 +13,6 @@ const LARGE_PROMPT_BYTES = 131_072;
 /** Allows one attempt, which holds `cost` of the byte budget. It is valid until the next pause begins. */
 type Permit = { cost: number; pausedUntil: number };
 
-/** Calls `send` once the scheduler allows it, with a client whose retries are scheduled too. */
-export type Submit = <T>(send: (api: ApiClient) => Promise<T>) => Promise<T>;
-
 /**
  * Decides when each sample of a session is sent. Samples start in order, whenever `#tryStart` allows it. When the
  * server pushes back on one submission, all of them pause and then restart slowly.
@@ -24,7 +21,6 @@ export class Scheduler {
   readonly #samples = new Waitlist();
   /** Retries go first, because new samples may be waiting for the slots that the retries hold. */
   readonly #retries = new Waitlist();
-  readonly #limits = new WeakMap<object, Semaphore>();
   /** A submission holds a slot from its first attempt to its last, so that only so many bodies are encoded at once. */
   #freeSlots: number;
   /** An attempt may overdraw this, so that a prompt larger than the whole budget is still sent. */
@@ -42,21 +38,8 @@ export class Scheduler {
     this.#freeBytes = Math.max(1, session.flags.sample_dispatch_bytes_semaphore_size);
   }
 
-  /** Runs one sample. If `sampler` is given, it counts against that sampler's limit on unfinished samples. */
-  run<T>(
-    sampler: object | undefined,
-    bytes: number,
-    signal: AbortSignal,
-    task: (submit: Submit) => Promise<T>,
-  ): Promise<T> {
-    const start = (): Promise<T> => task((send) => this.#submit(bytes, signal, send));
-    if (!sampler) return start();
-    const limit = this.#limits.get(sampler) ?? new Semaphore(this.session.flags.sample_max_concurrent_requests);
-    this.#limits.set(sampler, limit);
-    return limit.spend(1, signal, start);
-  }
-
-  async #submit<T>(bytes: number, signal: AbortSignal, send: (api: ApiClient) => Promise<T>): Promise<T> {
+  /** Calls `send` once the sample may start, with a client whose retries are scheduled too. */
+  async submit<T>(bytes: number, signal: AbortSignal, send: (api: ApiClient) => Promise<T>): Promise<T> {
     // The first attempt is reserved with the slot, so that a body is encoded only when it can be sent.
     let reserved: Permit | undefined = await this.#samples.wait(() => this.#tryStart(bytes, true), signal);
     const admit: RetryPolicy["admit"] = async (attempt, attemptSignal) => {

@@ -20,8 +20,11 @@ export function readResult(body: object, future: Future, expected: Expected): un
   const { sequences } = result as Schemas["SampleResponse"];
   const ids = future.sample_sequence_ids;
   // Open-source servers give no ids, and a list of another length would name the wrong sequences.
-  if (ids?.length === sequences.length)
-    for (const [i, sequence] of sequences.entries()) sequence.sequence_id = ids[i] ?? null;
+  if (ids?.length === sequences.length) {
+    sequences.forEach((sequence, i) => {
+      sequence.sequence_id = ids[i] ?? null;
+    });
+  }
   return result;
 }
 

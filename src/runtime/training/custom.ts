@@ -44,7 +44,7 @@ export interface ForwardBackwardCustomParams extends RequestFields<"ForwardBackw
 
 const PARAMS = objectOf({ data: LIST, loss: FUNCTION }, BACKWARD_ENVELOPE.properties);
 const RESULT = objectOf(
-  { loss: NUMBER, gradients: { type: ["array"], items: { type: ["array"], items: FLOATS.items } } },
+  { loss: NUMBER, gradients: { type: ["array"], items: { type: ["array"], ...FLOATS.list } } },
   { metrics: { type: ["object"], additionalProperties: NUMBER } },
 );
 

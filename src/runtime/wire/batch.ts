@@ -4,7 +4,7 @@ import { invalidParam } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid, closest, isList, LIST, OBJECT, resolve, suggest } from "../core/validation.js";
 import { captureModelInput, knownLength } from "./model-input.js";
-import { type RequestFields, requestFields } from "./params.js";
+import { mapValues, type RequestFields, requestFields } from "./params.js";
 import { captureTensor, FLOATS, type TensorLike, type TensorValues, TOKENS } from "./tensor.js";
 
 /** A built-in loss, or the name of any other that the server knows. */
@@ -103,42 +103,45 @@ function captureDatum(datum: Datum<string>, name: string, loss: string): BatchDa
   const input = captureModelInput(model_input, `${name}.model_input`);
   const positions = knownLength(input);
   if (positions === 0) throw invalidParam(`${name}.model_input`, "is empty.");
+  const tensors = captureInputs(loss_fn_inputs, `${name}.loss_fn_inputs`, loss);
+  checkShapes(tensors, positions, `${name}.loss_fn_inputs`, loss);
+  checkSpans(datum.model_input_spans, positions, `${name}.model_input_spans`);
+  checkSpans(datum.loss_fn_input_spans, tensors.target_tokens?.shape[0], `${name}.loss_fn_input_spans`);
+  return Object.assign(copyOf(rest), { model_input: input, loss_fn_inputs: tensors });
+}
 
+type Tensors = Record<string, ReturnType<typeof captureTensor>>;
+
+function captureInputs(inputs: LossInputs<string>, name: string, loss: string): Tensors {
   const { required = [], properties: listed } = INPUTS.get(loss) ?? {};
-  const tensors = Object.entries(loss_fn_inputs).flatMap(([key, like]) => {
-    if (like === undefined) return [];
-    const field = `${name}.loss_fn_inputs.${key}`;
+  const tensors = mapValues(inputs, (like, key) => {
     // The server might ignore it. For example, `weights` under a policy loss would mask nothing.
     if (listed && !Object.hasOwn(listed, key) && isList(like)) {
       const hint = "To send it anyway, write it as { data, dtype }.";
-      throw invalidParam(field, `is not an input of ${loss}; ${suggest(key, Object.keys(listed))}.`, hint);
+      throw invalidParam(`${name}.${key}`, `is not an input of ${loss}; ${suggest(key, Object.keys(listed))}.`, hint);
     }
-    return [[key, captureTensor(like, field, valuesOf(key))] as const];
+    return captureTensor(like, `${name}.${key}`, valuesOf(key));
   });
-  const inputs = Object.fromEntries(tensors);
-  const missing = required.find((key) => !inputs[key]);
-  if (missing)
-    throw invalidParam(`${name}.loss_fn_inputs.${missing}`, `is missing; ${loss} needs ${required.join(", ")}.`);
+  const missing = required.find((key) => !tensors[key]);
+  if (missing) throw invalidParam(`${name}.${missing}`, `is missing; ${loss} needs ${required.join(", ")}.`);
+  return tensors;
+}
 
-  const targets = inputs.target_tokens?.shape;
-  for (const [key, { shape }] of tensors.filter(([key]) => valuesOf(key))) {
-    const field = `${name}.loss_fn_inputs.${key}`;
+function checkShapes(tensors: Tensors, positions: number | undefined, name: string, loss: string): void {
+  const targets = tensors.target_tokens?.shape;
+  for (const key of Object.keys(tensors)) {
+    const shape = tensors[key]?.shape;
+    if (!shape || !valuesOf(key)) continue;
     if (positions !== undefined && shape[0] !== positions) {
-      throw invalidParam(
-        field,
-        `has the shape [${shape}], but model_input has ${positions} tokens.`,
-        "It needs one row for each.",
-      );
+      const problem = `has the shape [${shape}], but model_input has ${positions} tokens.`;
+      throw invalidParam(`${name}.${key}`, problem, "It needs one row for each.");
     }
-    if (!listed) continue;
+    if (!INPUTS.get(loss)?.properties) continue;
     if (shape.length > (loss === "cross_entropy" ? 2 : 1))
-      throw invalidParam(field, `has too many dimensions for ${loss}.`);
-    if (targets && `${shape}` !== `${targets}`)
-      throw invalidParam(field, `has the shape [${shape}], but target_tokens has [${targets}].`);
+      throw invalidParam(`${name}.${key}`, `has too many dimensions for ${loss}.`);
+    if (targets && (shape.length !== targets.length || shape[0] !== targets[0] || shape[1] !== targets[1]))
+      throw invalidParam(`${name}.${key}`, `has the shape [${shape}], but target_tokens has [${targets}].`);
   }
-  checkSpans(datum.model_input_spans, positions, `${name}.model_input_spans`);
-  checkSpans(datum.loss_fn_input_spans, targets?.[0], `${name}.loss_fn_input_spans`);
-  return { ...copyOf(rest), model_input: input, loss_fn_inputs: inputs };
 }
 
 function checkSpans(spans: BatchDatum["model_input_spans"], positions: number | undefined, name: string): void {

@@ -68,7 +68,7 @@ function audioLength(dmel: string): number | undefined {
 export function captureModelInput(input: ModelInputLike, name: string): ModelInputLike {
   assertValid(schemas.ModelInput, input, name, HINTS);
   const chunks = input.chunks.map((chunk, i): ChunkLike => {
-    if (chunk.type === "encoded_text") return { ...chunk, tokens: toInt32(chunk.tokens) };
+    if (chunk.type === "encoded_text") return Object.assign({}, chunk, { tokens: toInt32(chunk.tokens) });
     const [field, data] = chunk.type === "image" ? ["data", chunk.data] : ["dmel", chunk.dmel];
     // Buffer would skip what is not base64, and a file name or a data URL would be sent as garbage.
     if (data.length % 4 !== 0 || /[^A-Za-z0-9+/]/.test(data.replace(/==?$/, ""))) {
@@ -79,7 +79,7 @@ export function captureModelInput(input: ModelInputLike, name: string): ModelInp
     }
     return { ...chunk };
   });
-  return { ...input, chunks };
+  return Object.assign({}, input, { chunks });
 }
 
 /** The size that the server's limits and budgets count an input as. */

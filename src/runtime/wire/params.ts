@@ -27,3 +27,17 @@ export function splitFields<T extends object>({ properties = {} }: Schema, param
     Object.fromEntries(entries.filter(([key]) => Object.hasOwn(properties, key) === listed));
   return [part(true), part(false) as T];
 }
+
+/** Changes each value of a record, and leaves out those that are undefined. */
+export function mapValues<From, To>(
+  record: Readonly<Record<string, From | undefined>>,
+  change: (value: From, key: string) => To,
+): Record<string, To> {
+  const entries: [string, To][] = [];
+  for (const key of Object.keys(record)) {
+    const value = record[key];
+    if (value !== undefined) entries.push([key, change(value, key)]);
+  }
+  // An assignment would take the key __proto__ for the prototype.
+  return Object.fromEntries(entries);
+}

@@ -21,20 +21,20 @@ export interface TensorFields extends Omit<Input<TensorData>, "dtype"> {
 /** The values that a tensor may hold. */
 export interface TensorValues {
   dtype: TensorData["dtype"];
-  items: Schema;
+  /** The schema of a flat list of them. */
+  list: Schema;
 }
 
 const LARGEST_FLOAT32 = 3.4028234663852886e38;
 
-export const FLOATS: TensorValues = {
-  dtype: "float32",
-  items: { type: ["number"], minimum: -LARGEST_FLOAT32, maximum: LARGEST_FLOAT32 },
-};
-export const TOKENS: TensorValues = { dtype: "int64", items: { type: ["integer"], minimum: 0, maximum: 2 ** 31 - 1 } };
-const INTEGERS: TensorValues = {
-  dtype: "int64",
-  items: { type: ["integer"], minimum: -(2 ** 63), maximum: 2 ** 63 - 1024 },
-};
+export const valuesBetween = (dtype: TensorData["dtype"], minimum: number, maximum: number): TensorValues => ({
+  dtype,
+  list: { items: { type: [dtype === "float32" ? "number" : "integer"], minimum, maximum } },
+});
+
+export const FLOATS = valuesBetween("float32", -LARGEST_FLOAT32, LARGEST_FLOAT32);
+export const TOKENS = valuesBetween("int64", 0, 2 ** 31 - 1);
+const INTEGERS = valuesBetween("int64", -(2 ** 63), 2 ** 63 - 1024);
 
 const LAYOUT: Schema = {
   ...schemas.TensorData,
@@ -46,18 +46,17 @@ export const sizeOf = (shape: readonly number[]): number => shape.reduce((produc
 
 /** Checks a tensor and copies it. Without `expected`, the tensor has to say what its dtype is. */
 export function captureTensor(like: TensorLike, name: string, expected?: TensorValues): Tensor & { shape: number[] } {
-  const tensor = isList(like) ? fromList(like, name, (expected ?? FLOATS).items) : like;
+  if (expected && isList(like) && !isList(like[0])) {
+    // The usual form, a flat list of a known dtype, has no layout to check.
+    return { data: captureValues(like as Numbers, expected, name), dtype: expected.dtype, shape: [like.length] };
+  }
+  const tensor = isList(like) ? fromList(like, name, (expected ?? FLOATS).list) : like;
   assertValid(isRecord(tensor) ? LAYOUT : { type: ["array", "object"] }, tensor, name);
   const { data, dtype: stated, shape: given, sparse_crow_indices: rows, sparse_col_indices: columns, ...rest } = tensor;
-  const { dtype, items } = expected ?? valuesOf(stated, data, name);
-  assertValid(
-    { items: !expected && data instanceof BigInt64Array ? {} : items },
-    data,
-    isList(like) ? name : `${name}.data`,
-  );
-
+  const { dtype, list } = expected ?? valuesOf(stated, data, name);
+  const values = { dtype, list: !expected && data instanceof BigInt64Array ? LIST : list };
+  const copy = captureValues(data, values, isList(like) ? name : `${name}.data`);
   const shape = given ? toNumbers(given) : [data.length];
-  const copy = dtype === "float32" ? toFloat32(data) : toInt64(data);
   if (!rows && !columns) {
     if (sizeOf(shape) !== data.length)
       throw invalidParam(name, `has ${data.length} values, which do not fill its shape [${shape}].`);
@@ -74,14 +73,19 @@ export function captureTensor(like: TensorLike, name: string, expected?: TensorV
   return { data: copy, dtype, shape, ...sparse, ...rest };
 }
 
-function fromList(list: Numbers | readonly Numbers[], name: string, items: Schema): TensorFields {
+function captureValues(data: Numbers, { dtype, list }: TensorValues, name: string): Numbers {
+  assertValid(list, data, name);
+  return dtype === "float32" ? toFloat32(data) : toInt64(data);
+}
+
+function fromList(list: Numbers | readonly Numbers[], name: string, rowSchema: Schema): TensorFields {
   const [first] = list;
   if (!isList(first)) return { data: list as Numbers };
   const data = Array.from(list as readonly Numbers[]).flatMap((row, i) => {
     if (!isList(row) || row.length !== first.length) {
       throw invalidParam(`${name}[${i}]`, `is not a row of ${first.length} values, as the first is.`);
     }
-    assertValid({ items }, row, `${name}[${i}]`);
+    assertValid(rowSchema, row, `${name}[${i}]`);
     return toNumbers(row);
   });
   return { data, shape: [list.length, first.length] };
@@ -131,10 +135,15 @@ const isBigInts = (values: unknown): values is BigInt64Array | BigUint64Array =>
 export const toNumbers = (values: Numbers): number[] =>
   Array.isArray(values) ? values.slice() : Array.from(values as ArrayLike<number | bigint>, Number);
 
-export const toInt32 = (values: Numbers): Int32Array => new Int32Array(isBigInts(values) ? toNumbers(values) : values);
+export const toInt32 = (values: Numbers): Int32Array => fill(new Int32Array(values.length), values);
 
-export const toFloat32 = (values: Numbers): Float32Array =>
-  new Float32Array(isBigInts(values) ? toNumbers(values) : values);
+export const toFloat32 = (values: Numbers): Float32Array => fill(new Float32Array(values.length), values);
+
+/** Passing a plain array to the constructor of a typed array would first copy it on the heap. */
+function fill<Target extends Int32Array | Float32Array>(target: Target, values: Numbers): Target {
+  target.set(isBigInts(values) ? toNumbers(values) : values);
+  return target;
+}
 
 export function toInt64(values: Numbers): BigInt64Array {
   if (isBigInts(values)) return new BigInt64Array(values);

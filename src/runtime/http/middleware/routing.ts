@@ -9,6 +9,7 @@ import { loadUndici } from "../pool/undici.js";
 
 /** The number of connections for training polls and batched polls, in addition to the `futures` pool. */
 const RESERVED_SIZE = 5;
+const MAX_PARSED_URLS = 32;
 
 /** The innermost layer, which sends one attempt and reads its whole reply. */
 export interface Router {
@@ -21,6 +22,16 @@ export function routing(config: Config, closed: AbortSignal): Router {
   if (config.fetch) return { send: sendByFetch(config.fetch, config.maxReplyBytes), close: async () => {} };
   const origins = new Map<string, Origin>();
   const pools = new Map<string, Pool>();
+
+  const urls = new Map<string, URL>();
+
+  /** Nearly all requests go to a few URLs, which are parsed once. */
+  function parsed(href: string): URL {
+    const url = urls.get(href) ?? new URL(href);
+    if (urls.size === MAX_PARSED_URLS) urls.clear();
+    urls.set(href, url);
+    return url;
+  }
 
   async function createPool(key: string, url: URL, size: number): Promise<Pool> {
     const [undici, { Pool }] = await loadPoolCode();
@@ -38,7 +49,7 @@ export function routing(config: Config, closed: AbortSignal): Router {
 
   return {
     send(call, context) {
-      const url = new URL(call.url);
+      const url = parsed(call.url);
       const name = context.operation.pool;
       const key = `${context.reserved ? "reserved" : name} ${url.origin}`;
       const pool = closed.aborted ? undefined : pools.get(key);

@@ -71,28 +71,38 @@ class Writer {
       for (const key of Object.keys(value as object).sort()) {
         const item: unknown = Reflect.get(value as object, key);
         if (item === undefined) continue;
-        this.#nested(no, () => {
-          this.#value(1, "string", key);
-          this.#value(2, type, item);
-        });
+        const entry = this.#open(no);
+        this.#value(1, "string", key);
+        this.#value(2, type, item);
+        this.#close(entry);
       }
     } else if (form === "list") {
-      const items = value as unknown[];
-      if (wireTypeOf(type) === LENGTH_DELIMITED) for (const item of items) this.#value(no, type, item);
-      else if (items.length > 0) this.#nested(no, () => items.map((item) => this.#number(type as Scalar, item)));
+      this.#list(no, type, value as unknown[]);
     } else if (form === "optional" || (value instanceof Uint8Array ? value.length > 0 : value)) {
       this.#value(no, type, value);
     }
   }
 
+  #list(no: number, type: Field["type"], items: unknown[]): void {
+    if (items.length === 0) return;
+    const packed = wireTypeOf(type) === LENGTH_DELIMITED ? undefined : this.#open(no);
+    for (let i = 0; i < items.length; i++) {
+      if (packed === undefined) this.#value(no, type, items[i]);
+      else this.#number(type as Scalar, items[i]);
+    }
+    if (packed !== undefined) this.#close(packed);
+  }
+
   #value(no: number, type: Field["type"], value: unknown): void {
-    if (isMessage(type)) {
-      this.#nested(no, () => this.message(type, value as Record<string, unknown>));
-    } else if (type === "bytes" || type === "string") {
-      this.#nested(no, () => this.#add(type === "bytes" ? (value as Uint8Array) : Buffer.from(value as string)));
+    const wireType = wireTypeOf(type);
+    if (wireType === LENGTH_DELIMITED) {
+      const slot = this.#open(no);
+      if (isMessage(type)) this.message(type, value as Record<string, unknown>);
+      else this.#add(type === "bytes" ? (value as Uint8Array) : Buffer.from(value as string));
+      this.#close(slot);
     } else {
-      this.#add(no * 8 + wireTypeOf(type));
-      this.#number(type, value);
+      this.#add(no * 8 + wireType);
+      this.#number(type as Scalar, value);
     }
   }
 
@@ -102,14 +112,16 @@ class Writer {
     this.#add(small ? number : writeNumber(type, number));
   }
 
-  /** Writes a length-delimited field. The length goes first, but is known only after the content is written. */
-  #nested(no: number, write: () => unknown): void {
+  /** Begins a length-delimited field. Until `#close` writes the length, its slot holds the size so far. */
+  #open(no: number): number {
     this.#add(no * 8 + LENGTH_DELIMITED);
-    const slot = this.#parts.push(0) - 1;
-    const before = this.#size;
-    write();
-    this.#parts[slot] = this.#size - before;
-    this.#size += varintSize(this.#size - before);
+    return this.#parts.push(this.#size) - 1;
+  }
+
+  #close(slot: number): void {
+    const length = this.#size - (this.#parts[slot] as number);
+    this.#parts[slot] = length;
+    this.#size += varintSize(length);
   }
 
   #add(part: number | Uint8Array): void {

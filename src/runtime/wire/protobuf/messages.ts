@@ -1,6 +1,7 @@
 import type { Schemas } from "../../../generated/client.js";
 import type { Messages } from "../../../generated/messages.js";
 import type { Batch, BatchDatum } from "../batch.js";
+import { mapValues } from "../params.js";
 import { sizeOf, type TensorData } from "../tensor.js";
 import {
   dtypeName,
@@ -26,11 +27,6 @@ export const encodeTrainingRequest = ({ data, loss_fn_config = {}, ...rest }: Tr
       typeof value === "number" ? { number: value } : { text: value },
     ),
   });
-
-function mapValues<From, To>(map: Readonly<Record<string, From | undefined>>, change: (value: From) => To) {
-  const entries = Object.entries(map).map(([key, value]) => [key, value === undefined ? undefined : change(value)]);
-  return Object.fromEntries(entries) as Record<string, To | undefined>;
-}
 
 // Every field is handed on, so that one which the spec has and `tinker.proto` lacks is refused and not lost.
 const packDatum = ({ model_input: { chunks, ...input }, ...datum }: BatchDatum): Draft<Messages["Datum"]> => ({
@@ -80,12 +76,8 @@ function countDatums({ num_datums, fields }: Messages["ArrayRecord"]): number {
 
 function unpackRecord(record: Messages["ArrayRecord"]): Record<string, TensorData>[] {
   const length = countDatums(record);
-  const fields = Object.entries(record.fields).map(
-    ([name, field]) => [name, unpackField(field, length, name)] as const,
-  );
-  return Array.from({ length }, (_, i) =>
-    Object.fromEntries(fields.map(([name, tensors]) => [name, tensors[i] as TensorData])),
-  );
+  const fields = mapValues(record.fields, (field, name) => unpackField(field, length, name));
+  return Array.from({ length }, (_, i) => mapValues(fields, (tensors) => tensors[i] as TensorData));
 }
 
 function unpackField(field: Messages["BatchedTensor"], count: number, name: string): TensorData[] {

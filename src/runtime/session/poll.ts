@@ -6,7 +6,7 @@ import { hasStatus, messageOf, reword, TinkerError } from "../core/errors.js";
 import { Semaphore } from "../core/waitlist.js";
 import { categoryIn, isPage, isTransient, serverMessage } from "../http/failure.js";
 import { PROTOBUF } from "../http/middleware/decode.js";
-import { MIN_WAIT_MS, type OutageRetryPolicy } from "../http/retry-policy.js";
+import { MIN_WAIT_MS, type OutageRetryPolicy, type RetryPolicy } from "../http/retry-policy.js";
 import type { Transport } from "../http/transport.js";
 import { asLost, isLost, markIfLost } from "./diagnose.js";
 import type { Flags } from "./handshake.js";
@@ -28,6 +28,7 @@ interface Progress {
   paused: boolean;
 }
 
+const ACCEPT_BINARY = `${PROTOBUF}, application/json`;
 const MAX_REREADS = 3;
 const SLOW_MINUTES = 5;
 /** A failure's data is cut off at this depth, because deeper nesting overflows the stack of whatever prints it. */
@@ -44,7 +45,9 @@ const MISSING_INPUT = /checkpoint|loss function|unknown model/i;
 /** Collects the results of accepted work, for as long as the server reports them as pending. */
 export class Poller {
   readonly #transport: Transport;
-  readonly #retries: OutageRetryPolicy;
+  readonly #samplingApi: ApiClient;
+  /** Uses the connections that are kept free of sampling polls. */
+  readonly #reservedApi: ApiClient;
   /** Not shared: a sample holds its bytes while it waits for a connection, which must not delay training. */
   readonly #downloads: Semaphore;
   /** Whether the server is known to send training results without a loss, as SkyRL does. */
@@ -52,140 +55,108 @@ export class Poller {
 
   constructor(transport: Transport, retries: OutageRetryPolicy, flags: Flags) {
     this.#transport = transport;
-    this.#retries = retries;
+    const policy = (): RetryPolicy => retries.policy({ polling: true });
+    this.#samplingApi = transport.via({ policy, polling: true, reserved: false });
+    this.#reservedApi = transport.via({ policy, polling: true, reserved: true });
     this.#downloads = new Semaphore(flags.inflight_response_bytes_semaphore_size);
   }
 
+  /**
+   * Waits for a result, and decodes and checks it. An HTTP/2 reset can end a reply without content-length as if it were
+   * complete, and protobuf has no end marker, so an incomplete protobuf result is fetched again.
+   */
   async wait<Result>(
     future: Future<Result>,
     options: WaitOptions,
     { ready, check }: ResultOptions<Result> = {},
   ): Promise<Result> {
+    const expected = future.operation && operations[future.operation]?.future;
     const progress: Progress = { polls: 0, paused: false };
-    const stopWarning = repeatEvery(SLOW_MINUTES * 60_000, (count) => {
-      const message = `The result of ${describeFuture(future)} has been pending for ${count * SLOW_MINUTES} minutes.`;
-      // A paused queue has its own warning, which gives the reason.
-      if (!progress.paused) this.#transport.events.warnThrottled("slow_result", `${message} Still waiting.`);
-    });
+    const stopWarning = this.#warnIfSlow(future, progress);
+    let unconfirmed: { length: number; result: Result } | undefined;
     try {
       const size = ready && (await ready);
-      return await this.#read(future, () => this.#poll(future, options, progress, size), check, options.signal);
+      for (let rereads = 0; ; rereads++) {
+        if (rereads > 0) await sleep(MIN_WAIT_MS * 2 ** (rereads - 1), options.signal);
+        let body: object;
+        try {
+          body = await (size
+            ? this.#download(future, options, progress, size)
+            : this.#poll(future, options, progress, true));
+        } catch (error) {
+          if (!unconfirmed || !hasStatus(error, 404, 410)) throw error;
+          // The server deletes a result once it has been read. The first copy had every output, so it is used.
+          this.#omitsLoss = true;
+          return unconfirmed.result;
+        }
+        const length = body instanceof Uint8Array && readsProtobuf(expected) ? body.length : undefined;
+        const isFinal = length === undefined || rereads === MAX_REREADS;
+        try {
+          const result = readResult(body, future, expected) as Result;
+          const problem = check?.(result);
+          if (problem) throw unusable(future, problem);
+          if (unconfirmed && length === unconfirmed.length) this.#omitsLoss = true;
+          if (isFinal || this.#omitsLoss || !lacksLoss(result, expected)) return result;
+          unconfirmed = { length, result };
+        } catch (error) {
+          if (isFinal) throw error;
+          this.#transport.events.log("debug", `Polling again. ${messageOf(error)}`);
+        }
+      }
     } finally {
       stopWarning();
     }
   }
 
-  /**
-   * Decodes and checks a result. An HTTP/2 reset can end a reply without content-length as if it were complete, and
-   * protobuf has no end marker, so an incomplete protobuf result is fetched again.
-   */
-  async #read<Result>(
-    future: Future<Result>,
-    fetchBody: () => Promise<object>,
-    check: ResultOptions<Result>["check"],
-    signal: AbortSignal,
-  ): Promise<Result> {
-    const expected = future.operation && operations[future.operation]?.future;
-    let unconfirmed: { length: number; result: Result } | undefined;
-    for (let rereads = 0; ; rereads++) {
-      if (rereads > 0) await sleep(MIN_WAIT_MS * 2 ** (rereads - 1), signal);
-      let body: object;
-      try {
-        body = await fetchBody();
-      } catch (error) {
-        if (!unconfirmed || !hasStatus(error, 404, 410)) throw error;
-        // The server deletes a result once it has been read. The first copy had every output, so it is used.
-        this.#omitsLoss = true;
-        return unconfirmed.result;
-      }
-      const length = body instanceof Uint8Array && readsProtobuf(expected) ? body.length : undefined;
-      const isFinal = length === undefined || rereads === MAX_REREADS;
-      try {
-        const result = readResult(body, future, expected) as Result;
-        const problem = check?.(result);
-        if (problem) throw unusable(future, problem);
-        if (unconfirmed && length === unconfirmed.length) this.#omitsLoss = true;
-        if (isFinal || this.#omitsLoss || !lacksLoss(result, expected)) return result;
-        unconfirmed = { length, result };
-      } catch (error) {
-        if (isFinal) throw error;
-        this.#transport.events.log("debug", `Polling again. ${messageOf(error)}`);
-      }
-    }
-  }
-
-  /** Polls until the server sends the result's body. `size` is that of a result which is known to be ready. */
-  #poll(future: Future, options: WaitOptions, progress: Progress, size: number | undefined): Promise<object> {
-    const operation = future.operation && operations[future.operation];
-    const expected = operation?.future;
-    const api = this.#transport.via({
-      policy: () => this.#retries.policy({ polling: true }),
-      polling: true,
-      reserved: operation?.pool !== "sampling",
+  #warnIfSlow(future: Future, progress: Progress): () => void {
+    return repeatEvery(SLOW_MINUTES * 60_000, (count) => {
+      const message = `The result of ${describeFuture(future)} has been pending for ${count * SLOW_MINUTES} minutes.`;
+      // A paused queue has its own warning, which gives the reason.
+      if (!progress.paused) this.#transport.events.warnThrottled("slow_result", `${message} Still waiting.`);
     });
-    const binary = readsProtobuf(expected) && this.#transport.config.encoding !== "json";
-    const request = binary
-      ? Object.assign({}, options, { headers: { accept: `${PROTOBUF}, application/json`, ...options.headers } })
-      : options;
-
-    const collect = async (allowMetadata: boolean): Promise<object> => {
-      for (;;) {
-        const reply = await this.#ask(api, future, request, {
-          request_id: future.request_id,
-          allow_metadata_only: allowMetadata,
-          "X-Tinker-Request-Type": expected?.requestType,
-          "X-Tinker-Request-Iteration": progress.polls++,
-        });
-        if (reply.type === "try_again") {
-          progress.paused = this.#reportPause(reply);
-          await sleep(MIN_WAIT_MS, options.signal);
-        } else if (reply.status === "complete_metadata") {
-          if (!allowMetadata) throw unusable(future, "the server sent its size again instead of the result");
-          const announced = reply.response_payload_size;
-          return download(typeof announced === "object" ? 0 : Number(announced));
-        } else if ((reply.error ?? reply.error_message ?? reply.detail ?? null) !== null) {
-          throw markIfLost(this.#failure(future, reply));
-        } else {
-          return reply;
-        }
-      }
-    };
-    const download = (bytes: number): Promise<object> =>
-      this.#downloads.spend(Number.isSafeInteger(bytes) && bytes > 0 ? bytes : 0, options.signal, () => collect(false));
-    return size ? download(size) : collect(true);
   }
 
-  async #ask(
-    api: ApiClient,
-    future: Future,
-    options: WaitOptions,
-    params: Parameters<typeof retrieveFuture>[1],
-  ): Promise<Record<string, unknown>> {
-    try {
-      return (await retrieveFuture(api, params, options)) as Record<string, unknown>;
-    } catch (error) {
-      if (!(error instanceof TinkerError) || options.signal.aborted) throw error;
-      const { code, status = 0, data } = error;
-      const details = { requestId: future.request_id };
-      const forgotten =
-        status === 404 && !isPage(data) && !MISSING_INPUT.test(serverMessage(data)) && !isLost(markIfLost(error));
-      if ((status === 410 && !isPage(data)) || (forgotten && future.operation === "sampleAsync")) {
-        const message = `The result of ${describeFuture(future)} expired or was lost before it was read. ${serverMessage(data)}`;
-        throw reword(error, message.trim(), { ...details, code: "result_expired", hint: undefined, reason: undefined });
+  /** Polls until the server sends the result's body. With `allowMetadata`, it may first send only the size. */
+  async #poll(future: Future, options: WaitOptions, progress: Progress, allowMetadata: boolean): Promise<object> {
+    const operation = future.operation && operations[future.operation];
+    const api = operation?.pool === "sampling" ? this.#samplingApi : this.#reservedApi;
+    const binary = readsProtobuf(operation?.future) && this.#transport.config.encoding !== "json";
+    const request = binary
+      ? Object.assign({}, options, { headers: { accept: ACCEPT_BINARY, ...options.headers } })
+      : options;
+    for (;;) {
+      const params = {
+        request_id: future.request_id,
+        allow_metadata_only: allowMetadata,
+        "X-Tinker-Request-Type": operation?.future?.requestType,
+        "X-Tinker-Request-Iteration": progress.polls++,
+      };
+      let reply: Record<string, unknown>;
+      try {
+        reply = (await retrieveFuture(api, params, request)) as Record<string, unknown>;
+      } catch (error) {
+        throw error instanceof TinkerError && !options.signal.aborted ? explainRefusal(future, error) : error;
       }
-      // Open-source servers report failed work as a refusal of the poll.
-      const failed =
-        code === "api_status" &&
-        status >= 400 &&
-        !isTransient(status) &&
-        ![401, 402, 403, 407].includes(status) &&
-        !isPage(data);
-      const failure = failed
-        ? reword(error, failureMessage(future, data), { ...details, code: "request_failed", hint: undefined })
-        : reword(error, error.problem, details);
-      // A server that has forgotten a model's request has restarted, and the model went with it.
-      throw forgotten ? asLost(failure) : markIfLost(failure);
+      if (reply instanceof Uint8Array) return reply;
+      if (reply.type === "try_again") {
+        progress.paused = this.#reportPause(reply);
+        await sleep(MIN_WAIT_MS, options.signal);
+      } else if (reply.status === "complete_metadata") {
+        if (!allowMetadata) throw unusable(future, "the server sent its size again instead of the result");
+        const announced = reply.response_payload_size;
+        return this.#download(future, options, progress, typeof announced === "object" ? 0 : Number(announced));
+      } else if ((reply.error ?? reply.error_message ?? reply.detail ?? null) !== null) {
+        throw markIfLost(this.#failure(future, reply));
+      } else {
+        return reply;
+      }
     }
+  }
+
+  /** Fetches a result that is known to be ready, within the budget for results in transit. */
+  #download(future: Future, options: WaitOptions, progress: Progress, bytes: number): Promise<object> {
+    const cost = Number.isSafeInteger(bytes) && bytes > 0 ? bytes : 0;
+    return this.#downloads.spend(cost, options.signal, () => this.#poll(future, options, progress, false));
   }
 
   #failure(future: Future, reply: object): TinkerError {
@@ -222,3 +193,27 @@ export class Poller {
 
 const failureMessage = (future: Future, data: unknown): string =>
   `The server could not carry out ${describeFuture(future)}: ${serverMessage(data) || "It gave no reason."}`;
+
+/** The error to report when a poll itself has failed. */
+function explainRefusal(future: Future, error: TinkerError): unknown {
+  const { code, status = 0, data } = error;
+  const details = { requestId: future.request_id };
+  const forgotten =
+    status === 404 && !isPage(data) && !MISSING_INPUT.test(serverMessage(data)) && !isLost(markIfLost(error));
+  if ((status === 410 && !isPage(data)) || (forgotten && future.operation === "sampleAsync")) {
+    const message = `The result of ${describeFuture(future)} expired or was lost before it was read. ${serverMessage(data)}`;
+    return reword(error, message.trim(), { ...details, code: "result_expired", hint: undefined, reason: undefined });
+  }
+  // Open-source servers report failed work as a refusal of the poll.
+  const failed =
+    code === "api_status" &&
+    status >= 400 &&
+    !isTransient(status) &&
+    ![401, 402, 403, 407].includes(status) &&
+    !isPage(data);
+  const failure = failed
+    ? reword(error, failureMessage(future, data), { ...details, code: "request_failed", hint: undefined })
+    : reword(error, error.problem, details);
+  // A server that has forgotten a model's request has restarted, and the model went with it.
+  return forgotten ? asLost(failure) : markIfLost(failure);
+}

@@ -30,8 +30,8 @@ export function encode<Name extends keyof Messages>(name: Name, message: Draft<M
 
 /** Collects the parts of a message and joins them at the end, so that a deeply nested tensor is copied only once. */
 class Writer {
-  /** A number stands for its varint. */
-  readonly #parts: (number | Uint8Array)[] = [];
+  /** A number stands for its varint. A list that began with only numbers would change its kind and deoptimize this class. */
+  readonly #parts: (number | Uint8Array)[] = [NOTHING];
   #size = 0;
 
   message(name: keyof Messages, values: Record<string, unknown>): void {
@@ -130,7 +130,7 @@ class Writer {
   }
 }
 
-const varintSize = (value: number): number => Math.ceil((32 - Math.clz32(value | 1)) / 7);
+const varintSize = (value: number): number => ((38 - Math.clz32(value | 1)) / 7) | 0;
 
 const NOTHING = new Uint8Array();
 

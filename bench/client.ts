@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { generate } from "selfsigned";
+import { DATUM_TOKENS, STEPS } from "./client/inputs.js";
 import type { ServerOptions, ServerStats } from "./client/server.js";
 import type { Measurement } from "./client/work.js";
 import { header, median, OUT, plain, row } from "./support.js";
@@ -26,9 +27,16 @@ async function withServer<T>(options: ServerOptions, task: (baseUrl: string) => 
   }
 }
 
-async function run(side: Side, baseUrl: string, kind: string, size: number, middleware = ""): Promise<Run> {
+async function run(
+  side: Side,
+  baseUrl: string,
+  kind: string,
+  size: number,
+  middleware = "",
+  variables = {},
+): Promise<Run> {
   // Reading more certificates adds to the start-up time.
-  const env = baseUrl.startsWith("https") ? { NODE_EXTRA_CA_CERTS: AUTHORITY } : {};
+  const env = baseUrl.startsWith("https") ? { NODE_EXTRA_CA_CERTS: AUTHORITY, ...variables } : variables;
   const start = performance.now();
   const args = [join(OUT, `${side}.js`), baseUrl, kind, String(size), middleware];
   const child = spawn(process.execPath, args, { env, stdio: ["ignore", "pipe", "inherit"] });
@@ -73,10 +81,32 @@ async function throughput(name: string, kind: string, size: number, goal: string
   const small = await compare(kind, size);
   ratioRow(`${name}: CPU`, small, "cpuMs", goal);
   ratioRow(`${name}: peak memory`, small, "peakMb", "1.3×");
+}
+
+/** How the cost of one sample or datum changes in a run that is ten times as large. */
+async function scaling(name: string, kind: string, size: number): Promise<void> {
+  const small = await compare(kind, size, Math.min(3, ROUNDS));
   const large = await compare(kind, 10 * size, Math.min(3, ROUNDS));
-  ratioRow("Ten times as many: CPU", large, "cpuMs", "");
+  ratioRow(`${name}: CPU`, large, "cpuMs", "");
   const growth = SIDES.map((side) => times(median(large(side, "cpuMs")) / 10 / median(small(side, "cpuMs"))));
-  row("Ten times as many: CPU for each, against the small run", "1.2×", ...growth);
+  row(`${name}: CPU for each, against a tenth as many`, "1.2×", ...growth);
+}
+
+/** Unlike time, this hardly depends on the machine's load, so one run is enough. */
+async function allocations(unit: string, kind: string, size: number, units: number): Promise<void> {
+  const cells: string[] = [];
+  await withServer({}, async (baseUrl) => {
+    for (const side of SIDES) {
+      const { allocatedBytes } = await run(side, baseUrl, kind, size, "", { COUNT_ALLOCATIONS: "1" });
+      cells.push(Math.round(allocatedBytes / units).toLocaleString("en"));
+    }
+  });
+  row(`Heap bytes allocated for each ${unit}`, "", ...cells);
+}
+
+async function burst(): Promise<void> {
+  const [{ peakMb }] = await withServer({}, (baseUrl) => run("sdk", baseUrl, "samples", 100_000));
+  row("100,000 samples at once: peak memory", "950 MB", `${peakMb.toFixed(0)} MB`, "", "");
 }
 
 async function pending(): Promise<void> {
@@ -121,6 +151,11 @@ async function openApiFetch(): Promise<void> {
 const PARTS: Record<string, () => Promise<void>> = {
   samples: () => throughput("2,000 samples at once", "samples", 2000, "1.5×"),
   steps: () => throughput("10 steps of 512 datums", "steps", 512, "1.2×"),
+  "sample-bytes": () => allocations("sample", "samples", 2000, 2000),
+  "token-bytes": () => allocations("trained token", "steps", 512, STEPS * 512 * DATUM_TOKENS),
+  "more-samples": () => scaling("20,000 samples at once", "samples", 2000),
+  "more-steps": () => scaling("10 steps of 5,120 datums", "steps", 512),
+  burst,
   start: async () => ratioRow("Process start to first result", await compare("samples", 1, 3 * ROUNDS), "wallMs", "3×"),
   stall: async () =>
     ratioRow("A step of a million tokens: longest stall", await compare("stall", 512), "stallMs", "100 ms"),

@@ -30,6 +30,9 @@ const SEQUENCE = bytesField(1, [
 ]);
 const SAMPLE = join(Array(SEQUENCES).fill(SEQUENCE).flat());
 
+/** Without this metric the client would suspect that a result was cut short, and read it again. Its value is left at 0. */
+const LOSS = bytesField(3, bytesField(1, [Buffer.from("loss:sum")]));
+
 const outputs = new Map<number, Buffer>();
 function output(datums: number): Buffer {
   const made = outputs.get(datums);
@@ -41,7 +44,7 @@ function output(datums: number): Buffer {
     ...numberField(3, 1),
   ];
   const field = bytesField(2, [...bytesField(1, [Buffer.from("logprobs")]), ...bytesField(2, tensor)]);
-  outputs.set(datums, join(bytesField(2, [...field, ...numberField(3, datums)])));
+  outputs.set(datums, join([...bytesField(2, [...field, ...numberField(3, datums)]), ...LOSS]));
   return output(datums);
 }
 

@@ -1,3 +1,4 @@
+import type { HeapProfiler } from "node:inspector";
 import { peakMb } from "../peak.js";
 import { batch, type Side, STEPS, sampleParams } from "./inputs.js";
 
@@ -7,6 +8,23 @@ export interface Measurement {
   /** The peak so far when the first sample has its result. */
   waitingMb: number;
   stallMs: number;
+  /** Bytes allocated on the JavaScript heap, garbage included. It is 0 unless COUNT_ALLOCATIONS is set. */
+  allocatedBytes: number;
+}
+
+/** Starts the sampling heap profiler, and returns the function that reads its total. */
+async function countAllocations(): Promise<() => Promise<number>> {
+  const session = new (await import("node:inspector/promises")).Session();
+  session.connect();
+  const options = {
+    samplingInterval: 8192,
+    includeObjectsCollectedByMajorGC: true,
+    includeObjectsCollectedByMinorGC: true,
+  };
+  await session.post("HeapProfiler.startSampling", options);
+  const total = ({ selfSize, children }: HeapProfiler.SamplingHeapProfileNode): number =>
+    children.reduce((sum, child) => sum + total(child), selfSize);
+  return async () => total((await session.post("HeapProfiler.stopSampling")).profile.head);
 }
 
 /** Does the work that the command line names, and prints what it took. Results are dropped as they come. */
@@ -25,6 +43,7 @@ export async function work(connect: (baseUrl: string, trains: boolean) => Promis
   const drop = (): void => {
     waitingMb ||= peakMb();
   };
+  const allocated = process.env.COUNT_ALLOCATIONS ? await countAllocations() : undefined;
   const before = process.cpuUsage();
 
   if (ready) await side.step(ready);
@@ -33,6 +52,12 @@ export async function work(connect: (baseUrl: string, trains: boolean) => Promis
 
   const { user, system } = process.cpuUsage(before);
   if (timer) tick();
-  const result: Measurement = { cpuMs: (user + system) / 1000, peakMb: peakMb(), waitingMb, stallMs };
+  const result: Measurement = {
+    cpuMs: (user + system) / 1000,
+    peakMb: peakMb(),
+    waitingMb,
+    stallMs,
+    allocatedBytes: (await allocated?.()) ?? 0,
+  };
   process.stdout.write(`${JSON.stringify(result)}\n`, () => process.exit());
 }

@@ -5,7 +5,7 @@ import { operations } from "../generated/operations.js";
 import { messageOf } from "../runtime/core/errors.js";
 import { findMismatch } from "../runtime/core/validation.js";
 import { PROTOBUF } from "../runtime/http/middleware/decode.js";
-import { Refusal, tooLarge } from "../runtime/http/server.js";
+import { parseJsonBody, Refusal, tooLarge } from "../runtime/http/server.js";
 import { BACKWARD_ENVELOPE, FORWARD_ENVELOPE } from "../runtime/wire/batch.js";
 import { splitFields } from "../runtime/wire/params.js";
 import { decodeTrainingRequest } from "./protobuf.js";
@@ -49,12 +49,7 @@ export function readParams(
   const query = [...url.searchParams].filter(([name]) => operation.parameters[name] === "query");
   if (!operation.body) return { operation, params: { ...Object.fromEntries(query), ...values } };
   if (headers["content-type"]?.includes(PROTOBUF)) return readProtobuf(operation, body);
-  let json: object;
-  try {
-    json = JSON.parse(new TextDecoder().decode(body));
-  } catch (error) {
-    throw new Refusal(400, `The body is not JSON: ${messageOf(error)}`);
-  }
+  const json = parseJsonBody(body) as object;
   const found = findMismatch(operation.body, json, "request");
   if (found) throw new Refusal(422, `body${found.at} ${found.problem}.`);
   return { operation, params: { ...json, ...Object.fromEntries(query), ...values } };

@@ -1,4 +1,4 @@
-// What the local server and the gateway share: listening, keys, body limits and noticing that a client has gone.
+// What the local server and the gateway share: listening, keys, reading bodies and noticing that a client has gone.
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type RequestListener, type ServerResponse } from "node:http";
@@ -107,4 +107,13 @@ export async function readBody(request: IncomingMessage, maxBytes: number): Prom
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
+}
+
+/** Bytes that are not UTF-8 are refused, because replacing them would silently change a prompt. */
+export function parseJsonBody(bytes: Uint8Array): unknown {
+  try {
+    return JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
+  } catch (error) {
+    throw new Refusal(400, `The body is not JSON: ${messageOf(error)}`);
+  }
 }

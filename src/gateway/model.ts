@@ -1,5 +1,5 @@
 // What one key gives access to: a sampler, its chat, and state that no other key can reach.
-import { ChatSession, DEFAULT_MAX_TOKENS } from "../chat/conversation/chat.js";
+import { ChatSession, DEFAULT_MAX_TOKENS, seedSequence } from "../chat/conversation/chat.js";
 import { assertSampler, RENDERING_OPTIONS, resolveRendering } from "../chat/conversation/setup.js";
 import type { Rendering } from "../chat/conversation/types.js";
 import type { ChatMessage, ChatParams, ChatTurn, Renderer } from "../chat/index.js";
@@ -39,6 +39,7 @@ export class Model {
   readonly sampler: SamplingClient;
   readonly options: GatewayModelOptions;
   readonly #record: boolean;
+  readonly #nextSeed: () => number | undefined;
   readonly #closed = new AbortController();
   /** One chat for each reasoning setting that requests have asked for. */
   readonly #chats = new Map<Renderer, ChatSession>();
@@ -51,6 +52,7 @@ export class Model {
     this.sampler = sampler;
     this.options = { ...options };
     this.#record = record;
+    this.#nextSeed = seedSequence(options.seed);
     this.attempts = new Attempts(limit, signal, record ? this.turns : undefined);
     this.stored = new Store(limit);
     this.load = once(() => resolveRendering(sampler, { signal, ...chatOptions }));
@@ -93,14 +95,15 @@ export class Model {
     const renderer = rendererFor(rendering.renderer, request.reasoning);
     let chat = this.#chats.get(renderer);
     if (!chat) {
-      const { reuseTokens, seed } = options;
+      // A template that rewrites old replies would otherwise split an episode into a datum for each turn.
+      const { reuseTokens = this.#record ? "always" : undefined } = options;
       chat = new ChatSession({
         sampler,
         renderer,
         tokenizer: rendering.tokenizer,
         record: this.#record,
         reuseTokens,
-        seed,
+        nextSeed: this.#nextSeed,
       });
       this.#chats.set(renderer, chat);
     }

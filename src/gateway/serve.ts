@@ -7,7 +7,7 @@ import { callListener } from "../runtime/core/async.js";
 import { clock } from "../runtime/core/clock.js";
 import { hasStatus, invalid, messageOf } from "../runtime/core/errors.js";
 import { isRecord } from "../runtime/core/validation.js";
-import { disconnectSignal, keyDigest, Refusal, readBody } from "../runtime/http/server.js";
+import { disconnectSignal, keyDigest, parseJsonBody, Refusal, readBody } from "../runtime/http/server.js";
 import { chatCompletions } from "./dialects/chat-completions.js";
 import type { Dialect, Failure, Fields } from "./dialects/dialect.js";
 import { messages } from "./dialects/messages.js";
@@ -37,7 +37,6 @@ const KEEP_ALIVE_MS = 15_000;
 
 const JSON_HEADERS = { "content-type": "application/json" };
 const STREAM_HEADERS = { "content-type": "text/event-stream", "cache-control": "no-cache" };
-const UTF8 = new TextDecoder("utf-8", { fatal: true });
 
 /** Never rejects. */
 export async function serve(state: ServerState, request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -99,14 +98,16 @@ function findModel({ models }: ServerState, { headers }: IncomingMessage): Model
 
 /** A null field means the same as a missing one in all dialects. */
 function parseBody(bytes: Uint8Array, ignored: readonly string[] = []): Fields {
-  let body: unknown;
-  try {
-    body = JSON.parse(UTF8.decode(bytes));
-  } catch (error) {
-    throw invalid(`The body is not JSON: ${messageOf(error)}.`);
-  }
+  const body = parseJsonBody(bytes);
   if (!isRecord(body)) throw invalid("The body must be a JSON object.");
-  return Object.fromEntries(Object.entries(body).filter(([name, value]) => value !== null && !ignored.includes(name)));
+  for (const path of ignored) dropField(body, path.split("."));
+  return Object.fromEntries(Object.entries(body).filter(([, value]) => value !== null));
+}
+
+function dropField(parent: unknown, [name = "", ...rest]: string[]): void {
+  if (!isRecord(parent) || !Object.hasOwn(parent, name)) return;
+  if (rest.length > 0) dropField(parent[name], rest);
+  else delete parent[name];
 }
 
 /** Has the fields of both vendors. Every name is a name of the one model. */

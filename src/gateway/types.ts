@@ -12,9 +12,14 @@ export interface GatewayModelOptions extends Omit<ChatOptions, "record" | "signa
         top_k?: number | undefined;
       }
     | undefined;
+  /**
+   * When a reply that comes back as history is continued as its sampled ids. Defaults to `"always"` in an episode.
+   * `"auto"` follows the model's template where that rewrites the reply, and is the default when serving.
+   */
+  reuseTokens?: ChatOptions["reuseTokens"];
   /** Whether a request's `temperature`, `top_p`, `top_k` and `seed` apply. Defaults to false in an episode, else true. */
   clientSampling?: boolean | undefined;
-  /** Top-level request fields to drop instead of refusing them, such as `"response_format"`. */
+  /** Request fields to drop instead of refusing them, such as `"response_format"` or `"text.format"`. */
   ignoreFields?: readonly string[] | undefined;
   /** Called with the cause whenever a request with this key gets an error reply. */
   onError?: ((error: Error) => unknown) | undefined;

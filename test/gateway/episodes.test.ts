@@ -39,11 +39,40 @@ test("branches continue their own turns, and a reply that they share is trained 
   expect(episode.turns[3].prompt.chunks[0].tokens.join()).toContain(episode.turns[0].sequence.tokens.join());
 });
 
-test("with reuseTokens: always, a new user message continues a reply whose reasoning the format would drop", async () => {
-  const { episode, post } = await recording([ANSWER, ANSWER], { reuseTokens: "always" });
+const THOUGHTLESS = `It is 5.${END}`;
+
+test.each([
+  ["by default", {}, ANSWER, 1],
+  ["with thinking off", { thinking: false }, THOUGHTLESS, 1],
+  ["with reuseTokens: auto", { reuseTokens: "auto" }, ANSWER, 2],
+])(
+  "a reply that the template would rewrite is continued unless the user opts out: %s",
+  async (_, options, reply, datums) => {
+    const { episode, post } = await recording([reply, reply], options);
+    const content = await textOf(post(CHAT, body));
+    await post(CHAT, { messages: [...HELLO, { role: "assistant", content }, user("Sure?")] });
+    expect(trainedTexts(episode)).toEqual(datums === 1 ? [reply + reply] : [reply, reply]);
+  },
+);
+
+test.each([
+  [undefined, false],
+  ["always", true],
+])("a served model with reuseTokens: %s reads its old reasoning: %s", async (reuseTokens, kept) => {
+  const sampler = scriptedSampler([ANSWER, ANSWER]);
+  const post = poster(await testGateway({ sampler, reuseTokens }));
   const content = await textOf(post(CHAT, body));
   await post(CHAT, { messages: [...HELLO, { role: "assistant", content }, user("Sure?")] });
-  expect(trainedTexts(episode)).toEqual([ANSWER + ANSWER]);
+  expect(sampler.lastPrompt().includes("Done.")).toBe(kept);
+});
+
+test("ignoreFields drops a nested field and keeps the rest of its parent", async () => {
+  const ignoreFields = ["tool_choice.disable_parallel_tool_use", "system.absent", "constructor.name"];
+  const { sampler, post } = await recording([`}}\n</tool_call>${END}`], { ignoreFields });
+  const tools = [{ name: "add", input_schema: ADD.parameters }];
+  const tool_choice = { type: "any", disable_parallel_tool_use: true };
+  expect((await post("/messages", { ...body, tools, tool_choice })).status).toBe(200);
+  expect(sampler.lastPrompt()).toMatch(/<tool_call>\n\{"name": "add", "arguments": ?\{?$/);
 });
 
 describe("sampling settings", () => {
@@ -59,6 +88,13 @@ describe("sampling settings", () => {
     const [first, second] = await sent({ seed: 7 });
     expect(first).toMatchObject({ seed: 7, temperature: undefined, top_p: undefined, max_tokens: 2048 });
     expect([1, 7, undefined]).not.toContain(second.seed);
+  });
+
+  test("do not repeat a seed when requests differ in their reasoning settings", async () => {
+    const { sampler, post } = await recording([ANSWER, ANSWER], { seed: 7 });
+    await post("/messages", body);
+    await post("/messages", { ...body, thinking: { type: "enabled" } });
+    expect(new Set(sampler.requests.map(({ sampling_params }) => sampling_params.seed)).size).toBe(2);
   });
 
   test("come from the client with clientSampling", async () => {

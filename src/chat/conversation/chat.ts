@@ -36,6 +36,8 @@ export async function createChat(sampler: SamplingClient, options: ChatOptions =
 /** All that a chat is made of. */
 export interface ChatSetup extends Rendering, Pick<ChatOptions, "record" | "seed" | "reuseTokens"> {
   sampler: SamplingClient;
+  /** Replaces `seed` for chats that belong to one episode, so that they do not repeat each other's seeds. */
+  nextSeed?: (() => number | undefined) | undefined;
   /** Whether a reply that comes back without its reasoning counts as unchanged. Defaults to true. */
   restoreReasoning?: boolean | undefined;
 }
@@ -54,12 +56,13 @@ export class ChatSession implements Chat {
   readonly turns: ChatTurn[] = [];
   readonly #setup: ChatSetup;
   readonly #reuse: ChatOptions["reuseTokens"];
+  readonly #nextSeed: () => number | undefined;
   #memory: { history: History; images: ImageTable } | undefined;
-  #calls = 0;
 
   constructor(setup: ChatSetup) {
     const settings = rendererSources.get(setup.renderer)?.settings;
     this.#reuse = setup.reuseTokens ?? (settings?.history === "keep" ? "always" : "auto");
+    this.#nextSeed = setup.nextSeed ?? seedSequence(setup.seed);
     this.#setup = setup;
   }
 
@@ -144,14 +147,6 @@ export class ChatSession implements Chat {
     };
   }
 
-  /** With one seed for every turn, a model that is asked the same thing again could only repeat itself. */
-  #nextSeed(): number | undefined {
-    const { seed } = this.#setup;
-    const call = this.#calls++;
-    if (seed === undefined || call === 0) return seed;
-    return createHash("sha256").update(`${seed} ${call}`).digest().readUInt32BE() >>> 1;
-  }
-
   /** The service takes either ids or strings, so a mixed list is sent as strings. */
   #allStops(own: (string | number)[]): string[] | number[] {
     const { renderer, tokenizer } = this.#setup;
@@ -159,6 +154,16 @@ export class ChatSession implements Chat {
     if (all.every((stop) => typeof stop === "number")) return all;
     return all.map((stop) => (typeof stop === "string" ? stop : tokenizer.decode([stop])));
   }
+}
+
+/** A seed for each call. With one seed for every turn, a model that is asked the same thing again would repeat itself. */
+export function seedSequence(seed: number | undefined): () => number | undefined {
+  let calls = 0;
+  return () => {
+    const call = calls++;
+    if (seed === undefined || call === 0) return seed;
+    return createHash("sha256").update(`${seed} ${call}`).digest().readUInt32BE() >>> 1;
+  };
 }
 
 function toStops(stop: unknown): (string | number)[] {

@@ -105,7 +105,7 @@ export const OPENAI_BOOKKEEPING = [
   ...["prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"],
 ];
 
-const IGNORE_HINT = "Leave it out, or have the gateway drop it with its ignoreFields option.";
+const IGNORE_HINT = "Leave it out, or have the gateway drop it with ignoreFields or --ignore-field.";
 
 export const unsupported = (param: string, why: string): TinkerError =>
   invalid(`${param} cannot be honoured: ${why}.`, { param, hint: IGNORE_HINT });

@@ -34,7 +34,7 @@ const check = bodyChecker<ResponsesBody>({
     parallel_tool_calls: FLAG,
     max_output_tokens: POSITIVE,
     reasoning: openObject({}, { effort: EFFORT }),
-    text: openObject({}),
+    text: openObject({}, { format: { type: ["object", "null"] } }),
     include: LIST,
   },
   // `max_tool_calls` limits only the vendor's own tools, which are refused.

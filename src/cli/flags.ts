@@ -3,7 +3,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import type { ChatFormat } from "../chat/index.js";
 import type { Context } from "./context.js";
 import { UsageError } from "./errors.js";
-import { decimal, integer, nonEmpty, tokenizerOption } from "./parse.js";
+import { decimal, integer, nonEmpty, repeated, tokenizerOption } from "./parse.js";
 
 export const DATA_FORMATS = "JSON Lines, JSON, CSV, TSV or Parquet files, or a folder of them";
 
@@ -66,7 +66,24 @@ export async function chatParams({ chatFormat: format, thinking, effort, history
   return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
 }
 
-export interface EpisodeOptions {
+export interface GatewayFlags {
+  ignoreField?: string[];
+  reuseTokens?: "auto" | "always" | "never";
+}
+
+export const addGatewayFlags = (command: Command, reuseByDefault: GatewayFlags["reuseTokens"]): Command =>
+  command
+    .option("--ignore-field <name>", "drop this request field instead of refusing it (repeatable)", repeated(nonEmpty))
+    .addOption(
+      choice(
+        "--reuse-tokens <when>",
+        `when earlier replies are continued as they were sampled; auto follows the template (default: ${reuseByDefault})`,
+        ["always", "auto", "never"],
+      ),
+    );
+
+export interface EpisodeOptions extends GatewayFlags {
+  clientSampling?: boolean;
   concurrency?: number;
   /** In seconds. */
   timeout: number;
@@ -80,8 +97,8 @@ export interface EpisodeOptions {
 const anyNumber = decimal(-Number.MAX_SAFE_INTEGER);
 
 export const addEpisodeFlags = (command: Command): Command =>
-  command
-    .optionsGroup("Episodes:")
+  addGatewayFlags(command.optionsGroup("Episodes:"), "always")
+    .option("--client-sampling", "apply the temperature, top_p, top_k and seed that the command asks for")
     .option("--concurrency <count>", "the most commands at once (default: 4 per core, from 8 to 64)", integer(1))
     .option("--timeout <seconds>", "the time after which a command is killed", decimal(0.001, 2_000_000), 600)
     .option("--failure-reward <number>", "the reward of a command that fails after calling the model", anyNumber)

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { expect, onTestFinished, test } from "vitest";
-import { isLoopback } from "../../src/cli/commands/serve.js";
+import { isLoopback } from "../../src/cli/serving.js";
 import { TINY } from "../local/support.js";
 import { deferred, serviceFor } from "../support/clients.js";
 import { built } from "../support/process.js";

@@ -86,7 +86,7 @@ interface Agent {
 }
 
 async function play(agent: Agent, problem: unknown, { sampler, seed, signal }: RolloutContext): Promise<ScoredEpisode> {
-  const { timeout, maxTokens, temperature } = agent.options;
+  const { timeout, maxTokens, temperature, ignoreField, clientSampling, reuseTokens } = agent.options;
   // The loop's own time limit would discard the command's stderr, so the same limit is applied here instead. The loop
   // still sees faults of the service, through `sampler`.
   const timed = new EpisodeSampler(sampler, signal, () => {});
@@ -94,6 +94,9 @@ async function play(agent: Agent, problem: unknown, { sampler, seed, signal }: R
   let refusal: Error | undefined;
   using episode = agent.gateway.record(timed.sampler, {
     seed,
+    clientSampling,
+    reuseTokens,
+    ignoreFields: ignoreField,
     sampling_params: { max_tokens: maxTokens, temperature },
     onError(error) {
       refusal = error;

@@ -60,6 +60,9 @@ interface Job {
 export async function evaluateModels(context: Context, options: EvalOptions, command: string[]): Promise<void> {
   const chat = await chatParams(options);
   if (command.length > 0) await checkCommand(context, command);
+  else if (options.ignoreField || options.clientSampling || options.reuseTokens) {
+    throw new UsageError("--ignore-field, --client-sampling and --reuse-tokens apply only to a command after --.");
+  }
   const targets = await findTargets(context, options);
   if (command.length === 0) {
     return compare(
@@ -115,14 +118,14 @@ async function compare(job: Job, targets: Target[]): Promise<void> {
 
 async function evaluateTarget(job: Job, target: Target): Promise<Omit<Evaluation, "transcripts">> {
   const { context, options, chat, problems, environment, scoring } = job;
-  const { samples, seed, passThreshold, temperature, maxTokens } = options;
+  const { samples, seed, passThreshold, temperature, maxTokens, clientSampling, reuseTokens } = options;
   const total = problems.length * samples;
   const data = options.data.map((file) => basename(file)).join(", ");
   const settings = { kind: "eval", model: target.model, data, problems: problems.length, scoring, samples, seed };
   // Opened first, so that a directory which cannot be written costs nothing.
   await using saved = await openRunDirectory({
     directory: target.directory,
-    settings: { ...settings, passThreshold, temperature, maxTokens, ...chat },
+    settings: { ...settings, passThreshold, temperature, maxTokens, clientSampling, reuseTokens, ...chat },
   });
   context.note(`Evaluating ${target.name} on ${counted(problems.length, "problem")} (${counted(total, "episode")})`);
   let [done, withoutTurns] = [0, 0];

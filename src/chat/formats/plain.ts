@@ -53,5 +53,5 @@ export const roleColon = ({ tokenizer }: Settings): Format => ({
     ];
   },
   opening: () => "Assistant:",
-  read: taggedReader({ tidy: ({ content }) => ({ content: content.replace(/^ /, "") }) }),
+  read: taggedReader({ trim: ({ content }) => ({ content: content.replace(/^ /, "") }) }),
 });

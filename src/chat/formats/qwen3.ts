@@ -61,7 +61,7 @@ export const qwen3 = (thinking: boolean): Format =>
     past: (message, current) => (current && message.reasoning ? reasoned(message) : answer(message, message.content)),
     read: taggedReader({
       syntax: JSON_CALLS,
-      tidy: (reading) => ({ reasoning: strip(reading.reasoning, "\n"), content: lstrip(beforeCalls(reading), "\n") }),
+      trim: (reading) => ({ reasoning: strip(reading.reasoning, "\n"), content: lstrip(beforeCalls(reading), "\n") }),
     }),
   });
 
@@ -76,5 +76,5 @@ export const qwen3Instruct = ({ history }: Settings): Format =>
       last || history === "keep" ? message.reasoning && markup`<think>${message.reasoning}</think>` : "",
       answer(message, message.content),
     ],
-    read: taggedReader({ syntax: JSON_CALLS, tidy: (reading) => ({ content: beforeCalls(reading) }) }),
+    read: taggedReader({ syntax: JSON_CALLS, trim: (reading) => ({ content: beforeCalls(reading) }) }),
   });

@@ -96,7 +96,7 @@ export const xmlReader = ({ thinking, trims, python }: Record<"thinking" | "trim
   taggedReader({
     opened: thinking,
     syntax: xmlCalls(python),
-    tidy: ({ content, reasoning, calls }) => ({
+    trim: ({ content, reasoning, calls }) => ({
       content: trims ? strip(content) : lstrip(calls.length > 0 ? rstrip(content) : content, "\n"),
       reasoning: strip(reasoning),
     }),

@@ -24,12 +24,12 @@ interface TaggedOptions {
   opened?: Opened;
   syntax?: CallSyntax | undefined;
   /** Removes the whitespace that the format puts around content and reasoning. */
-  tidy?(reading: Reading): Partial<Reading>;
+  trim?(reading: Reading): Partial<Reading>;
 }
 
 /** A reader for replies of the usual shape: an optional think block, then content and calls. */
 export const taggedReader =
-  ({ opened = false, syntax, tidy }: TaggedOptions): Reader =>
+  ({ opened = false, syntax, trim }: TaggedOptions): Reader =>
   (spans, { ending, tools }) => {
     const { reading, answer } = readReasoning(spans, opened, ending, syntax?.section?.[0] ?? syntax?.markers[0]);
     readAnswer(reading, answer, syntax, tools);
@@ -39,7 +39,7 @@ export const taggedReader =
         return "";
       });
     }
-    return { ...reading, ...tidy?.(reading) };
+    return { ...reading, ...trim?.(reading) };
   };
 
 /** Starts a reading with the reply's think block, and gives the spans after it. `firstCall` is the marker that opens calls. */

@@ -104,7 +104,7 @@ function chooseReader(call: Span[], opened: boolean): Reader {
     taggedReader({
       opened,
       syntax,
-      tidy: ({ content, reasoning, calls }) => ({
+      trim: ({ content, reasoning, calls }) => ({
         content: lstrip(calls.length > 0 ? rstrip(content) : content, "\n"),
         reasoning: strip(reasoning, "\n"),
       }),

@@ -1,5 +1,6 @@
 import { type FileHandle, open } from "node:fs/promises";
-import { invalid, isError, messageOf, TinkerError } from "../../runtime/core/errors.js";
+import { invalid, isError, type TinkerError } from "../../runtime/core/errors.js";
+import { diskError, fileError, isSystemError } from "../../runtime/core/files.js";
 import { type Entry, type Expectation, isBomb, MAX_EXPANSION, printable, unreadable } from "./entry.js";
 import { brief, isBlank } from "./fields.js";
 import { readJson } from "./json.js";
@@ -12,15 +13,10 @@ const JSON_START = /^\s*(\{\s*["'}]|\[\s*[{[\]])/;
 const LINES_OF_LISTS = /^\s*\[.*\]\s*\n\s*\[/;
 const MESSAGE_LIST = /^\s*\[\s*\{\s*"(role|from|content)"/;
 
-/** The error for a file that cannot be read, given the system's error or a reason. */
-export function fileError(file: string, cause: unknown, hint?: string): TinkerError {
-  const reason = typeof cause === "string" ? cause : CAUSES[String((cause as NodeJS.ErrnoException).code)];
-  return new TinkerError(printable(`Cannot read ${file}: ${reason ?? messageOf(cause)}.`), {
-    code: "file",
-    category: reason ? "user" : "unknown",
-    hint: hint && printable(hint),
-    cause: typeof cause === "string" ? undefined : cause,
-  });
+/** The error for a dataset's file or folder that the system cannot read. The two usual causes need no hint. */
+export function readError(file: string, cause: NodeJS.ErrnoException): TinkerError {
+  const [name, reason] = [printable(file), CAUSES[cause.code ?? ""]];
+  return reason ? fileError(`Cannot read ${name}: ${reason}.`, { cause }) : diskError(`read ${name}`, cause);
 }
 
 /** The raw rows of a file. Its content decides how it is read, as names often mislead. */
@@ -40,15 +36,12 @@ export async function* readFile(file: string, expected: Expectation, signal?: Ab
     }
     const after = await handle.stat();
     if (before.isFile() && (after.size !== before.size || after.mtimeMs !== before.mtimeMs)) {
-      const hint = "Try again once it is complete.";
-      throw new TinkerError(`${printable(file)} changed while it was being read.`, {
-        code: "file",
-        category: "user",
-        hint,
+      throw fileError(`${printable(file)} changed while it was being read.`, {
+        hint: "Try again once it is complete.",
       });
     }
   } catch (error) {
-    throw isError(error) && "syscall" in error ? fileError(file, error) : error;
+    throw isSystemError(error) ? readError(file, error) : error;
   } finally {
     await handle?.close();
   }

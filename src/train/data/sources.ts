@@ -2,9 +2,10 @@ import { readdir, stat } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { invalid } from "../../runtime/core/errors.js";
+import { fileError } from "../../runtime/core/files.js";
 import { type Entry, type Expectation, printable } from "./entry.js";
 import { quoteNames } from "./fields.js";
-import { fileError, readFile } from "./file.js";
+import { readError, readFile } from "./file.js";
 import type { DatasetSource } from "./types.js";
 
 const DATA_FILE = /^[^._].*\.(jsonl|ndjson|json|csv|tsv|parquet)(?:\.gz)?$/i;
@@ -34,7 +35,7 @@ export async function openSource(
   const paths = given.map(toPath);
   const files = new Map<string, string>();
   for (const path of paths) {
-    const stats = await stat(path).catch((error: unknown) => Promise.reject(fileError(path, error)));
+    const stats = await stat(path).catch((error: NodeJS.ErrnoException) => Promise.reject(readError(path, error)));
     for (const file of stats.isDirectory() ? await listShards(path) : [path]) {
       if (files.has(resolve(file))) throw invalid(printable(`${file} is given twice.`), { hint: "Name it once." });
       files.set(resolve(file), file);
@@ -56,8 +57,8 @@ function toPath(source: string | URL): string {
 
 /** The data files of a folder in the order of their names, provided that they look like one whole dataset. */
 async function listShards(folder: string): Promise<string[]> {
-  const entries = await readdir(folder, { withFileTypes: true }).catch((error: unknown) =>
-    Promise.reject(fileError(folder, error)),
+  const entries = await readdir(folder, { withFileTypes: true }).catch((error: NodeJS.ErrnoException) =>
+    Promise.reject(readError(folder, error)),
   );
   // Not `localeCompare`, because the order is part of the fingerprint and must be the same on every machine.
   const sortKey = (name: string): string => name.replace(/\d+/g, (digits) => digits.padStart(20, "0")) + name;
@@ -71,7 +72,8 @@ async function listShards(folder: string): Promise<string[]> {
   if (names.length === 0) {
     const inner = entries.filter((entry) => entry.isDirectory() && !entry.name.startsWith(".")).map(({ name }) => name);
     const hint = inner.length > 0 ? `Name one of the folders in it: ${quoteNames(inner)}.` : undefined;
-    throw fileError(folder, "it is a folder with no JSON Lines, JSON, CSV, TSV or Parquet files", hint);
+    const problem = `Cannot read ${printable(folder)}: it is a folder with no JSON Lines, JSON, CSV, TSV or Parquet files.`;
+    throw fileError(problem, { hint: hint && printable(hint) });
   }
   const examples = (pattern: RegExp): string[] => [
     ...new Map(names.map((name) => [pattern.exec(name)?.[1]?.toLowerCase(), name])).values(),

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { childEnvironment } from "../../src/cli/agent/process.js";
 import { readRun } from "../../src/train/index.js";
+import { slowTest } from "../support/effort.js";
 import { folder, save, turn } from "../train/data/support.js";
 import { cells, setEnv } from "./servers.js";
 import { start, tinkex } from "./support.js";
@@ -182,7 +183,7 @@ describe.skipIf(process.platform === "win32")("the command", () => {
   });
 });
 
-test("eval without a command scores exact matches, and does not overwrite its results", async () => {
+slowTest("eval without a command scores exact matches, and does not overwrite its results", async () => {
   const [run, out] = [folder(), folder()];
   const train = ["train", "sft", "--local", "--data", jsonl(turn("Q", "Yes.")), "--rank", "8", "--steps", "40"];
   const { sampler_path } = await json([...train, "-o", run]);

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { imitation } from "../servers/imitation.js";
 import { deferred } from "../support/clients.js";
+import { slowTest } from "../support/effort.js";
 import { built } from "../support/process.js";
 import { scratch } from "../support/scratch.js";
 import { directoryWith, tokenizerJson } from "../tokenizer/files.js";
@@ -44,7 +45,7 @@ test("on SkyRL the printed sample command works after a restart, and frees the m
   expect(listed.map(({ tinker_path }) => tinker_path)).toContain(result.state_path);
 });
 
-test("on SkyRL, DPO from an SFT run learns a margin, and its adapter can be downloaded", async () => {
+slowTest("on SkyRL, DPO from an SFT run learns a margin, and its adapter can be downloaded", async () => {
   await serve("SkyRL");
   const { state_path } = await jsonOf(...sft(TINY).argv);
   const [data, out] = [join(scratch(), "pairs.csv"), scratch()];

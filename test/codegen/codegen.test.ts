@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { generate } from "../../scripts/codegen/generate.js";
+import { someOf } from "../support/effort.js";
 
 const PROTO = 'syntax = "proto3";\nmessage Thing { string name = 1; }\n';
 const THING = { $ref: "#/components/schemas/Thing" };
@@ -67,82 +68,88 @@ test("a constant is filled in from allOf but never from one branch of a union, a
 
 const AT = "openapi.yaml, at paths > /things/{id} > put";
 
-test.each([
-  [({ spec }) => Object.assign(spec, { openapi: "3.0.3" }), "at openapi: expected OpenAPI 3.1"],
-  [({ operation }) => delete operation.operationId, `${AT} > operationId: this is required`],
-  [
-    ({ operation }) => Object.assign(operation, { operationId: "rename-thing" }),
-    `${AT} > operationId: expected a function name`,
-  ],
-  [
-    ({ operation }) => Object.assign(operation, { operationId: "delete" }),
-    `${AT} > operationId: the name delete is taken`,
-  ],
-  [
-    ({ spec, operation }) => Object.assign(spec.paths["/things/{id}"], { post: { ...operation } }),
-    "> post > operationId: the name renameThing is taken",
-  ],
-  [
-    ({ operation }) => Object.assign(operation, { "x-pool": "fast" }),
-    `${AT} > x-pool: expected one of training, sampling`,
-  ],
-  [({ operation }) => Object.assign(operation, { "x-pol": "training" }), `${AT} > x-pol: unknown extension`],
-  [
-    ({ operation }) => Object.assign(operation, { "x-future": { result: { $ref: "#/components/schemas/Thing" } } }),
-    `${AT} > responses: with x-future, the reply is a Future`,
-  ],
-  [({ operation }) => Object.assign(operation, { parameters: [] }), `${AT}: {id} is not declared as a path parameter`],
-  [
-    ({ operation }) => operation.parameters.push({ name: "a", in: "cookie", schema: {} }),
-    `${AT} > parameters > 1 > in: expected one of path, query, header`,
-  ],
-  [
-    ({ operation }) => operation.parameters.push({ name: "name", in: "query", schema: {} }),
-    "> properties > name: a parameter has the same name",
-  ],
-  [
-    ({ operation }) => Object.assign(operation, { requestBody: json({ type: "array" }) }),
-    "> schema: a request body must be an object",
-  ],
-  [
-    ({ operation }) => Object.assign(operation, { requestBody: { content: { "text/csv": {} } } }),
-    `${AT} > requestBody > content > text/csv: only JSON and protobuf`,
-  ],
-  [({ operation }) => Object.assign(operation, { responses: {} }), `${AT} > responses: a 2xx response is required`],
-  [
-    ({ thing }) => Object.assign(thing.properties, { a: { $ref: "#/components/schemas/Gone" } }),
-    "Thing > properties > a > $ref: #/components/schemas/Gone does not exist",
-  ],
-  [
-    ({ thing }) => Object.assign(thing.properties, { a: { $ref: "other.yaml#/A" } }),
-    "a > $ref: only references within this file",
-  ],
-  [
-    ({ thing }) => Object.assign(thing.properties, { a: { type: "str" } }),
-    "Thing > properties > a > type: expected one of string",
-  ],
-  [
-    ({ thing }) => Object.assign(thing, { not: {} }),
-    "components > schemas > Thing > not: the generator does not know the keyword",
-  ],
-  [({ operation }) => Object.assign(operation, { requestbody: {} }), `${AT} > requestbody: unknown key`],
-  [({ operation }) => Object.assign(operation, { security: [] }), `${AT} > security: unknown key`],
-  [({ operation }) => Object.assign(operation, { "x-timeout-ms": true }), "x-timeout-ms: expected milliseconds"],
-  [({ operation }) => delete operation.parameters[0].required, "parameters > 0 > required: expected one of true"],
-  [({ thing }) => Object.assign(thing, { required: ["stat"] }), "Thing > required > 0: there is no such property"],
-  [
-    ({ thing }) => Object.assign(thing.properties.state, { default: 3 }),
-    "default: expected a value of the type string",
-  ],
-  [({ thing }) => Object.assign(thing.properties.state, { pattern: "(" }), "pattern: expected a regular expression"],
-  [({ thing }) => Object.assign(thing.properties.state, { enum: "a" }), "state > enum: expected a list"],
-  [({ thing }) => Object.assign(thing.properties, { a: { ...THING, maximum: 4 } }), "a > maximum: only prose"],
-  [
-    ({ thing, operation }) => Object.assign(operation, { requestBody: json(Object.assign(thing, { anyOf: [THING] })) }),
-    "this schema is composed of itself",
-  ],
-  [({ thing }) => Object.assign(thing, { nullable: true }), "Thing > nullable: OpenAPI 3.1 has no `nullable`"],
-])("what the generator cannot handle is named with its place (%#)", async (edit, words) => {
+test.each(
+  someOf([
+    [({ spec }) => Object.assign(spec, { openapi: "3.0.3" }), "at openapi: expected OpenAPI 3.1"],
+    [({ operation }) => delete operation.operationId, `${AT} > operationId: this is required`],
+    [
+      ({ operation }) => Object.assign(operation, { operationId: "rename-thing" }),
+      `${AT} > operationId: expected a function name`,
+    ],
+    [
+      ({ operation }) => Object.assign(operation, { operationId: "delete" }),
+      `${AT} > operationId: the name delete is taken`,
+    ],
+    [
+      ({ spec, operation }) => Object.assign(spec.paths["/things/{id}"], { post: { ...operation } }),
+      "> post > operationId: the name renameThing is taken",
+    ],
+    [
+      ({ operation }) => Object.assign(operation, { "x-pool": "fast" }),
+      `${AT} > x-pool: expected one of training, sampling`,
+    ],
+    [({ operation }) => Object.assign(operation, { "x-pol": "training" }), `${AT} > x-pol: unknown extension`],
+    [
+      ({ operation }) => Object.assign(operation, { "x-future": { result: { $ref: "#/components/schemas/Thing" } } }),
+      `${AT} > responses: with x-future, the reply is a Future`,
+    ],
+    [
+      ({ operation }) => Object.assign(operation, { parameters: [] }),
+      `${AT}: {id} is not declared as a path parameter`,
+    ],
+    [
+      ({ operation }) => operation.parameters.push({ name: "a", in: "cookie", schema: {} }),
+      `${AT} > parameters > 1 > in: expected one of path, query, header`,
+    ],
+    [
+      ({ operation }) => operation.parameters.push({ name: "name", in: "query", schema: {} }),
+      "> properties > name: a parameter has the same name",
+    ],
+    [
+      ({ operation }) => Object.assign(operation, { requestBody: json({ type: "array" }) }),
+      "> schema: a request body must be an object",
+    ],
+    [
+      ({ operation }) => Object.assign(operation, { requestBody: { content: { "text/csv": {} } } }),
+      `${AT} > requestBody > content > text/csv: only JSON and protobuf`,
+    ],
+    [({ operation }) => Object.assign(operation, { responses: {} }), `${AT} > responses: a 2xx response is required`],
+    [
+      ({ thing }) => Object.assign(thing.properties, { a: { $ref: "#/components/schemas/Gone" } }),
+      "Thing > properties > a > $ref: #/components/schemas/Gone does not exist",
+    ],
+    [
+      ({ thing }) => Object.assign(thing.properties, { a: { $ref: "other.yaml#/A" } }),
+      "a > $ref: only references within this file",
+    ],
+    [
+      ({ thing }) => Object.assign(thing.properties, { a: { type: "str" } }),
+      "Thing > properties > a > type: expected one of string",
+    ],
+    [
+      ({ thing }) => Object.assign(thing, { not: {} }),
+      "components > schemas > Thing > not: the generator does not know the keyword",
+    ],
+    [({ operation }) => Object.assign(operation, { requestbody: {} }), `${AT} > requestbody: unknown key`],
+    [({ operation }) => Object.assign(operation, { security: [] }), `${AT} > security: unknown key`],
+    [({ operation }) => Object.assign(operation, { "x-timeout-ms": true }), "x-timeout-ms: expected milliseconds"],
+    [({ operation }) => delete operation.parameters[0].required, "parameters > 0 > required: expected one of true"],
+    [({ thing }) => Object.assign(thing, { required: ["stat"] }), "Thing > required > 0: there is no such property"],
+    [
+      ({ thing }) => Object.assign(thing.properties.state, { default: 3 }),
+      "default: expected a value of the type string",
+    ],
+    [({ thing }) => Object.assign(thing.properties.state, { pattern: "(" }), "pattern: expected a regular expression"],
+    [({ thing }) => Object.assign(thing.properties.state, { enum: "a" }), "state > enum: expected a list"],
+    [({ thing }) => Object.assign(thing.properties, { a: { ...THING, maximum: 4 } }), "a > maximum: only prose"],
+    [
+      ({ thing, operation }) =>
+        Object.assign(operation, { requestBody: json(Object.assign(thing, { anyOf: [THING] })) }),
+      "this schema is composed of itself",
+    ],
+    [({ thing }) => Object.assign(thing, { nullable: true }), "Thing > nullable: OpenAPI 3.1 has no `nullable`"],
+  ]),
+)("what the generator cannot handle is named with its place (%#)", async (edit, words) => {
   await expect(generate(specWith(edit), PROTO)).rejects.toThrow(words);
 });
 

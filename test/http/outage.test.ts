@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { clock } from "../../src/runtime/core/clock.js";
 import { failure, flags, gaps, scriptedService, scriptedTraining } from "../support/clients.js";
+import { slowTest } from "../support/effort.js";
 
 const MINUTE = 60_000;
 const until = (ms, step) => () => (clock.now() < ms ? step : undefined);
@@ -29,7 +30,7 @@ test.each([
   expect(time.now).toBeLessThanOrEqual(ms + 50);
 });
 
-test.each([
+slowTest.each([
   ["a 429", "optim_step", { status: 429 }],
   ["a 402", "optim_step", { status: 402 }],
   ["a pending reply", "poll m:1", { status: 408 }],

@@ -2,6 +2,7 @@ import { optimStep, waitForResult } from "tinkex/api";
 import { describe, expect, test } from "vitest";
 import { clock } from "../../src/runtime/core/clock.js";
 import { batch, failure, flags, gaps, scriptedApi, scriptedTraining } from "../support/clients.js";
+import { slowTest } from "../support/effort.js";
 
 const METRICS = { metrics: { a: 1 } };
 const done = { json: METRICS };
@@ -31,7 +32,7 @@ test("pending replies are polled again 50 ms apart, however fast they come", asy
   ]);
 });
 
-test("there is no deadline while the server says that work is pending", async () => {
+slowTest("there is no deadline while the server says that work is pending", async () => {
   const { outcome, time } = await polled(() => (clock.now() < 3_600_000 ? { status: 408, delayMs: 40_000 } : done));
   expect([outcome, time.now > 3_600_000]).toEqual([METRICS, true]);
 });

@@ -12,6 +12,7 @@ import {
   scriptedTraining,
   serviceFor,
 } from "../support/clients.js";
+import { slowTest } from "../support/effort.js";
 import { scriptedServer } from "../support/scripted.js";
 
 const tensor = (data) => ({ data, dtype: "float32", shape: [data.length] });
@@ -24,7 +25,7 @@ const WHOLE = output([[-1, -2, -3]]);
 const pollsOf = (server, id) => server.to("retrieve_future").filter(({ json }) => json.request_id === id);
 
 describe("a protobuf result", () => {
-  test("of a training call is read again, wherever it was cut", async () => {
+  slowTest("of a training call is read again, wherever it was cut", async () => {
     const bytes = encodeTrainingResult(WHOLE);
     const { time, server, training } = await scriptedTraining();
     for (let length = 0; length < bytes.length; length++) {
@@ -50,7 +51,7 @@ describe("a protobuf result", () => {
     expect([await training.forwardBackward(batch()), cuts]).toEqual([WHOLE, []]);
   });
 
-  test("of a sample is read again, wherever it was cut, and counted once", async () => {
+  slowTest("of a sample is read again, wherever it was cut, and counted once", async () => {
     const sequence = { stop_reason: "length", tokens: [7], logprobs: [-1] };
     const whole = {
       sequences: [sequence, sequence],

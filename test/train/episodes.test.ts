@@ -8,6 +8,7 @@ import { imitation } from "../servers/imitation.js";
 import { deferred, failure, serviceFor } from "../support/clients.js";
 import { virtualClock } from "../support/clock.js";
 import { directServer } from "../support/direct.js";
+import { slowTest } from "../support/effort.js";
 import { scratch } from "../support/scratch.js";
 import { abortingAt, metricsOf, onTheWire, SMALL, sampling, trainingSetup } from "./support.js";
 
@@ -74,8 +75,15 @@ test.each([
   { delayMs: 1500 },
 ])("the service's delay %j does not use up a rollout's time", async (fault) => {
   const time = virtualClock();
-  const server = directServer({ faults: ({ operation, count }) => operation === "sampleAsync" && count === 1 && fault });
-  const params = { ...SMALL, ...task, service: serviceFor(server, { fetch: server.fetch }).service, directory: scratch() };
+  const server = directServer({
+    faults: ({ operation, count }) => operation === "sampleAsync" && count === 1 && fault,
+  });
+  const params = {
+    ...SMALL,
+    ...task,
+    service: serviceFor(server, { fetch: server.fetch }).service,
+    directory: scratch(),
+  };
   // Time passes only in rollouts, because it would run away while the loop waits for the disk.
   const timed = (problem, context) => time.run(rollout(problem, context));
   await trainRl({ ...params, steps: 1, concurrency: 1, rollout: timed, failureReward: -1, rolloutTimeoutMs: 700 });
@@ -115,7 +123,7 @@ test("keepBest ignores a mean reward that leaves out many episodes", async () =>
   expect((await trainRl({ ...params, ...task, ...own, rollout: lucky, reward })).best).toMatchObject({ step: 1 });
 });
 
-test("under a budget, sampling ahead trains as many steps as sampling in turn", async () => {
+slowTest("under a budget, sampling ahead trains as many steps as sampling in turn", async () => {
   const { params } = await trainingSetup();
   const run = (stepsAhead) =>
     trainRl({ ...params, ...task, directory: scratch(), steps: 30, tokenBudget: 130, stepsAhead });

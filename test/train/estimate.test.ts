@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { ModelInput } from "tinkex";
 import { estimateCost, trainDpo, trainRl, trainSupervised } from "tinkex/train";
 import { describe, expect, test } from "vitest";
-import { someOf } from "../support/effort.js";
+import { slowTest, someOf } from "../support/effort.js";
 import { scratch } from "../support/scratch.js";
 import { conversations, preferences, SMALL, trainingSetup } from "./support.js";
 
@@ -113,7 +113,7 @@ describe("the bound for RL", () => {
   };
   const assume = { promptTokens: 3, replyTokens: 1, turns: 2 };
 
-  test("is reached by a run that uses all that is assumed", async () => {
+  slowTest("is reached by a run that uses all that is assumed", async () => {
     const { params, service } = await trainingSetup();
     const estimate = await estimateCost({ kind: "rl", ...params, ...rl, assume });
     // 5 groups and 3 refills of 2 episodes are trained, and 3 evaluations have 6 episodes each.

@@ -6,6 +6,7 @@ import { TrainingClient } from "tinkex";
 import { trainDpo, trainSupervised } from "tinkex/train";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { deferred, failure } from "../support/clients.js";
+import { someOf } from "../support/effort.js";
 import { built } from "../support/process.js";
 import { scratch } from "../support/scratch.js";
 import {
@@ -31,10 +32,12 @@ const saved = async ({ service }) => {
   return found;
 };
 
-test.each([
-  ["trainSupervised", trainSupervised, conversations],
-  ["trainDpo", trainDpo, preferences],
-])("%s, killed and resumed, ends with the weights and metrics of an unbroken run", async (name, loop, data) => {
+test.each(
+  someOf([
+    ["trainSupervised", trainSupervised, conversations],
+    ["trainDpo", trainDpo, preferences],
+  ]),
+)("%s, killed and resumed, ends with the weights and metrics of an unbroken run", async (name, loop, data) => {
   const setup = await trainingSetup();
   const { service, server } = setup;
   // Starting from a checkpoint gives DPO a reference that it has to save and find again.

@@ -2,6 +2,7 @@ import { ModelInput, SamplingClient } from "tinkex";
 import { trainRl } from "tinkex/train";
 import { expect, test } from "vitest";
 import { failure, prompt } from "../support/clients.js";
+import { slowTest } from "../support/effort.js";
 import { scratch } from "../support/scratch.js";
 import { abortingAt, metricsOf, metricsText, onTheWire, recordOf, trainingSetup, turn } from "./support.js";
 
@@ -33,7 +34,7 @@ const watching = (passes, jsonOnly) => (next) => async (call) => {
   return next(call);
 };
 
-test("provenance is sent where it can be, and changes no weights", async () => {
+slowTest("provenance is sent where it can be, and changes no weights", async () => {
   const outcomes = [];
   for (const [jsonOnly, provenance] of [[false], [true], [false, false]]) {
     const passes = [];

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { clock } from "../../src/runtime/core/clock.js";
 import { failure, flags, gaps, scriptedService, scriptedTraining } from "../support/clients.js";
-import { slowTest } from "../support/effort.js";
+import { someOf } from "../support/effort.js";
 
 const MINUTE = 60_000;
 const until = (ms, step) => () => (clock.now() < ms ? step : undefined);
@@ -30,11 +30,13 @@ test.each([
   expect(time.now).toBeLessThanOrEqual(ms + 50);
 });
 
-slowTest.each([
-  ["a 429", "optim_step", { status: 429 }],
-  ["a 402", "optim_step", { status: 402 }],
-  ["a pending reply", "poll m:1", { status: 408 }],
-])("%s resets the outage timer", async (_, route, sign) => {
+test.each(
+  someOf([
+    ["a 429", "optim_step", { status: 429 }],
+    ["a 402", "optim_step", { status: 402 }],
+    ["a pending reply", "poll m:1", { status: 408 }],
+  ]),
+)("%s resets the outage timer", async (_, route, sign) => {
   const step = ({ count }) => (clock.now() > 5 * MINUTE ? undefined : count % 3 === 0 ? sign : { status: 503 });
   const { time, training } = await scriptedTraining({ [route]: step }, { outageMs: 30_000 });
   await time.run(training.optimStep({}));

@@ -39,6 +39,7 @@ interface Layout {
 
 const DENSE = String.raw`self_attn\.[qkvo]_proj|mlp\.(gate|up|down)_proj`;
 const LINEAR_ATTENTION = String.raw`linear_attn\.(in_proj_([qkvzab]|qkv)|out_proj)`;
+const READS_HIDDEN_STATE = /\.([qkv]|gate|up)_proj$/;
 const GATED = { block: "mlp", projections: { w1: "gate_proj", w3: "up_proj", w2: "down_proj" } };
 
 export const LAYOUTS: Record<Family, Layout> = {
@@ -115,6 +116,7 @@ export async function readAdapter(
     place(adapter, path, [a, b], factorsOf(file, a, b, adapter));
   }
   for (const [index, layer] of adapter.layers) {
+    checkSizes(layer, index, model);
     fuseProjections(layer, index, model);
     checkExperts(layer, index, model);
   }
@@ -186,6 +188,16 @@ function place(adapter: Adapter, path: string, [a, b]: [StoredTensor, StoredTens
     list[Number(expert ?? i)] = one;
   }
   layer.experts.set(projection, list);
+}
+
+/** PEFT skips the tensors of a layer that the model lacks. */
+function checkSizes({ modules }: Layer, index: number, model: BaseModel): void {
+  const { layers = Infinity, hiddenSize } = model.dimensions;
+  if (index >= layers) throw misfit(model, `it adapts layer ${index}, and the model's last layer is ${layers - 1}`);
+  for (const [path, { a }] of modules) {
+    if (hiddenSize === undefined || a.columns === hiddenSize || !READS_HIDDEN_STATE.test(path)) continue;
+    throw misfit(model, `${path} takes ${a.columns} inputs, and the model's hidden_size is ${hiddenSize}`);
+  }
 }
 
 /** Tinker trains separate adapters for row ranges of a weight that the published model keeps in one piece. */

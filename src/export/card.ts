@@ -128,7 +128,8 @@ export function modelCard(described: Export): string {
   const json = (value: unknown): string => block("json", JSON.stringify(value, null, 2));
   const base_model = adapter.model.name;
   const frontMatter = [
-    `base_model: ${JSON.stringify(base_model)}`,
+    // The Hub refuses a card whose base_model is a local path.
+    ...(/^\w[\w.-]*\/[\w.-]+$/.test(base_model) ? [`base_model: ${JSON.stringify(base_model)}`] : []),
     `library_name: ${to === "gguf" ? "gguf" : "peft"}`,
     "pipeline_tag: text-generation",
     "tags: [tinker, lora]",

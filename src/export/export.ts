@@ -1,8 +1,10 @@
-import { open, realpath, stat, writeFile } from "node:fs/promises";
+import { existsSync } from "node:fs";
+import { open, readdir, realpath, stat, writeFile } from "node:fs/promises";
 import { join, resolve, sep } from "node:path";
 import { type RecordedSettings, readChatMetadata } from "../chat/settings.js";
 import { invalid } from "../runtime/core/errors.js";
 import { diskFault, unlessAbsent } from "../runtime/core/files.js";
+import { shellCommand } from "../runtime/core/text.js";
 import {
   type AbortOptions,
   assertValid,
@@ -19,7 +21,7 @@ import { type Adapter, readAdapter, readConfig, WEIGHTS_FILE } from "./adapter.j
 import { chatWarnings, type Export, modelCard, usageOf } from "./card.js";
 import { architectureOf, ggufFile } from "./gguf.js";
 import { type OutputFile, textFile } from "./matrix.js";
-import { type BaseModel, resolveBaseModel } from "./models.js";
+import { type BaseModel, checkSameFamily, resolveBaseModel } from "./models.js";
 import { peftFiles, peftVersionNote } from "./peft.js";
 import { describeCheckpoint, download, type RemoteSource } from "./source.js";
 import type { ExportAdapterParams, ExportedAdapter, ExportWarning } from "./types.js";
@@ -30,7 +32,7 @@ const PARAMS = objectOf(
     service: OBJECT,
     base_model: TEXT,
     dropHead: FLAG,
-    peftVersion: { type: ["string"], pattern: String.raw`^\d+\.\d+` },
+    peftVersion: TEXT,
     overwrite: FLAG,
     onProgress: FUNCTION,
   },
@@ -51,6 +53,10 @@ interface Source {
 export async function exportAdapter(given: ExportAdapterParams, options: AbortOptions = {}): Promise<ExportedAdapter> {
   assertValid(PARAMS, given, "");
   const params = { ...given };
+  if (params.peftVersion !== undefined && !/^\d+\.\d+/.test(params.peftVersion)) {
+    const problem = `The version of PEFT must be one such as 0.18; got ${JSON.stringify(params.peftVersion)}.`;
+    throw invalid(problem, { param: "peftVersion" });
+  }
   const signal = signalOf(options) ?? new AbortController().signal;
   const directory = resolve(params.directory);
   const remote = remoteOf(params, signal);
@@ -61,7 +67,7 @@ export async function exportAdapter(given: ExportAdapterParams, options: AbortOp
     async (staging, scratch) => {
       const source = remote ? await fetchSource(params, remote, join(scratch, "checkpoint")) : { folder: params.from };
       const { base_model, lora } = await readConfig(source.folder);
-      const model = source.model ?? (await modelFor(params, params.base_model ?? base_model));
+      const model = source.model ?? (await modelFor(params, base_model));
       const settings = lora();
       const weights = join(source.folder, WEIGHTS_FILE);
       const file = await open(weights).catch(diskFault(`read ${weights}`));
@@ -108,23 +114,39 @@ async function checkFolder(from: string, directory: string): Promise<void> {
       hint: "Name another folder.",
       param: "directory",
     });
+  await checkWeights(from);
+}
+
+/** Says what a folder holds in place of the weights. */
+async function checkWeights(folder: string): Promise<void> {
+  const names = await readdir(folder).catch(diskFault(`read ${folder}`));
+  if (names.includes(WEIGHTS_FILE)) return;
+  const other = names.find((name) => name.startsWith("adapter_model"));
+  // A download goes into a folder of its own, inside the one that was named for it.
+  const inner = names.find((name) => existsSync(join(folder, name, WEIGHTS_FILE)));
+  let hint = "Name the folder of a downloaded checkpoint, or its tinker:// path.";
+  if (inner) hint = `Name the folder that has it, such as ${shellCommand(join(folder, inner))}.`;
+  if (other)
+    hint = `It has ${JSON.stringify(other)}, but export needs the weights as one unencrypted safetensors file.`;
+  throw invalid(`${folder} has no ${WEIGHTS_FILE}.`, { hint, param: "from" });
 }
 
 /** Everything that can be refused from the checkpoint's description is refused before gigabytes are downloaded. */
 async function fetchSource(params: ExportAdapterParams, remote: RemoteSource, folder: string): Promise<Source> {
   const { base_model, user_metadata, hasHead } = await describeCheckpoint(remote);
-  const name = params.base_model ?? base_model;
-  const model = name === undefined ? undefined : await modelFor(params, name);
+  const model = (params.base_model ?? base_model) === undefined ? undefined : await modelFor(params, base_model);
   if (model && hasHead) checkHead(params, model);
   await download(remote, folder, (progress) => params.onProgress?.({ stage: "download", ...progress }));
   return { folder, path: remote.path, model, chat: readChatMetadata(user_metadata) };
 }
 
-async function modelFor({ to }: ExportAdapterParams, name: string | undefined): Promise<BaseModel> {
+async function modelFor({ to, base_model }: ExportAdapterParams, trainedOn: string | undefined): Promise<BaseModel> {
+  const name = base_model ?? trainedOn;
   if (!name)
     throw invalid("The adapter does not name its base model.", { hint: "Pass base_model.", param: "base_model" });
   const model = await resolveBaseModel(name);
   if (to === "gguf") architectureOf(model);
+  if (base_model !== undefined) checkSameFamily(model, trainedOn);
   return model;
 }
 

@@ -21,6 +21,9 @@ interface Dimensions {
   mambaHeadDim: number;
   stateGroups: number;
   stateSize: number;
+  /** Known only from a config.json, and used to check that the adapter belongs to the model. */
+  layers: number;
+  hiddenSize: number;
 }
 
 export interface BaseModel {
@@ -49,6 +52,9 @@ const RELEASES: [name: RegExp, family: Family, tied: boolean, dimensions?: Parti
   [/^(NVIDIA-)?Nemotron-3(\.5)?-(Nano-30|Lightning-30|Super-120|Ultra-550)B\b/i, "nemotron_h", false, NEMOTRON_3],
 ];
 
+const releaseOf = (name: string): (typeof RELEASES)[number] | undefined =>
+  RELEASES.find(([pattern]) => pattern.test(name.split(/[/\\]/).findLast(Boolean) ?? ""));
+
 const MODEL_TYPES = new Map<unknown, Family>([
   ["llama", "llama"],
   ["qwen3", "qwen3"],
@@ -67,6 +73,8 @@ const CONFIG_KEYS: Record<keyof Dimensions, string> = {
   mambaHeadDim: "mamba_head_dim",
   stateGroups: "n_groups",
   stateSize: "ssm_state_size",
+  layers: "num_hidden_layers",
+  hiddenSize: "hidden_size",
 };
 
 const SUPPORTED = "Export supports Llama 3, Qwen3, Qwen3.5 to 3.8, gpt-oss and Nemotron 3.";
@@ -100,7 +108,7 @@ export async function resolveBaseModel(given: string): Promise<BaseModel> {
     const type = JSON.stringify(config.model_type);
     throw refuse(`${name} has model_type ${type}, which cannot be exported.`, `${SUPPORTED} ${USE_GATEWAY}`);
   }
-  const release = RELEASES.find(([pattern]) => pattern.test(name.split(/[/\\]/).findLast(Boolean) ?? ""));
+  const release = releaseOf(name);
   if (release) {
     const [, family, tied, dimensions = {}] = release;
     // A name such as "30B-A3B" gives the active parameters of a mixture of experts.
@@ -110,6 +118,16 @@ export async function resolveBaseModel(given: string): Promise<BaseModel> {
     `${name} is not a base model that export knows.`,
     `${SUPPORTED} If it has one of those architectures, ${USE_FOLDER}. ${USE_GATEWAY}`,
   );
+}
+
+/** Families share the names of most modules, so an export for the wrong one would be written without complaint. */
+export function checkSameFamily(model: BaseModel, trainedOn: string | undefined): void {
+  const family = releaseOf(trainedOn ?? "")?.[1];
+  if (family === undefined || family === model.family) return;
+  throw invalid(`The adapter was trained on ${trainedOn}, and ${model.name} has another architecture.`, {
+    hint: "Leave out base_model (--base-model), or name a copy of the model that was trained.",
+    param: "base_model",
+  });
 }
 
 function describe(config: Record<string, unknown>): Omit<BaseModel, "name" | "family"> {

@@ -18,6 +18,7 @@ import {
   tensorsFor,
   tensorsOf,
   trainedDelta,
+  UNNAMED,
   WEIGHTS,
 } from "./support.js";
 
@@ -61,7 +62,7 @@ function deltasIn(result, to) {
 
 async function convert(base_model, modules, params, extra) {
   const tensors = { ...tensorsFor(modules), ...extra };
-  const result = await exportFrom(adapterFolder(tensors), { base_model, ...params });
+  const result = await exportFrom(adapterFolder(tensors, UNNAMED), { base_model, ...params });
   return { result, trained: (path, expert) => trainedDelta(tensors, path, expert) };
 }
 
@@ -197,7 +198,7 @@ test("matrices that span several chunks are assembled correctly, with progress",
   });
   const sizes = [];
   const onProgress = ({ file, loadedBytes, totalBytes }) => file === WEIGHTS && sizes.push(loadedBytes / totalBytes);
-  const result = await exportFrom(adapterFolder(tensors), { base_model: "openai/gpt-oss-20b", onProgress });
+  const result = await exportFrom(adapterFolder(tensors, UNNAMED), { base_model: "openai/gpt-oss-20b", onProgress });
   const expected = new Float32Array(2 * width * 12);
   for (const [half, name] of ["w1", "w3"].entries()) {
     tensors[nameOf(`${experts}.${name}`, "B")].data.forEach((value, i) => {

@@ -15,6 +15,7 @@ import {
   QWEN,
   tensorsFor,
   textOf,
+  UNNAMED,
   WEIGHTS,
 } from "./support.js";
 
@@ -83,7 +84,7 @@ test.each([
 
 test("an adapter that does not fit its model or its target is refused", async () => {
   const problemOf = async (modules, base_model, to = "gguf") =>
-    (await refusal(adapterFolder(tensorsFor(modules)), { base_model, to })).problem;
+    (await refusal(adapterFolder(tensorsFor(modules), UNNAMED), { base_model, to })).problem;
   expect(await problemOf({ [`${LAYER}.linear_attn.in_proj_q`]: [3, 4] }, "Qwen/Qwen3.8-27B", "peft")).toMatch(
     /all of .*in_proj_v/,
   );
@@ -104,7 +105,7 @@ test.each([
   ["gguf", "Qwen/Qwen3.5-4B"],
   ["gguf", "meta-llama/Llama-3.2-3B"],
 ])("%s cannot take the head of %s, and drops it only when told to", async (to, base_model) => {
-  const from = adapterFolder(tensorsFor({ [`${LAYER}.self_attn.o_proj`]: [4, 6], ...HEAD }));
+  const from = adapterFolder(tensorsFor({ [`${LAYER}.self_attn.o_proj`]: [4, 6], ...HEAD }), UNNAMED);
   expect(await refusal(from, { to, base_model })).toMatchObject({
     param: "dropHead",
     hint: expect.stringMatching(/--no-train-unembed.*--drop-head/),
@@ -148,8 +149,46 @@ test("a wrong source or param is named", async () => {
   expect((await refusal(join(from, "absent"))).problem).toMatch(/does not exist/);
   expect((await refusal(join(from, WEIGHTS))).problem).toMatch(/is not a folder/);
   expect((await refusal(from, { directory: from, overwrite: true })).problem).toMatch(/would replace the source/);
+  expect(await refusal(from, { peftVersion: "latest" })).toMatchObject({
+    param: "peftVersion",
+    problem: expect.stringContaining("such as 0.18"),
+  });
+});
+
+test("a folder without the weights is refused with what it holds instead", async () => {
+  const from = adapterFolder(tensorsFor(QWEN));
+  expect((await refusal(join(from, ".."))).hint).toContain(from);
   rmSync(join(from, WEIGHTS));
-  expect((await refusal(from)).problem).toContain(`read ${join(from, WEIGHTS)}`);
+  expect((await refusal(from)).problem).toBe(`${from} has no ${WEIGHTS}.`);
+  writeFileSync(join(from, "adapter_model.bin"), "");
+  expect((await refusal(from)).hint).toContain('"adapter_model.bin"');
+});
+
+test("a base model of another family is refused", async () => {
+  const from = adapterFolder(tensorsFor(QWEN));
+  for (const base_model of ["meta-llama/Llama-3.1-8B", modelFolder({ model_type: "llama" })]) {
+    expect(await refusal(from, { base_model })).toMatchObject({
+      param: "base_model",
+      problem: expect.stringContaining("was trained on Qwen/Qwen3-8B"),
+    });
+  }
+});
+
+test("a base model with fewer layers or another hidden size is refused", async () => {
+  const from = adapterFolder(tensorsFor({ ...QWEN, "model.layers.1.mlp.up_proj": [5, 4] }));
+  const sized = (num_hidden_layers, hidden_size) => ({
+    base_model: modelFolder({ model_type: "qwen3", num_hidden_layers, hidden_size }),
+  });
+  expect((await refusal(from, sized(1, 4))).problem).toContain("it adapts layer 1, and the model's last layer is 0");
+  expect((await refusal(from, sized(2, 8))).problem).toContain("takes 4 inputs, and the model's hidden_size is 8");
+  expect((await exportFrom(from, sized(2, 4))).files).toContain(WEIGHTS);
+});
+
+test("the card's front matter names the base model only by a Hub id", async () => {
+  const from = adapterFolder(tensorsFor(QWEN));
+  const frontMatter = async (params) => textOf(await exportFrom(from, params), "README.md").split("---\n")[1];
+  expect(await frontMatter({})).toContain('base_model: "Qwen/Qwen3-8B"');
+  expect(await frontMatter({ base_model: modelFolder({ model_type: "qwen3" }) })).not.toContain("base_model");
 });
 
 test("an earlier export is replaced only with overwrite, and survives an abort", async () => {

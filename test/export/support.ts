@@ -41,6 +41,9 @@ export function encode(tensors, dtype = "F32") {
   ]);
 }
 
+/** The config of an adapter that does not say which model it was trained on. */
+export const UNNAMED = { base_model_name_or_path: null };
+
 export function adapterFolder(tensors, config = {}, dtype = "F32") {
   const folder = join(scratch(), "source");
   mkdirSync(folder);

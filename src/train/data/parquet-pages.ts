@@ -1,13 +1,31 @@
-// hyparquet allocates whatever a page claims to hold, so one damaged byte can exhaust memory. Pages are checked first.
+// Reads a column of a Parquet row group one page at a time, because hyparquet's own reader decodes a whole group without
+// a pause. It also allocates whatever a page claims to hold, so each page is checked before it is decoded.
+import { setImmediate } from "node:timers/promises";
 import { brotliDecompressSync, crc32, gunzipSync } from "node:zlib";
 import { decompress } from "fzstd";
-import type { AsyncBuffer, ColumnMetaData, Compressors, FileMetaData } from "hyparquet";
-import { parquetHeader } from "hyparquet/src/column.js";
+import type { Compressors } from "hyparquet";
+import { parquetHeader, readPage } from "hyparquet/src/column.js";
+import { convert } from "hyparquet/src/convert.js";
 import { decompressPage } from "hyparquet/src/datapage.js";
-import { getMaxDefinitionLevel, getMaxRepetitionLevel, getSchemaPath } from "hyparquet/src/schema.js";
+import { getMaxDefinitionLevel, getMaxRepetitionLevel } from "hyparquet/src/schema.js";
 import { readVarInt } from "hyparquet/src/thrift.js";
 
 type PageHeader = ReturnType<typeof parquetHeader>;
+type Decoder = Parameters<typeof readPage>[2];
+type DecodedPage = ReturnType<typeof readPage>;
+
+export interface Page {
+  header: PageHeader;
+  bytes: Uint8Array;
+}
+
+/** A column's values for some rows, in the form from which hyparquet assembles lists and structs. */
+export interface ColumnSlice {
+  skipped: 0;
+  data: [unknown[]];
+  definitionLevels: Uint32Array;
+  repetitionLevels: Uint32Array;
+}
 
 /** None writes more than the length that the page declares. Snappy is built into hyparquet. */
 export const COMPRESSORS: Compressors = {
@@ -16,19 +34,14 @@ export const COMPRESSORS: Compressors = {
   ZSTD: (input, length) => decompress(input, new Uint8Array(length)),
 };
 
-/** Checks the pages of one column in a row group. `reserve` is called with each page's size before it is unpacked. */
-export async function checkPages(
-  file: AsyncBuffer,
-  { schema }: FileMetaData,
-  column: ColumnMetaData | undefined,
+/** Finds the pages of one column in a row group without unpacking them. `reserve` is called with each one's size. */
+export function listPages(
+  chunk: ArrayBuffer,
+  declaredValues: number,
   reserve: (bytes: number, values: number) => void,
-): Promise<void> {
-  if (!column) throw new Error("a column has no description");
-  const start = Number(column.dictionary_page_offset || column.data_page_offset);
-  const chunk = await file.slice(start, start + Number(column.total_compressed_size));
-  const path = getSchemaPath(schema, column.path_in_schema);
-  const levels = [getMaxRepetitionLevel(path), getMaxDefinitionLevel(path)];
+): Page[] {
   const reader = { view: new DataView(chunk), offset: 0 };
+  const pages: Page[] = [];
   let total = 0;
   while (reader.offset < chunk.byteLength - 1) {
     const header = parquetHeader(reader);
@@ -37,34 +50,93 @@ export async function checkPages(
     const sizes = [header.compressed_page_size, header.uncompressed_page_size, values];
     if (!sizes.every((size) => Number.isInteger(size) && size >= 0)) throw new Error("a page has an impossible size");
     reserve(header.uncompressed_page_size, values);
-    const bytes = new Uint8Array(chunk, reader.offset, header.compressed_page_size);
-    reader.offset += bytes.length;
-    if (header.crc !== undefined && crc32(bytes) !== header.crc >>> 0) throw new Error("a page fails its checksum");
-    if (!data) continue;
-    total += values;
-    checkDataPage(bytes, header, column, levels);
+    pages.push({ header, bytes: new Uint8Array(chunk, reader.offset, header.compressed_page_size) });
+    reader.offset += header.compressed_page_size;
+    if (data) total += values;
   }
-  if (total !== Number(column.num_values)) throw new Error("a column has another number of values than it declares");
+  if (total !== declaredValues) throw new Error("a column has another number of values than it declares");
+  return pages;
+}
+
+export class ColumnReader {
+  readonly #pages: Iterator<Page, undefined>;
+  readonly #decoder: Decoder;
+  readonly #maxDefinition: number;
+  #dictionary: DecodedPage["data"];
+  #page: DecodedPage = { skipped: 0 };
+  /** The positions in the current page. A null or an empty list has levels, but no value. */
+  #level = 0;
+  #value = 0;
+
+  constructor(pages: Page[], decoder: Decoder) {
+    this.#pages = pages.values();
+    this.#decoder = decoder;
+    this.#maxDefinition = getMaxDefinitionLevel(decoder.schemaPath);
+  }
+
+  /** The next rows. A row's list may continue over several pages. */
+  async take(rowCount: number): Promise<ColumnSlice> {
+    const [values, definitions, repetitions]: [unknown[], number[], number[]] = [[], [], []];
+    const slice = (): ColumnSlice => ({
+      skipped: 0,
+      data: [values],
+      definitionLevels: Uint32Array.from(definitions),
+      repetitionLevels: Uint32Array.from(repetitions),
+    });
+    let rows = 0;
+    do {
+      // A column that is not nested comes without levels, and has its nulls among the values.
+      const { data = [], definitionLevels = [], repetitionLevels = [] } = this.#page;
+      for (const end = definitionLevels.length || data.length; this.#level < end; this.#level++) {
+        const repetition = repetitionLevels[this.#level] ?? 0;
+        if (repetition === 0 && rows++ === rowCount) return slice();
+        const definition = definitionLevels[this.#level] ?? this.#maxDefinition;
+        repetitions.push(repetition);
+        definitions.push(definition);
+        if (definition === this.#maxDefinition) values.push(data[this.#value++]);
+      }
+    } while (await this.#nextPage());
+    if (rows < rowCount) throw new Error("a row group has fewer rows than it declares");
+    return slice();
+  }
+
+  async #nextPage(): Promise<boolean> {
+    const { value: stored } = this.#pages.next();
+    if (!stored) return false;
+    await setImmediate();
+    const { header, bytes } = stored;
+    if (header.crc !== undefined && crc32(bytes) !== header.crc >>> 0) throw new Error("a page fails its checksum");
+    // A version 2 page is compressed only after its levels. Any other is unpacked once, for the check and the decoder.
+    const isV2 = header.type === "DATA_PAGE_V2";
+    const body = isV2 ? bytes : decompressPage(bytes, header.uncompressed_page_size, this.#decoder.codec, COMPRESSORS);
+    const decoder: Decoder = isV2 ? this.#decoder : { ...this.#decoder, codec: "UNCOMPRESSED" };
+    if (header.type !== "DICTIONARY_PAGE") checkDataPage(body, header, decoder);
+    const reader = { view: viewOf(body), offset: 0 };
+    const page = readPage(reader, { ...header, compressed_page_size: body.length }, decoder, this.#dictionary, 0);
+    if (header.type === "DICTIONARY_PAGE") this.#dictionary = page.data && convert(page.data, decoder);
+    else [this.#page, this.#level, this.#value] = [page, 0, 0];
+    return true;
+  }
 }
 
 /** A page holds repetition levels, definition levels and values. Any of the three may be run-length encoded. */
-function checkDataPage(bytes: Uint8Array, header: PageHeader, column: ColumnMetaData, maxLevels: number[]): void {
-  const v2 = header.data_page_header_v2;
+function checkDataPage(bytes: Uint8Array, header: PageHeader, { schemaPath, codec, type }: Decoder): void {
+  const v2 = header.type === "DATA_PAGE_V2" ? header.data_page_header_v2 : undefined;
   const { num_values: count = 0, encoding = "" } = v2 ?? header.data_page_header ?? {};
   if (v2 && !(v2.num_nulls >= 0 && v2.num_nulls <= count)) throw new Error("a page has an impossible size");
   const v2Lengths = v2 && [v2.repetition_levels_byte_length, v2.definition_levels_byte_length];
-  const unpack = (input: Uint8Array, skipped: number): Uint8Array =>
-    decompressPage(input, header.uncompressed_page_size - skipped, column.codec, COMPRESSORS);
-  let rest = v2 ? bytes : unpack(bytes, 0);
-  for (const [i, maxLevel] of maxLevels.entries()) {
+  let rest = bytes;
+  for (const [i, maxLevel] of [getMaxRepetitionLevel(schemaPath), getMaxDefinitionLevel(schemaPath)].entries()) {
     const start = v2 || maxLevel === 0 ? 0 : 4;
     const length = v2Lengths?.[i] ?? (start && viewOf(rest).getUint32(0, true));
     if (maxLevel > 0) checkRuns(rest.subarray(start, start + length), 32 - Math.clz32(maxLevel), count);
     rest = rest.subarray(start + length);
   }
   if (!/^RLE|_DICTIONARY$/.test(encoding) || rest.length === 0) return;
-  if (v2 && v2.is_compressed !== false) rest = unpack(rest, bytes.length - rest.length);
-  if (column.type === "BOOLEAN") checkRuns(rest.subarray(4), 1, count);
+  if (v2 && v2.is_compressed !== false) {
+    rest = decompressPage(rest, header.uncompressed_page_size - (bytes.length - rest.length), codec, COMPRESSORS);
+  }
+  if (type === "BOOLEAN") checkRuns(rest.subarray(4), 1, count);
   else checkRuns(rest.subarray(1), rest[0] ?? 0, count);
 }
 

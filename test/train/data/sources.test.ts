@@ -57,6 +57,45 @@ describe("Parquet", () => {
     expect((await loadDataset(file)).fingerprint).toBe((await loadDataset(ROWS)).fingerprint);
   });
 
+  test("has lists that are empty, missing or longer than a page, in a row group of many pages", async () => {
+    const schema = [
+      { name: "root", num_children: 3 },
+      { name: "id", type: "INT32", repetition_type: "REQUIRED" },
+      { name: "note", type: "BYTE_ARRAY", converted_type: "UTF8", repetition_type: "OPTIONAL" },
+      { name: "list", converted_type: "LIST", repetition_type: "OPTIONAL", num_children: 1 },
+      { name: "list", repetition_type: "REPEATED", num_children: 1 },
+      { name: "element", type: "INT32", repetition_type: "OPTIONAL" },
+    ];
+    const rows = Array.from({ length: 700 }, (_, id) => ({
+      id,
+      note: id % 3 ? `note ${id}` : null,
+      list: [[], null, [id, null], Array.from({ length: 90 }, (_, i) => id + i)][id % 4],
+    }));
+    const columns = Object.fromEntries(["id", "note", "list"].map((name) => [name, rows.map((row) => row[name])]));
+    const file = save("data", parquet(columns, { schema, pageSize: 200, rowGroupSize: 1000 }));
+    expect(await loadProblems(file)).toEqual(rows);
+  });
+
+  test("is decoded only as far as its rows are used", async () => {
+    const bytes = parquet(
+      { text: Array.from({ length: 900 }, (_, i) => `row ${i}.`) },
+      { codec: "UNCOMPRESSED", pageSize: 200, rowGroupSize: 1000, statistics: false },
+    );
+    bytes[bytes.indexOf("row 890.")] = 0xff;
+    const seen = [];
+    expect(await refusal(save("data", bytes), { check: ({ text }) => void seen.push(text) })).toContain("damaged");
+    expect(seen.slice(0, 2)).toEqual(["row 0.", "row 1."]);
+  });
+
+  test("gives a date without a time of day", async () => {
+    const schema = [
+      { name: "root", num_children: 1 },
+      { name: "day", type: "INT32", converted_type: "DATE", repetition_type: "REQUIRED" },
+    ];
+    const file = save("data", parquet({ day: [new Date("2024-02-29")] }, { schema }));
+    expect(await loadProblems(file)).toEqual([{ day: "2024-02-29" }]);
+  });
+
   test("gives 64-bit integers as numbers, or as text if they would lose digits", async () => {
     expect(await loadProblems(save("data", parquet({ n: [7n, 2n ** 60n] })))).toEqual([
       { n: 7 },

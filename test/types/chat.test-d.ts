@@ -11,7 +11,7 @@ import type {
   ParsedReply,
   Renderer,
 } from "tinkex/chat";
-import type { Dataset, DatasetRow, Episode } from "tinkex/train";
+import type { ConversationRow, Dataset, DatasetRow, Episode, PreferenceRow } from "tinkex/train";
 import { expectTypeOf, test } from "vitest";
 
 test("messages and tools typed by the openai package are assignable", () => {
@@ -44,6 +44,16 @@ test("a call's function can be read without a check in every message that tinkex
   expectTypeOf<DatasetRow["messages"][number]["role"]>().toEqualTypeOf<
     "system" | "developer" | "user" | "assistant" | "tool"
   >();
+});
+
+test("a row that a program writes takes any ChatMessage, and a row of a dataset is assignable to it", async () => {
+  expectTypeOf<{ messages: ChatMessage[] }>().toExtend<ConversationRow>();
+  expectTypeOf<Record<"messages" | "chosen" | "rejected", ChatMessage[]>>().toExtend<PreferenceRow>();
+  for await (const row of {} as Dataset) {
+    expectTypeOf(row).toExtend<ConversationRow>();
+    if ("chosen" in row) expectTypeOf(row).toExtend<PreferenceRow>();
+    expectTypeOf(row.messages[0]?.tool_calls?.[0]?.function.name).toEqualTypeOf<string | undefined>();
+  }
 });
 
 test("text can be read on any part", () => {

@@ -2,14 +2,12 @@ import { Parser } from "csv-parse";
 import { parse } from "csv-parse/sync";
 import { invalid, TinkerError } from "../../runtime/core/errors.js";
 import { type Entry, type Expectation, MAX_ROW_LENGTH, TOO_LONG, unreadable } from "./entry.js";
-import { fromJson, isBlank, plain, quoteNames } from "./fields.js";
+import { fromJson, holdsMessages, isBlank, plain, quoteNames } from "./fields.js";
 import { type Header, withoutBlankEnd } from "./header.js";
 import { fieldOf, hasChatShape } from "./names.js";
 import { countLines } from "./text.js";
 
 const QUOTING = 'Put the whole cell in quotes, and write each quote inside it as "".';
-const MESSAGE_LIST = /^\s*\[\s*\{\s*["'](role|content|from|value)["']\s*:/i;
-const HAS_ROLE = /["'](role|from)["']\s*:\s*["']\s*(user|human|assistant|gpt|system)\s*["']/i;
 const RULE = /^\s*:?-+:?\s*$/;
 /** How R, databases and pandas write a missing value. */
 const MISSING = /^(NA|NULL|NaN|nan|\\N)$/;
@@ -95,6 +93,8 @@ class Table {
   readonly #expected: Expectation;
   #names: string[] = [];
   #columns: Column[] = [];
+  /** Whether an earlier row had a cell that needed its quotes. */
+  #usesQuotes = false;
 
   constructor(header: Header, expected: Expectation) {
     [this.#header, this.#expected] = [header, expected];
@@ -169,17 +169,29 @@ class Table {
     if (cells.some(isMisquoted)) {
       throw invalid("A cell begins with a quote, but does not end with the one that closes it.", { hint: QUOTING });
     }
-    // Commas and semicolons are too common in prose for this test.
-    if (!"\t|".includes(delimiter) || !cells.some((cell) => cell.includes("\n") && cell.includes(delimiter))) return;
+    const lines = this.#joinedRows(cells, raw);
+    if (lines === 0) {
+      this.#usesQuotes ||= cells.some((cell) => cell.includes("\n") || cell.includes(delimiter));
+      return;
+    }
+    this.#expected.correct("rows that a stray quote joins into one are now refused");
+    throw invalid(`A quote at the start of a cell joins ${lines} lines that each look like a row.`, {
+      hint: `${QUOTING} If they are one row, save the file as JSON Lines.`,
+    });
+  }
+
+  /** The number of lines in a record if each looks like a row of its own, or else 0. */
+  #joinedRows(cells: string[], raw: string): number {
+    const { delimiter } = this.#header;
+    if (!cells.some((cell) => cell.includes("\n") && cell.includes(delimiter))) return 0;
     const lines = raw.split("\n").filter((text) => !isBlank(text));
+    // Commas and semicolons are common in prose and in code, so they need more evidence.
+    const mayBeText = this.#usesQuotes || this.#header.quoted || lines.length < 3 || raw.includes(`${delimiter} `);
+    if (mayBeText && !"\t|".includes(delimiter)) return 0;
     const isWholeRow = (pieces: string[]): boolean =>
       pieces.length <= cells.length &&
       this.#columns.every(({ usage }, i) => usage !== "required" || !isBlank(pieces[i]));
-    if (!lines.every((text) => isWholeRow(text.split(delimiter)))) return;
-    this.#expected.correct("rows that a stray quote joins into one are now refused");
-    throw invalid(`A quote at the start of a cell joins ${lines.length} lines that each look like a row.`, {
-      hint: `${QUOTING} If they are one row, save the file as CSV or JSON Lines.`,
-    });
+    return lines.every((text) => isWholeRow(text.split(delimiter))) ? lines.length : 0;
   }
 
   #toValue(cell: string, { key, usage }: Column, index: number, raw: string): unknown {
@@ -194,7 +206,7 @@ class Table {
       this.#expected.correct("a bare NA or NULL in a table is now a missing value");
       return "";
     }
-    return MESSAGE_LIST.test(cell) && HAS_ROLE.test(cell) ? fromJson(cell, key) : cell;
+    return holdsMessages(cell) ? fromJson(cell, key) : cell;
   }
 
   /** The row is parsed again for this, because asking the parser about every cell makes it several times slower. */

@@ -1,11 +1,20 @@
 import { invalid, messageOf } from "../../runtime/core/errors.js";
 
+/** Every row repeats the same few keys and roles. */
+const plainNames = new Map<string, string>();
+
 /** A key or a role without its letter case, spacing and punctuation. */
-export const plain = (name: string): string =>
-  name
+export function plain(name: string): string {
+  let result = plainNames.get(name);
+  if (result !== undefined) return result;
+  result = name
     .normalize("NFKC")
     .toLowerCase()
     .replace(/[\s\p{Cf}_:*-]/gu, "");
+  if (plainNames.size >= 1000) plainNames.clear();
+  if (name.length <= 40) plainNames.set(name, result);
+  return result;
+}
 
 export const isBlank = (value: unknown): boolean =>
   typeof value === "string" ? !/\S/.test(value) : Array.isArray(value) ? value.length === 0 : (value ?? null) === null;
@@ -61,7 +70,9 @@ export class Fields {
 
   /** The value that one of these names has, and how errors name it. Two different values are not guessed between. */
   take(...names: string[]): [value: unknown, at: string] {
-    const keys = names.flatMap((name) => this.#keys.get(name) ?? []);
+    let keys: string[] = [];
+    for (const name of names) if (this.#keys.has(name)) keys = keys.concat(this.#keys.get(name) ?? []);
+    if (keys.length === 0) return [undefined, this.#prefix + names[0]];
     for (const key of keys) this.#used.add(key);
     const [key = keys[0], ...others] = keys.filter((key) => !isBlank(this.#record[key]));
     if (key === undefined) return [undefined, this.#prefix + names[0]];
@@ -95,6 +106,7 @@ export function toText(value: unknown, at: string): string {
     if (/\p{Surrogate}/u.test(value)) throw invalid(`${at} holds half of a character, as when an emoji is cut in two.`);
     return value;
   }
+  if (Number.isNaN(value)) throw invalid(`${at} is NaN, a missing value in place of text.`);
   if (typeof value === "number") return toJson(value, at);
   if (typeof value === "boolean" || typeof value === "bigint") return String(value);
   if ((value ?? null) === null) return "";
@@ -108,12 +120,20 @@ export function toJson(value: unknown, at: string): string {
     return JSON.stringify(value, (_, member: unknown) => {
       if (member instanceof Map || member instanceof Set) throw new Error(`it holds a ${member.constructor.name}`);
       if (typeof member !== "number" || Math.abs(member) <= Number.MAX_SAFE_INTEGER) return member;
+      if (!Number.isFinite(member)) throw new Error(`${member} is not a number that JSON has`);
       throw new Error(`the number ${member} may have lost digits, so write it as text`);
     });
   } catch (error) {
     throw invalid(`${at} cannot be kept as JSON: ${messageOf(error).split("\n", 1)}.`);
   }
 }
+
+const MESSAGE_LIST = /^\s*\[\s*\{\s*["'](role|content|from|value)["']\s*:/i;
+const HAS_ROLE = /["'](role|from)["']\s*:\s*["']\s*(user|human|assistant|gpt|system)\s*["']/i;
+
+/** Whether a value is text that looks like a list of messages, in JSON or as Python prints one. */
+export const holdsMessages = (value: unknown): value is string =>
+  typeof value === "string" && MESSAGE_LIST.test(value) && HAS_ROLE.test(value);
 
 /** What JSON text holds. Tables and some exports keep lists that way. Any other value is returned as it is. */
 export function fromJson(value: unknown, at: string): unknown {

@@ -7,7 +7,7 @@ import { invalid, messageOf, reword, TinkerError } from "../../runtime/core/erro
 import { isRecord } from "../../runtime/core/validation.js";
 import { type Fields, isBlank, itemsOf } from "./fields.js";
 import { FIELDS } from "./names.js";
-import { columnsError, type Reading } from "./reading.js";
+import { columnsError, markupError, type Reading } from "./reading.js";
 
 /** In base64 this fills a row. */
 const MAX_IMAGE_BYTES = 12_000_000;
@@ -58,6 +58,19 @@ function readLocalFile(path: string, at: string, directory: string): Buffer {
   }
 }
 
+/** Where a row with one question does not say where its images go, they come before the question. */
+function withDefaultPlaces(messages: ChatMessage[], count: number, reading: Reading): ChatMessage[] {
+  const [question, ...later] = messages.filter(({ role }) => role === "user");
+  const text = question?.content;
+  if (typeof text !== "string") return messages;
+  if (count === 0 && reading.markup !== "text" && /^<image>\n|\n<image>$/.test(text)) {
+    reading.correct("rows that mark the place of an image but have none are now refused");
+    throw markupError("The prompt has <image>, and the row has no images.", "List them in the row's images.");
+  }
+  if (count === 0 || later.length > 0 || text.includes("<image>")) return messages;
+  return messages.map((one) => (one === question ? { ...one, content: "<image>".repeat(count) + text } : one));
+}
+
 /** Puts the row's `images` where its messages have `<image>` or an image part without a source, in order. */
 export function placeImages(messages: ChatMessage[], fields: Fields, reading: Reading): ChatMessage[] {
   const [given, at] = fields.take(...FIELDS.images);
@@ -72,7 +85,7 @@ export function placeImages(messages: ChatMessage[], fields: Fields, reading: Re
     text
       .split("<image>")
       .flatMap((piece, i) => [...(i > 0 ? [next()] : []), ...(piece ? [{ type: "text", text: piece }] : [])]);
-  const placed = messages.map((message): ChatMessage => {
+  const placed = withDefaultPlaces(messages, images.length, reading).map((message): ChatMessage => {
     const { role, content } = message;
     const hasTag = (text: string): boolean => images.length > 0 && role === "user" && text.includes("<image>");
     if (typeof content === "string" && !hasTag(content)) return message;

@@ -23,7 +23,7 @@ const TEMPLATE = new RegExp(
 );
 
 const CALL_START =
-  /<tool_call>\s*([{[<]|[\w.-]+\s*<(arg_key|\/tool_call)>)|<functioncall>\s*\{|<function=[\w.-]+>|\[TOOL_CALLS\]\s*[[\w]/;
+  /<tool_call>\s*([{[<]|[\w.-]+\s*<(arg_key|\/tool_call)>)|<functioncall>\s*\{|<TOOLCALL>\s*\[|<function=[\w.-]+>|\[TOOL_CALLS\]\s*[[\w]/;
 const RESULT_START = /^\s*<tool_response>/;
 
 /** Text with its Markdown code blanked out, and every position kept. */
@@ -73,7 +73,9 @@ export function convertMarkup(message: ChatMessage, at: string, reading: Reading
 
 function convertReply(message: ChatMessage, content: string, at: string, reading: Reading): ChatMessage {
   const [reasoning, rest] = message.reasoning_content ? [message.reasoning_content, content] : splitReasoning(content);
-  const start = /<tool_call>|<function|\[TOOL_CALLS\]/.test(rest) ? withoutCode(rest).search(CALL_START) : -1;
+  const start = /<tool_call>|<TOOLCALL>|<function|\[TOOL_CALLS\]/.test(rest)
+    ? withoutCode(rest).search(CALL_START)
+    : -1;
   const opensThink = /^\s*<think>/.test(content);
   if (opensThink && rest === content && (message.reasoning_content || /^\s*<think>(?! [a-z]+ )/.test(content))) {
     const why = message.reasoning_content ? "beside its reasoning field" : "that is never closed";
@@ -96,10 +98,10 @@ function convertReply(message: ChatMessage, content: string, at: string, reading
   return assistantMessage(text, reasoning, calls, message.weight !== 0);
 }
 
-/** The calls that make up a text, in the markup of Hermes and Qwen, Glaive, Llama or Mistral. */
+/** The calls that make up a text, in the markup of Hermes and Qwen, Glaive, Llama, Nemotron or Mistral. */
 function parseCalls(text: string, at: string, reading: Reading): NonNullable<ChatMessage["tool_calls"]> {
   const block =
-    /\s*(?:<tool_call>([\s\S]*?)<\/tool_call>|(<function=[\s\S]*?<\/function>)|(?:<functioncall>|\[TOOL_CALLS\])([\s\S]*))/gy;
+    /\s*(?:<(?:tool_call|TOOLCALL)>([\s\S]*?)<\/(?:tool_call|TOOLCALL)>|(<function=[\s\S]*?<\/function>)|(?:<functioncall>|\[TOOL_CALLS\])([\s\S]*))/gy;
   const blocks = [...text.matchAll(block)];
   const marker = /^(<\w+[>=]|\[\w+\])/.exec(text)?.[0];
   const refuse = (why: string): TinkerError =>

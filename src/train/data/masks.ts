@@ -8,14 +8,16 @@ import { columnsError, type Reading } from "./reading.js";
 const WEIGHTS = ["loss", "lossweight", "lossmask", "lossscale", "steplossmask", "training", "trainable"];
 /** Names of masks over parts of a message's text. */
 const SPANS = ["traindetail", "trainingdetail", "traindetails", "trainingdetails"];
+const MESSAGE_MARKS = ["weight", "train", ...WEIGHTS, "masked", "mask", ...SPANS];
 const ROW_WEIGHTS = ["weight", "weights", "train", "sampleweight", "messagelossmask", ...WEIGHTS.slice(1)];
 const ROW_LABELS = ["label", "ktotag", "desirable"];
+const ROW_MARKS = [...ROW_LABELS, ...ROW_WEIGHTS];
 /** A `label` of 0 is not here, because it is more often the number of a class. */
 const BAD_LABEL = /^(false|bad|rejected|undesirable|thumbsdown)$/;
 
 const HONOURED = "fields that mark messages or rows as not to be trained are now honoured";
 
-export const isRowMask = (key: string): boolean => [...ROW_WEIGHTS, ...ROW_LABELS].includes(plain(key));
+export const isRowMask = (key: string): boolean => ROW_MARKS.includes(plain(key));
 
 /** 0, 1, true and false in any spelling. */
 function toFlag(value: unknown): boolean | undefined {
@@ -26,7 +28,7 @@ function toFlag(value: unknown): boolean | undefined {
 /** Whether a message or a content part is to be trained, or undefined if it does not say. */
 export function readMask(fields: Fields, isAssistant: boolean, reading: Reading): boolean | undefined {
   const said = new Map<boolean, string>();
-  for (const name of ["weight", "train", ...WEIGHTS, "masked", "mask", ...SPANS]) {
+  for (const name of MESSAGE_MARKS) {
     const value = fields.peek(name);
     if (isBlank(value)) continue;
     const isOriginal = name === "weight" || name === "train";
@@ -56,28 +58,42 @@ export function readMask(fields: Fields, isAssistant: boolean, reading: Reading)
   return [...said.keys()][0];
 }
 
+function marksAsBad(name: string, given: unknown): boolean {
+  if (name === "label") return BAD_LABEL.test(plain(String(given)));
+  return toFlag(given) === false || (typeof given !== "object" && Number(given) < 0);
+}
+
+function refuseRow(at: string, problem: string, reading: Reading): never {
+  reading.correct(HONOURED);
+  throw columnsError(`${at} ${problem}.`, "If it means something else, drop that column", { [at]: null });
+}
+
+const notToLearn = (given: unknown): string =>
+  `is ${String(given).trim()}, which marks the row as one not to learn from`;
+
+/** Refuses a preference that has a weight of 0. Its `label` is left alone, because it may only say which side won. */
+export function checkPairMask(fields: Fields, reading: Reading): void {
+  const name = ROW_WEIGHTS.find((name) => !isBlank(fields.peek(name)) && marksAsBad(name, fields.peek(name)));
+  if (name !== undefined) refuseRow(fields.take(name)[1], notToLearn(fields.peek(name)), reading);
+}
+
 /** Refuses a conversation or text that is marked as bad, and applies a list with one weight for each message. */
 export function applyRowMask(fields: Fields, messages: ChatMessage[], reading: Reading): ChatMessage[] {
   let masked = messages;
-  for (const name of [...ROW_LABELS, ...ROW_WEIGHTS]) {
+  for (const name of ROW_MARKS) {
     const given = fields.peek(name);
     if (isBlank(given)) continue;
     const isLabel = ROW_LABELS.includes(name);
     const isList = !isLabel && (Array.isArray(given) || /^\[[\d\s.,]+\]$/.test(String(given)));
-    const isBad = name === "label" ? BAD_LABEL.test(plain(String(given))) : toFlag(given) === false;
-    if (!isList && !isBad) {
+    if (!isList && !marksAsBad(name, given)) {
       if (name === "label" ? plain(String(given)) === "true" : toFlag(given)) fields.take(name);
       continue;
     }
     const [, at] = fields.take(name);
-    const refuse = (problem: string): never => {
-      reading.correct(HONOURED);
-      throw columnsError(`${at} ${problem}.`, "If it means something else, drop that column", { [at]: null });
-    };
-    if (!isList) refuse(`is ${String(given).trim()}, which marks the row as one not to learn from`);
+    if (!isList) refuseRow(at, notToLearn(given), reading);
     const flags = (fromJson(given, at) as unknown[]).map(toFlag);
     if (flags.length !== messages.length || flags.includes(undefined)) {
-      refuse(`must have a 0 or a 1 for each of the ${messages.length} messages`);
+      refuseRow(at, `must have a 0 or a 1 for each of the ${messages.length} messages`, reading);
     }
     masked = masked.map((message, i) => {
       if (flags[i] || message.role !== "assistant" || message.weight === 0) return message;

@@ -6,14 +6,14 @@ import { convertMarkup, splitReasoning } from "./markup.js";
 import { readMask } from "./masks.js";
 import { assistantMessage, resultsIn, toContent, toolMessage, toParts, toReplies } from "./parts.js";
 import type { Reading } from "./reading.js";
-import { readToolInvocations } from "./shapes/ai-sdk.js";
+import { maskUnparsedCall, readToolInvocations } from "./shapes/ai-sdk.js";
 import type { Part } from "./shapes/part.js";
 import { toCalls } from "./tools.js";
 
 const SPELLINGS = {
   system: ["system", "developer"],
   user: ["user", "human"],
-  assistant: ["assistant", "gpt", "chatgpt", "model", "ai", "bot", "functioncall", "toolcall"],
+  assistant: ["assistant", "gpt", "chatgpt", "model", "ai", "bot", "chatbot", "functioncall", "toolcall"],
   tool: ["tool", "function", "observation", "functionresponse", "toolresponse"],
 };
 
@@ -27,14 +27,54 @@ export const isMessage = (value: unknown): boolean =>
   Object.entries(value).some(([key, role]) => /^(role|from)$/.test(plain(key)) && ROLES.has(plain(String(role))));
 
 /** Messages of any API as those of OpenAI. One may become several, where it holds tool results or several replies. */
-export const toMessages = (value: unknown, name: string, reading: Reading): ChatMessage[] =>
-  itemsOf(value, name).flatMap(([item, at]) => {
+export function toMessages(value: unknown, name: string, reading: Reading): ChatMessage[] {
+  const messages: ChatMessage[] = [];
+  let callTurn: ChatMessage | undefined;
+  for (const [item, at] of itemsOf(value, name)) {
     if (!isRecord(item)) throw invalid(`${at} must be an object with a role and content.`);
     const fields = new Fields(item, at);
-    const messages = readMessage(fields, at, reading);
+    const read = readMessage(fields, at, reading).flatMap((message) => convertMarkup(message, at, reading));
+    const [first] = read;
+    if (first?.role === "assistant") refuseUnread(fields, first, at, reading);
     fields.finish(reading.ignore);
-    return messages.flatMap((message) => convertMarkup(message, at, reading));
-  });
+    // ms-swift gives each of several parallel calls a turn of its own.
+    const isCallTurn = plain(String(fields.take("role", "from")[0])) === "toolcall";
+    if (isCallTurn && callTurn && first && addCalls(callTurn, first)) continue;
+    callTurn = isCallTurn ? first : undefined;
+    for (const message of read) {
+      if (message.role === "tool" && Array.isArray(fields.peek("content"))) maskUnparsedCall(message, messages);
+      messages.push(message);
+    }
+  }
+  return messages;
+}
+
+/** Adds the calls of `next` to a reply, unless something else that `next` holds would be lost. */
+function addCalls(reply: ChatMessage, next: ChatMessage): boolean {
+  if (!reply.tool_calls || reply.weight !== next.weight || next.content || next.reasoning_content) return false;
+  for (const call of next.tool_calls ?? []) (reply.tool_calls as unknown[]).push(call);
+  return true;
+}
+
+/** Refuses fields without which a call would be lost, or a call or reasoning would be trained as the answer. */
+function refuseUnread(fields: Fields, reply: ChatMessage, at: string, reading: Reading): void {
+  const refuse = (problem: string, field: string): never => {
+    reading.correct("messages that hold calls or reasoning in fields that are not read are now refused");
+    throw invalid(`${at} ${problem}.`, { hint: `Move it to the ${field} of the assistant's message.` });
+  };
+  if (fields.peek("channel") === "analysis" && !isBlank(reply.content)) {
+    refuse('is reasoning, because its channel is "analysis"', "reasoning_content");
+  }
+  if (reply.tool_calls) return;
+  if (/^functions\./.test(String(fields.peek("recipient")))) {
+    refuse("is a tool call, because it has a recipient", "tool_calls");
+  }
+  // A call, in JSON or as code, has a brace or a parenthesis. An empty list and a count have neither.
+  const calls = fields.peek("functioncalls");
+  if (/[({]/.test(typeof calls === "object" ? toJson(calls, at) : String(calls))) {
+    refuse("has a call in function_calls, which is not read", "tool_calls");
+  }
+}
 
 function readMessage(fields: Fields, at: string, reading: Reading): ChatMessage[] {
   const [given, roleAt] = fields.take("role", "from");
@@ -44,6 +84,7 @@ function readMessage(fields: Fields, at: string, reading: Reading): ChatMessage[
     const found = isBlank(spelling) ? "missing" : JSON.stringify(brief(spelling));
     throw invalid(`${roleAt} is ${found}; expected system, user, assistant or tool.`);
   }
+  if (/^(chatbot|toolcall)$/.test(plain(spelling))) reading.correct("the roles chatbot and tool_call are now read");
   const marks = [readMask(fields, role === "assistant", reading)];
   const [body, bodyAt] = takeBody(fields, reading);
   const partMarks: (boolean | undefined)[] = [];
@@ -62,6 +103,9 @@ function readMessage(fields: Fields, at: string, reading: Reading): ChatMessage[
   }
   if (Array.isArray(body) && parts.some(({ kind }) => kind !== "text")) {
     reading.correct("tool calls, results, reasoning and images in content parts are now read");
+  }
+  if (Array.isArray(body) && body.some((part) => isRecord(part) && part.type === "text" && !("text" in part))) {
+    reading.correct("text parts that hold their text in value or content are now read");
   }
   parts = withSideFields(parts, fields, reading);
   for (const part of parts) if (part.kind === "ignored") reading.ignore(`${bodyAt.replace(/\d+/g, "")}[].${part.name}`);
@@ -93,6 +137,10 @@ function readMessage(fields: Fields, at: string, reading: Reading): ChatMessage[
 /** A message from AI SDK 4 has its text twice, in `content` and in `parts`. The parts are used if they hold more. */
 function takeBody(fields: Fields, reading: Reading): [value: unknown, at: string] {
   const content = fields.take("content", "value", ...(fields.has("value") ? [] : ["text"]));
+  if (isBlank(content[0]) && typeof fields.peek("refusal") === "string" && !isBlank(fields.peek("refusal"))) {
+    reading.correct("a message's refusal is now read as its text");
+    return fields.take("refusal");
+  }
   const parts = fields.peek("parts");
   if (!Array.isArray(parts) || parts.length === 0) return content;
   const repeated = fields.has("reasoning") ? /^(text|step-start|source|reasoning)$/ : /^(text|step-start|source)$/;

@@ -16,7 +16,7 @@ export function toPair(prompt: ChatMessage[], chosen: ChatMessage[], rejected: C
     throw invalid("chosen and rejected must be the same up to an assistant message, and differ from there on.");
   }
   const messages = same(prompt, chosen) ? chosen.slice(0, shared) : merge(prompt, chosen.slice(0, shared));
-  return { messages, chosen: chosen.slice(shared), rejected: rejected.slice(shared) } as PreferenceRow;
+  return { messages, chosen: chosen.slice(shared), rejected: rejected.slice(shared) };
 }
 
 const trimmed = (content: unknown): unknown => (typeof content === "string" ? content.trim() : content);
@@ -32,6 +32,12 @@ function merge(prompt: ChatMessage[], shared: ChatMessage[]): ChatMessage[] {
   if (last.role === "user") throw invalid("The prompt differs from the one that chosen and rejected begin with.");
   return [...prompt, ...shared];
 }
+
+/** The turns of a prompt in the same style, which ends where the assistant is about to speak. */
+export const fromOpenTranscript = (text: unknown): ReturnType<typeof fromTranscript> =>
+  typeof text === "string" && /\n\nAssistant: ?$/.test(text.slice(-20))
+    ? fromTranscript(text)?.slice(0, -1)
+    : undefined;
 
 /** The turns of a transcript in the style of Anthropic's HH data, or nothing if the text is not one. */
 export function fromTranscript(text: unknown): { role: string; content: string }[] | undefined {

@@ -93,8 +93,9 @@ export function toReplies(parts: Part[], trained: boolean, at: string, reading: 
     const [content, reasoning] = [textIn(step, "text"), textIn(step, "reasoning")];
     const calls = step.flatMap((part) => (part.kind === "call" ? toCalls(part.call, `${at}.call`, reading) : []));
     const isEmpty = isBlank(content) && isBlank(reasoning) && calls.length === 0;
+    const isMalformed = step.some((part) => part.kind === "call" && part.malformed);
     return [
-      ...(isEmpty ? [] : [assistantMessage(content, reasoning, calls, trained)]),
+      ...(isEmpty ? [] : [assistantMessage(content, reasoning, calls, trained && !isMalformed)]),
       ...resultsIn(step, at, reading),
     ];
   });

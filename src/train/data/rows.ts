@@ -2,22 +2,23 @@ import type { ChatMessage } from "../../chat/index.js";
 import { invalid } from "../../runtime/core/errors.js";
 import { isRecord } from "../../runtime/core/validation.js";
 import { unknownShape } from "./columns.js";
-import { Fields, isBlank, itemsOf, same, toText } from "./fields.js";
+import { Fields, holdsMessages, isBlank, itemsOf, same, toText, whyNotJson } from "./fields.js";
 import { placeImages } from "./images.js";
 import { convertMarkup, refuseTemplated } from "./markup.js";
-import { applyRowMask } from "./masks.js";
+import { applyRowMask, checkPairMask } from "./masks.js";
 import { isMessage, toMessages } from "./messages.js";
 import { FIELDS, fieldOf, hasChatShape, SHAPES } from "./names.js";
-import { fromTranscript, toPair } from "./pairs.js";
+import { fromOpenTranscript, fromTranscript, toPair } from "./pairs.js";
 import { toContent, toParts } from "./parts.js";
-import { columnsError, type Reading } from "./reading.js";
+import { columnsError, markupError, type Reading } from "./reading.js";
 import { fromAiSdkRow } from "./shapes/ai-sdk.js";
 import { fromBedrockRow } from "./shapes/bedrock.js";
 import { fromGeminiRow } from "./shapes/gemini.js";
 import { toTools } from "./tools.js";
-import type { DatasetRow, TextRow } from "./types.js";
+import type { DatasetRow, PreferenceRow, TextRow } from "./types.js";
 
 const QUESTION = ["question", "query"];
+const ROLE_IN_TEXT = /["'](?:role|from)["']\s*:\s*["'](\w+)/g;
 
 /** Checks a raw row of any shape, and gives it the one form that everything else deals with. */
 export function toRow(raw: unknown, reading: Reading): DatasetRow {
@@ -39,7 +40,10 @@ export function toRow(raw: unknown, reading: Reading): DatasetRow {
     if (name === "messages" && isPair) {
       if (messages.length === 0) throw invalid("The row has chosen and rejected, but no prompt.");
     } else if (!side.some(({ role, weight }: ChatMessage) => role === "assistant" && weight !== 0)) {
-      throw invalid(`There is nothing to train on: ${name} has no assistant message of weight 1.`);
+      const isPromptOnly = !isPair && !side.some(({ role }: ChatMessage) => role === "assistant");
+      throw invalid(`There is nothing to train on: ${name} has no assistant message of weight 1.`, {
+        hint: isPromptOnly ? "Rows with only a prompt are for RL or an evaluation." : undefined,
+      });
     }
   }
   fields.finish(reading.ignore);
@@ -99,15 +103,19 @@ function readConversation(fields: Fields, reading: Reading): ChatMessage[] {
   if (prompt.length === 0) throw invalid(hasReply ? "The prompt is empty." : "The row has no messages and no prompt.");
   const usual = fields.has("instruction") && fields.has("output") && !isPlain(fields) ? "output" : "completion";
   const reply = fields.take(...(fields.has(usual) ? [usual] : FIELDS.completion));
-  return [...prompt, ...toTurns(...reply, "assistant", reading)];
+  // A reply that holds a whole conversation may be what the prompt asked for.
+  const turns = isAssistantAt(0, reply[0]) && messagesInText(...reply, reading);
+  return [...prompt, ...toTurns(turns || reply[0], reply[1], "assistant", reading)];
 }
 
-function readPair(fields: Fields, reading: Reading): DatasetRow {
+function readPair(fields: Fields, reading: Reading): PreferenceRow {
+  checkPairMask(fields, reading);
   const messages = toMessages(...fields.take(...FIELDS.messages), reading);
   const prompt = messages.length > 0 ? messages : readPrompt(fields, reading);
   const side = (names: string[]): ChatMessage[] => {
     const [value, at] = fields.take(...names);
-    return toTurns((prompt.length === 0 && fromTranscript(value)) || value, at, "assistant", reading);
+    const turns = (prompt.length === 0 && fromTranscript(value)) || messagesInText(value, at, reading);
+    return toTurns(turns ?? value, at, "assistant", reading);
   };
   if (FIELDS.chosen.some((name) => fields.has(name)) || messages.at(-1)?.role !== "assistant") {
     return toPair(prompt, side(FIELDS.chosen), side(FIELDS.rejected));
@@ -136,8 +144,34 @@ function readPrompt(fields: Fields, reading: Reading): ChatMessage[] {
   // A context whose question was left empty asks nothing. Alpaca sets do leave `instruction` empty on purpose.
   if (given[0]?.[0] !== undefined && isBlank(given[0][0]) && !fields.has("instruction")) return [];
   const parts = given.filter(([value]) => !isBlank(value));
-  if (parts.length <= 1) return parts.flatMap(([value, at]) => toTurns(value, at, "user", reading));
+  if (parts.length <= 1) {
+    return parts.flatMap(([value, at]) => {
+      // A finished conversation is what the row asks about, as in data for a judge.
+      const turns = !isAssistantAt(-1, value) && messagesInText(value, at, reading);
+      return toTurns(turns || value, at, "user", reading);
+    });
+  }
   return toTurns(parts.map((part) => toText(...part)).join("\n\n"), "The prompt", "user", reading);
+}
+
+/** Whether a value is a list of messages as text, with the assistant's at this index. */
+const isAssistantAt = (index: number, value: unknown): boolean =>
+  holdsMessages(value) && /^(assistant|gpt)$/.test([...value.matchAll(ROLE_IN_TEXT)].at(index)?.[1] ?? "");
+
+/** Messages that were saved as text: as JSON, or as a transcript that waits for the assistant's reply. */
+function messagesInText(value: unknown, at: string, reading: Reading): unknown {
+  if (typeof value !== "string" || reading.markup === "text") return undefined;
+  const turns = fromOpenTranscript(value);
+  if (!turns && !(holdsMessages(value) && /\}\s*\]$/.test(value.trimEnd().slice(-100)))) return undefined;
+  reading.correct("messages that were saved as JSON text or as a Human: transcript are now read as messages");
+  try {
+    return turns ?? JSON.parse(value);
+  } catch (error) {
+    throw markupError(
+      `${at} looks like a list of messages, but is not valid JSON: ${whyNotJson(value, error)}`,
+      "Save it as JSON.",
+    );
+  }
 }
 
 /** Text or content parts as one message in the given role, or messages as they are. */

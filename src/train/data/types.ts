@@ -6,30 +6,30 @@ export interface RowMessage extends AcceptedMessage {
   role: Exclude<ChatMessage["role"], "function">;
 }
 
-/** A conversation to imitate. */
-export interface ConversationRow {
+/** A conversation to imitate. The rows of a `Dataset` have a narrower `Message` than those that you write. */
+export interface ConversationRow<Message extends ChatMessage = ChatMessage> {
   /** In the form that a renderer takes. */
-  messages: RowMessage[];
+  messages: Message[];
   /** Those that the assistant may call. */
   tools?: ChatTool[];
 }
 
 /** A prompt, in `messages`, with a better and a worse way to continue it. Both begin with the assistant. */
-export interface PreferenceRow extends ConversationRow {
+export interface PreferenceRow<Message extends ChatMessage = ChatMessage> extends ConversationRow<Message> {
   /** The better continuation. */
-  chosen: RowMessage[];
+  chosen: Message[];
   /** The worse one. */
-  rejected: RowMessage[];
+  rejected: Message[];
 }
 
 /** A document for continued pretraining, which is trained whole and without a chat format. `messages` is empty. */
-export interface TextRow extends ConversationRow {
+export interface TextRow extends ConversationRow<RowMessage> {
   /** The document. */
   text: string;
 }
 
 /** A checked row, whichever way it was written. `"chosen" in row` and `"text" in row` tell the kinds apart. */
-export type DatasetRow = ConversationRow | PreferenceRow | TextRow;
+export type DatasetRow = ConversationRow<RowMessage> | PreferenceRow<RowMessage> | TextRow;
 
 /** A file or a folder of shards as a path or a file URL, a list of those, or rows in any shape that a file may have. */
 export type DatasetSource = string | URL | Iterable<unknown> | AsyncIterable<unknown>;

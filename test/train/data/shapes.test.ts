@@ -257,6 +257,8 @@ describe("images", () => {
     asking({ type: "file", mediaType: "image/png", url: `data:image/png;base64,${base64}` }),
     asking({ type: "image", image: base64 }),
     { ...asking({ type: "image" }), images: ["img/a.png"] },
+    { ...turn("Q", "A"), images: ["img/a.png"] },
+    asking({ type: "image_path", content: "img/a.png" }),
     { prompt: "<image>Q", completion: "A", image: { bytes: null, path: "img/a.png" } },
   ])("in form %# become a data URL", async (row) => {
     expect(await rowsOf(beside(row))).toEqual([expected]);
@@ -276,7 +278,7 @@ describe("images", () => {
     [asking(image("img")), "it is not a file"],
     [asking(image("data.jsonl")), "is not a PNG or JPEG image"],
     [asking(image(`data:image/png;base64,${base64.slice(0, 60)}`)), "corrupt PNG"],
-    [{ ...turn("Q", "A"), images: ["img/a.png"] }, "images holds 1, and the messages have 0 places"],
+    [{ messages: [q, a, q, a], images: ["img/a.png"] }, "images holds 1, and the messages have 0 places"],
     [{ messages: [q, assistant([image("img/a.png")])] }, "a model cannot write one"],
   ])("%j is refused", async (row, reason) => {
     expect(await refusal(beside(row))).toContain(reason);

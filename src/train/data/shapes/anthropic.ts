@@ -9,7 +9,8 @@ export const readAnthropicPart: PartReader = (part, { type, read }) => {
       if (!part.has("tooluseid")) return undefined;
       return [{ kind: "result", id: textOf(part, "tooluseid"), name: "", content: read(...part.take("content")) }];
     case "thinking":
-      return [{ kind: "reasoning", text: textOf(part, "thinking") }];
+      // Mistral's block of the same name holds a list of text parts.
+      return read(...part.take("thinking")).map((one) => (one.kind === "text" ? { ...one, kind: "reasoning" } : one));
     case "redactedthinking":
       return [{ kind: "ignored", name: "redacted_thinking" }];
     case "image": {

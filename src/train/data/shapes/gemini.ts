@@ -1,5 +1,5 @@
 import { isRecord } from "../../../runtime/core/validation.js";
-import { Fields, itemsOf, plain } from "../fields.js";
+import { Fields, isBlank, itemsOf, plain } from "../fields.js";
 import { base64Part, callPart, dataPart, inner, type PartReader, textOf } from "./part.js";
 
 /** The parts of Google's Gemini API, in camel case or snake case. */
@@ -15,7 +15,11 @@ export const readGeminiPart: PartReader = (part, { type }) => {
     const content = [dataPart(...result.take("response"))];
     return [{ kind: "result", id: textOf(result, "id"), name: textOf(result, "name"), content }];
   }
-  if (!part.has("inlinedata") && !part.has("filedata")) return undefined;
+  if (!part.has("inlinedata") && !part.has("filedata")) {
+    // A stream may end with a part that holds only the signature of the model's thoughts.
+    const isSignature = part.has("thoughtsignature") && !["text", "executablecode"].some((name) => part.has(name));
+    return isSignature ? [] : undefined;
+  }
   const media = inner(part, "inlinedata", "filedata");
   if (!/^(image\/|$)/.test(textOf(media, "mimetype"))) return undefined;
   return [media.has("data") ? base64Part(media.peek("data")) : { kind: "image", source: textOf(media, "fileuri") }];
@@ -23,14 +27,31 @@ export const readGeminiPart: PartReader = (part, { type }) => {
 
 /** Turns a request's `contents`, `systemInstruction` and `functionDeclarations` into `messages`, `system` and `tools`. */
 export function fromGeminiRow(row: Record<string, unknown>): Record<string, unknown> {
-  const { contents } = row;
+  const { contents, config, ...others } = row;
   if (!Array.isArray(contents) || !contents.some((content) => isRecord(content) && "parts" in content)) return row;
-  const members = Object.entries(row).map(([key, value]) => {
-    if (key === "contents") return ["messages", contents.map((turn) => ({ ...turn, role: turn?.role ?? "user" }))];
-    if (plain(key) === "systeminstruction") return ["system", isRecord(value) ? (value.parts ?? [value]) : value];
+  // Google's SDKs keep the system instruction and the tools in `config`, beside settings for sampling.
+  const members = Object.entries({ ...(isRecord(config) ? config : { config }), ...others }).map(([key, value]) => {
+    if (plain(key) === "systeminstruction") return ["system", isRecord(value) ? [value.parts ?? value].flat() : value];
     return [key, key === "tools" ? itemsOf(value, key).flatMap(declarationsOf) : value];
   });
-  return Object.fromEntries(members);
+  return { ...Object.fromEntries(members), messages: turnsOf(contents) };
+}
+
+const hasOnlyParts = (turn: object): boolean =>
+  Object.entries(turn).every(([key, value]) => key === "role" || key === "parts" || isBlank(value));
+
+/** The history of a streamed chat has each chunk of a reply as a content of its own. */
+function turnsOf(contents: unknown[]): unknown[] {
+  const turns: { role: unknown; parts: unknown[] }[] = [];
+  for (const content of contents) {
+    const { role, parts, ...others } = isRecord(content) ? content : { parts: content, role: null };
+    const [last, list] = [turns.at(-1), [parts ?? []].flat()];
+    // A member such as `weight` applies to its own content only.
+    const isChunk = role === "model" && last?.role === role && [last, others].every(hasOnlyParts);
+    if (isChunk) last.parts.push(...list);
+    else turns.push({ ...others, role: role ?? "user", parts: list });
+  }
+  return turns;
 }
 
 function declarationsOf([tool, at]: [unknown, string]): unknown[] {

@@ -7,7 +7,8 @@ export type Part =
   | { kind: "text" | "reasoning"; text: string }
   /** `source` is a data URL, a path or bytes. Without one, the image is the next in the row's `images`. */
   | { kind: "image"; source: unknown }
-  | { kind: "call"; call: unknown }
+  /** A `malformed` call is one whose arguments could not be parsed. Its reply is context, and is not trained. */
+  | { kind: "call"; call: unknown; malformed?: boolean }
   | { kind: "result"; id: string; name: string; content: Part[] }
   /** Ends one of several replies that are stored as one message. */
   | { kind: "step" }

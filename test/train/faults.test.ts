@@ -188,6 +188,18 @@ test.each([
   expect(metricsText(params.directory)).toBe(metricsText(whole));
 });
 
+test("a recovery tries again if the new session cannot be opened at once", async () => {
+  const setup = await trainingSetup({ maxRetries: 0 });
+  setup.fault = ({ operation, count }) => {
+    if (operation === "createSession") return count === 2 && { status: 503 };
+    // The second step finds the session gone, and so does the heartbeat that confirms it.
+    const isGone = setup.count("optimStep") >= 2 && setup.count("createSession") === 1;
+    return isGone && { status: 410, body: { detail: "The session has expired" } };
+  };
+  const result = await trainSupervised({ ...setup.params, data: conversations });
+  expect([result.status, setup.count("createSession")]).toEqual(["finished", 3]);
+});
+
 test("a model that is lost again and again ends the run, with no advice to abandon it", async () => {
   const { server, params } = on("SkyRL", { onRequest: ({ route }) => route === "optim_step" && server.restart() });
   const error = await failure(trainSupervised({ ...params, data: conversations }));

@@ -5,6 +5,7 @@ import { holdProcess } from "../../runtime/core/async.js";
 import { clock, withTimeout } from "../../runtime/core/clock.js";
 import { invalid, reword, TinkerError } from "../../runtime/core/errors.js";
 import { assertValid, FUNCTION, objectOf, POSITIVE } from "../../runtime/core/validation.js";
+import { isRetryable } from "../../runtime/http/middleware/retry.js";
 import { batchOrder } from "../batches.js";
 import { openRunDirectory } from "../run/directory.js";
 import { statusOf } from "../run/read.js";
@@ -90,14 +91,22 @@ async function trainWithRecovery(
       const step = directory.checkpoint?.step ?? 0;
       recoveries = step > lostAt ? 1 : recoveries + 1;
       lostAt = step;
-      if (!hasReason(error, "model_lost") || signal?.aborted || recoveries > MAX_RECOVERIES) throw error;
+      if (signal?.aborted || recoveries > MAX_RECOVERIES) throw error;
+      // Opening a session is retried only briefly, and a server that has just restarted may not be ready for it.
+      if (total > 1 && failedToOpenSession(error)) continue;
+      // An expired session can also show as the expired result of a step.
+      if (!(error instanceof TinkerError && (error.reason === "model_lost" || error.code === "result_expired")))
+        throw error;
       const from = step > 0 ? `its checkpoint of step ${step}` : "the start";
-      const message = `The server lost the model, so the run continues from ${from}. ${error.problem}`;
+      const message = `The server lost the model or a result, so the run continues from ${from}. ${error.problem}`;
       progress.warn(step, "recovered", message, String(total));
       await directory.rewind();
     }
   }
 }
+
+const failedToOpenSession = (error: unknown): boolean =>
+  error instanceof TinkerError && isRetryable(error) && /\/(create_session|client\/\w+)$/.test(error.path ?? "");
 
 async function trainOneModel(
   scope: RunScope,

@@ -45,7 +45,8 @@ async function serve(): Promise<void> {
       const length = chunks.reduce((sum, chunk) => sum + chunk.length, 0);
       return pipeline(chunks, response.writeHead(200, { "content-length": length }));
     }
-    if (url.endsWith("/external_weights_urls")) return url.includes("/sampler_weights/") ? json({}, 405) : json(grant);
+    // The run "archives" stands for a server without file URLs, which is the only kind that is asked for an archive.
+    if (url.endsWith("/external_weights_urls")) return url.includes("/archives/") ? json({}, 405) : json(grant);
     if (url.endsWith("/archive")) return json({ url: `${origin}/tar` });
     if (url.endsWith("_upload_start")) return json({ upload_id: "u", ...grant });
     if (url.endsWith("_upload_finish")) return json({ tinker_path: "tinker://u/external_weights/u" });
@@ -73,7 +74,8 @@ async function measure(scratch: string): Promise<void> {
     };
     const download = async (label: string, kind: string, via?: string): Promise<void> => {
       await rm(directory, { recursive: true, force: true });
-      await run(label, "downloadCheckpoint", { path: `tinker://run/${kind}/big`, directory }, via);
+      const path = `tinker://${kind === "sampler_weights" ? "archives" : "run"}/${kind}/big`;
+      await run(label, "downloadCheckpoint", { path, directory }, via);
       if ((await sha256(createReadStream(join(directory, WEIGHTS)))) !== digest)
         throw new Error("The file is damaged.");
     };

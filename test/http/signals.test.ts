@@ -23,6 +23,10 @@ test("users of the same signals share one link, and the last one removes its lis
 });
 
 test("linking throws the reason of the first signal that has aborted", () => {
-  const signals = [new AbortController().signal, AbortSignal.abort(new Error("own")), AbortSignal.abort(new Error("later"))];
+  const signals = [
+    new AbortController().signal,
+    AbortSignal.abort(new Error("own")),
+    AbortSignal.abort(new Error("later")),
+  ];
   expect(() => linkSignals(signals)).toThrow("own");
 });

@@ -5,9 +5,10 @@ import type { CallOptions, ClientOptions, RestClient, SamplingClient, ServiceCli
 import { withTimeout } from "../runtime/core/clock.js";
 import { messageOf, TinkerError } from "../runtime/core/errors.js";
 import { parseTinkerPath } from "../runtime/rest/path.js";
-import type { Context } from "./context.js";
+import { asTyped, type Context } from "./context.js";
 import { Failure } from "./errors.js";
-import { checkpointIfRun } from "./training/directory.js";
+import { shellCommand } from "./output/text.js";
+import { checkpointIfRun, serverDirectory } from "./training/directory.js";
 
 const UNLOAD_TIMEOUT_MS = 5000;
 const TOKENIZER_FILES = ["tokenizer.json", "tiktoken.model"];
@@ -70,7 +71,9 @@ export async function withSampler<T>(
     return task(sampler).catch((error: unknown) => suggestTrainingState(context, error, model));
   }
   // Only sampler weights can be sampled as they are. The other kinds are loaded into a new run first.
-  const training = await service.createTrainingClientFromState({ path: model, optimizer: false }, call);
+  const training = await service
+    .createTrainingClientFromState({ path: model, optimizer: false }, call)
+    .catch((error: unknown) => suggestLocalServer(error, name));
   try {
     return await task(await training.saveWeightsAndGetSamplingClient({}, call));
   } finally {
@@ -79,6 +82,15 @@ export async function withSampler<T>(
       context.note(`warning: Could not unload ${training.modelId}. ${messageOf(error)}`),
     );
   }
+}
+
+/** A run that was trained with `--local` has its checkpoints in its own folder, where no other server finds them. */
+function suggestLocalServer(error: unknown, run: string): never {
+  const folder = serverDirectory(run);
+  const isRefusal = error instanceof TinkerError && error.category === "user";
+  if (!isRefusal || !existsSync(join(folder, "index.json"))) throw error;
+  const serve = asTyped(shellCommand("tinkex", "serve", "--dir", folder));
+  throw new Failure(`${error.problem} The run was trained with --local, so use the server that this starts: ${serve}`);
 }
 
 /** On SkyRL a sampler path works only while its model is loaded, but a training checkpoint can be loaded at any time. */

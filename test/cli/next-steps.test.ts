@@ -57,3 +57,11 @@ test("export names the adapter inside the folder that a download was given", asy
   const { status, stderr } = await tinkex(["checkpoint", "export", join(inside, ".."), "--to", "peft"]);
   expect([status, stderr]).toEqual([1, expect.stringContaining(`such as ${inside}`)]);
 });
+
+test("sampling a local run on another server says which server has its checkpoint", async () => {
+  const out = folder();
+  await tinkex([...train(out), "--local"]);
+  await local();
+  const { status, stderr } = await tinkex(["sample", "-m", out, "1"]);
+  expect([status, stderr]).toEqual([1, expect.stringContaining(`tinkex serve --dir ${join(out, "server")}`)]);
+});

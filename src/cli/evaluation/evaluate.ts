@@ -7,7 +7,7 @@ import { episodeLines } from "../../train/rl/transcript.js";
 import { episodesFile } from "../../train/run/read.js";
 import { type ScoredEpisode, withAgent } from "../agent/episodes.js";
 import { samplerTokenizer, withSampler, withServer } from "../clients.js";
-import type { Context } from "../context.js";
+import { asTyped, type Context } from "../context.js";
 import { Failure, UsageError } from "../errors.js";
 import {
   type ChatOptions,
@@ -190,6 +190,6 @@ function printTable({ context, problems, options }: Job, rows: Row[]): void {
   const caveat = rows.length > 1 ? "A difference of under two standard errors may be noise.\n" : "";
   context.result(
     { problems: problems.length, samples: options.samples, results, report_command: report },
-    `${text}\n\n${caveat}To see the episodes:\n  ${report}`,
+    `${text}\n\n${caveat}To see the episodes:\n  ${asTyped(report)}`,
   );
 }

@@ -65,7 +65,7 @@ export function assertAligned(lists: readonly ArrayLike<number>[], data: readonl
 export const logprobsOf = (result: ForwardBackwardOutput): number[][] =>
   result.loss_fn_outputs.map((output) => output.logprobs?.data ?? []);
 
-/** The negative log-likelihood for each unit of weight, in nats, from the result of a pass over `data`. */
+/** The negative log-likelihood for each unit of weight, in nats, from the result of a training call on `data`. */
 export function meanNll(result: ForwardBackwardOutput, data: readonly SupervisedDatum[]): number {
   if (!result?.loss_fn_outputs) throw invalid("meanNll takes the result of a pass first. Is an await missing?");
   return meanNllOf(result, data);

@@ -5,7 +5,7 @@ import { sum } from "../sums.js";
 
 /** Tokens by the way in which they are billed. */
 export interface TokenCounts {
-  /** The input of a trainer's passes, with or without gradients. */
+  /** The input of forward and forward-backward calls. */
   train: number;
   /** Prompt tokens that are not in the server's cache. */
   prefill: number;

@@ -7,7 +7,7 @@ import type { LoopEvent, LoopParams, TrainingLogger } from "./types.js";
 
 const LISTENER_WAIT_MS = 10_000;
 
-/** Sends a run's events to `onProgress` and its figures to the loggers, and collects its warnings. */
+/** Sends a run's events to `onProgress` and its metrics to the loggers, and collects its warnings. */
 export class Progress {
   /** The steps of the whole run. It is 0 until the data has been checked. */
   steps = 0;
@@ -65,7 +65,7 @@ export class Progress {
     });
     return new Promise((resolve) => {
       const cancel = clock.after(LISTENER_WAIT_MS, () => {
-        const message = "A logger had not finished 10 s after the run, so its last figures may be missing.";
+        const message = "A logger had not finished 10 s after the run, so its last metrics may be missing.";
         if (logging) this.warn(this.#step, "logger", message, "slow");
         resolve();
       });

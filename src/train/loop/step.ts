@@ -31,7 +31,7 @@ export function chargeOf(prepared: PreparedStep): Charge {
   return { train: (prepared.loss ? 2 : 1) * tokenCount(prepared.data) };
 }
 
-/** Checks the figures that a user's function has given. Unlike the loss, they may be NaN. */
+/** Checks the metrics that a user's function has given. Unlike the loss, they may be NaN. */
 export function checkMetrics(metrics: unknown, name: string): Metrics {
   if (!isRecord(metrics)) throw invalid(`${name} must give an object of numbers.`, { reason: "user_code" });
   for (const [key, value] of Object.entries(metrics)) {

@@ -55,7 +55,7 @@ export interface LoopParams extends LengthLimit, Omit<Schedule, "learning_rate">
   renderer?: Renderer | undefined;
   /** The steps between evaluations, besides those before the first step and after the last. Defaults to 20. */
   evalEvery?: number | undefined;
-  /** Run at each evaluation. Their figures are logged as `name/metric`. */
+  /** Run at each evaluation. Their metrics are logged as `name/metric`. */
   evaluators?: Readonly<Record<string, Evaluator>> | undefined;
   /** The steps between rolling checkpoints. Defaults to 20. */
   checkpointEvery?: number | undefined;
@@ -77,7 +77,7 @@ export interface LoopParams extends LengthLimit, Omit<Schedule, "learning_rate">
   onProgress?: ((event: TrainingEvent) => unknown) | undefined;
 }
 
-/** Figures by name. */
+/** Metrics by name. */
 export type Metrics = Record<string, number>;
 
 /** What an evaluator has to work with. */
@@ -126,7 +126,7 @@ export type PreparedStep = {
   data: readonly (Omit<Datum, "loss_fn_inputs"> & {
     loss_fn_inputs: Record<string, Numbers> & { target_tokens: Numbers };
   })[];
-  /** Figures to log. A `loss` among them replaces the mean loss of the trained tokens. */
+  /** Metrics to log. A `loss` among them replaces the mean loss of the trained tokens. */
   metrics?: Metrics | ((result: ForwardBackwardOutput | undefined) => Metrics) | undefined;
 } & (
   | {
@@ -143,11 +143,11 @@ export interface Recipe {
   length: number;
   /** Turns the items at these indices into a step. For a resume to be exact, it may depend on nothing that changes. */
   prepare(indices: number[], context: StepContext): PreparedStep | Promise<PreparedStep>;
-  /** Gives the figures of an evaluation. */
+  /** Gives the metrics of an evaluation. */
   evaluate?: ((context: StepContext) => Metrics | Promise<Metrics>) | undefined;
 }
 
-/** Receives a run's figures, for an experiment tracker. One that is slow or throws never stops the run. */
+/** Receives a run's metrics, for an experiment tracker. One that is slow or throws never stops the run. */
 export interface TrainingLogger {
   /**
    * Called before the first entry, and again whenever the run goes back to a checkpoint. Entries that were logged for
@@ -160,7 +160,7 @@ export interface TrainingLogger {
   close?(status: "finished" | "stopped" | "failed"): unknown;
 }
 
-/** The figures of one step, as in `metrics.jsonl`. Each loop adds its own. */
+/** The metrics of one step, as in `metrics.jsonl`. Each loop adds its own. */
 export interface StepMetrics {
   /** The mean for each trained token, or in DPO for each pair, before the step's update. */
   loss: number;
@@ -188,7 +188,7 @@ export type LoopEvent =
   | { type: "start"; dataset?: DatasetSize | undefined; totalTokens?: number | undefined }
   /** A step has succeeded, and is in `metrics.jsonl`. */
   | { type: "step"; metrics: StepMetrics; timing: StepTiming }
-  /** The figures of the held-out data and the evaluators. */
+  /** The metrics of the held-out data and the evaluators. */
   | { type: "eval"; metrics: Metrics }
   /** The run would now resume from `path`. */
   | { type: "checkpoint"; path: string }

@@ -68,7 +68,7 @@ export interface SavedEpisode {
   error?: string | undefined;
 }
 
-/** The figures of one step or evaluation. */
+/** The metrics of one step or evaluation. */
 export interface MetricsEntry {
   type: "step" | "eval";
   step: number;

@@ -120,6 +120,7 @@ test("a folder stands for the runs in it, and evaluations stay out of the curves
   }
   const { data, textOf } = await report(root);
   expect(data.runs).toEqual(["2-a", "10-b", "trained"]);
+  expect(data.isEvaluation).toEqual([true, true, false]);
   expect(data.charts.map(({ curves }) => curves.map(({ run, last }) => [run, last[1]]))).toEqual([[[2, "0.1"]]]);
   expect(textOf("settings")).toContain(
     "model 2-a 10-b not set 3 shared settings Setting Value seed 1 samples 4 steps 1",

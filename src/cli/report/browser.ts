@@ -39,6 +39,8 @@ export interface ChartData {
 
 export interface PageData {
   runs: string[];
+  /** For each run, whether it is the evaluation of one model, whose episodes belong to no step. */
+  isEvaluation: boolean[];
   charts: ChartData[];
   groups: Group[];
 }
@@ -119,7 +121,7 @@ export function setUpCharts({ runs, charts }: PageData, h: typeof createElement)
 }
 
 /** Runs the episode browser. Only one page of the list and one group are in the DOM at a time. */
-export function setUpEpisodes({ runs, groups }: PageData, h: typeof createElement): void {
+export function setUpEpisodes({ runs, isEvaluation, groups }: PageData, h: typeof createElement): void {
   if (groups.length === 0) return;
   const PAGE_SIZE = 50;
   const byId = (id: string): PageElement => document.querySelector(`#${id}`);
@@ -137,7 +139,7 @@ export function setUpEpisodes({ runs, groups }: PageData, h: typeof createElemen
       `run run-${run}`,
       h("i", ""),
       runs.length > 1 && `${runs[run]} · `,
-      `${evaluating ? "Eval at step" : "Step"} ${step}`,
+      isEvaluation[run] ? "Evaluation" : `${evaluating ? "Eval at step" : "Step"} ${step}`,
     );
 
   let matches: (group: Group, attempt: Attempt) => boolean;

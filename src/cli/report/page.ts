@@ -5,7 +5,7 @@ import { createElement, type PageData, setUpCharts, setUpEpisodes } from "./brow
 import { colourOf, curvesSection } from "./curves.js";
 import { episodesSection, scriptJson, selectEpisodes } from "./episodes.js";
 import { html, Markup } from "./markup.js";
-import { readRuns } from "./runs.js";
+import { isEvaluation, readRuns } from "./runs.js";
 import { STYLE } from "./style.js";
 import { checkpointsSection, evaluationSection, runCards, settingsSection, warningsSection } from "./tables.js";
 
@@ -49,7 +49,12 @@ export async function buildReport(
   }).filter(([, markup]) => markup);
   const names = runs.map(({ name }) => safeLine(name));
   const heading = title ?? (runs.length > 3 ? `${runs.length} runs` : names.join(" vs "));
-  const data: PageData = { runs: names, charts: curves.charts, groups: episodes.groups };
+  const data: PageData = {
+    runs: names,
+    isEvaluation: runs.map(isEvaluation),
+    charts: curves.charts,
+    groups: episodes.groups,
+  };
   const runStyles = runs.map(
     ({ index }) => `.run-${index} { --run: ${colourOf(index)}; } .hide-${index} .curve-${index} { display: none; }\n`,
   );

@@ -4,6 +4,7 @@ export { type BatchOrderParams, batchOrder } from "./batches.js";
 export { loadDataset } from "./data/load.js";
 export { loadProblems } from "./data/problems.js";
 export type {
+  Columns,
   ConversationRow,
   Dataset,
   DatasetRow,
@@ -11,6 +12,8 @@ export type {
   LoadDatasetOptions,
   LoadProblemsOptions,
   PreferenceRow,
+  RowMessage,
+  SourceOptions,
   TextRow,
 } from "./data/types.js";
 export type { Episode, Turn } from "./datums/episode.js";
@@ -22,8 +25,16 @@ export {
   type PolicyGradientOptions,
   policyGradientDatums,
 } from "./datums/policy.js";
-export { type DpoLossParams, dpoLoss, type PreferencePair, preferencePair } from "./datums/preference.js";
+export {
+  type Comparison,
+  type DpoLossParams,
+  type DpoOutput,
+  dpoLoss,
+  type PreferencePair,
+  preferencePair,
+} from "./datums/preference.js";
 export { episodeKl, referenceLogprobs } from "./datums/reference.js";
+export type { RowRendering } from "./datums/rows.js";
 export type { ListDatum } from "./datums/shift.js";
 export { meanNll, type SupervisedDatum, supervisedDatum } from "./datums/supervised.js";
 export { type CostEstimate, type EpisodeAssumptions, type EstimateParams, estimateCost } from "./estimate.js";
@@ -55,7 +66,7 @@ export { type DpoParams, trainDpo } from "./recipes/dpo.js";
 export type { PolicyLoss } from "./recipes/rl.js";
 export { type RlParams, trainRl } from "./recipes/rl.js";
 export { type SupervisedParams, trainSupervised } from "./recipes/supervised.js";
-export type { ScoredGroup } from "./rl/advantages.js";
+export type { AdvantageParams, ScoredGroup } from "./rl/advantages.js";
 export { type EvaluateParams, type Evaluation, evaluate } from "./rl/evaluate.js";
 export type { Environment, Reward, RewardContext, RolloutContext } from "./rl/types.js";
 export { openRunDirectory, type RunDirectory, type RunDirectoryParams } from "./run/directory.js";

@@ -12,7 +12,8 @@ export interface PreferencePair {
   rejected: SupervisedDatum[];
 }
 
-interface Comparison {
+/** A prompt with a better and a worse continuation, as `preferencePair` takes it. */
+export interface Comparison {
   messages: readonly ChatMessage[];
   chosen: readonly ChatMessage[];
   rejected: readonly ChatMessage[];
@@ -30,7 +31,7 @@ export interface DpoLossParams {
 }
 
 /** The mean loss over pairs, its gradients, the mean of `beta` times their log-ratio gap, and the share above 0. */
-interface DpoOutput {
+export interface DpoOutput {
   loss: number;
   gradients: number[][];
   metrics: { margin: number; accuracy: number };

@@ -28,7 +28,8 @@ function slowTrainer(): Middleware {
 /** The time of an episode, by its seed. The heavy tail is a Pareto distribution with shape 1.5, cut at 8 stages. */
 const ROLLOUT_MS = {
   equal: (): number => STAGE_MS,
-  "heavy-tailed": (seed: number): number => Math.min(8 * STAGE_MS, (0.15 * STAGE_MS) / (1 - seed / 2 ** 31) ** (1 / 1.5)),
+  "heavy-tailed": (seed: number): number =>
+    Math.min(8 * STAGE_MS, (0.15 * STAGE_MS) / (1 - seed / 2 ** 31) ** (1 / 1.5)),
 };
 
 async function secondsOf(stepsAhead: number, rolloutMs: (seed: number) => number): Promise<number> {
@@ -56,6 +57,8 @@ for (const [name, rolloutMs] of Object.entries(ROLLOUT_MS)) {
   for (const stepsAhead of [0, 1, 2, 4]) {
     const seconds = await secondsOf(stepsAhead, rolloutMs);
     baseline ??= seconds;
-    console.log(`${name} rollouts, stepsAhead ${stepsAhead}: ${seconds.toFixed(1)} s, ${(baseline / seconds).toFixed(2)}x`);
+    console.log(
+      `${name} rollouts, stepsAhead ${stepsAhead}: ${seconds.toFixed(1)} s, ${(baseline / seconds).toFixed(2)}x`,
+    );
   }
 }

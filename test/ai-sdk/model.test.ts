@@ -9,7 +9,7 @@ import {
   tool,
 } from "ai";
 import { createLanguageModel } from "tinkex/ai-sdk";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { PNG } from "../chat/conversation-support.js";
 import { refusal, standIn } from "../chat/support.js";

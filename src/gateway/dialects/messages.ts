@@ -1,6 +1,6 @@
 // Anthropic's Messages: reading a request. messages-reply.ts writes the reply.
 import { replyText } from "../../chat/conversation/reply.js";
-import type { ChatContentPart, ChatMessage, ChatParams, ChatToolCall, ChatTool } from "../../chat/index.js";
+import type { ChatContentPart, ChatMessage, ChatParams, ChatTool, ChatToolCall } from "../../chat/index.js";
 import { checkList } from "../../chat/tools.js";
 import { invalid } from "../../runtime/core/errors.js";
 import { assertValid, isRecord, POSITIVE, STRING } from "../../runtime/core/validation.js";

@@ -173,7 +173,7 @@ test("a loss that is not finite stops the run, with no advice to resume it", asy
   const { params } = await trainingSetup();
   const pass = vi.spyOn(TrainingClient.prototype, "forwardBackward").mockImplementation(async ({ data }) => ({
     loss_fn_outputs: data.map((datum) => ({
-      logprobs: { data: Array.from(datum.loss_fn_inputs.weights, () => Number.NaN) },
+      logprobs: { data: Array.from(datum.loss_fn_inputs.weights.data, () => Number.NaN) },
     })),
   }));
   onTestFinished(() => pass.mockRestore());

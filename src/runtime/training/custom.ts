@@ -13,9 +13,17 @@ import {
   POSITIVE,
 } from "../core/validation.js";
 import type { Session } from "../session/session.js";
-import { BACKWARD_ENVELOPE, type Batch, captureBatch, type Datum, FORWARD_ENVELOPE } from "../wire/batch.js";
+import {
+  BACKWARD_ENVELOPE,
+  type Batch,
+  captureAhead,
+  captureBatch,
+  type Datum,
+  FORWARD_ENVELOPE,
+  isCapturedAhead,
+} from "../wire/batch.js";
 import { type RequestFields, splitFields } from "../wire/params.js";
-import { captureTensor, FLOATS, sizeOf, type TensorLike, TOKENS, toNumbers } from "../wire/tensor.js";
+import { captureTensor, FLOATS, sizeOf, type TensorLike, TOKENS, toFloat32, toNumbers } from "../wire/tensor.js";
 import { forwardJob } from "./forward.js";
 import type { Job } from "./queue.js";
 
@@ -50,7 +58,7 @@ const RESULT = objectOf(
 
 /** Runs a loss and checks its result. */
 async function evaluate(loss: CustomLoss, logprobs: readonly Numbers[]): Promise<CustomLossResult> {
-  const result = await loss(logprobs.map((values) => Array.from(values as ArrayLike<number>)));
+  const result = await loss(logprobs.map(toNumbers));
   assertValid(RESULT, result, "loss()");
   const { gradients } = result;
   if (gradients.length !== logprobs.length)
@@ -76,7 +84,8 @@ export function customJob(
   const { loss, data, ...others } = params;
   const envelope = copyOf(others);
   const [forwardEnvelope] = splitFields(FORWARD_ENVELOPE, envelope);
-  const batch = captureBatch({ data: Array.from(data, withZeroWeights), loss_fn: "cross_entropy" });
+  const unweighted = isCapturedAhead(data) ? data : Array.from(data, withZeroWeights);
+  const batch = captureBatch({ data: unweighted, loss_fn: "cross_entropy" });
   const forward = forwardJob(session, modelId, { ...forwardEnvelope, ...batch }, { forwardOnly: true }, headers);
 
   return {
@@ -109,6 +118,10 @@ export function customJob(
   };
 }
 
+/** `captureAhead` for the data of a custom loss. */
+export const captureCustomAhead = (data: ForwardBackwardCustomParams["data"]): Promise<Datum[]> =>
+  captureAhead(data, "cross_entropy", withZeroWeights);
+
 /** The datum for the forward pass, with weights of 0. A malformed one is left for `captureBatch` to report. */
 function withZeroWeights(datum: ForwardBackwardCustomParams["data"][number], i: number): Datum<string> {
   if (!isRecord(datum) || !isRecord(datum.loss_fn_inputs)) return datum;
@@ -129,7 +142,8 @@ const logprobsOf = ({ loss_fn_outputs }: Output, { data }: Batch): number[][] =>
 const weighted = (batch: Batch, gradients: readonly Numbers[]): Batch => ({
   ...batch,
   data: batch.data.map((datum, i) => {
-    const data = Float32Array.from(gradients[i] as ArrayLike<number>, (gradient) => 0 - Number(gradient));
+    const data = toFloat32(gradients[i] as Numbers);
+    for (let at = 0; at < data.length; at++) data[at] = 0 - (data[at] as number);
     const weights = { ...datum.loss_fn_inputs.weights, data, dtype: "float32" as const };
     return { ...datum, loss_fn_inputs: { ...datum.loss_fn_inputs, weights } };
   }),

@@ -1,9 +1,10 @@
+import { setImmediate } from "node:timers/promises";
 import type { Input, Schema, Schemas } from "../../generated/client.js";
 import { schemas } from "../../generated/schemas.js";
 import { invalidParam } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid, closest, isList, LIST, OBJECT, resolve, suggest } from "../core/validation.js";
-import { captureModelInput, knownLength } from "./model-input.js";
+import { captureModelInput, countedLength, knownLength } from "./model-input.js";
 import { mapValues, type RequestFields, requestFields } from "./params.js";
 import { captureTensor, FLOATS, type TensorLike, type TensorValues, TOKENS } from "./tensor.js";
 
@@ -82,7 +83,34 @@ export function captureBatch(params: ForwardParams<string>, forwardOnly = false)
   const { data, ...rest } = params;
   if (data.length === 0) throw invalidParam("data", "is empty.", "A batch needs at least one datum.");
   checkConfig(params.loss_fn, params.loss_fn_config ?? {});
-  return { ...copyOf(rest), data: Array.from(data, (datum, i) => captureDatum(datum, `data[${i}]`, params.loss_fn)) };
+  const capture = (datum: Datum<string>, i: number): BatchDatum => captureDatum(datum, `data[${i}]`, params.loss_fn);
+  return { ...copyOf(rest), data: isCapturedAhead(data) ? data : Array.from(data, capture) };
+}
+
+const TOKENS_PER_TURN = 2 ** 20;
+const capturedAhead = new WeakSet<object>();
+
+export const isCapturedAhead = (data: object): data is BatchDatum[] => capturedAhead.has(data);
+
+/**
+ * Checks and copies datums over several turns of the event loop, which tens of millions of tokens would block for a
+ * second. The result is for a call with the same loss, which takes it as it is. `adapt` changes each datum first.
+ */
+export async function captureAhead<Given>(
+  data: readonly Given[],
+  loss: string,
+  adapt = (datum: Given, _index: number) => datum as Datum<string>,
+): Promise<Datum[]> {
+  const copies: BatchDatum[] = [];
+  let tokens = 0;
+  for (const [i, datum] of data.entries()) {
+    if (tokens >= TOKENS_PER_TURN) tokens = await setImmediate(0);
+    const copy = captureDatum(adapt(datum, i), `data[${i}]`, loss);
+    tokens += countedLength(copy.model_input);
+    copies.push(copy);
+  }
+  capturedAhead.add(copies);
+  return copies as Datum[];
 }
 
 /** Servers add options of their own, so only a wrong type or a misspelt name is refused. */

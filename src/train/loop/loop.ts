@@ -24,7 +24,7 @@ import { planSteps } from "./plan.js";
 import { loadPrices } from "./prices.js";
 import { Progress } from "./progress.js";
 import { type BuiltInRecipe, Run, type RunScope, type RunState } from "./run.js";
-import { chargeOf, checkMetrics, learningRateOf, type Sent, sendStep } from "./step.js";
+import { checkMetrics, checkStep, learningRateOf, type Sent, sendStep } from "./step.js";
 import type { Metrics, PreparedStep, TrainingResult } from "./types.js";
 
 /** How often a lost model is loaded again without the run reaching a new checkpoint. */
@@ -200,12 +200,13 @@ async function takeSteps(run: Run, recipe: BuiltInRecipe, stop: AbortController)
       if (step === steps) break;
       prepareUpTo(step + 1 + stepsAhead);
       const prepared = await (preparing[0] as (typeof preparing)[number]);
-      await budget.spend([chargeOf(prepared[0])], signal);
+      const { data, charge } = await checkStep(prepared[0]);
+      await budget.spend([charge], signal);
 
       const earlier = sent;
-      const isEmpty = prepared[0].data.length === 0;
+      const isEmpty = data.length === 0;
       const next = { step: step + 1, evaluated: false, emptySteps: position.emptySteps + Number(isEmpty) };
-      sent = sendStep(run, prepared, next, earlier);
+      sent = sendStep(run, prepared, data, next, earlier);
       sent.recorded.catch((error: unknown) => stop.abort(error));
       position = next;
       preparing.shift();

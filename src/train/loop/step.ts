@@ -1,7 +1,9 @@
-import { type ForwardBackwardOutput, type ForwardParams, TinkerError } from "../../index.js";
+import { type Datum, type ForwardBackwardOutput, type ForwardParams, TinkerError } from "../../index.js";
 import { clock } from "../../runtime/core/clock.js";
 import { invalid } from "../../runtime/core/errors.js";
 import { assertValid, FUNCTION, isRecord, OBJECT, objectOf, TEXT } from "../../runtime/core/validation.js";
+import { captureCustomAhead } from "../../runtime/training/custom.js";
+import { captureAhead } from "../../runtime/wire/batch.js";
 import { tokenCount } from "../datums/shift.js";
 import { logprobsOf } from "../datums/supervised.js";
 import { TIMINGS_FILE } from "../run/read.js";
@@ -24,11 +26,14 @@ export interface Sent {
   recorded: Promise<void>;
 }
 
-/** Checks what a recipe has prepared, and gives what sending it costs. A custom loss takes two passes. */
-export function chargeOf(prepared: PreparedStep): Charge {
+/** Checks what a recipe has prepared, and gives the data to send and its cost. A custom loss takes two passes. */
+export async function checkStep(prepared: PreparedStep): Promise<{ data: Datum[]; charge: Charge }> {
   assertValid(PREPARED, prepared, "prepare()");
   if (!prepared.loss === !prepared.loss_fn) throw invalid("prepare() must give either loss_fn or loss.");
-  return { train: (prepared.loss ? 2 : 1) * tokenCount(prepared.data) };
+  const data = await (prepared.loss
+    ? captureCustomAhead(prepared.data)
+    : captureAhead(prepared.data, prepared.loss_fn));
+  return { data, charge: { train: (prepared.loss ? 2 : 1) * tokenCount(prepared.data) } };
 }
 
 /** Checks the metrics that a user's function has given. Unlike the loss, they may be NaN. */
@@ -50,13 +55,14 @@ export function learningRateOf({ params, progress }: Run, step: number): number 
 export function sendStep(
   run: Run,
   [prepared, sampling_seconds]: [PreparedStep, number | undefined],
+  data: Datum[],
   position: Position,
   earlier: Sent,
 ): Sent {
   const { directory, progress, params } = run;
   const { step } = position;
   const learning_rate = learningRateOf(run, step);
-  const result = prepared.data.length > 0 ? sendUpdate(run, prepared, learning_rate) : undefined;
+  const result = data.length > 0 ? sendUpdate(run, prepared, data, learning_rate) : undefined;
   const isDue = (every = Infinity): boolean => step % every === 0 && step < progress.steps;
   const permanent = isDue(params.saveEvery) ? savePermanent(run, step, `step-${step}`) : undefined;
   const rolling = !permanent && isDue(params.checkpointEvery) ? saveRolling(run, step) : undefined;
@@ -88,14 +94,19 @@ export function sendStep(
 }
 
 /** Makes both calls at once, so that they are on the server before either result is awaited. */
-function sendUpdate(run: Run, prepared: PreparedStep, learning_rate: number): Promise<ForwardBackwardOutput> {
+function sendUpdate(
+  run: Run,
+  prepared: PreparedStep,
+  data: Datum[],
+  learning_rate: number,
+): Promise<ForwardBackwardOutput> {
   const { training, params, saveSignal: signal } = run;
   const { metrics: _, ...pass } = prepared;
   // JSON has no form for provenance, and only `stable_reinforce` cannot do without it.
   const options = { signal, optionalProvenance: pass.loss_fn !== "stable_reinforce" };
   const gradients = pass.loss
-    ? training.forwardBackwardCustom({ data: pass.data, loss: pass.loss }, { signal })
-    : training.forwardBackward(pass as ForwardParams<string>, options);
+    ? training.forwardBackwardCustom({ data, loss: pass.loss }, { signal })
+    : training.forwardBackward({ ...pass, data } as ForwardParams<string>, options);
   const step = training.optimStep({ ...(params.optimizer ?? params.adam), learning_rate }, { signal });
   run.noteUpdate();
   return Promise.all([gradients, step]).then(([result]) => result);

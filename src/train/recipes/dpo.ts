@@ -1,4 +1,5 @@
 import { type AbortOptions, objectOf, signalOf } from "../../runtime/core/validation.js";
+import { captureAhead } from "../../runtime/wire/batch.js";
 import { BETA, comparePairs, DEFAULT_BETA, type PairOf } from "../datums/preference.js";
 import { type CompactDatum, tokenCount } from "../datums/shift.js";
 import { logprobsOf, scaled } from "../datums/supervised.js";
@@ -50,7 +51,8 @@ export async function trainDpo(params: DpoParams, options: AbortOptions = {}): P
       },
       evaluationCharges: () => [scorer.chargeFor("evalData")],
       async evaluate(batch, signal) {
-        const forward = training.forward({ data: batch.sides.flat(2), loss_fn: "cross_entropy" }, { signal });
+        const data = await captureAhead(batch.sides.flat(2), "cross_entropy");
+        const forward = training.forward({ data, loss_fn: "cross_entropy" }, { signal });
         const [scores, result] = await Promise.all([scorer.scoresOf(batch, signal), forward]);
         const { loss, metrics } = comparePairs(pairsOf(batch), logprobsOf(result), scores, beta);
         return { metrics: { loss, ...metrics }, weight: batch.rows.length };

@@ -1,4 +1,5 @@
 import { type AbortOptions, objectOf, signalOf } from "../../runtime/core/validation.js";
+import { captureAhead } from "../../runtime/wire/batch.js";
 import { type RowRendering, TRAIN_ON } from "../datums/rows.js";
 import type { CompactDatum } from "../datums/shift.js";
 import { meanNllOf, scaled, totalWeight } from "../datums/supervised.js";
@@ -42,7 +43,8 @@ export async function trainSupervised(params: SupervisedParams, options: AbortOp
     },
     async evaluate(batch, signal) {
       const data = datumsOf(batch);
-      const loss = meanNllOf(await training.forward({ data, loss_fn: "cross_entropy" }, { signal }), data);
+      const pass = { data: await captureAhead(data, "cross_entropy"), loss_fn: "cross_entropy" } as const;
+      const loss = meanNllOf(await training.forward(pass, { signal }), data);
       return { metrics: { loss }, weight: totalWeight(data) };
     },
   }));

@@ -59,8 +59,6 @@ test.each(CASES)(
 );
 
 test.each([false, true])("nothing accumulates over 100,000 calls (batched: %s)", async (batched) => {
-  const { training, sampler, ask } = await start({ config: { sample_use_retrieve_futures: batched } });
-  await ask("release");
   const { after } = clock;
   const timers = new Set();
   clock.after = (ms, callback) => {
@@ -69,6 +67,8 @@ test.each([false, true])("nothing accumulates over 100,000 calls (batched: %s)",
     return () => timers.delete(cancel) && cancel();
   };
   onTestFinished(() => void Object.assign(clock, { after }));
+  const { training, sampler, ask } = await start({ config: { sample_use_retrieve_futures: batched } });
+  await ask("release");
 
   const { signal } = new AbortController();
   async function heapAfter(rounds) {
@@ -86,5 +86,6 @@ test.each([false, true])("nothing accumulates over 100,000 calls (batched: %s)",
   // 2 MB would be some 20 bytes for each call.
   expect((await heapAfter(180)) - warm).toBeLessThan(2e6);
   expect(getEventListeners(signal, "abort")).toEqual([]);
-  expect(timers.size).toBeLessThanOrEqual(4);
+  // Each of the five pools, the heartbeat and the sampler's watchdog keep one. A heartbeat under way may have a second.
+  expect(timers.size).toBeLessThanOrEqual(7 + 1);
 });

@@ -45,6 +45,19 @@ test("RL raises the reward", async () => {
   expect(steps.at(-1).reward).toBeGreaterThan(0.8);
 });
 
+test("RL raises the reward when sampling runs two steps ahead", async () => {
+  const train = await import("tinkex/train");
+  const trainRl = (params, options) => train.trainRl({ ...params, stepsAhead: 2, steps: 16 }, options);
+  vi.doMock("tinkex/train", () => ({ ...train, trainRl }));
+  onTestFinished(() => vi.doUnmock("tinkex/train"));
+  const out = scratch();
+  await run(["--out", out], () => import("../../examples/rl.ts?ahead"));
+  const steps = metricsOf(out);
+  expect(steps[0].reward).toBeLessThan(0.2);
+  expect(steps.at(-1)).toMatchObject({ staleness: 2 });
+  expect(steps.at(-1).reward).toBeGreaterThan(0.8);
+});
+
 test("distillation brings the student closer to the teacher", async () => {
   const steps = metricsOf(join((await example("distillation")).out, "student"));
   expect(steps.at(-1).kl).toBeLessThan(steps[0].kl / 2);

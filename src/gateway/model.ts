@@ -3,6 +3,7 @@ import { ChatSession, DEFAULT_MAX_TOKENS, seedSequence } from "../chat/conversat
 import { assertSampler, RENDERING_OPTIONS, resolveRendering } from "../chat/conversation/setup.js";
 import type { Rendering } from "../chat/conversation/types.js";
 import type { ChatMessage, ChatParams, ChatTurn, Renderer } from "../chat/index.js";
+import { rendererSources } from "../chat/settings.js";
 import { type SamplingClient, TinkerError } from "../index.js";
 import { abortable } from "../runtime/core/abort.js";
 import { once } from "../runtime/core/async.js";
@@ -26,6 +27,10 @@ export const MODEL_OPTIONS: Record<keyof GatewayModelOptions, Schema> = {
 
 /** The size of each store of a model that is served indefinitely. An episode keeps everything until it closes. */
 const STORE_BYTES = 64 * 2 ** 20;
+
+const HISTORY_DIFFERS =
+  "The chat template rewrites earlier replies, but the agent's prompts keep them as they were sampled. Served with the template, the model would read other prompts than it does here. " +
+  'Set history: "keep" in the chat settings, which a checkpoint records and is served with, or choose reuseTokens: "always" or "auto".';
 
 /** One reason for all episodes, because an error is costly to create. */
 const CLOSED = new Refusal(401, "The episode or the gateway was closed before the reply was ready.");
@@ -97,6 +102,8 @@ export class Model {
     if (!chat) {
       // A template that rewrites old replies would otherwise split an episode into a datum for each turn.
       const { reuseTokens = this.#record ? "always" : undefined } = options;
+      // Nothing tells a server of that default, whereas a checkpoint records `history`.
+      const isUnrecorded = !options.reuseTokens && rendererSources.get(renderer)?.settings.history !== "keep";
       chat = new ChatSession({
         sampler,
         renderer,
@@ -104,6 +111,7 @@ export class Model {
         record: this.#record,
         reuseTokens,
         nextSeed: this.#nextSeed,
+        onDeparture: isUnrecorded ? () => sampler.warn?.("history_differs", HISTORY_DIFFERS) : undefined,
       });
       this.#chats.set(renderer, chat);
     }

@@ -56,6 +56,28 @@ test.each([
 );
 
 test.each([
+  [{}, ["history_differs"]],
+  [{ history: "keep" }, []],
+  [{ reuseTokens: "always" }, []],
+  [{ reuseTokens: "auto" }, []],
+])("keeping such a reply is a warning unless the user has chosen: %j", async (options, codes) => {
+  const sampler = Object.assign(scriptedSampler([CALL, ANSWER, ANSWER]), { warn: vi.fn() });
+  const { post } = await recording(sampler, options);
+  const messages = [...HELLO];
+  const reply = async () => {
+    const response = await post(CHAT, { messages, tools: [{ type: "function", function: ADD }] });
+    messages.push((await response.json()).choices[0].message);
+  };
+  await reply();
+  messages.push({ role: "tool", tool_call_id: messages[1].tool_calls[0].id, content: "5" });
+  await reply();
+  expect(sampler.warn).not.toHaveBeenCalled();
+  messages.push(user("Sure?"));
+  await reply();
+  expect(sampler.warn.mock.calls.map(([code]) => code)).toEqual(codes);
+});
+
+test.each([
   [undefined, false],
   ["always", true],
 ])("a served model with reuseTokens: %s reads its old reasoning: %s", async (reuseTokens, kept) => {

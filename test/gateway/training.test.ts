@@ -20,7 +20,7 @@ async function agentRun() {
     },
     reward: ({ turns }) => turns[0]?.sequence.tokens[0] ?? 0,
   };
-  return { setup, params, statuses };
+  return { setup, params, statuses, gateway };
 }
 
 test("a run under a budget trains on an agent's turns without warnings, and saves readable episodes", async () => {
@@ -36,4 +36,18 @@ test("a fault of the service stops the run although the agent swallows the HTTP 
   setup.fault = ({ operation }) => (operation === "sampleAsync" ? { status: 403 } : undefined);
   await expect(trainRl(params)).rejects.toMatchObject({ code: "api_status", status: 403 });
   expect([setup.count("forwardBackward"), setup.of("episode_failed")]).toEqual([0, []]);
+});
+
+test("a run warns once if its agent's prompts keep replies that the template rewrites", async () => {
+  const { params, gateway } = await agentRun();
+  async function rollout(content, { sampler, seed }) {
+    using episode = gateway.record(sampler, { seed, sampling_params: { max_tokens: 4 } });
+    const { completions } = new OpenAI(episode.openai).chat;
+    const question = { role: "user", content };
+    const { choices } = await completions.create({ messages: [question] });
+    await completions.create({ messages: [question, choices[0].message, question] });
+    return { turns: episode.turns };
+  }
+  const { warnings } = await trainRl({ ...params, rollout, chat: { format: "qwen3", thinking: false } });
+  expect(warnings.map(({ code }) => code)).toEqual(["history_differs"]);
 });

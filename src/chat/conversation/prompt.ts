@@ -13,6 +13,8 @@ export interface PromptContext {
   tokenizer: Tokenizer;
   /** Keeps sampled ids even where the format would rewrite the reply. */
   always: boolean;
+  /** Called when that has made the prompt differ from the format's. */
+  onDeparture?: (() => void) | undefined;
 }
 
 /** Tokens at the end of a prompt can merge with the reply that follows. A difference further back is a rewrite. */
@@ -46,9 +48,11 @@ function buildOn(context: PromptContext, path: readonly Node[], index: number): 
   const before = writer.prompt(past);
   const after = writer.prompt([...past, message, ...later]);
 
-  const rest =
-    afterUnchangedReply(context, sample, before, after, [...past, message]) ??
-    (always ? afterRewrittenReply(context, sample, past, message, later) : undefined);
+  let rest = afterUnchangedReply(context, sample, before, after, [...past, message]);
+  if (!rest && always) {
+    rest = afterRewrittenReply(context, sample, past, message, later);
+    if (rest) context.onDeparture?.();
+  }
   if (rest) return withOpening(sample.prompt, sample.opening).concat(sample.tokens, rest);
 
   // The format rewrites something. The earlier prompt is still good up to that point.

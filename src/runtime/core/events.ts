@@ -58,6 +58,7 @@ export type TrainingWarningCode =
   | "already_ended"
   | "recovered"
   | "chat_settings"
+  | "history_differs"
   | "ignored_data"
   | "split_conversations"
   | "logger"

@@ -3,7 +3,7 @@ import { getSampler, getTrainingRun } from "../../generated/endpoints.js";
 import { abortable } from "../core/abort.js";
 import { holdProcess, once } from "../core/async.js";
 import { hasStatus } from "../core/errors.js";
-import type { WarningCode } from "../core/events.js";
+import type { TrainingWarningCode } from "../core/events.js";
 import { assertValid, captureOptions, objectOf } from "../core/validation.js";
 import type { Session } from "../session/session.js";
 import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../tokenizer/index.js";
@@ -99,7 +99,7 @@ export class SamplingClient {
    * Sends a warning to the client's logger and listeners, at most once a minute for each code.
    * @internal
    */
-  warn(code: WarningCode, message: string): void {
+  warn(code: TrainingWarningCode, message: string): void {
     this.#session.transport.events.warnThrottled(code, message);
   }
 

@@ -129,7 +129,8 @@ export class Run implements RecipeContext {
         this.#policy ??= this.training.saveWeightsAndGetSamplingClient({}, { signal: this.signal });
         const policy = await this.#policy;
         samplingSince = clock.now();
-        const metered = meteredSampler(policy, { budget: this.budget, signal }, { getTokenizer: this.tokenizer });
+        const warn: SamplingClient["warn"] = (code, message) => this.progress.warn(step, code, message, message);
+        const metered = meteredSampler(policy, { budget: this.budget, signal }, { getTokenizer: this.tokenizer, warn });
         setChatDefaults(metered, this.chat);
         return metered;
       });

@@ -4,7 +4,7 @@ import { invalid } from "../../runtime/core/errors.js";
 import { sum } from "../sums.js";
 import type { Budget, Charge } from "./budget.js";
 
-type Overrides = Partial<Pick<SamplingClient, "computeLogprobs" | "getTokenizer" | "getHandle">> & {
+type Overrides = Partial<Pick<SamplingClient, "computeLogprobs" | "getTokenizer" | "getHandle" | "warn">> & {
   sample?(params: SampleParams, options?: CallOptions): ReturnType<SamplingClient["sample"]>;
 };
 

@@ -5,3 +5,4 @@ export {
   type Recording,
   recordEpisode,
 } from "./model.js";
+export type { TinkerLanguageModel } from "./types.js";

@@ -5,7 +5,7 @@ import type { SamplingClient } from "../index.js";
 import { captureOptions, optionsSchema, POSITIVE } from "../runtime/core/validation.js";
 import { generate, type Setup } from "./generate.js";
 import { toStream } from "./stream.js";
-import type { Model } from "./types.js";
+import type { TinkerLanguageModel } from "./types.js";
 
 /** Settings for `createLanguageModel` and `recordEpisode`. They are those of `createChat`, with a token limit. */
 export interface LanguageModelOptions extends Omit<ChatOptions, "record" | "seed"> {
@@ -21,7 +21,7 @@ export interface RecordedTurn
 /** An episode that is being recorded. `tinkex/train` takes it, or any object with its `turns`, as an episode. */
 export interface Recording {
   /** The model to give to the agent, for this episode alone. */
-  model: Model;
+  model: TinkerLanguageModel;
   /** A prompt and its sampled sequence for each call of `model` that has succeeded, in the order that they ended. */
   turns: readonly RecordedTurn[];
 }
@@ -34,7 +34,10 @@ const OPTIONS = optionsSchema({ ...RENDERING_OPTIONS, maxOutputTokens: POSITIVE 
  * @example
  * const { text } = await generateText({ model: await createLanguageModel(sampler), prompt: "Name a green fruit." });
  */
-export async function createLanguageModel(sampler: SamplingClient, options: LanguageModelOptions = {}): Promise<Model> {
+export async function createLanguageModel(
+  sampler: SamplingClient,
+  options: LanguageModelOptions = {},
+): Promise<TinkerLanguageModel> {
   return toModel(await setUp(sampler, options, false));
 }
 
@@ -60,7 +63,7 @@ async function setUp(sampler: SamplingClient, options: LanguageModelOptions, rec
   return { chat, modelId: await sampler.getBaseModel({ signal: chatOptions.signal }), maxOutputTokens };
 }
 
-const toModel = (setup: Setup): Model => ({
+const toModel = (setup: Setup): TinkerLanguageModel => ({
   specificationVersion: "v3",
   provider: "tinkex",
   modelId: setup.modelId,

@@ -1,11 +1,12 @@
 // These come from `ai`, because a strict package manager does not let us see the `@ai-sdk/provider` that it depends on.
 import type { LanguageModel } from "ai";
 
-export type Model = Extract<LanguageModel, { specificationVersion: "v3" }>;
-export type Call = Parameters<Model["doGenerate"]>[0];
-export type Result = Awaited<ReturnType<Model["doGenerate"]>>;
+/** A language model that the AI SDK's functions take. */
+export type TinkerLanguageModel = Extract<LanguageModel, { specificationVersion: "v3" }>;
+export type Call = Parameters<TinkerLanguageModel["doGenerate"]>[0];
+export type Result = Awaited<ReturnType<TinkerLanguageModel["doGenerate"]>>;
 export type StreamPart =
-  Awaited<ReturnType<Model["doStream"]>>["stream"] extends ReadableStream<infer Part> ? Part : never;
+  Awaited<ReturnType<TinkerLanguageModel["doStream"]>>["stream"] extends ReadableStream<infer Part> ? Part : never;
 export type Warning = Result["warnings"][number];
 export type Message = Call["prompt"][number];
 

@@ -16,5 +16,6 @@ export type {
   ParsedReply,
   Renderer,
   RendererOptions,
+  ToolOptions,
   TrainingExample,
 } from "./types.js";

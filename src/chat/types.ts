@@ -83,7 +83,8 @@ export interface RendererOptions {
   variables?: Readonly<Record<string, unknown>> | undefined;
 }
 
-interface WithTools {
+/** The tools of a conversation. */
+export interface ToolOptions {
   /** The functions that the model may call. */
   tools?: ChatTools | undefined;
 }
@@ -93,20 +94,20 @@ export interface Renderer {
   /** What ends a reply, for `sampling_params.stop`. */
   readonly stop: number[] | string[];
   /** The input from which a model writes the next assistant message. */
-  prompt(messages: readonly ChatMessage[], options?: WithTools): ModelInput;
+  prompt(messages: readonly ChatMessage[], options?: ToolOptions): ModelInput;
   /**
    * Examples that train the `last` message (the default) or `all` of the assistant's. A reply that the format
    * rewrites in later prompts needs an example of its own, unless `history` is `keep`.
    */
   examples(
     messages: readonly ChatMessage[],
-    options?: WithTools & {
+    options?: ToolOptions & {
       /** Defaults to `last`. The training loops pass `all` unless they are told otherwise. */
       trainOn?: "last" | "all" | undefined;
     },
   ): TrainingExample[];
   /** Reads sampled tokens, stop token included. Formats that write arguments as bare text get their types from `tools`. */
-  parse(tokens: Numbers, options?: WithTools): ParsedReply;
+  parse(tokens: Numbers, options?: ToolOptions): ParsedReply;
   /** @internal The id of each marker. The same text in any other tokens was typed in a message. */
   readonly markers?: ReadonlyMap<string, number>;
 }

@@ -30,7 +30,8 @@ export interface EpisodeAssumptions {
   turns?: number | undefined;
 }
 
-type WithoutRun<Params> = Omit<Params, "service" | "directory"> & {
+/** The params of a loop, without the need for a server or a directory. */
+export type WithoutRun<Params> = Omit<Params, "service" | "directory"> & {
   /** Is asked for the model's context length, the chat settings of `from` and, if it is the hosted service, prices. */
   service?: ServiceClient | undefined;
   /** Is neither read nor written. */

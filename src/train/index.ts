@@ -33,11 +33,17 @@ export {
   type PreferencePair,
   preferencePair,
 } from "./datums/preference.js";
-export { episodeKl, referenceLogprobs } from "./datums/reference.js";
+export { episodeKl, referenceLogprobs, type Scorer } from "./datums/reference.js";
 export type { RowRendering } from "./datums/rows.js";
 export type { ListDatum } from "./datums/shift.js";
 export { meanNll, type SupervisedDatum, supervisedDatum } from "./datums/supervised.js";
-export { type CostEstimate, type EpisodeAssumptions, type EstimateParams, estimateCost } from "./estimate.js";
+export {
+  type CostEstimate,
+  type EpisodeAssumptions,
+  type EstimateParams,
+  estimateCost,
+  type WithoutRun,
+} from "./estimate.js";
 export { recommendedLearningRate } from "./learning-rate.js";
 export { type MlflowParams, mlflow } from "./loggers/mlflow.js";
 export { tensorboard } from "./loggers/tensorboard.js";

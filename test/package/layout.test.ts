@@ -78,3 +78,11 @@ test.each([
   }
   expect([...loaded].filter((name) => !files.includes(name) && !name.startsWith("node:"))).toEqual(packages);
 });
+
+test("every type in a public signature is exported", () => {
+  const report = readFileSync("test/package/tinkex.api.md", "utf8");
+  const declared = Array.from(report.matchAll(/^(?:interface|type|class) (\w+)/gm), ([, name]) => name);
+  const exported = [...report.matchAll(/export \{([^}]*)\}/g)].flatMap(([, names]) => names.match(/\w+/g));
+  expect(declared.length).toBeGreaterThan(100);
+  expect(declared.filter((name) => !exported.includes(name))).toEqual([]);
+});

@@ -46,13 +46,12 @@ test("RL raises the reward", async () => {
 });
 
 test("RL raises the reward when sampling runs two steps ahead", async () => {
+  vi.resetModules();
   const train = await import("tinkex/train");
   const trainRl = (params, options) => train.trainRl({ ...params, stepsAhead: 2, steps: 16 }, options);
   vi.doMock("tinkex/train", () => ({ ...train, trainRl }));
   onTestFinished(() => vi.doUnmock("tinkex/train"));
-  const out = scratch();
-  await run(["--out", out], () => import("../../examples/rl.ts?ahead"));
-  const steps = metricsOf(out);
+  const steps = metricsOf((await example("rl")).out);
   expect(steps[0].reward).toBeLessThan(0.2);
   expect(steps.at(-1)).toMatchObject({ staleness: 2 });
   expect(steps.at(-1).reward).toBeGreaterThan(0.8);

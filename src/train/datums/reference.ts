@@ -6,7 +6,8 @@ import type { CompactDatum, ListDatum } from "./shift.js";
 /** What scoring a datum takes beyond its length: the reference also reads the last target, and has to sample one token. */
 export const SCORING_TOKENS = 2;
 
-type Scorer = Pick<SamplingClient, "computeLogprobs">;
+/** A sampler, or anything else that can score a prompt. */
+export type Scorer = Pick<SamplingClient, "computeLogprobs">;
 
 /** The logprob of each token after the first. Only those that are `needed` must be there. */
 async function score(

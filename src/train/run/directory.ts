@@ -20,15 +20,15 @@ export interface RunDirectoryParams {
   /** It is created if it is missing. */
   directory: string;
   /** JSON values that must be the same whenever the run is resumed, such as a dataset's fingerprint. */
-  settings: Values;
+  settings: Record<string, unknown>;
   /** Values for settings that are left out, such as today's date. A resumed run keeps those that it began with. */
-  defaults?: Values | undefined;
+  defaults?: Record<string, unknown> | undefined;
 }
 
 /** The record of a run on disk, held by this process alone until it is closed. Writes happen in the order of the calls. */
-export interface RunDirectory<State extends object = Values> extends AsyncDisposable {
+export interface RunDirectory<State extends object = Record<string, unknown>> extends AsyncDisposable {
   /** The settings with their defaults. */
-  readonly settings: Readonly<Values>;
+  readonly settings: Readonly<Record<string, unknown>>;
   /** Where to resume, as last committed. */
   readonly checkpoint: Readonly<{ step: number; path: string }> | undefined;
   /** The JSON values given to `update` and `commit` so far. */
@@ -67,7 +67,7 @@ function toJson(value: object, param: string): string {
  * Opens a new run or one to resume. It refuses a directory that is in use, or whose run has other settings, unless that
  * run has neither a checkpoint nor metrics: then it is replaced.
  */
-export async function openRunDirectory<State extends object = Values>(
+export async function openRunDirectory<State extends object = Record<string, unknown>>(
   params: RunDirectoryParams,
 ): Promise<RunDirectory<State>> {
   assertValid(PARAMS, params, "");

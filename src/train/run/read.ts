@@ -80,7 +80,7 @@ export interface MetricsEntry {
 export interface SavedRun {
   /** `unfinished` is a run that is under way, or was interrupted. */
   status: "finished" | "out_of_budget" | "unfinished";
-  settings: Values;
+  settings: Record<string, unknown>;
   metrics: MetricsEntry[];
   /** Those of `saveEvery` and `keepBest` and the last one, in the order of their steps. */
   checkpoints: PermanentCheckpoint[];

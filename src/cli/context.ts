@@ -42,8 +42,6 @@ export class Context {
 
   /** Shows a client's warning. Unlike the logger's text, the event has a code by which it can be explained. */
   readonly warn = (warning: TinkerEvents["warning"]): void => {
-    // An export repairs the configuration of the adapter that it has downloaded.
-    if (warning.code === "adapter_config" && this.command?.name() === "export") return;
     this.note(`tinkex: ${explainWarning(warning)}`);
   };
 

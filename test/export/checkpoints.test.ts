@@ -22,22 +22,24 @@ async function savedOnSkyrl(baseModel, chat) {
     onRequest: ({ route }) => route.endsWith("/download") && { status: 200, headers: {}, body: archive },
   });
   const connection = await server.listen();
-  const { service } = serviceFor(connection);
+  const { service, warnings } = serviceFor(connection);
   const training = await service.createLoraTrainingClient({
     base_model: baseModel,
     rank: 2,
     user_metadata: chat && chatMetadata(chat),
   });
   const { path } = await training.saveWeightsForSampler({ name: "a" });
-  return { service, path, tensors, connection };
+  return { service, path, tensors, connection, warnings };
 }
 
 test("a tinker:// path is downloaded and exported, with the run's model and chat settings", async () => {
-  const { service, path, tensors } = await savedOnSkyrl("Qwen/Qwen3-8B", { format: "qwen3", thinking: false });
+  const chat = { format: "qwen3", thinking: false };
+  const { service, path, tensors, warnings } = await savedOnSkyrl("Qwen/Qwen3-8B", chat);
   const stages = new Set();
   const result = await exportFrom(path, { service, to: "vllm", onProgress: ({ stage }) => stages.add(stage) });
   expect(tensorsOf(result)).toEqual(tensors);
   expect(configOf(result)).toMatchObject({ base_model_name_or_path: "Qwen/Qwen3-8B", target_modules: ["o_proj"] });
+  expect(warnings("adapter_config")).toEqual([]);
   expect([...stages]).toEqual(["download", "write"]);
   expect(readdirSync(join(result.directory, ".."))).toEqual(["out"]);
   const card = textOf(result, "README.md");

@@ -18,7 +18,7 @@ import { parseTinkerPath, type TinkerPathParts } from "./path.js";
 import { CONFIG_FILE, readAdapterConfig } from "./transfer/adapter.js";
 import { unpack } from "./transfer/archive.js";
 import { getFile, Links, type SignedUrls } from "./transfer/store.js";
-import { FileNames, writeDirectory, writeFile } from "./transfer/target.js";
+import { FileNames, isTemporary, writeDirectory, writeFile } from "./transfer/target.js";
 
 const ARCHIVE = "archive.tar";
 const BUILD_WAIT_MS = 30_000;
@@ -44,7 +44,7 @@ export async function downloadCheckpoint(
     await scope.ready();
     return fetchInto({ ...params, ...scope, directory, scratch }, parts);
   });
-  if (files.includes(CONFIG_FILE)) await checkAdapter(scope, target.path);
+  if (files.includes(CONFIG_FILE) && !isTemporary(target.path)) await checkAdapter(scope, target.path);
   return { directory: target.path, files };
 }
 

@@ -8,6 +8,11 @@ import { quoted, refused } from "../../http/download.js";
 /** What a download leaves at the top of its folder. Encrypted exports add an extension. */
 const CHECKPOINT_FILE = /^(adapter_config\.json|adapter_model[.-]|checkpoint_complete$)/;
 
+const STAGING = ".tinkex-partial-";
+
+/** Whether a path is in the temporary folder of other work, such as an export. */
+export const isTemporary = (path: string): boolean => path.includes(sep + STAGING);
+
 /** Where a download goes. */
 export interface Target {
   /** An absolute path. */
@@ -56,7 +61,7 @@ function staged<T>(
     await check(path, overwrite);
     await mkdir(dirname(path), { recursive: true });
     // Beside the target, because only a rename within one file system is atomic.
-    const staging = await mkdtemp(join(dirname(path), ".tinkex-partial-"));
+    const staging = await mkdtemp(join(dirname(path), STAGING));
     try {
       // Something may have appeared at the target during the download.
       return await task(path, staging, () => check(path, overwrite).finally(() => signal.throwIfAborted()));

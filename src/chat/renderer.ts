@@ -11,7 +11,7 @@ import { checkMessages, type Message } from "./messages.js";
 import { RENDERER_OPTIONS } from "./options.js";
 import { parseReply } from "./reading/reply.js";
 import { rendererSources } from "./settings.js";
-import { templateCodec } from "./template/index.js";
+import { type TemplateCodec, templateCodec } from "./template/index.js";
 import { checkTools } from "./tools.js";
 import type { ChatFormat, ExamplePlan, Renderer, RendererOptions } from "./types.js";
 import { IMAGE_TOKEN } from "./vocabulary.js";
@@ -20,7 +20,21 @@ const PROMPT = objectOf({}, { tools: {} });
 const EXAMPLES = objectOf({}, { tools: {}, trainOn: {} });
 const { template: _template, variables: _variables, ...BUILT_IN_OPTIONS } = RENDERER_OPTIONS;
 
-type Planner = (...args: Parameters<Renderer["examples"]>) => ExamplePlan[];
+type ExamplesInput = Parameters<Renderer["examples"]>;
+
+/** How a format that needs more than linear time is kept in bounds. */
+interface Bounds {
+  /** Is awaited between the parts of the work. */
+  pause(): Promise<void>;
+  /** If an example has more tokens, the others may be left out. */
+  maxLength: number | undefined;
+}
+
+type Planner = (
+  messages: ExamplesInput[0],
+  options?: ExamplesInput[1],
+  bounds?: Bounds,
+) => ExamplePlan[] | Promise<ExamplePlan[]>;
 
 /** By `examples` method, so that a copy of a renderer with another method does not get the original's planner. */
 const planners = new WeakMap<Renderer["examples"], Planner>();
@@ -54,11 +68,16 @@ export function createRenderer(format: ChatFormat, tokenizer: Tokenizer, options
     };
   }
 
-  function plan(...[messages, options = {}]: Parameters<Planner>): ExamplePlan[] {
+  function select(...[messages, options = {}]: ExamplesInput): [chat: Conversation, trained: Message[]] {
     assertValid(EXAMPLES, options, "options");
     const chat = toChat(messages, options.tools);
-    return codec.examples(chat, selectTrained(chat.messages, options.trainOn)).map(toPlan);
+    return [chat, selectTrained(chat.messages, options.trainOn)];
   }
+
+  const plan: Planner = (messages, options, bounds) =>
+    bounds && "steps" in codec
+      ? planInSteps(codec.steps(...select(messages, options), bounds.maxLength), bounds.pause)
+      : codec.examples(...select(messages, options)).map(toPlan);
 
   const renderer: Required<Renderer> = {
     stop: "text" in codec.stop ? [codec.stop.text] : codec.stop.markers.map((name) => markers.get(name) as number),
@@ -69,8 +88,8 @@ export function createRenderer(format: ChatFormat, tokenizer: Tokenizer, options
       return toInput(codec.prompt(toChat(messages, options.tools), images), images) as ModelInput;
     },
     examples: (messages, options) =>
-      plan(messages, options).map(({ build }) => {
-        const { model_input, weights } = build();
+      codec.examples(...select(messages, options)).map((example) => {
+        const { model_input, weights } = toPlan(example).build();
         return { model_input: concat(model_input), weights: toNumbers(weights) };
       }),
     parse(tokens, options = {}) {
@@ -87,7 +106,7 @@ export function createRenderer(format: ChatFormat, tokenizer: Tokenizer, options
   return renderer;
 }
 
-function createCodec(format: ChatFormat, tokenizer: Tokenizer, options: RendererOptions): Codec {
+function createCodec(format: ChatFormat, tokenizer: Tokenizer, options: RendererOptions): Codec | TemplateCodec {
   if (typeof format !== "string") {
     throw invalid("createRenderer takes the format's name first, and then the tokenizer.", { param: "format" });
   }
@@ -122,6 +141,14 @@ function selectTrained(messages: Message[], trainOn: unknown = "last"): Message[
   if (trained.length > 0) return trained;
   const subject = trainOn === "last" ? `${messages.at(-1)?.at}, the last message, is not an` : "messages has no";
   throw invalid(`There is nothing to train on: ${subject} assistant message of weight 1.`, { param: "messages" });
+}
+
+async function planInSteps(steps: ReturnType<TemplateCodec["steps"]>, pause: Bounds["pause"]): Promise<ExamplePlan[]> {
+  for (;;) {
+    const step = steps.next();
+    if (step.done) return step.value.map(toPlan);
+    await pause();
+  }
 }
 
 function toPlan(example: Weighted | PlannedExample): ExamplePlan {

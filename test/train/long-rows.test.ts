@@ -4,7 +4,7 @@ import { loadTokenizer } from "tinkex";
 import { createRenderer } from "tinkex/chat";
 import { estimateCost, limitLength, measureDataset, supervisedDatum, trainDpo, trainSupervised } from "tinkex/train";
 import { describe, expect, test, vi } from "vitest";
-import { planRow, RowRenderer } from "../../src/train/datums/rows.js";
+import { RowRenderer } from "../../src/train/datums/rows.js";
 import { standIn } from "../chat/support.js";
 import { someOf } from "../support/effort.js";
 import { scratch } from "../support/scratch.js";
@@ -21,18 +21,31 @@ const toLists = ({ model_input, loss_fn_inputs: { target_tokens, weights } }) =>
   loss_fn_inputs: { target_tokens: [...target_tokens], weights: [...weights] },
 });
 
+const planRow = (row, rendering) => new RowRenderer(rendering, undefined).plan(row);
+
+async function ticksDuring(task) {
+  let ticks = 0;
+  let immediate = setImmediate(function tick() {
+    ticks++;
+    immediate = setImmediate(tick);
+  });
+  await task();
+  clearImmediate(immediate);
+  return ticks;
+}
+
 describe("planned datums", () => {
   test.each([
     ["split", createRenderer("qwen3", tokenizer)],
     ["whole", createRenderer("qwen3", tokenizer, { history: "keep" })],
     ["hand-written", { examples: (...args) => createRenderer("qwen3", tokenizer).examples(...args) }],
-  ])("equal those of the public functions at every length limit: %s", (_, renderer) => {
+  ])("equal those of the public functions at every length limit: %s", async (_, renderer) => {
     const messages = turns(3);
     const whole = renderer.examples(messages, { trainOn: "all" }).map(supervisedDatum);
     for (let maxLength = 1; maxLength <= whole.at(-1).loss_fn_inputs.weights.length; maxLength++) {
       const limit = { maxLength, overlong: "truncate" };
       const { datums, wasOverlong } = limitLength(whole, limit);
-      const plan = planRow({ messages }, { renderer, ...limit });
+      const plan = await planRow({ messages }, { renderer, ...limit });
       expect(plan.wasOverlong).toBe(wasOverlong);
       expect(plan.sides.flat().map((datum) => toLists(datum.build()))).toEqual(datums);
       expect(plan.sides.flat().map(({ length, trained }) => [length, trained])).toEqual(
@@ -41,15 +54,16 @@ describe("planned datums", () => {
     }
   });
 
-  test("keep a hand-written renderer's fractional weights", () => {
+  test("keep a hand-written renderer's fractional weights", async () => {
     const model_input = { chunks: [{ type: "encoded_text", tokens: [1, 2, 3] }] };
     const renderer = { examples: () => [{ model_input, weights: [0, 0.5, 300] }] };
-    const [[datum]] = planRow({ messages: [] }, { renderer }).sides;
+    const [[datum]] = (await planRow({ messages: [] }, { renderer })).sides;
     expect(toLists(datum.build()).loss_fn_inputs).toEqual({ target_tokens: [2, 3], weights: [0.5, 300] });
   });
 
-  test("take five bytes for each token", () => {
-    const [[datum]] = planRow({ messages: turns(1, 500) }, { renderer: createRenderer("qwen3", tokenizer) }).sides;
+  test("take five bytes for each token", async () => {
+    const [[datum]] = (await planRow({ messages: turns(1, 500) }, { renderer: createRenderer("qwen3", tokenizer) }))
+      .sides;
     const { model_input, loss_fn_inputs } = datum.build();
     const buffers = new Set([model_input.chunks[0].tokens, ...Object.values(loss_fn_inputs)].map((a) => a.buffer));
     expect([...buffers].reduce((bytes, { byteLength }) => bytes + byteLength, 0)).toBe(5 * (datum.length + 1));
@@ -71,38 +85,44 @@ describe("planned datums", () => {
     expect(built.size).toBeLessThanOrEqual(most);
   });
 
-  test("of a template are not made for every reply of a row that is skipped", async () => {
-    const template =
-      "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
-    const renderer = createRenderer("template", tokenizer, { template });
-    const params = { data: [{ messages: turns(50) }], renderer, overlong: "skip" };
-    const { tokens, trainedTokens } = await measureDataset({ data: params.data, renderer });
-    expect(await measureDataset({ ...params, maxLength: tokens })).toMatchObject({ rows: 1, tokens, trainedTokens });
+  const template =
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
 
-    const messages = turns(50);
+  test.each([
+    ["ends with a reply", { messages: turns(3) }],
+    ["ends with a question", { messages: turns(4).slice(0, -1) }],
+    ["is a preference", { messages: turns(1).slice(0, 1), chosen: turns(3).slice(1), rejected: turns(1).slice(1) }],
+  ])("of a template are not made for every reply of an overlong row that %s", async (_, row) => {
+    const params = { data: [row], renderer: createRenderer("template", tokenizer, { template }) };
+    const whole = await measureDataset(params);
+    expect(await measureDataset({ ...params, maxLength: whole.longest })).toEqual(whole);
+
     // The template cannot write reasoning, which is noticed only where that reply is rendered as an example.
-    messages[1].reasoning_content = "thought";
-    await expect(measureDataset({ data: [{ messages }], renderer })).rejects.toThrow("messages[1]");
-    const skipped = await measureDataset({ ...params, data: [{ messages }], maxLength: tokens - 1 });
-    expect(skipped).toMatchObject({ rows: 0, overlongRows: 1, longest: tokens });
+    (row.chosen?.[0] ?? row.messages[1]).reasoning_content = "thought";
+    await expect(measureDataset(params)).rejects.toThrow("messages[1]");
+    const limited = { ...params, maxLength: whole.longest - 1 };
+    await expect(measureDataset(limited)).rejects.toThrow(`has ${whole.longest} tokens`);
+    const skipped = await measureDataset({ ...limited, overlong: "skip" });
+    expect(skipped).toMatchObject({ rows: 0, overlongRows: 1, longest: whole.longest });
+  });
+
+  test("of a template are made with a turn of the event loop for each reply, and stop at an abort", async () => {
+    const controller = new AbortController();
+    const rendering = { renderer: createRenderer("template", tokenizer, { template }) };
+    const plan = () => new RowRenderer(rendering, controller.signal).plan({ messages: turns(20) });
+    expect(await ticksDuring(plan)).toBeGreaterThanOrEqual(20);
+    setImmediate(() => controller.abort(new Error("enough")));
+    await expect(plan()).rejects.toThrow("enough");
   });
 
   test("of a long row are made over many turns of the event loop, and stop at an abort", async () => {
     const rendering = { renderer: createRenderer("qwen3", tokenizer) };
     const row = { messages: turns(100, 1000) };
-    let ticks = 0;
-    let immediate = setImmediate(function tick() {
-      ticks++;
-      immediate = setImmediate(tick);
-    });
     const controller = new AbortController();
     const renderer = new RowRenderer(rendering, controller.signal);
+    expect(await ticksDuring(() => renderer.plan(row))).toBeGreaterThanOrEqual(3);
     const plan = await renderer.plan(row);
-    const planning = ticks;
-    await renderer.build(plan);
-    clearImmediate(immediate);
-    expect(planning).toBeGreaterThanOrEqual(3);
-    expect(ticks - planning).toBeGreaterThanOrEqual(9);
+    expect(await ticksDuring(() => renderer.build(plan))).toBeGreaterThanOrEqual(9);
     setImmediate(() => controller.abort(new Error("enough")));
     await expect(renderer.build(plan)).rejects.toThrow("enough");
   });
@@ -126,6 +146,12 @@ describe("conversations that the format splits", () => {
       (await estimateCost({ kind: "supervised", ...SMALL, data, chat: { ...chat, history } })).totalTokens;
     const both = `has ${await totalOf("template")} tokens. With history: "keep", each is one sequence and an epoch has ${await totalOf("keep")}.`;
     expect(warnings).toEqual([{ code: "split_conversations", message: expect.stringContaining(both) }]);
+  });
+
+  test("are compared under the same length limit", async () => {
+    const params = { kind: "supervised", ...SMALL, data: [{ messages: turns(40) }], tokenizer, overlong: "truncate" };
+    const { assumptions } = await estimateCost({ ...params, maxLength: 150, chat: { format: "qwen3" } });
+    expect(assumptions.join()).toContain("one sequence and an epoch has 150.");
   });
 
   test("are not reported once history is kept", async () => {

@@ -1,7 +1,7 @@
 import { invalid, messageOf, TinkerError } from "../../runtime/core/errors.js";
 import { isRecord } from "../../runtime/core/validation.js";
 import type { Tokenizer } from "../../runtime/tokenizer/index.js";
-import { before, type Codec, type Weighted, weigh } from "../codec.js";
+import { before, type Codec, type PlannedExample, type Weighted, weigh } from "../codec.js";
 import type { Chat, Message } from "../messages.js";
 import type { RendererOptions } from "../types.js";
 import { createVocabulary, type Vocabulary } from "../vocabulary.js";
@@ -12,8 +12,14 @@ import { refuseOmissions } from "./omissions.js";
 import { optionVariables } from "./options.js";
 import { probe, type Render } from "./probe.js";
 
+/** A template is run over the whole prompt of every reply, which takes time quadratic in a conversation's length. */
+export interface TemplateCodec extends Codec {
+  /** `examples`, pausing between runs of the template. If the last example is over `maxLength`, it is the only one. */
+  steps(chat: Chat, trained: Message[], maxLength?: number): Generator<void, ReturnType<Codec["examples"]>>;
+}
+
 /** Binds a Jinja chat template to a tokenizer. */
-export function templateCodec(tokenizer: Tokenizer, date: string, options: RendererOptions): Codec {
+export function templateCodec(tokenizer: Tokenizer, date: string, options: RendererOptions): TemplateCodec {
   const { template: source = tokenizer.chatTemplate, variables = {} } = options;
   if (!isRecord(variables)) throw invalid("variables must be an object.", { param: "variables" });
   const reserved = ["messages", "tools", "add_generation_prompt"].find((name) => variables[name] !== undefined);
@@ -69,10 +75,12 @@ export function templateCodec(tokenizer: Tokenizer, date: string, options: Rende
     return [prompt, pieces.slice(0, end + 1).join("")];
   }
 
-  function example(chat: Chat, reply: Message): Weighted {
+  function* example(chat: Chat, reply: Message): Generator<void, Weighted> {
     const whole = { ...chat, messages: [...before(chat, reply).messages, reply] };
     const [prompt, written] = divide(whole);
+    yield;
     refuseOmissions(whole, (labelled) => divide(labelled).join(""), reply);
+    yield;
 
     const head = encode(prompt);
     const joint = encode(prompt + written);
@@ -87,6 +95,17 @@ export function templateCodec(tokenizer: Tokenizer, date: string, options: Rende
     throw unsafe(reply, "the tokenizer cannot begin the reply where the prompt ends");
   }
 
+  const steps: TemplateCodec["steps"] = function* (chat, trained, maxLength) {
+    const last = maxLength === undefined ? undefined : yield* example(chat, trained.at(-1) as Message);
+    if (last && last.tokens.length > (maxLength as number)) return [last];
+    const chain = new ExampleChain();
+    for (const reply of trained) {
+      chain.add(last && reply === trained.at(-1) ? last : yield* example(chat, reply));
+      yield;
+    }
+    return chain.examples();
+  };
+
   return {
     vocabulary,
     stop: { markers: stop },
@@ -96,7 +115,14 @@ export function templateCodec(tokenizer: Tokenizer, date: string, options: Rende
       refuseOmissions(chat, (labelled) => render(labelled, shape, true));
       return encode(text);
     },
-    examples: (chat, trained) => merge(trained.map((reply) => example(chat, reply))),
+    examples(chat, trained) {
+      const run = steps(chat, trained);
+      for (;;) {
+        const step = run.next();
+        if (step.done) return step.value;
+      }
+    },
+    steps,
   };
 }
 
@@ -135,9 +161,44 @@ function encoder(tokenizer: Tokenizer, vocabulary: Vocabulary, used: string[]): 
   };
 }
 
-/** One example for all turns if the last one's prompt holds every other unchanged. */
-function merge(examples: Weighted[]): Weighted[] {
-  const { tokens } = examples.at(-1) as Weighted;
-  if (examples.some((example) => firstDifference(tokens, example.tokens) >= 0)) return examples;
-  return [{ tokens, weights: tokens.map((_, i) => Number(examples.some(({ weights }) => weights[i]))) }];
+/** The examples of a conversation's replies. Each is kept without the tokens that it shares with the one before it. */
+class ExampleChain {
+  readonly #links: { shared: number; rest: Int32Array; firstTrained: number; length: number }[] = [];
+  #last: number[] = [];
+  /** Whether each example so far begins with the whole of the one before it. */
+  #isUnbroken = true;
+
+  /** The example must be trained from some position to its end. */
+  add({ tokens, weights }: Weighted): void {
+    const difference = firstDifference(tokens, this.#last);
+    const shared = difference < 0 ? this.#last.length : difference;
+    const rest = new Int32Array(tokens.slice(shared));
+    this.#links.push({ shared, rest, firstTrained: weights.indexOf(1), length: tokens.length });
+    this.#isUnbroken &&= difference < 0;
+    this.#last = tokens;
+  }
+
+  /** One example for all replies if the last one's prompt holds every other unchanged, and otherwise one for each. */
+  examples(): (Weighted | PlannedExample)[] {
+    if (this.#isUnbroken) {
+      const weights = this.#last.map(() => 0);
+      for (const { firstTrained, length } of this.#links) weights.fill(1, firstTrained, length);
+      return [{ tokens: this.#last, weights }];
+    }
+    return this.#links.map(({ firstTrained, length }, index) => ({
+      length,
+      trained: length - firstTrained,
+      firstTrained,
+      build: () => {
+        const tokens = new Int32Array(length);
+        let end = length;
+        for (const { shared, rest } of this.#links.slice(0, index + 1).reverse()) {
+          if (shared >= end) continue;
+          tokens.set(rest.subarray(0, end - shared), shared);
+          end = shared;
+        }
+        return { tokens, weights: new Uint8Array(length).fill(1, firstTrained), images: [] };
+      },
+    }));
+  }
 }

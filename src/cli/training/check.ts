@@ -2,7 +2,7 @@ import { formatForModel } from "../../chat/index.js";
 import { CONTEXT_LENGTH } from "../../local/model/limits.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import { describeSplitting, scan } from "../../train/datums/measure.js";
-import { planRow } from "../../train/datums/rows.js";
+import { RowRenderer } from "../../train/datums/rows.js";
 import type { DatasetRow } from "../../train/index.js";
 import type { Context } from "../context.js";
 import { Failure, UsageError } from "../errors.js";
@@ -50,7 +50,7 @@ export async function check(context: Context, files: string[], options: CheckOpt
 
   const [row] = (await dataset.read([shown])) as [DatasetRow];
   const labels = kindOf(row) === "dpo" ? ["chosen", "rejected"] : ["text" in row ? "text" : "conversation"];
-  const { sides } = planRow(row, rendering);
+  const { sides } = await new RowRenderer(rendering, context.io.signal).plan(row);
   const sequences = sides.flatMap((datums, i) => {
     let tokens = 0;
     const first = datums.filter(({ length }, n) => {

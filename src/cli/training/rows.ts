@@ -4,7 +4,7 @@ import { invalid, reword, TinkerError } from "../../runtime/core/errors.js";
 import { tokenizerFor } from "../../runtime/tokenizer/index.js";
 import type { ColumnsAdvice, MarkupAdvice } from "../../train/data/reading.js";
 import type { SourceOptions } from "../../train/data/types.js";
-import { planRow } from "../../train/datums/rows.js";
+import { RowRenderer } from "../../train/datums/rows.js";
 import { type Dataset, type DatasetRow, loadDataset, loadProblems } from "../../train/index.js";
 import { localTokenizer } from "../clients.js";
 import type { Context } from "../context.js";
@@ -55,8 +55,8 @@ async function load<Row, Loaded>(
     signal: context.io.signal,
     columns: column,
     skipBadRows,
-    check(row) {
-      check(row, rows);
+    async check(row) {
+      await check(row, rows);
       if (++rows % 100 === 0) context.progress.update(`Reading ${nameOf(files)}: ${counted(rows, "row")}`);
     },
     onSkip({ location, reason }) {
@@ -92,17 +92,21 @@ export const loadProblemRows = (context: Context, files: readonly string[], opti
  * Loads rows of one kind, by default that of the first. Given a `rendering`, `--skip-bad-rows` also covers what the
  * chat format cannot write.
  */
-export const loadRows = (
+export function loadRows(
   context: Context,
   files: readonly string[],
   options: RowOptions,
   { kind, rendering }: { kind?: RowKind; rendering: Rendering | undefined },
-): Promise<Dataset> =>
-  readRows(context, files, options, (row, goodRows) => {
+): Promise<Dataset> {
+  const { skipBadRows, trainOn } = options;
+  // There is no length limit here, so that the rows that are left out, and so the fingerprint, do not depend on one.
+  const renderer = skipBadRows && rendering ? new RowRenderer({ ...rendering, trainOn }, context.io.signal) : undefined;
+  return readRows(context, files, options, (row, goodRows) => {
     kind ??= kindOf(row);
     if (kindOf(row) !== kind) throw invalid(WRONG_KIND[kind] + (goodRows > 0 ? " Those above it are not." : ""));
-    if (options.skipBadRows && rendering) planRow(row, { ...rendering, trainOn: options.trainOn });
+    return renderer?.plan(row);
   });
+}
 
 /**
  * Writes the hint of an error from `loadDataset` or `loadProblems` for the command line. Skipping is suggested only

@@ -23,7 +23,7 @@ export interface Collector<T> {
   /** Whether rows may have any fields. */
   anyShape: boolean;
   /** If it throws, the row is a bad one. */
-  convert(row: unknown, file: string | undefined): T;
+  convert(row: unknown, file: string | undefined): Promise<T>;
   keep(converted: T, file: string | undefined, place: Place): void;
   ignore?: Ignore;
   correct?: Correct;
@@ -51,7 +51,7 @@ export async function collect<T>(
           row = await applyMap(map, row);
           if (row === null) continue;
         }
-        converted = convert(row, file);
+        converted = await convert(row, file);
       } catch (cause) {
         signal?.throwIfAborted();
         const location = locate(file, entry);

@@ -34,11 +34,11 @@ export async function loadDataset<Raw = Record<string, unknown>>(
     anyShape: false,
     ignore,
     correct,
-    convert(raw, file) {
+    async convert(raw, file) {
       const row = toRow(raw, { ignore, correct, markup, directory: dirname(file ?? "."), schemas: new Map() });
       const text = JSON.stringify(row);
       if (text.length > MAX_ROW_LENGTH) throw invalid(TOO_LONG);
-      check?.(row);
+      await check?.(row);
       return Buffer.from(text);
     },
     keep(record, file, { line, item }) {

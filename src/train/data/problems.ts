@@ -18,10 +18,10 @@ export async function loadProblems<Problem = Record<string, unknown>, Raw = Reco
   const problems: Problem[] = [];
   await collect(source, options, {
     anyShape: true,
-    convert(row, file) {
+    async convert(row, file) {
       // An answer that JSON has rounded would make every reward wrong.
       if (file !== undefined && !options.map) toJson(row, "The row");
-      options.check?.(row as Problem);
+      await options.check?.(row as Problem);
       return row as Problem;
     },
     keep: (problem) => problems.push(problem),

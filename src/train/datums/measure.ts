@@ -98,8 +98,8 @@ function ifRefused(error: unknown): undefined {
 }
 
 /** Renders with the same settings and `history: "keep"`, if the renderer can have that. */
-function keepingHistory({ renderer, trainOn }: RowRendering, signal: AbortSignal | undefined): RowRenderer | undefined {
-  const source = rendererSources.get(renderer);
+function keepingHistory(rendering: RowRendering, signal: AbortSignal | undefined): RowRenderer | undefined {
+  const source = rendererSources.get(rendering.renderer);
   if (!source || source.settings.history === "keep") return undefined;
   const { format, ...options } = source.settings;
   let keeping: Renderer;
@@ -108,7 +108,7 @@ function keepingHistory({ renderer, trainOn }: RowRendering, signal: AbortSignal
   } catch (error) {
     return ifRefused(error);
   }
-  return new RowRenderer({ renderer: keeping, trainOn }, signal);
+  return new RowRenderer({ ...rendering, renderer: keeping }, signal);
 }
 
 /** Says what splitting conversations costs, if it multiplies the tokens. `option` is how the user would turn it off. */

@@ -32,46 +32,6 @@ export interface RowPlan {
   longest: number;
 }
 
-export function planRow(row: DatasetRow, rendering: RowRendering): RowPlan {
-  if (isWorthProbing(row, rendering)) {
-    const last = planRow(row, { ...rendering, trainOn: "last" });
-    if (last.wasOverlong) return last;
-  }
-  const plan: RowPlan = { sides: [], wasOverlong: false, longest: 0 };
-  for (const side of planSides(row, rendering)) {
-    for (const { length } of side) plan.longest = Math.max(plan.longest, length);
-    const { datums, wasOverlong } = applyLimit(side, rendering, ({ length }) => length, cutPlanned);
-    plan.sides.push(datums);
-    plan.wasOverlong ||= wasOverlong;
-  }
-  if (plan.sides.some((side) => side.length === 0)) plan.sides = [];
-  return plan;
-}
-
-/** Below this many messages, running a template for every reply takes little time. */
-const MANY_MESSAGES = 100;
-
-/** A template has to be run over the whole prompt of every reply, but the last reply can show that a row is skipped. */
-function isWorthProbing(row: DatasetRow, { renderer, trainOn, maxLength, overlong }: RowRendering): boolean {
-  if (row.messages.length < MANY_MESSAGES || "chosen" in row) return false;
-  const last = row.messages.at(-1);
-  const canSkip = overlong === "skip" && maxLength !== undefined && trainOn !== "last";
-  const isTemplate = rendererSources.get(renderer)?.settings.format === "template";
-  return canSkip && isTemplate && last?.role === "assistant" && last.weight !== 0;
-}
-
-function planSides(row: DatasetRow, { renderer, tokenizer, trainOn = "all" }: RowRendering): PlannedDatum[][] {
-  if ("text" in row) return [[textDatum(row.text, tokenizer)]];
-  const planner = plannerOf(renderer);
-  const side = (messages: ChatMessage[], trainOn: "all" | "last"): PlannedDatum[] => {
-    const options = { tools: row.tools, trainOn };
-    return planner ? planner(messages, options).map(fromPlan) : renderer.examples(messages, options).map(fromExample);
-  };
-  if (!("chosen" in row)) return [side(row.messages, trainOn)];
-  const prompt = untrained(row.messages);
-  return [side([...prompt, ...row.chosen], "all"), side([...prompt, ...row.rejected], "all")];
-}
-
 /** A whole document with the model's start and end tokens. As in a message, a marker in the text stays text. */
 function textDatum(text: string, tokenizer: Tokenizer | undefined): PlannedDatum {
   if (!tokenizer) {
@@ -116,9 +76,36 @@ export class RowRenderer {
     let length = 0;
     for (const text of texts) length += text.length;
     if (length > CHARACTERS_PER_TURN) await this.#cacheWords(texts);
-    if (this.#isDue(length + ROW_COST)) await setImmediate();
-    this.signal?.throwIfAborted();
-    return planRow(row, this.rendering);
+
+    const plan: RowPlan = { sides: [], wasOverlong: false, longest: 0 };
+    for (const messages of sidesOf(row)) {
+      if (this.#isDue(length + ROW_COST)) await setImmediate();
+      this.signal?.throwIfAborted();
+      const side =
+        "text" in row ? [textDatum(row.text, this.rendering.tokenizer)] : await this.#planSide(row, messages);
+      for (const { length } of side) plan.longest = Math.max(plan.longest, length);
+      const { datums, wasOverlong } = applyLimit(side, this.rendering, ({ length }) => length, cutPlanned);
+      plan.sides.push(datums);
+      plan.wasOverlong ||= wasOverlong;
+    }
+    if (plan.sides.some((side) => side.length === 0)) plan.sides = [];
+    return plan;
+  }
+
+  async #planSide(row: DatasetRow, messages: ChatMessage[]): Promise<PlannedDatum[]> {
+    const { renderer, trainOn = "all", maxLength, overlong } = this.rendering;
+    const options = { tools: row.tools, trainOn: "chosen" in row ? "all" : trainOn };
+    const planner = plannerOf(renderer);
+    if (!planner) return renderer.examples(messages, options).map(fromExample);
+    const examples = await planner(messages, options, {
+      pause: async () => {
+        await setImmediate();
+        this.signal?.throwIfAborted();
+      },
+      // Unless it is cut, one overlong datum decides the whole row. A datum is an example less its last token.
+      maxLength: maxLength === undefined || overlong === "truncate" ? undefined : maxLength + 1,
+    });
+    return examples.map(fromPlan);
   }
 
   /** The datums of each side. */
@@ -157,6 +144,13 @@ export class RowRenderer {
     this.#work = work;
     return true;
   }
+}
+
+/** The whole conversation of each side. */
+function sidesOf(row: DatasetRow): ChatMessage[][] {
+  if (!("chosen" in row)) return [row.messages];
+  const prompt = untrained(row.messages);
+  return [row.chosen, row.rejected].map((side) => [...prompt, ...side]);
 }
 
 /** Adds every string of a row to `texts`, except its images. */

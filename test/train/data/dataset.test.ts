@@ -61,6 +61,7 @@ test("a row that fails the caller's check is a bad row", async () => {
     if (messages[0].content === "1") throw new Error("Too easy.");
   };
   expect(await refusal([two, one], { check })).toBe("row 2: Too easy.");
+  expect(await refusal([two, one], { check: async (row) => check(row) })).toBe("row 2: Too easy.");
   const onSkip = vi.fn();
   const dataset = await loadDataset([one, two], { check, skipBadRows: true, onSkip });
   expect(onSkip.mock.calls).toEqual([[{ location: "row 1", reason: "Too easy." }]]);

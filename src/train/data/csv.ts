@@ -9,6 +9,8 @@ import { countLines } from "./text.js";
 
 const QUOTING = 'Put the whole cell in quotes, and write each quote inside it as "".';
 const RULE = /^\s*:?-+:?\s*$/;
+/** The characters that are parsed before the first row is judged, so that later rows can show how quotes are used. */
+const LOOKAHEAD = 2 ** 16;
 /** How R, databases and pandas write a missing value. */
 const MISSING = /^(NA|NULL|NaN|nan|\\N)$/;
 
@@ -47,11 +49,14 @@ export async function* readCsv(
   });
   // The callbacks of `write` and `end` are given the same error.
   parser.on("error", () => {});
-  let [line, toSkip, unfinished] = [header.line, header.offset, 0];
+  let [line, toSkip, unfinished, fed] = [header.line, header.offset, 0, 0];
 
   async function* feed(text?: string): AsyncGenerator<Entry> {
     const error = await new Promise((done) => (text === undefined ? parser.end(done) : parser.write(text, done)));
     unfinished = ready.length > 0 ? 0 : unfinished + (text?.length ?? 0);
+    fed += text?.length ?? Infinity;
+    if (fed < LOOKAHEAD && !error) return;
+    table.lookForQuotes(ready);
     for (const { record, raw } of ready.splice(0)) {
       const place = { line, item: 0 };
       line += record.reduce((sum, cell) => sum + countLines(cell), 1);
@@ -80,6 +85,9 @@ const dialectOf = ({ delimiter, padded, markdown }: Header) => ({
   relax_quotes: true,
 });
 
+/** Whether a record's text has the cell as RFC 4180 writes it in quotes. */
+const isWritten = (cell: string, raw: string): boolean => raw.includes(`"${cell.replaceAll('"', '""')}"`);
+
 /** Markdown has no quoting, and writes a bar inside a cell as `\|`. */
 const markdownCells = (pieces: string[]): string[] =>
   pieces
@@ -93,12 +101,22 @@ class Table {
   readonly #expected: Expectation;
   #names: string[] = [];
   #columns: Column[] = [];
-  /** Whether an earlier row had a cell that needed its quotes. */
-  #usesQuotes = false;
+  /** Whether the header or a row shows that the file's quotes are meant. */
+  #usesQuotes: boolean;
 
   constructor(header: Header, expected: Expectation) {
     [this.#header, this.#expected] = [header, expected];
+    this.#usesQuotes = header.quoted;
     this.#setColumns(header.columns);
+  }
+
+  /** Looks at rows that are about to be read for a cell that needed its quotes. */
+  lookForQuotes(rows: readonly Parsed[]): void {
+    const { delimiter } = this.#header;
+    this.#usesQuotes ||= rows.some(({ record, raw }) => {
+      const quoted = record.filter((cell) => (/["\n]/.test(cell) || cell.includes(delimiter)) && isWritten(cell, raw));
+      return quoted.length > 1 || quoted.some((cell) => cell.includes('"') || !this.#joinedRows(record, raw));
+    });
   }
 
   /** A blank row, the fence of a code block that was copied from a page, or the dashes below a header. */
@@ -162,21 +180,18 @@ class Table {
   #checkQuotes(cells: string[], raw: string): void {
     const { delimiter } = this.#header;
     const isMisquoted = (cell: string): boolean => {
-      if (!cell.startsWith('"') || raw.includes(`"${cell.replaceAll('"', '""')}"`)) return false;
+      if (!cell.startsWith('"') || isWritten(cell, raw)) return false;
       // Many programs write TSV with no quoting at all.
       return delimiter !== "\t" || /[\t\n]/.test(cell) || !raw.includes(cell);
     };
     if (cells.some(isMisquoted)) {
       throw invalid("A cell begins with a quote, but does not end with the one that closes it.", { hint: QUOTING });
     }
-    const lines = this.#joinedRows(cells, raw);
-    if (lines === 0) {
-      this.#usesQuotes ||= cells.some((cell) => cell.includes("\n") || cell.includes(delimiter));
-      return;
-    }
+    const lines = this.#usesQuotes ? 0 : this.#joinedRows(cells, raw);
+    if (lines === 0) return;
     this.#expected.correct("rows that a stray quote joins into one are now refused");
     throw invalid(`A quote at the start of a cell joins ${lines} lines that each look like a row.`, {
-      hint: `${QUOTING} If they are one row, save the file as JSON Lines.`,
+      hint: `${QUOTING} If they are one row, put each name of the header in quotes, to show that quotes are meant.`,
     });
   }
 
@@ -186,10 +201,10 @@ class Table {
     if (!cells.some((cell) => cell.includes("\n") && cell.includes(delimiter))) return 0;
     const lines = raw.split("\n").filter((text) => !isBlank(text));
     // Commas and semicolons are common in prose and in code, so they need more evidence.
-    const mayBeText = this.#usesQuotes || this.#header.quoted || lines.length < 3 || raw.includes(`${delimiter} `);
+    const mayBeText = lines.length < 3 || raw.includes(`${delimiter} `);
     if (mayBeText && !"\t|".includes(delimiter)) return 0;
     const isWholeRow = (pieces: string[]): boolean =>
-      pieces.length <= cells.length &&
+      pieces.length === cells.length &&
       this.#columns.every(({ usage }, i) => usage !== "required" || !isBlank(pieces[i]));
     return lines.every((text) => isWholeRow(text.split(delimiter))) ? lines.length : 0;
   }

@@ -57,10 +57,10 @@ async function pickReader(
   const json = (): AsyncIterable<Entry> =>
     unwrapRows(readJson(file, text, listsAreRows), expected, /\.(jsonl|ndjson)(\.gz)?$/i.test(file));
   if (isBlank(head) || JSON_START.test(head)) return json();
-  const { findHeader, guessHeader } = await import("./header.js");
+  const { findHeader, guessHeader, joinCellLines } = await import("./header.js");
   let header = findHeader(head, expected.isRow);
   if (!header) {
-    const isJson = /^[{[]\s*["{]/m.test(head) && !guessHeader(head)?.columns[1];
+    const isJson = /^[{[]\s*["{]/m.test(joinCellLines(head)) && !guessHeader(head)?.columns[1];
     if (isJson || /^\s*\[/.test(head) || /\.(nd)?jsonl?(\.gz)?$/i.test(file)) return json();
     header = guessHeader(head);
     if (!header) {

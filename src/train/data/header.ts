@@ -1,11 +1,15 @@
 import { CsvError, parse } from "csv-parse/sync";
 import { isBlank } from "./fields.js";
+import { fieldOf } from "./names.js";
+import { countLines } from "./text.js";
 
 const DELIMITERS = [",", "\t", ";", "|"];
 /** How far down a header is looked for. */
 const TITLE_LINES = 30;
 /** The line of dashes below the header of a Markdown table. */
 const MARKDOWN_RULE = /^\s*\|?(\s*:?-+:?\s*\|)+(\s*:?-+:?)?\s*$/;
+/** A cell in quotes, which may run past the end of the text. */
+const QUOTED_CELL = /"(?<=(?:^|[\n,\t;|] ?)")[^"]*(?:""[^"]*)*(?:"(?= ?[\n,\t;|]|$)|$)/g;
 
 /** A table's header, and what it shows of how the table is written. */
 export interface Header {
@@ -41,15 +45,24 @@ export function guessHeader(head: string): Header | undefined {
   const wide = named.find((header) => header.columns.filter(Boolean).length > 1 && fits(header));
   const firstLine = head.split("\n", TITLE_LINES).findIndex((text) => !isBlank(text) && !text.startsWith("```")) + 1;
   const first = named.filter(({ line }) => line === firstLine).sort((a, b) => b.columns.length - a.columns.length)[0];
+  if (first?.columns.join() === "text" && !wide?.columns.some(fieldOf)) return first;
   return wide ?? (first && (first.columns.length > 1 || /^\S+( \S+)?$/.test(first.columns.join())) ? first : undefined);
 }
 
 /** Whether a cell could name a column, as opposed to holding a sentence or a number. */
 const isName = (cell: string): boolean => cell.length <= 64 && !/^[\d.,+-]+$|[.!?]$|^[[{]|^sep=/i.test(cell);
 
-/** Each of the first lines, split by each delimiter. */
+/** A text of the same length with spaces for the line breaks inside cells, so that each line is a whole record. */
+export const joinCellLines = (head: string): string =>
+  head.replace(QUOTED_CELL, (cell, at: number) => {
+    // A quote that opens in the first line and is never closed belongs to a title.
+    const isStray = at < head.indexOf("\n") && at + cell.length === head.length;
+    return isStray ? cell : cell.replaceAll("\n", " ");
+  });
+
+/** Each of the first records, split by each delimiter. */
 function candidates(head: string): Header[] {
-  const lines = head.split("\n", TITLE_LINES + 1);
+  const lines = joinCellLines(head).split("\n", TITLE_LINES + 1);
   const declared = /^"?sep=(.)/i.exec(head)?.[1];
   return lines.slice(0, TITLE_LINES).flatMap((text, i) => {
     const offset = lines.slice(0, i).reduce((sum, { length }) => sum + length + 1, 0);
@@ -57,7 +70,7 @@ function candidates(head: string): Header[] {
       const columns = withoutBlankEnd(records(text, delimiter, 1)[0] ?? []);
       const cells = text.split(delimiter).slice(0, columns.length);
       return {
-        line: i + 1,
+        line: countLines(head.slice(0, offset)) + 1,
         offset,
         delimiter,
         columns,

@@ -1,7 +1,7 @@
 // Rows as applications and other trainers save them, each beside a look-alike that must be left alone.
 import { generateText, jsonSchema, stepCountIs, tool } from "ai";
 import { MockLanguageModelV3 } from "ai/test";
-import { loadDataset } from "tinkex/train";
+import { loadDataset, loadProblems } from "tinkex/train";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { assistant, call, calling, refusal, result, rowsOf, save, system, turn, user } from "./support.js";
@@ -195,18 +195,52 @@ test.each([
   expect([await dataset.read([0]), dataset.corrections]).toEqual([[expected], []]);
 });
 
-describe.each([",", ";"])("in a table separated by %j", (delimiter) => {
-  const table = (text) => save("data.csv", `prompt,completion\n${text}\n`.replaceAll(",", delimiter));
+describe.each([",", ";", "\t", "|"])("in a table separated by %j", (delimiter) => {
+  const own = (text) => text.replaceAll(",", delimiter);
+  const table = (text, header = "prompt,completion") => save("data.csv", own(`${header}\n${text}\n`));
   const joined = 'Q1,"Well\nQ2,A2\nQ3,he said"';
 
-  test("rows that a stray quote joins are refused", async () => {
-    expect(await refusal(table(joined))).toContain("joins 3 lines");
+  test("rows that a stray quote joins are refused, unless the header is in quotes", async () => {
+    expect(await refusal(table(joined))).toMatch(/joins 3 lines.*header in quotes/);
+    expect(await refusal(table(`${joined}\n${joined}`))).toContain(":2: A quote");
+    expect(await rowsOf(table(joined, '"prompt","completion"'))).toEqual([turn("Q1", own("Well\nQ2,A2\nQ3,he said"))]);
   });
 
-  test("prose, and any cell after one that needed its quotes, may have such lines", async () => {
-    expect(await rowsOf(table('Q,"Dear Al\nYes, it is\nBye, Bo"'))).toEqual([
-      turn("Q", "Dear Al\nYes, it is\nBye, Bo".replaceAll(",", delimiter)),
-    ]);
+  test("a cell may have such lines if the file shows that it uses quotes", async () => {
     expect(await rowsOf(table(`Q,"A, B"\n${joined}`))).toHaveLength(2);
+    expect(await rowsOf(table(`${joined}\nQ,"A, B"`))).toHaveLength(2);
+    expect(await rowsOf(table(joined.replace("A2", '""A2""')))).toHaveLength(1);
   });
+
+  test("lines that are narrower than a row do not look like rows", async () => {
+    expect(await rowsOf(table('"a,b\nc\nd",1', "text,id"))).toEqual([{ messages: [], text: own("a,b\nc\nd") }]);
+  });
+
+  test.each(["question,answer\nWhy?,So", "messages\n{", '{\n""a"": 1}', "x,y,z\n1"])(
+    "the lines of a cell are taken neither for a header nor for JSON: %j",
+    async (lines) => {
+      const [cell, text] = [`"Like\n${lines}"`, own(`Like\n${lines}`).replaceAll('""', '"')];
+      expect(await rowsOf(table(cell, "text"))).toEqual([{ messages: [], text }]);
+      expect(await rowsOf(table(`1,${cell},x`, "id,text,url"))).toEqual([{ messages: [], text }]);
+      expect(await loadProblems(table(`1,${cell},x`, "id,task,url"))).toEqual([{ id: "1", task: text, url: "x" }]);
+    },
+  );
+
+  test("a column's name may have several lines", async () => {
+    await using dataset = await loadDataset(table("Q,x,A", 'prompt,"Notes\n(optional)",completion'));
+    expect([await dataset.read([0]), dataset.locate(0)]).toEqual([[turn("Q", "A")], expect.stringMatching(/:3$/)]);
+  });
+});
+
+test("prose may have a comma in each line", async () => {
+  const letter = "Dear Al\nYes, it is\nBye, Bo";
+  expect(await rowsOf(save("data.csv", `prompt,completion\nQ,"${letter}"\n`))).toEqual([turn("Q", letter)]);
+});
+
+test("a title may begin with a stray quote", async () => {
+  expect(await rowsOf(save("data.csv", '"Tides\nprompt,completion\nQ,A\n'))).toEqual([turn("Q", "A")]);
+});
+
+test("a row below the lone header text is not taken for a wider header", async () => {
+  expect(await rowsOf(save("data.csv", "text\nEbb; flood\nSlack; still\n"))).toHaveLength(2);
 });

@@ -27,6 +27,9 @@ export interface ColumnSlice {
   repetitionLevels: Uint32Array;
 }
 
+/** In bytes, and in digits after the point. Writers stop at 76 digits. */
+const MAX_DECIMAL_SIZE = 1000;
+
 /** None writes more than the length that the page declares. Snappy is built into hyparquet. */
 export const COMPRESSORS: Compressors = {
   GZIP: (input, length) => gunzipSync(input, { maxOutputLength: length || 1 }),
@@ -62,6 +65,8 @@ export class ColumnReader {
   readonly #pages: Iterator<Page, undefined>;
   readonly #decoder: Decoder;
   readonly #maxDefinition: number;
+  /** The digits after the point, in a column of decimals. */
+  readonly #scale: number | undefined;
   #dictionary: DecodedPage["data"];
   #page: DecodedPage = { skipped: 0 };
   /** The positions in the current page. A null or an empty list has levels, but no value. */
@@ -70,7 +75,11 @@ export class ColumnReader {
 
   constructor(pages: Page[], decoder: Decoder) {
     this.#pages = pages.values();
-    this.#decoder = decoder;
+    const { converted_type, logical_type, scale = 0, ...stored } = decoder.element;
+    this.#scale =
+      logical_type?.type === "DECIMAL" ? logical_type.scale : converted_type === "DECIMAL" ? scale : undefined;
+    // hyparquet would round a decimal to a double, so it is asked only for the integer that is stored.
+    this.#decoder = this.#scale === undefined ? decoder : { ...decoder, element: stored };
     this.#maxDefinition = getMaxDefinitionLevel(decoder.schemaPath);
   }
 
@@ -93,7 +102,9 @@ export class ColumnReader {
         const definition = definitionLevels[this.#level] ?? this.#maxDefinition;
         repetitions.push(repetition);
         definitions.push(definition);
-        if (definition === this.#maxDefinition) values.push(data[this.#value++]);
+        if (definition !== this.#maxDefinition) continue;
+        const value = data[this.#value++];
+        values.push(this.#scale === undefined ? value : decimalText(value, this.#scale));
       }
     } while (await this.#nextPage());
     if (rows < rowCount) throw new Error("a row group has fewer rows than it declares");
@@ -117,6 +128,20 @@ export class ColumnReader {
     else [this.#page, this.#level, this.#value] = [page, 0, 0];
     return true;
   }
+}
+
+/** The exact text of a decimal, from its digits as an integer or as big-endian bytes in two's complement. */
+function decimalText(stored: Uint8Array | number | bigint | null | undefined, scale: number): string | null {
+  if (stored === null || stored === undefined) return null;
+  const size = typeof stored === "object" ? stored.length : 0;
+  if (!(scale >= 0 && Math.max(scale, size) <= MAX_DECIMAL_SIZE)) throw new Error("a decimal has an impossible size");
+  const value =
+    typeof stored === "object"
+      ? BigInt.asIntN(8 * size, BigInt(`0x0${Buffer.from(stored).toString("hex")}`))
+      : BigInt(stored);
+  const digits = String(value < 0 ? -value : value).padStart(scale + 1, "0");
+  const point = digits.length - scale;
+  return `${value < 0 ? "-" : ""}${digits.slice(0, point)}${scale > 0 ? "." : ""}${digits.slice(point)}`;
 }
 
 /** A page holds repetition levels, definition levels and values. Any of the three may be run-length encoded. */

@@ -96,6 +96,24 @@ describe("Parquet", () => {
     expect(await loadProblems(file)).toEqual([{ day: "2024-02-29" }]);
   });
 
+  test.each([
+    ["INT32", 2, [150n, -5n, 0n], ["1.50", "-0.05", "0.00"]],
+    ["INT64", 0, [2n ** 53n + 1n, -7n, null], ["9007199254740993", "-7", null]],
+    ["FIXED_LEN_BYTE_ARRAY", 18, [10n ** 30n + 1n, -1n], ["1000000000000.000000000000000001", "-0.000000000000000001"]],
+    ["BYTE_ARRAY", 1, [-(2n ** 70n), 128n, 0n], ["-118059162071741130342.4", "12.8", "0.0"]],
+  ])("gives a decimal in %s as its exact text", async (type, scale, unscaled, texts) => {
+    const decimal = { type, type_length: 16, converted_type: "DECIMAL", scale, precision: 38 };
+    const schema = [
+      { name: "root", num_children: 1 },
+      { name: "n", repetition_type: "OPTIONAL", ...decimal },
+    ];
+    // Repeated values go in a dictionary.
+    for (const times of [1, 50]) {
+      const file = save("data", parquet({ n: Array(times).fill(unscaled).flat() }, { schema, statistics: false }));
+      expect((await loadProblems(file)).map(({ n }) => n)).toEqual(Array(times).fill(texts).flat());
+    }
+  });
+
   test("gives 64-bit integers as numbers, or as text if they would lose digits", async () => {
     expect(await loadProblems(save("data", parquet({ n: [7n, 2n ** 60n] })))).toEqual([
       { n: 7 },

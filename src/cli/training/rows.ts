@@ -116,9 +116,11 @@ function withDataFlags(error: unknown, afterGoodRows: boolean): unknown {
   if (!(error instanceof TinkerError)) return error;
   let { hint } = error;
   if (error.param === "columns" && error.data) {
-    const { advice, example } = error.data as ColumnsAdvice;
-    const flags = Object.entries(example).flatMap(([field, column]) => ["--column", `${field}=${column ?? ""}`]);
-    hint = `${advice}, as in: ${shellCommand(...flags)}`;
+    const hints = (error.data as ColumnsAdvice[]).map(({ advice, example }) => {
+      const flags = Object.entries(example).flatMap(([field, column]) => ["--column", `${field}=${column ?? ""}`]);
+      return `${advice}, as in: ${shellCommand(...flags)}`;
+    });
+    hint = hints.join("\n");
   } else if (error.param === "markup" && error.data) {
     hint = `${(error.data as MarkupAdvice).fix} To train on it as ordinary text, add --markup text.`;
   }

@@ -25,6 +25,8 @@ export interface Collector<T> {
   /** If it throws, the row is a bad one. */
   convert(row: unknown, file: string | undefined): Promise<T>;
   keep(converted: T, file: string | undefined, place: Place): void;
+  /** Called after the last row. It throws for a fault that only the whole source shows. */
+  finish?(): void;
   ignore?: Ignore;
   correct?: Correct;
 }
@@ -33,7 +35,7 @@ export interface Collector<T> {
 export async function collect<T>(
   source: DatasetSource,
   { columns, map, skipBadRows, onSkip, signal }: SourceOptions,
-  { anyShape, convert, keep, ignore = () => {}, correct = () => {} }: Collector<T>,
+  { anyShape, convert, keep, finish, ignore = () => {}, correct = () => {} }: Collector<T>,
 ): Promise<number> {
   const columnMap = new ColumnMap(columns, anyShape || map !== undefined);
   const { name, parts } = await openSource(source, columnMap.expectation(correct), signal);
@@ -75,6 +77,7 @@ export async function collect<T>(
   }
   if (kept === 0) throw invalid(seen > 0 ? "map returned null for every row." : `${name} has no rows.`);
   columnMap.finish(name);
+  finish?.();
   return skipped;
 }
 

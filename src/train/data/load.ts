@@ -5,6 +5,7 @@ import { invalid, TinkerError } from "../../runtime/core/errors.js";
 import { optionsSchema, signalOf } from "../../runtime/core/validation.js";
 import { collect, ROWS_PER_TURN, SOURCE_OPTIONS } from "./collect.js";
 import { locate, MAX_ROW_LENGTH, printable, TOO_LONG } from "./entry.js";
+import { NumberLabels } from "./masks.js";
 import { toRow } from "./rows.js";
 import { Spool } from "./spool.js";
 import type { Dataset, DatasetRow, DatasetSource, LoadDatasetOptions } from "./types.js";
@@ -29,13 +30,22 @@ export async function loadDataset<Raw = Record<string, unknown>>(
   const [files, lines, items]: [(string | undefined)[], number[], number[]] = [[], [], []];
   const ignore = (field: string): void => void (ignored.size < 50 && ignored.add(printable(field)));
   const correct = (correction: string): void => void corrections.add(correction);
+  const labels = new NumberLabels();
+  const noteLabel = labels.add.bind(labels);
 
   const skipped = await collect(source, options, {
     anyShape: false,
     ignore,
     correct,
     async convert(raw, file) {
-      const row = toRow(raw, { ignore, correct, markup, directory: dirname(file ?? "."), schemas: new Map() });
+      const row = toRow(raw, {
+        ignore,
+        correct,
+        noteLabel,
+        markup,
+        directory: dirname(file ?? "."),
+        schemas: new Map(),
+      });
       const text = JSON.stringify(row);
       if (text.length > MAX_ROW_LENGTH) throw invalid(TOO_LONG);
       await check?.(row);
@@ -48,6 +58,7 @@ export async function loadDataset<Raw = Record<string, unknown>>(
       lines.push(line);
       items.push(item);
     },
+    finish: () => labels.finish(),
   }).catch((error: unknown) => {
     spool.close();
     throw error;

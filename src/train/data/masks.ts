@@ -12,7 +12,7 @@ const MESSAGE_MARKS = ["weight", "train", ...WEIGHTS, "masked", "mask", ...SPANS
 const ROW_WEIGHTS = ["weight", "weights", "train", "sampleweight", "messagelossmask", ...WEIGHTS.slice(1)];
 const ROW_LABELS = ["label", "ktotag", "desirable"];
 const ROW_MARKS = [...ROW_LABELS, ...ROW_WEIGHTS];
-/** A `label` of 0 is not here, because it is more often the number of a class. */
+/** A `label` of 0 may be the number of a class, so `NumberLabels` judges it by the whole column. */
 const BAD_LABEL = /^(false|bad|rejected|undesirable|thumbsdown)$/;
 
 const HONOURED = "fields that mark messages or rows as not to be trained are now honoured";
@@ -86,6 +86,7 @@ export function applyRowMask(fields: Fields, messages: ChatMessage[], reading: R
     const isLabel = ROW_LABELS.includes(name);
     const isList = !isLabel && (Array.isArray(given) || /^\[[\d\s.,]+\]$/.test(String(given)));
     if (!isList && !marksAsBad(name, given)) {
+      if (name === "label") reading.noteLabel(given, messages.at(-1)?.content);
       if (name === "label" ? plain(String(given)) === "true" : toFlag(given)) fields.take(name);
       continue;
     }
@@ -102,4 +103,46 @@ export function applyRowMask(fields: Fields, messages: ChatMessage[], reading: R
     });
   }
   return masked;
+}
+
+/** More different replies than this are not the names of two classes. */
+const MAX_CLASS_REPLIES = 20;
+const CLASS_NAME = /^\s*[\p{L}\p{N}_ -]{1,20}\s*$/u;
+
+/**
+ * Tells a `label` column that numbers classes from one in which 0 or -1 marks a reply as bad, as in data for KTO. Where
+ * there are only two values, they are classes if the replies are a few stock answers that each have one label.
+ */
+export class NumberLabels {
+  readonly #values = new Set<number>();
+  readonly #labelOfReply = new Map<string, number>();
+  #hasFreeReplies = false;
+  #rows = 0;
+
+  add(given: unknown, content: unknown): void {
+    const label = typeof given === "number" || typeof given === "string" ? Number(given) : Number.NaN;
+    if (Number.isNaN(label) || this.#values.size > 2) return;
+    this.#values.add(label);
+    this.#rows++;
+    if (this.#hasFreeReplies) return;
+    const reply = typeof content === "string" ? content : JSON.stringify(content);
+    const known = this.#labelOfReply.get(reply) ?? label;
+    this.#labelOfReply.set(reply, label);
+    this.#hasFreeReplies = known !== label || this.#labelOfReply.size > MAX_CLASS_REPLIES;
+  }
+
+  /** Refuses the data if its labels may mark replies as bad. Skipping those rows would be a guess too. */
+  finish(): void {
+    const bad = [0, -1].find((value) => this.#values.has(value));
+    if (bad === undefined || !this.#values.has(1) || this.#values.size > 2) return;
+    const replies = [...this.#labelOfReply.keys()];
+    const areStock = 2 * replies.length <= this.#rows || replies.every((reply) => CLASS_NAME.test(reply));
+    if (areStock && !this.#hasFreeReplies) return;
+    throw columnsError(
+      `The rows have a label of 1 or ${bad}, and ${bad} may mark a reply as one not to learn from.`,
+      "If it does, skip bad rows and name the column as that mark",
+      { kto_tag: "label" },
+      { advice: "If it means something else, drop the column", example: { label: null } },
+    );
+  }
 }

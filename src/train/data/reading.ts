@@ -9,6 +9,8 @@ export type Ignore = (name: string) => void;
 export interface Reading {
   ignore: Ignore;
   correct: Correct;
+  /** Called with a conversation's `label`, unless that marks it as bad, and the content of its last message. */
+  noteLabel(label: unknown, content: unknown): void;
   markup: "convert" | "text";
   /** The folder that image paths are relative to. */
   directory: string;
@@ -16,7 +18,7 @@ export interface Reading {
   schemas: Map<string, unknown>;
 }
 
-/** The `data` of an error that the `columns` option can fix, from which a command writes its own hint. */
+/** The `data` of an error that the `columns` option can fix is a list of these, from which a command writes its hint. */
 export interface ColumnsAdvice {
   advice: string;
   example: Columns;
@@ -32,8 +34,16 @@ export function markupError(problem: string, fix: string): TinkerError {
   return invalid(problem, { hint, param: "markup", data: { fix } satisfies MarkupAdvice });
 }
 
-export function columnsError(problem: string, advice: string, example: Columns): TinkerError {
-  const members = Object.entries(example).map(([field, column]) => `${field}: ${JSON.stringify(column)}`);
-  const hint = `${advice}, as in columns: { ${members.join(", ")} }.`;
-  return invalid(problem, { hint, param: "columns", data: { advice, example } satisfies ColumnsAdvice });
+export function columnsError(
+  problem: string,
+  advice: string,
+  example: Columns,
+  ...others: ColumnsAdvice[]
+): TinkerError {
+  const data = [{ advice, example }, ...others];
+  const hints = data.map(({ advice, example }) => {
+    const members = Object.entries(example).map(([field, column]) => `${field}: ${JSON.stringify(column)}`);
+    return `${advice}, as in columns: { ${members.join(", ")} }.`;
+  });
+  return invalid(problem, { hint: hints.join(" "), param: "columns", data });
 }

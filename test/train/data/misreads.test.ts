@@ -49,6 +49,35 @@ describe("masks", () => {
       await expect(loadDataset([{ ...KNOT, ...mark }])).rejects.toMatchObject({ param: "columns" });
     }
   });
+
+  const labelled = (labels, replies) => labels.map((label, i) => ({ prompt: `Q${i}`, completion: replies[i], label }));
+  const sentences = ["The left.", "The right.", "It is aft.", "Ask the mate."];
+
+  test.each([[[1, 0]], [["0", "1", "1"]], [["1.0", "0.0"]], [[-1, 1]]])(
+    "labels %j beside free replies are refused until they are named as a mark or dropped",
+    async (labels) => {
+      const rows = labelled(labels, sentences);
+      const both = /label.*columns: { kto_tag: "label" }.*columns: { label: null }/;
+      expect(await refusal(rows)).toMatch(both);
+      expect(await refusal(rows, { skipBadRows: true })).toMatch(both);
+      expect(await rowsOf(rows, { columns: { kto_tag: "label" }, skipBadRows: true })).toHaveLength(rows.length - 1);
+      expect(await rowsOf(rows, { columns: { label: null } })).toHaveLength(rows.length);
+    },
+  );
+
+  test("labels are refused if one short reply has both", async () => {
+    expect(await refusal(labelled([1, 0, 0, 1], ["yes", "no", "yes", "no"]))).toContain("label");
+  });
+
+  test.each([
+    ["names of classes", [0, 1], ["negative", "not spam"]],
+    ["replies that repeat", [0, 1, 0, 1], ["It is safe.", "It is not.", "It is safe.", "It is not."]],
+    ["a third class", [0, 1, 2], sentences],
+    ["only one value", [1, 1], sentences],
+  ])("labels with %s are classes", async (_, labels, replies) => {
+    await using dataset = await loadDataset(labelled(labels, replies));
+    expect(dataset).toMatchObject({ length: labels.length, ignoredFields: ["label"], corrections: [] });
+  });
 });
 
 describe("markup", () => {

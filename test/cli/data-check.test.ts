@@ -64,8 +64,41 @@ test("a conversation that is split is shown with both totals", async () => {
   };
   const { tokens, unsplit_tokens, stderr } = await run(4);
   expect(tokens).toBeGreaterThan(2 * unsplit_tokens);
-  expect(stderr).toMatch(new RegExp(`has ${tokens} tokens. With .*history.*keep.* has ${unsplit_tokens}\\.`));
+  expect(stderr).toMatch(new RegExp(`has ${tokens} tokens. With --history keep, .* has ${unsplit_tokens}\\.`));
   expect((await run(1)).stderr).not.toContain("history");
+});
+
+test("training names flags in its warnings about the data", async () => {
+  const train = async (kind, rows, ...flags) => {
+    const run = ["--data", save("rows.jsonl", rows), "--out", join(folder(), "run"), "--local", "--steps", "1"];
+    const { stdout, stderr } = await tinkex(["train", kind, ...run, "--rank", "2", ...flags]);
+    return stdout + stderr;
+  };
+  const split = await train("sft", turns(4), "--chat-format", "qwen3");
+  expect(split.match(/With --history keep, /g)).toHaveLength(2);
+  const pair = JSON.stringify({ prompt: "Q", chosen: `${"a".repeat(30)}b`, rejected: `${"a".repeat(30)}c` });
+  expect(await train("dpo", pair, "--max-length", "30", "--overlong", "truncate")).toContain("Raise --max-length.");
+});
+
+const THOUGHT = JSON.stringify({ prompt: "Q", completion: "<think>T</think>A" });
+
+test("errors about the chat settings name their flags", async () => {
+  const file = save("rows.jsonl", THOUGHT);
+  expect((await check(file, "--chat-format", "qwen3_disable_thinking")).stderr).toContain("or set --thinking.");
+  expect((await check(file, "--chat-format", "template", "--effort", "low")).stderr).toContain("--effort low has no");
+});
+
+test("a think block is reported where the format writes it as text", async () => {
+  const file = save("rows.jsonl", THOUGHT);
+  expect((await check(file, "--chat-format", "role_colon")).stderr).toMatch(/warning: In 1 row, .*<think>/);
+  expect((await check(file, "--chat-format", "qwen3")).stderr).not.toContain("<think>");
+});
+
+test("a label that may mark bad replies is refused with the flags for each meaning", async () => {
+  const file = save("rows.csv", "prompt,completion,label\nPort?,The left.,1\nPort?,The right.,0\n");
+  expect((await check(file)).stderr).toMatch(/--column '?kto_tag=label.*--column '?label=/s);
+  const { stdout } = await check(file, "--column", "kto_tag=label", "--skip-bad-rows", "-f", "json");
+  expect(JSON.parse(stdout)).toMatchObject({ rows: 1, skipped_rows: 1 });
 });
 
 test("the preview of a conversation that is split into a thousand examples shows only the first", async () => {

@@ -164,6 +164,27 @@ describe("conversations that the format splits", () => {
   });
 });
 
+describe("a think block in a format without reasoning", () => {
+  const thought = (weight) => ({ role: "assistant", content: "<think>T</think>A", weight });
+  const [question, answer] = turns(1);
+
+  test.each([
+    ["is reported", [question, thought(1)], {}, true],
+    ["is not reported in a reply of weight 0", [question, thought(0), question, answer], {}, false],
+    ["is not reported before the last reply", [question, thought(1), question, answer], { trainOn: "last" }, false],
+  ])("%s", async (_, messages, more, isReported) => {
+    const { params } = await trainingSetup();
+    const { warnings } = await trainSupervised({
+      ...params,
+      data: [{ messages }],
+      chat: { format: "role_colon" },
+      ...more,
+    });
+    const warning = { code: "chat_settings", message: expect.stringContaining("<think>") };
+    expect(warnings).toEqual(isReported ? [warning] : []);
+  });
+});
+
 describe("a resumed run", () => {
   const rows = Array.from({ length: 100 }, (_, i) => ({ prompt: `p${i}`, completion: "c" }));
 

@@ -1,11 +1,11 @@
 import { formatForModel } from "../../chat/index.js";
 import { CONTEXT_LENGTH } from "../../local/model/limits.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
-import { describeSplitting, scan } from "../../train/datums/measure.js";
+import { describeSpelledReasoning, describeSplitting, scan } from "../../train/datums/measure.js";
 import { RowRenderer } from "../../train/datums/rows.js";
 import type { DatasetRow } from "../../train/index.js";
 import type { Context } from "../context.js";
-import { Failure, UsageError } from "../errors.js";
+import { Failure, UsageError, withFlags } from "../errors.js";
 import { chatParams } from "../flags.js";
 import { fields } from "../output/table.js";
 import { counted, grouped } from "../output/text.js";
@@ -45,8 +45,9 @@ export async function check(context: Context, files: string[], options: CheckOpt
       `warning: ${model} reads ${grouped(CONTEXT_LENGTH)} tokens at most. To train it, add --overlong skip or truncate.`,
     );
   }
-  const splitting = describeSplitting(scanned);
-  if (splitting) context.note(`warning: ${splitting}`);
+  for (const warning of [describeSplitting(scanned), describeSpelledReasoning(scanned)]) {
+    if (warning) context.note(`warning: ${withFlags(warning)}`);
+  }
 
   const [row] = (await dataset.read([shown])) as [DatasetRow];
   const labels = kindOf(row) === "dpo" ? ["chosen", "rejected"] : ["text" in row ? "text" : "conversation"];

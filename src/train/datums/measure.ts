@@ -27,6 +27,8 @@ export interface Scan {
   size: DatasetSize;
   /** What `size.tokens` would be if `history: "keep"` made each of those rows one sequence. */
   unsplitTokens: number;
+  /** The rows with a trained `<think>` block that the format writes as ordinary text. */
+  spelledReasoningRows: number;
 }
 
 interface ScanOptions {
@@ -64,7 +66,7 @@ export async function scan(dataset: Dataset, rendering: RowRendering, options: S
   const size = { rows: 0, tokens: 0, trainedTokens: 0, overlongRows: 0, longest: 0 };
   const rows = new RowRenderer(rendering, signal);
   let unsplit: RowRenderer | undefined;
-  let [index, unsplitTokens] = [0, 0];
+  let [index, unsplitTokens, spelledReasoningRows] = [0, 0, 0];
   for await (const row of dataset) {
     try {
       check?.(row);
@@ -81,6 +83,7 @@ export async function scan(dataset: Dataset, rendering: RowRendering, options: S
         kept = unsplit === rows ? undefined : await unsplit.plan(row).catch(ifRefused);
       }
       unsplitTokens += kept ? sizeOf(kept).tokens : tokens;
+      if (datums > 0 && spellsReasoning(row, rendering)) spelledReasoningRows++;
       if (datums > 0) onKept?.(index, plan);
     } catch (error) {
       const isAboutRow = error instanceof TinkerError && !signal?.aborted;
@@ -88,7 +91,23 @@ export async function scan(dataset: Dataset, rendering: RowRendering, options: S
     }
     index++;
   }
-  return { size, unsplitTokens };
+  return { size, unsplitTokens, spelledReasoningRows };
+}
+
+/** Only a format with the marker `</think>` reads the block that opens a reply as reasoning. */
+function spellsReasoning(row: DatasetRow, { renderer, trainOn }: RowRendering): boolean {
+  if (!rendererSources.has(renderer) || renderer.markers?.has("</think>")) return false;
+  const trained = "chosen" in row ? [...row.chosen, ...row.rejected] : row.messages.slice(trainOn === "last" ? -1 : 0);
+  return trained.some(
+    ({ role, weight, content }) =>
+      role === "assistant" && weight !== 0 && typeof content === "string" && /^\s*<think>.*<\/think>/s.test(content),
+  );
+}
+
+/** Says that `<think>` blocks are trained as text, if any are. That may be meant, so it is not an error. */
+export function describeSpelledReasoning({ spelledReasoningRows: rows }: Scan): string | undefined {
+  if (!rows) return undefined;
+  return `In ${rows.toLocaleString("en-US")} ${rows === 1 ? "row" : "rows"}, a reply begins with a <think> block, and this chat format has no such marker. The model learns to spell out the block as part of its answer. If that is not meant, remove the block, or move it to reasoning_content and use a format with reasoning.`;
 }
 
 /** A format or a row that cannot have `history: "keep"` would save nothing by it, and that is no fault. */
@@ -111,11 +130,11 @@ function keepingHistory(rendering: RowRendering, signal: AbortSignal | undefined
   return new RowRenderer({ ...rendering, renderer: keeping }, signal);
 }
 
-/** Says what splitting conversations costs, if it multiplies the tokens. `option` is how the user would turn it off. */
-export function describeSplitting({ size, unsplitTokens }: Scan, option = 'history: "keep"'): string | undefined {
+/** Says what splitting conversations costs, if it multiplies the tokens. */
+export function describeSplitting({ size, unsplitTokens }: Scan): string | undefined {
   if (size.tokens < NOTABLE_FACTOR * unsplitTokens) return undefined;
   const [split, whole] = [size.tokens, unsplitTokens].map((tokens) => tokens.toLocaleString("en-US"));
-  return `The chat format rewrites earlier replies, so conversations are split into several examples and an epoch has ${split} tokens. With ${option}, each is one sequence and an epoch has ${whole}. The model is then trained on earlier replies as it wrote them, so serve it the same way.`;
+  return `The chat format rewrites earlier replies, so conversations are split into several examples and an epoch has ${split} tokens. With history: "keep", each is one sequence and an epoch has ${whole}. The model is then trained on earlier replies as it wrote them, so serve it the same way.`;
 }
 
 /** Loads a dataset, unless it is loaded already. Disposing of the result closes only a dataset that was loaded here. */

@@ -108,7 +108,7 @@ export async function checkData(
   };
   async function check(dataset: Dataset, param: string): Promise<UsableRows> {
     const rows: Omit<UsableRows, keyof Scan> = { indices: [], tokens: [], datums: [] };
-    const { size, unsplitTokens } = await scan(dataset, rendering, {
+    const scanned = await scan(dataset, rendering, {
       signal,
       check: checkKind,
       onKept(index, plan) {
@@ -119,7 +119,8 @@ export async function checkData(
         hasEqualPairs ||= plan.wasOverlong && hasEqualSides(plan);
       },
     });
-    if (size.rows > 0) return { size, unsplitTokens, ...rows };
+    const { size } = scanned;
+    if (size.rows > 0) return { ...scanned, ...rows };
     throw invalid(`${param} has no rows to use${size.overlongRows ? ": all are over the length limit" : ""}.`);
   }
   const data = await check(parts.data, "data");

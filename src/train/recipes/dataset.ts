@@ -2,7 +2,7 @@
 import { misconfigured, reword, TinkerError } from "../../runtime/core/errors.js";
 import { FLAG, FUNCTION, OBJECT, POSITIVE } from "../../runtime/core/validation.js";
 import type { Dataset, DatasetRow } from "../data/types.js";
-import { describeSplitting, sizeOf } from "../datums/measure.js";
+import { describeSpelledReasoning, describeSplitting, sizeOf } from "../datums/measure.js";
 import { RowRenderer, type RowRendering } from "../datums/rows.js";
 import type { CompactDatum } from "../datums/shift.js";
 import { type Charge, totalTokens } from "../loop/budget.js";
@@ -136,6 +136,8 @@ async function prepareData(run: Run, params: Params, kind: DatasetKind, parts: P
   }
   const splitting = describeSplitting(checked.data);
   if (splitting) progress.warn(0, "split_conversations", splitting);
+  const spelled = describeSpelledReasoning(checked.data);
+  if (spelled) progress.warn(0, "chat_settings", spelled, "reasoning");
   const { digest } = stored ?? (await storeCheck(run, parts.data, rendering, checked));
   return { ...checked, parts, rendering, digest };
 }

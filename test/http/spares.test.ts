@@ -1,6 +1,8 @@
-import { getClientConfig } from "tinkex/api";
+import { createSecureServer } from "node:http2";
+import { checkHealth, getClientConfig, getDynamicConfig } from "tinkex/api";
 import { expect, test } from "vitest";
-import { prompt, scriptedApi, scriptedSampler } from "../support/clients.js";
+import { apiFor, prompt, scriptedApi, scriptedSampler } from "../support/clients.js";
+import { scriptedServer } from "../support/scripted.js";
 
 const PARAMS = { sdk_version: "0.39.0" };
 
@@ -31,5 +33,24 @@ test.each(["destroy", "resetAndDestroy"])("spare sockets that the server ends wi
   // A spare's timer is cancelled when the client notices.
   await expect.poll(() => time.timers).toBe(timers - unused.length);
   await time.run(sampler.sample(prompt()));
+  expect(events.retry).toEqual([]);
+});
+
+test("a spare socket that an HTTP/2 server has closed costs no retry, although its frames are unread", async () => {
+  const sessions = new Map();
+  const server = await scriptedServer({}, (handler) =>
+    createSecureServer(JSON.parse(process.env.TEST_TLS), handler).on("session", (session) =>
+      sessions.set(session.socket.remotePort, session),
+    ),
+  );
+  const { client, events } = apiFor(server);
+  await getClientConfig(client, PARAMS);
+  await expect.poll(() => sessions.size).toBe(2);
+  sessions.delete(server.requests[0].port);
+  for (const session of sessions.values()) session.destroy();
+  await expect.poll(() => server.sockets.size).toBe(1);
+  // A round trip on the other connection, by whose end the client has been told.
+  await getDynamicConfig(client, PARAMS);
+  await checkHealth(client);
   expect(events.retry).toEqual([]);
 });

@@ -146,7 +146,7 @@ export class Connection {
     const { origin, allowH2 } = this;
     const { signal } = this.#closing;
     const canUseSpare = allowH2 || origin.origin.protocol === "http:";
-    return (canUseSpare && origin.spares?.take(signal)) || openSocket(origin, allowH2, signal);
+    return canUseSpare && origin.spares ? origin.spares.take(signal) : openSocket(origin, allowH2, signal);
   }
 
   #dispatchOptions({ method, headers, body }: Call, url: URL): Dispatcher.DispatchOptions {

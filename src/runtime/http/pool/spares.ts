@@ -33,13 +33,15 @@ export class Spares {
     while (this.#spares.size < (WANTED[operation] ?? 0)) this.#open();
   }
 
-  /** The oldest spare socket, which may still be connecting. With TLS, it has offered HTTP/2. */
-  take(signal: AbortSignal): Promise<Socket> | undefined {
-    const [spare] = this.#spares;
-    if (!spare) return undefined;
-    spare.release();
-    const stopWatching = onAbort(signal, spare.abort);
-    return spare.socket.finally(stopWatching);
+  /** The oldest spare socket that the server has not closed, or else a new one. With TLS, it has offered HTTP/2. */
+  async take(signal: AbortSignal): Promise<Socket> {
+    for (const spare of this.#spares) {
+      spare.release();
+      const socket = await spare.socket.finally(onAbort(signal, spare.abort));
+      if (!hasEnded(socket)) return socket;
+      socket.destroy();
+    }
+    return openSocket(this.route, true, signal);
   }
 
   close(): void {
@@ -65,3 +67,9 @@ export class Spares {
     socket.then((open) => open.on("error", release).once("close", release), release);
   }
 }
+
+/**
+ * A socket with unread bytes, such as an HTTP/2 server's settings, emits no event when the server closes it. A read of
+ * more bytes than it holds returns them only if it has ended.
+ */
+const hasEnded = (socket: Socket): boolean => socket.read(socket.readableLength + 1) !== null;

@@ -70,8 +70,8 @@ describe("while no call is pending", () => {
     expect(await heartbeats(`http://localhost:${port}`, body)).toMatchObject({ stdout: "error,ok\n", status: 0 });
   });
 
-  test("a connection that never opens does not outlast the program's own work", async () => {
-    // A listener whose thread is blocked accepts nothing, so connecting hangs once its backlog is full.
+  /** A listener whose thread is blocked accepts nothing, so connecting hangs once its backlog is full. */
+  async function blockedPort() {
     const listener = new Worker(
       `const server = require("node:net").createServer().listen({ port: 0, host: "127.0.0.1", backlog: 1 }, () => {
          require("node:worker_threads").parentPort.postMessage(server.address().port);
@@ -85,10 +85,27 @@ describe("while no call is pending", () => {
       for (const socket of fillers) socket.destroy();
       await listener.terminate();
     });
+    return port;
+  }
+
+  test("a connection that never opens does not outlast the program's own work", async () => {
     const body = "setTimeout(() => outcomes.push('work done'), 500); onOutcome(() => {});";
-    expect(await heartbeats(`http://127.0.0.1:${port}`, body)).toMatchObject({
+    expect(await heartbeats(`http://127.0.0.1:${await blockedPort()}`, body)).toMatchObject({
       stdout: "work done,error\n",
       status: 0,
     });
+  });
+
+  test("connections that never open do not wait for each other, so each is abandoned at its first check", async () => {
+    const script = `
+      import { clock } from "./src/runtime/core/clock.js";
+      import { openSocket } from "./src/runtime/http/pool/socket.js";
+      const { after } = clock;
+      let checks = 0;
+      clock.after = (ms, callback) => after(ms < 5000 ? 50 : 1e9, () => callback(checks++));
+      const route = { origin: new URL("http://127.0.0.1:${await blockedPort()}") };
+      await Promise.allSettled([1, 2, 3].map(() => openSocket(route, true, new AbortController().signal)));
+      console.log(checks);`;
+    expect(await runScript(script)).toMatchObject({ stdout: "3\n", status: 0 });
   });
 });

@@ -85,6 +85,8 @@ const SURVIVAL_MS = 5000;
 const SOCKET_REQUEST = /ConnectWrap|GetAddrInfo|WriteWrap|ShutdownWrap/;
 
 const abandonedAt = new WeakMap<object, number>();
+/** The connection attempts that may be abandoned. They do not count as work for each other. */
+const attempts = new Set<Socket>();
 
 /** Destroys the socket that `blocking` returns while no call of the user's is pending. Returns a cancel function. */
 export function abandonWhenIdle(blocking: () => Socket | undefined): () => void {
@@ -103,13 +105,18 @@ function abandonConnectAtExit(socket: Socket, route: object): () => void {
     abandonedAt.delete(route);
     return () => {};
   }
-  return abandonWhenIdle(() => {
+  attempts.add(socket);
+  const stop = abandonWhenIdle(() => {
     // Repeated at each check, because Node replaces the handle for each address that it tries.
-    socket.unref();
+    for (const attempt of attempts) attempt.unref();
     if (hasOtherWork()) return undefined;
     abandonedAt.set(route, clock.now());
     return socket;
   });
+  return () => {
+    attempts.delete(socket);
+    stop();
+  };
 }
 
 function hasOtherWork(): boolean {

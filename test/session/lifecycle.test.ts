@@ -47,6 +47,22 @@ describe("start-up", () => {
     expect([finished(server), server.to("session_heartbeat", "create_sampling_session")]).toEqual([["errored"], []]);
   });
 
+  test("fails as soon as the session is refused, without waiting for the dynamic flags", async () => {
+    const script = { "client/dynamic_config": () => ({ hang: true }), create_session: [{ status: 403 }] };
+    const { time, service } = await scriptedService(script);
+    const error = await time.run(failure(service.createSamplingClient({ base_model: "b" })));
+    expect([error.path, time.now]).toEqual(["/api/v1/create_session", 0]);
+  });
+
+  test("gives no warning if the client is closed while only the dynamic flags are pending", async () => {
+    const { time, service, events } = await scriptedService({ "client/dynamic_config": () => ({ hang: true }) });
+    const opening = failure(service.createSamplingClient({ base_model: "b" }));
+    await time.advance(1000);
+    await time.run(service.close({ abandon: true }));
+    await time.advance(1000);
+    expect([(await opening).code, events.warning]).toEqual(["closed", []]);
+  });
+
   test("is tried again after a failure, and one caller's abort spares the others", async () => {
     const { time, server, service } = await scriptedService({ create_session: [{ status: 403 }, { delayMs: 1000 }] });
     await failure(service.createSamplingClient({ base_model: "b" }));

@@ -52,15 +52,23 @@ export class Session {
 
   /** Opens a new session, or joins the one with the given id. */
   static async open(host: SessionHost, flags: Flags, id?: string): Promise<Session> {
-    const { transport, signal } = host;
+    const { transport, work, signal } = host;
+    const refused = new AbortController();
     // Neither request needs the other's reply.
     const [dynamic, created] = await Promise.allSettled([
-      fetchDynamicFlags(transport, transport.config.protocolVersion, signal),
-      id ?? create(host),
+      withSignals([refused.signal, signal], (either) =>
+        fetchDynamicFlags(transport, transport.config.protocolVersion, either),
+      ),
+      id ??
+        create(host).catch((error: unknown) => {
+          refused.abort(new Error("The session could not be opened."));
+          throw error;
+        }),
     ]);
     if (created.status === "rejected") throw created.reason;
     if (dynamic.status === "fulfilled") return new Session(host, created.value, flags, dynamic.value);
-    if (id === undefined)
+    // A closing client that has stopped waiting closes its connections next. The server ends a silent session by itself.
+    if (id === undefined && !(work.closing && signal.aborted))
       await finish({ id: created.value, transport }, signal.aborted ? "interrupted" : "errored", null);
     throw dynamic.reason;
   }

@@ -45,7 +45,8 @@ async function copyUndici(): Promise<void> {
       comments: false,
       // The default uses import.meta.url, which a CommonJS bundle lacks. Only built-in modules are required.
       polyfillRequire: false,
-      intro: 'import { createRequire } from "node:module";\nconst require = createRequire(process.execPath);',
+      // webpack would replace the call of an imported `createRequire` with undefined.
+      intro: 'import { Module } from "node:module";\nconst require = Module.createRequire(process.execPath);',
       postBanner: `/*! undici ${require("undici/package.json").version}\n\n${license}*/`,
     },
   });

@@ -20,7 +20,7 @@ const PARTS: Record<string, Part> = {
   commands: { check: checkCommands },
   bundlers: {
     check: checkBundlers,
-    needs: ["@opentelemetry/api", "esbuild@0.28", "vite7@npm:vite@7", "vite8@npm:vite@8"],
+    needs: ["@opentelemetry/api", "esbuild@0.28", "vite7@npm:vite@7", "vite8@npm:vite@8", "webpack@5", "webpack-cli@6"],
   },
   jest: { check: checkJest, needs: [...TYPES, "@opentelemetry/api", "jest@30", "ts-jest@29", "@types/jest@30"] },
   types: { check: checkTypes, needs: TYPES },

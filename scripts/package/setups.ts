@@ -27,12 +27,16 @@ export async function checkBundlers(project: string): Promise<void> {
   // No node_modules can be reached from here.
   const away = writeFiles(join(scratch, "bundles"), { "package.json": { type: "module" } });
   writeInputs(away);
+  // webpack reads only JavaScript.
+  await tool("esbuild main.ts tour.ts --outdir=js");
   const builds = {
     "esbuild.mjs": "esbuild main.ts --bundle --platform=node --format=esm --outfile=../../bundles/esbuild.mjs",
-    "esbuild.cjs": "esbuild main.ts --bundle --platform=node --format=cjs --outfile=../../bundles/esbuild.cjs",
+    "esbuild.cjs": "esbuild main.ts --bundle --platform=node --format=cjs --minify --outfile=../../bundles/esbuild.cjs",
     // Vite 7 bundles with Rollup and Vite 8 with Rolldown, which treat CommonJS dependencies differently.
     "vite7/main.js": "vite7/bin/vite.js build --ssr main.ts --outDir ../../bundles/vite7",
     "vite8/main.js": "vite8/bin/vite.js build --ssr main.ts --outDir ../../bundles/vite8",
+    "webpack/main.cjs":
+      "webpack ./js/main.js --target node --mode none --fail-on-warnings -o ../../bundles/webpack --output-filename main.cjs",
   };
   for (const [bundle, line] of Object.entries(builds)) {
     await tool(line);
@@ -68,6 +72,7 @@ export async function checkTypes(project: string): Promise<void> {
     { type: "module", options: "--module node16 --skipLibCheck" },
     { type: "module", options: "--module esnext --moduleResolution bundler --skipLibCheck" },
     { type: "commonjs", options: "--module nodenext --skipLibCheck" },
+    { type: "commonjs", options: "--module node20 --skipLibCheck" },
     { type: "commonjs", options: "--module commonjs --moduleResolution node10 --skipLibCheck" },
   ];
   // CommonJS has no top-level await.

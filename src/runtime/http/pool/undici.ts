@@ -41,7 +41,7 @@ async function importInstalled(
   specifier: string,
 ): Promise<Partial<Record<"default" | "Client", typeof Client>> | undefined> {
   try {
-    return await import(/* @vite-ignore */ specifier);
+    return await import(/* @vite-ignore */ /* webpackIgnore: true */ specifier);
   } catch {
     // This code is in a bundle, or undici's file has moved. The caller has another way to load the client.
     return undefined;

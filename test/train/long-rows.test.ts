@@ -5,6 +5,7 @@ import { createRenderer } from "tinkex/chat";
 import { estimateCost, limitLength, measureDataset, supervisedDatum, trainDpo, trainSupervised } from "tinkex/train";
 import { describe, expect, test, vi } from "vitest";
 import { RowRenderer } from "../../src/train/datums/rows.js";
+import { scaled } from "../../src/train/datums/supervised.js";
 import { standIn } from "../chat/support.js";
 import { someOf } from "../support/effort.js";
 import { scratch } from "../support/scratch.js";
@@ -59,6 +60,12 @@ describe("planned datums", () => {
     const renderer = { examples: () => [{ model_input, weights: [0, 0.5, 300] }] };
     const [[datum]] = (await planRow({ messages: [] }, { renderer })).sides;
     expect(toLists(datum.build()).loss_fn_inputs).toEqual({ target_tokens: [2, 3], weights: [0.5, 300] });
+  });
+
+  test("are scaled with work only for the tokens that are trained", () => {
+    const half = vi.fn((weight) => weight / 2);
+    expect([...scaled({ loss_fn_inputs: { weights: Uint8Array.of(0, 0, 1) } }, half)]).toEqual([0, 0, 0.5]);
+    expect(half).toHaveBeenCalledOnce();
   });
 
   test("take five bytes for each token", async () => {

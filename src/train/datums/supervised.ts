@@ -39,9 +39,15 @@ export function weightedSum(values: ArrayLike<number>, weights: ArrayLike<number
   return total;
 }
 
-/** A datum's weights after `scale`, in the precision in which they are sent. */
-export const scaled = ({ loss_fn_inputs }: WithInputs<"weights">, scale: (weight: number) => number): Float32Array =>
-  new Float32Array(loss_fn_inputs.weights).map(scale);
+/** A datum's weights after `scale`, in the precision in which they are sent. Most of a long datum's are 0, and stay so. */
+export function scaled(
+  { loss_fn_inputs: { weights } }: WithInputs<"weights">,
+  scale: (weight: number) => number,
+): Float32Array {
+  const result = new Float32Array(weights.length);
+  for (let i = 0; i < weights.length; i++) if (weights[i] !== 0) result[i] = scale(weights[i] as number);
+  return result;
+}
 
 export function totalWeight(data: readonly WithInputs<"weights">[]): number {
   let total = 0;

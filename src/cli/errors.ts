@@ -53,13 +53,6 @@ function flagOf(param: string, command: Command | undefined): string | undefined
   return flag ?? (command?.registeredArguments.some((each) => each.name() === name) ? `<${name}>` : undefined);
 }
 
-/** Rewrites the chat and length options that a text names, such as `history: "keep"`, as their flags. */
-export const withFlags = (text: string): string =>
-  text
-    .replace(/\bthinking: (true|false)\b/g, (_, on) => (on === "true" ? "--thinking" : "--no-thinking"))
-    .replace(/\b(history|effort): (?:"(\w+)"|(\d+(?:\.\d+)?))/g, "--$1 $2$3")
-    .replace(/(?<= )maxLength\b/g, "--max-length");
-
 /** Hints by `param`, to replace those that name an option of the library. Undefined keeps the error's own. */
 const HINTS: Record<string, (error: TinkerError, flag: string | undefined, command?: Command) => string | undefined> = {
   apiKey: ({ status }) =>
@@ -113,10 +106,7 @@ function problemOf({ problem, param, reason, data }: TinkerError, command: Comma
 export function explain(error: unknown, command: Command | undefined): string {
   if (!(error instanceof Error)) return String(error);
   if (error instanceof UsageError && error.cause) return explain(error.cause, command);
-  if (error instanceof TinkerError) {
-    const text = [problemOf(error, command), hintOf(error, command)].join(" ").trimEnd();
-    return error.code === "validation" && flagOf("history", command) ? withFlags(text) : text;
-  }
+  if (error instanceof TinkerError) return [problemOf(error, command), hintOf(error, command)].join(" ").trimEnd();
   const expected = [UsageError, Failure].some((kind) => error instanceof kind) || "syscall" in error;
   return expected ? error.message : (error.stack ?? error.message);
 }
@@ -132,6 +122,5 @@ const WARNING_NOTES: Partial<Record<WarningCode, string>> = {
 export function explainWarning({ code, message, error }: TinkerEvents["warning"]): string {
   // Its hint is to create new clients, which a training loop does by itself.
   if (code === "session" && error instanceof TinkerError && error.code === "session_ended") return error.problem;
-  if (code === "split_conversations" || code === "no_update") return withFlags(message);
   return WARNING_NOTES[code] ? `${message}\n  ${WARNING_NOTES[code]}` : message;
 }

@@ -8,7 +8,7 @@ import { TinkerError } from "../runtime/core/errors.js";
 import { type AbortOptions, assertValid, objectOf, POSITIVE, signalOf } from "../runtime/core/validation.js";
 import { tokenizerFor } from "../runtime/tokenizer/index.js";
 import type { Episode } from "./datums/episode.js";
-import { type DatasetSize, describeSplitting } from "./datums/measure.js";
+import { type DatasetSize, describeSpelledReasoning, describeSplitting } from "./datums/measure.js";
 import { type Charge, costOf, type Prices, TOKEN_KINDS, type TokenCounts, totalTokens } from "./loop/budget.js";
 import { chatSettingsOf, type Resolved, resolveParams, runIdentity } from "./loop/params.js";
 import { evaluationCount, planSteps, splitEpochs } from "./loop/plan.js";
@@ -140,6 +140,7 @@ async function planDataset(
       !service && "No server was asked for the model's context length, so rows over it are counted in full.",
       !service && from && !params.renderer && `No server was asked for the chat settings of ${from}.`,
       describeSplitting(checked.data),
+      describeSpelledReasoning(checked.data),
       kind === "dpo" && "The reference scores each row once, and none of that is billed as cached.",
     ].filter((line) => typeof line === "string");
     return { ...plan, own: { train }, reference, dataset: checked.data.size, assumptions };

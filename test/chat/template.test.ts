@@ -223,10 +223,10 @@ describe("thinking, effort and history", () => {
   });
 
   test.each([
-    [PLAIN, { thinking: false }, "thinking: false has no effect"],
-    [PLAIN, { effort: "low" }, 'effort: "low" has no effect'],
-    [SWITCHED, { effort: "medium" }, 'effort: "medium" has no effect'],
-    [THINKING_TEMPLATE, { history: "keep" }, 'history: "keep" has no effect'],
+    [PLAIN, { thinking: false }, "thinking is false, which has no effect"],
+    [PLAIN, { effort: "low" }, 'effort is "low", which has no effect'],
+    [SWITCHED, { effort: "medium" }, 'effort is "medium", which has no effect'],
+    [THINKING_TEMPLATE, { history: "keep" }, 'history is "keep", which has no effect'],
     [SWITCHED, { thinking: true, variables: { enable_thinking: false } }, "contradicts variables.enable_thinking"],
   ])("case %# is refused", (template, options, text) => {
     expect(() => using(template, options)).toThrow(refusal(text));

@@ -64,28 +64,22 @@ test("a conversation that is split is shown with both totals", async () => {
   };
   const { tokens, unsplit_tokens, stderr } = await run(4);
   expect(tokens).toBeGreaterThan(2 * unsplit_tokens);
-  expect(stderr).toMatch(new RegExp(`has ${tokens} tokens. With --history keep, .* has ${unsplit_tokens}\\.`));
+  expect(stderr).toMatch(new RegExp(`has ${tokens} tokens. With .*--history keep.* has ${unsplit_tokens}\\.`));
   expect((await run(1)).stderr).not.toContain("history");
 });
 
-test("training names flags in its warnings about the data", async () => {
-  const train = async (kind, rows, ...flags) => {
-    const run = ["--data", save("rows.jsonl", rows), "--out", join(folder(), "run"), "--local", "--steps", "1"];
-    const { stdout, stderr } = await tinkex(["train", kind, ...run, "--rank", "2", ...flags]);
-    return stdout + stderr;
-  };
-  const split = await train("sft", turns(4), "--chat-format", "qwen3");
-  expect(split.match(/With --history keep, /g)).toHaveLength(2);
-  const pair = JSON.stringify({ prompt: "Q", chosen: `${"a".repeat(30)}b`, rejected: `${"a".repeat(30)}c` });
-  expect(await train("dpo", pair, "--max-length", "30", "--overlong", "truncate")).toContain("Raise --max-length.");
+test.each([[[]], [["--dry-run"]]])("training names the flag that keeps history: %j", async (flags) => {
+  const run = ["--data", save("rows.jsonl", turns(4)), "--out", join(folder(), "run"), "--local", "--steps", "1"];
+  const { stdout, stderr } = await tinkex(["train", "sft", ...run, "--rank", "2", "--chat-format", "qwen3", ...flags]);
+  expect((stdout + stderr).replace(/\s+/g, " ")).toContain("(--history keep)");
 });
 
 const THOUGHT = JSON.stringify({ prompt: "Q", completion: "<think>T</think>A" });
 
-test("errors about the chat settings name their flags", async () => {
+test("errors about the chat settings give advice that works on the command line", async () => {
   const file = save("rows.jsonl", THOUGHT);
-  expect((await check(file, "--chat-format", "qwen3_disable_thinking")).stderr).toContain("or set --thinking.");
-  expect((await check(file, "--chat-format", "template", "--effort", "low")).stderr).toContain("--effort low has no");
+  expect((await check(file, "--chat-format", "qwen3_disable_thinking")).stderr).toContain("or turn thinking on.");
+  expect((await check(file, "--chat-format", "template", "--effort", "low")).stderr).toContain("--effort is");
 });
 
 test("a think block is reported where the format writes it as text", async () => {

@@ -151,7 +151,7 @@ describe("conversations that the format splits", () => {
     });
     const totalOf = async (history) =>
       (await estimateCost({ kind: "supervised", ...SMALL, data, chat: { ...chat, history } })).totalTokens;
-    const both = `has ${await totalOf("template")} tokens. With history: "keep", each is one sequence and an epoch has ${await totalOf("keep")}.`;
+    const both = `has ${await totalOf("template")} tokens. With history: "keep" (--history keep), each is one sequence and an epoch has ${await totalOf("keep")}.`;
     expect(warnings).toEqual([{ code: "split_conversations", message: expect.stringContaining(both) }]);
   });
 

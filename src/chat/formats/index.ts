@@ -126,7 +126,7 @@ function refuseReasoning({ at, reasoning }: Message): void {
   if (!strip(reasoning)) return;
   const param = `${at}.reasoning_content`;
   throw invalid(`${param} cannot be trained with thinking turned off.`, {
-    hint: "Remove it, or set thinking: true.",
+    hint: "Remove it, or turn thinking on.",
     param,
   });
 }

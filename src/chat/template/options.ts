@@ -27,7 +27,7 @@ export function optionVariables(options: RendererOptions, render: RenderSample):
     if (taken) throw invalid(`${option} contradicts variables.${taken}.`, { hint: "Give only one.", param: option });
     Object.assign(variables, more);
     if (works()) return;
-    throw invalid(`${option}: ${JSON.stringify(options[option])} has no effect on this chat template.`, {
+    throw invalid(`${option} is ${JSON.stringify(options[option])}, which has no effect on this chat template.`, {
       hint: "Leave it out, or set the template's own switch in `variables`.",
       param: option,
     });

@@ -5,7 +5,7 @@ import { describeSpelledReasoning, describeSplitting, scan } from "../../train/d
 import { RowRenderer } from "../../train/datums/rows.js";
 import type { DatasetRow } from "../../train/index.js";
 import type { Context } from "../context.js";
-import { Failure, UsageError, withFlags } from "../errors.js";
+import { Failure, UsageError } from "../errors.js";
 import { chatParams } from "../flags.js";
 import { fields } from "../output/table.js";
 import { counted, grouped } from "../output/text.js";
@@ -46,7 +46,7 @@ export async function check(context: Context, files: string[], options: CheckOpt
     );
   }
   for (const warning of [describeSplitting(scanned), describeSpelledReasoning(scanned)]) {
-    if (warning) context.note(`warning: ${withFlags(warning)}`);
+    if (warning) context.note(`warning: ${warning}`);
   }
 
   const [row] = (await dataset.read([shown])) as [DatasetRow];

@@ -84,14 +84,14 @@ export interface LoadDatasetOptions<Raw = Record<string, unknown>> extends Sourc
    * which a chat template was already applied. `text` trains on all of it as ordinary text.
    */
   markup?: "convert" | "text" | undefined;
-  /** A further test of each row. If it throws, the row is a bad one. */
-  check?: ((row: DatasetRow) => void) | undefined;
+  /** A further test of each row, which may be async. If it throws, the row is a bad one. */
+  check?: ((row: DatasetRow) => unknown) | undefined;
 }
 
 /** Settings for `loadProblems`. `Raw` is the type of the rows that `map` is given. */
 export interface LoadProblemsOptions<Problem, Raw = Record<string, unknown>> extends SourceOptions {
   /** Turns each row into a problem. `null` leaves the row out. If it throws, the row is a bad one. */
   map?: ((row: Raw) => Problem | null | Promise<Problem | null>) | undefined;
-  /** A test of each problem. If it throws, the row is a bad one. */
-  check?: ((problem: Problem) => void) | undefined;
+  /** A test of each problem, which may be async. If it throws, the row is a bad one. */
+  check?: ((problem: Problem) => unknown) | undefined;
 }

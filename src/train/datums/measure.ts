@@ -134,7 +134,7 @@ function keepingHistory(rendering: RowRendering, signal: AbortSignal | undefined
 export function describeSplitting({ size, unsplitTokens }: Scan): string | undefined {
   if (size.tokens < NOTABLE_FACTOR * unsplitTokens) return undefined;
   const [split, whole] = [size.tokens, unsplitTokens].map((tokens) => tokens.toLocaleString("en-US"));
-  return `The chat format rewrites earlier replies, so conversations are split into several examples and an epoch has ${split} tokens. With history: "keep", each is one sequence and an epoch has ${whole}. The model is then trained on earlier replies as it wrote them, so serve it the same way.`;
+  return `The chat format rewrites earlier replies, so conversations are split into several examples and an epoch has ${split} tokens. With history: "keep" (--history keep), each is one sequence and an epoch has ${whole}. The model is then trained on earlier replies as it wrote them, so serve it the same way.`;
 }
 
 /** Loads a dataset, unless it is loaded already. Disposing of the result closes only a dataset that was loaded here. */

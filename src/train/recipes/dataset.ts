@@ -131,7 +131,7 @@ async function prepareData(run: Run, params: Params, kind: DatasetKind, parts: P
   if (began && began.tokens !== tokens) throw tokensChanged(run, began, tokens);
   if (checked.hasEqualPairs) {
     const message =
-      "Some pairs differ only after the length limit, so once they are cut they teach nothing. Raise maxLength.";
+      "Some pairs differ only after the length limit, so once they are cut they teach nothing. Raise that limit.";
     progress.warn(0, "no_update", message, "cut");
   }
   const splitting = describeSplitting(checked.data);

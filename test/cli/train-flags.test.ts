@@ -125,6 +125,17 @@ test("--from keeps the checkpoint's chat format, also for --skip-bad-rows", asyn
   expect((await readRun(out)).settings).toMatchObject({ format: "role_colon", data: { rows: 1 } });
 });
 
+test("--from takes a run's directory for its last checkpoint", async () => {
+  await local();
+  const sft = ["train", "sft", "-m", "tinkex/tiny", "--data", rows(), "--steps", "1"];
+  const [first, second] = [folder(), folder()];
+  const { state_path } = await jsonOf(...sft, "-o", first, "--rank", "1");
+  await jsonOf(...sft, "-o", second, "--from", first);
+  expect((await readRun(second)).settings.from).toBe(state_path);
+  expect((await tinkex([...sft, "-o", folder(), "--from", folder()])).stderr).toContain("--from takes");
+  expect((await tinkex([...sft, "-o", folder(), "--from", first, "--local"])).stderr).toContain("tinkex serve --dir");
+});
+
 test("an error names only flags that the running command has", () => {
   const missing = invalid("base_model is missing.", { param: "base_model", hint: "Pass base_model." });
   const having = (flags) => new Command().option(flags);

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Context } from "../context.js";
 import { addChatFlags, addDataFlags, addEpisodeFlags, choice, DATA_FORMATS } from "../flags.js";
-import { checkpointPath, decimal, integer, nonEmpty, repeated } from "../parse.js";
+import { decimal, integer, modelOrPath, nonEmpty, repeated } from "../parse.js";
 import { type CheckOptions, type Kind, TINY_DEFAULTS, type TrainOptions } from "./options.js";
 
 const paths = repeated(nonEmpty);
@@ -66,7 +66,9 @@ function addLoopFlags(command: Command, tiny: { steps: number; batchSize: number
       new Option("--no-train-unembed", "leave the output head untrained, as some exports need").conflicts("from"),
     )
     .option("--seed <number>", "for the order of rows and the first weights (default: 0)", integer())
-    .addOption(conflicting("--from <path>", "start from the weights of a training checkpoint", checkpointPath, "rank"));
+    .addOption(
+      conflicting("--from <path>", "start from a training checkpoint, or a run's directory", modelOrPath, "rank"),
+    );
 }
 
 function addRlFlags(command: Command): Command {

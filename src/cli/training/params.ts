@@ -2,12 +2,14 @@
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import { type LoopParams, mlflow, recommendedLearningRate, tensorboard } from "../../train/index.js";
 import type { Values } from "../../train/run/record.js";
-import type { Context } from "../context.js";
+import { asTyped, type Context } from "../context.js";
 import { UsageError } from "../errors.js";
 import { checkCommand, checkLocal } from "../flags.js";
+import { shellCommand } from "../output/text.js";
+import { checkpointIfRun, serverDirectory } from "./directory.js";
 import { type Kind, type RunOptions, TINY_DEFAULTS, type TrainOptions } from "./options.js";
 
-/** Refuses flags that contradict each other, and fills in the model. */
+/** Refuses flags that contradict each other, and fills in the model and the checkpoint to start from. */
 export async function checkFlags(
   context: Context,
   kind: Kind,
@@ -31,7 +33,19 @@ export async function checkFlags(
   if (options.optimizer === "dimuon" && options.learningRate === undefined) {
     context.note("warning: The default learning rate is for AdamW. Dimuon is reported to need 15 to 60 times as much.");
   }
-  return { ...options, model };
+  return { ...options, model, ...(options.from && { from: await startingCheckpoint(options.from, local) }) };
+}
+
+async function startingCheckpoint(from: string, local: boolean | undefined): Promise<string> {
+  const path = await checkpointIfRun(from);
+  if (local && path !== from) {
+    const serve = asTyped(shellCommand("tinkex", "serve", "--dir", serverDirectory(from)));
+    throw new UsageError(
+      `--local cannot read another run's checkpoints. Leave it out, and use the server that this starts: ${serve}`,
+    );
+  }
+  if (path.startsWith("tinker:")) return path;
+  throw new UsageError("--from takes a checkpoint's tinker:// path, or the directory of a run.");
 }
 
 export interface ModelDefaults {

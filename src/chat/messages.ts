@@ -135,7 +135,7 @@ function checkContent(content: unknown, name: string, takesImages: boolean): Par
  * Points each tool result at the call that it answers, and gives every call an id. Most formats print no ids and
  * leave the model to pair results with calls by position, so a run of results is put in the order of its calls.
  */
-export function linkResults(messages: Message[]): Message[] {
+function linkResults(messages: Message[]): Message[] {
   const linked: Message[] = [];
   let calls: Call[] = [];
   let unanswered: Call[] = [];

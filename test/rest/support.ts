@@ -14,7 +14,7 @@ import { scratch } from "../support/scratch.js";
 import { scriptedServer } from "../support/scripted.js";
 
 export const SIGNATURE = "sig=very-secret-signature";
-export const EXPORT = "tinker://s:train:0/external_weights/e";
+const EXPORT = "tinker://s:train:0/external_weights/e";
 export const URLS = "training_runs/s:train:0/checkpoints/external_weights/e/external_weights_urls";
 export const WEIGHTS = "adapter_model.safetensors";
 

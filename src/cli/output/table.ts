@@ -25,7 +25,7 @@ function align(rows: Cell[][], toRight: boolean[] = []): string {
   return texts.map((row) => row.map(pad).join("  ").trimEnd()).join("\n");
 }
 
-export const cellsOf = <Row>(rows: readonly Row[], columns: Columns<Row>): Cell[][] =>
+const cellsOf = <Row>(rows: readonly Row[], columns: Columns<Row>): Cell[][] =>
   rows.map((row) => Object.values(columns).map((cell) => cell(row)));
 
 /** Rows under headings, with numbers to the right. */

@@ -38,7 +38,7 @@ export const LIST: Schema = { type: ["array"] };
 export const OBJECT: Schema = { type: ["object"] };
 // JSON Schema cannot describe these two, so the validator recognizes the constants by identity.
 export const FUNCTION: Schema = {};
-export const SIGNAL: Schema = {};
+const SIGNAL: Schema = {};
 
 /** The schema of an object with these fields and no others. */
 export const objectOf = (required: Record<string, Schema>, optional: Record<string, Schema> = {}): Schema => ({

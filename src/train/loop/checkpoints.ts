@@ -202,7 +202,7 @@ export async function commit(run: Run, position: Position, { path, ...changes }:
 }
 
 /** Deletes a checkpoint. One that stays only costs storage, so the wait is short and a failure is a warning. */
-export async function discard({ params, progress }: Run, step: number, path: string): Promise<void> {
+async function discard({ params, progress }: Run, step: number, path: string): Promise<void> {
   try {
     await withTimeout(DELETE_TIMEOUT_MS, (signal) => params.service.rest.deleteCheckpoint({ path }, { signal }));
   } catch (error) {

@@ -134,7 +134,7 @@ const hasEqualSides = ({ sides: [chosen = [], rejected = []] }: RowPlan): boolea
 
 export const allRows = ({ indices }: UsableRows): number[] => Array.from(indices.keys());
 
-export const tokensOf = ({ tokens }: UsableRows, rows: readonly number[]): number =>
+const tokensOf = ({ tokens }: UsableRows, rows: readonly number[]): number =>
   sum(rows.map((row) => tokens[row] as number));
 
 /** What the reference uses to score these rows. It also reads each datum's last target, and has to sample one token. */

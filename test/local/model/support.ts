@@ -35,7 +35,7 @@ export const sampling = (overrides = {}) => ({
   ...overrides,
 });
 
-export const vector = (data) => ({ shape: [data.length], data });
+const vector = (data) => ({ shape: [data.length], data });
 
 /** A datum that predicts each token of `sequence` from those before it. */
 export const example = (sequence, inputs = {}) => ({

@@ -11,7 +11,7 @@ import { encodingOf } from "./text.js";
 import { findMismatch, isRecord, objectOf } from "./validation.js";
 
 /** The version of this package. A test checks that it equals the one in `package.json`. */
-export const VERSION = "0.1.0";
+export const VERSION = "0.2.0";
 
 /** Settings with every default filled in. It holds credentials, so clients keep it in private fields. */
 export type Config = Readonly<{

@@ -126,8 +126,9 @@ export const captureCustomAhead = (data: ForwardBackwardCustomParams["data"]): P
 function withZeroWeights(datum: ForwardBackwardCustomParams["data"][number], i: number): Datum<string> {
   if (!isRecord(datum) || !isRecord(datum.loss_fn_inputs)) return datum;
   const name = `data[${i}].loss_fn_inputs.target_tokens`;
-  const target_tokens = captureTensor(datum.loss_fn_inputs.target_tokens, name, TOKENS);
-  const { shape } = target_tokens;
+  const { target_tokens } = datum.loss_fn_inputs;
+  // The copy is not passed on, because its 64-bit integers would take many times as long to check again.
+  const { shape } = captureTensor(target_tokens, name, TOKENS);
   return { ...datum, loss_fn_inputs: { target_tokens, weights: { data: new Float32Array(sizeOf(shape)), shape } } };
 }
 

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { highlight, stretchesOf } from "../../src/cli/training/example.js";
 import { loadTokenizer } from "../../src/index.js";
+import { slowTest } from "../support/effort.js";
 import { fixture, folder, PNG, save } from "../train/data/support.js";
 import { tinkex } from "./support.js";
 
@@ -95,7 +96,7 @@ test("a label that may mark bad replies is refused with the flags for each meani
   expect(JSON.parse(stdout)).toMatchObject({ rows: 1, skipped_rows: 1 });
 });
 
-test("the preview of a conversation that is split into a thousand examples shows only the first", async () => {
+slowTest("the preview of a conversation that is split into a thousand examples shows only the first", async () => {
   const { stdout } = await check(save("rows.jsonl", turns(1000)), "--chat-format", "qwen3");
   const shown = stdout.match(/, \d+ of 1000, with trained tokens/g).length;
   expect(shown).toBeLessThan(100);

@@ -113,7 +113,7 @@ test("a damaged line of metrics is reported, and does not hide the checkpoint", 
   });
 });
 
-test("SIGHUP saves the run, even though its output can no longer be written", async () => {
+slowTest("SIGHUP saves the run, even though its output can no longer be written", async () => {
   const training = deferred();
   const { server } = await serve("SkyRL", { onRequest: ({ route }) => route === "optim_step" && training.resolve() });
   const { argv, out } = sft(TINY, "--steps", "100000", "--checkpoint-every", "100000");

@@ -2,6 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { drawPlot } from "../../src/cli/output/plot.js";
+import { slowTest } from "../support/effort.js";
 import { scratch } from "../support/scratch.js";
 import { exchange, MARKUP, writeLongRun, writeMarkupRun, writeRun } from "./report-runs.js";
 import { tinkex } from "./support.js";
@@ -73,7 +74,7 @@ test("stores a shared prompt once, shortens huge replies, and accepts edited epi
   expect(edited).toMatchObject({ prompt: [{ content: "5" }], attempts: [{ figures: "" }] });
 });
 
-test("thins episodes to the limit in whole groups over all steps, keeps rare failures, and says so", async () => {
+slowTest("thins episodes to the limit in whole groups over all steps, keeps rare failures, and says so", async () => {
   const directory = writeLongRun(scratch(), { steps: 400, groups: 1, replyLength: 100 });
   const { data, stderr, textOf } = await report(directory, "--episodes-mb", "0.1");
   const size = JSON.stringify(data.groups).length;

@@ -6,6 +6,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { isLoopback } from "../../src/cli/serving.js";
 import { TINY } from "../local/support.js";
 import { deferred, serviceFor } from "../support/clients.js";
+import { slowTest } from "../support/effort.js";
 import { built } from "../support/process.js";
 import { scratch } from "../support/scratch.js";
 import { jsonOf, scripted, setEnv } from "./servers.js";
@@ -22,24 +23,27 @@ async function spawnServer(directory) {
   return { baseUrl, apiKey, end: (signal) => child.kill(signal) && once(child, "exit") };
 }
 
-test("a server that is killed loses no save and leaves no lock in the way, and Ctrl-C ends one cleanly", async () => {
-  const directory = scratch();
-  const first = await spawnServer(directory);
-  const training = await serviceFor(first).service.createLoraTrainingClient(TINY);
-  expect(await tinkex(["serve", "--dir", directory])).toMatchObject({
-    status: 1,
-    stderr: expect.stringContaining("in use"),
-  });
-  const { path } = await training.saveState({ name: "a" });
-  await first.end("SIGKILL");
+slowTest(
+  "a server that is killed loses no save and leaves no lock in the way, and Ctrl-C ends one cleanly",
+  async () => {
+    const directory = scratch();
+    const first = await spawnServer(directory);
+    const training = await serviceFor(first).service.createLoraTrainingClient(TINY);
+    expect(await tinkex(["serve", "--dir", directory])).toMatchObject({
+      status: 1,
+      stderr: expect.stringContaining("in use"),
+    });
+    const { path } = await training.saveState({ name: "a" });
+    await first.end("SIGKILL");
 
-  const second = await spawnServer(directory);
-  expect(await jsonOf("checkpoint", "list")).toMatchObject([{ tinker_path: path }]);
-  expect(await second.end("SIGINT")).toEqual([0, null]);
-  expect(readdirSync(directory).sort()).toEqual(["checkpoints", "index.json"]);
-});
+    const second = await spawnServer(directory);
+    expect(await jsonOf("checkpoint", "list")).toMatchObject([{ tinker_path: path }]);
+    expect(await second.end("SIGINT")).toEqual([0, null]);
+    expect(readdirSync(directory).sort()).toEqual(["checkpoints", "index.json"]);
+  },
+);
 
-test("a Ctrl-C that npx passes on as well does not cut the clean-up short, and the exit code is 130", async () => {
+slowTest("a Ctrl-C that npx passes on as well does not cut the clean-up short, and the exit code is 130", async () => {
   const asked = deferred();
   const server = await scripted({
     create_sampling_session: () => asked.resolve() ?? { hang: true },

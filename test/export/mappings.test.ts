@@ -2,6 +2,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { slowTest } from "../support/effort.js";
 import {
   ALPHA,
   adapterFolder,
@@ -189,7 +190,7 @@ test("rsLoRA's scale is folded into alpha", async () => {
   expect(configOf(result).lora_alpha / RANK).toBeCloseTo(ALPHA / Math.sqrt(RANK), 12);
 });
 
-test("matrices that span several chunks are assembled correctly, with progress", async () => {
+slowTest("matrices that span several chunks are assembled correctly, with progress", async () => {
   const [experts, width] = ["model.layers.0.mlp.experts", 100_001];
   const tensors = tensorsFor({
     [`${experts}.w1`]: [width, 1, 1, 3],

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { loadTokenizer, type Tokenizer } from "../../src/runtime/tokenizer/index.js";
+import { runs } from "../support/effort.js";
 import { directoryWith, failureOf, tiktokenModel } from "./files.js";
 
 function load(tokens: readonly string[], model = tiktokenModel(tokens)): Promise<Tokenizer> {
@@ -36,7 +37,7 @@ test("the leftmost pair that forms the lowest token is joined first", async () =
     const tokenizer = await load(tokens);
     for (const text of texts) expect(pieces(tokenizer, text)).toEqual(merge(text, tokens));
   });
-  await fc.assert(property, { seed: 1, numRuns: 20 });
+  await fc.assert(property, { seed: 1, numRuns: runs(20) });
 });
 
 test("text is split by Kimi's pattern", async () => {

@@ -87,7 +87,7 @@ describe("the cache", () => {
     expect(merge.mock.calls.flat(2)).toEqual(["aa", "bb", "cc", "aa"]);
   });
 
-  test("does not keep alive the texts that its words came from", async () => {
+  slowTest("does not keep alive the texts that its words came from", async () => {
     const tokenizer = await load(WORDS);
     setFlagsFromString("--expose-gc");
     const heapUsed = () => runInNewContext("gc()") ?? process.memoryUsage().heapUsed;

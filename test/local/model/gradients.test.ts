@@ -3,6 +3,7 @@ import { Trainer } from "../../../src/local/model/index.js";
 import { createFactors, loadFactors, merge } from "../../../src/local/model/lora.js";
 import { createRandom } from "../../../src/local/model/matrix.js";
 import { forward } from "../../../src/local/model/network.js";
+import { slowTest } from "../../support/effort.js";
 import { bytes, example, gradientsOf, pair, sum, warmAdapter } from "./support.js";
 
 /** In float64, because differences of the float32 logprobs that `run` returns would be mostly rounding. */
@@ -86,7 +87,7 @@ test("cross_entropy takes several targets per position, repeated or with weights
   expectGradients(adapter, datum, gradientsOf(adapter, [datum]), (p) => -sum(p.map((value, i) => value * weights[i])));
 });
 
-test("gradients hold past the attention windows, through a prompt of weight 0", () => {
+slowTest("gradients hold past the attention windows, through a prompt of weight 0", () => {
   const datum = pair(bytes("The quick brown fox jumps over the lazy dog. ".repeat(3)), bytes("ok"));
   expectGradients(adapter, datum, gradientsOf(adapter, [datum]), (p) => -sum(p.slice(-2)));
 });

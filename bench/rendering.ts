@@ -74,7 +74,7 @@ function measureLongRows(): void {
     ["Skip a row of 2,000 messages", "skip", [conversation(2000, 500)]],
     ["Check a row of two long messages", "check", [conversation(2, 550_000)]],
     ["Check 32 rows of 400 messages", "check", many],
-    ["Build those 32 rows as one batch", "batch", many],
+    ["Build those 32 rows as one batch, and pack it", "batch", many],
   ];
   header("Work", "Tokens kept", "CPU", "Longest stall", "Memory added");
   for (const [label, work, lines] of cases) {

@@ -6,6 +6,7 @@ import { setTimeout } from "node:timers/promises";
 // The loops build their batches with `RowRenderer`, which the package does not export, so the source is bundled here.
 import { createRenderer } from "../../src/chat/index.js";
 import { loadTokenizer } from "../../src/index.js";
+import { captureAhead } from "../../src/runtime/wire/batch.js";
 import { RowRenderer } from "../../src/train/datums/rows.js";
 import { loadDataset, measureDataset } from "../../src/train/index.js";
 import { peakMb } from "../peak.js";
@@ -17,7 +18,7 @@ async function openRenderer(): Promise<ReturnType<typeof createRenderer>> {
   return createRenderer("qwen3", await loadTokenizer(vocabulary));
 }
 
-/** Reads the file and builds the datums of every row. With `hold`, they stay in memory as one batch. */
+/** Reads the file and builds the datums of every row. With `hold`, they become one batch, which is copied for sending. */
 async function toDatums(hold: boolean): Promise<() => Promise<number>> {
   const rows = new RowRenderer({ renderer: await openRenderer() }, undefined);
   return async () => {
@@ -27,9 +28,10 @@ async function toDatums(hold: boolean): Promise<() => Promise<number>> {
     for await (const row of dataset) {
       const datums = (await rows.build(await rows.plan(row))).flat();
       for (const datum of datums) tokens += datum.loss_fn_inputs.target_tokens.length;
-      if (hold) batch.push(datums);
+      if (hold) batch.push(...datums);
     }
     await dataset.close();
+    await captureAhead(batch, "cross_entropy");
     return tokens;
   };
 }

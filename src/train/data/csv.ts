@@ -11,6 +11,7 @@ const QUOTING = 'Put the whole cell in quotes, and write each quote inside it as
 const RULE = /^\s*:?-+:?\s*$/;
 /** The characters that are parsed before the first row is judged, so that later rows can show how quotes are used. */
 const LOOKAHEAD = 2 ** 16;
+const RARE_IN_TEXT = ["\t", "|"];
 /** How R, databases and pandas write a missing value. */
 const MISSING = /^(NA|NULL|NaN|nan|\\N)$/;
 
@@ -88,6 +89,8 @@ const dialectOf = ({ delimiter, padded, markdown }: Header) => ({
 /** Whether a record's text has the cell as RFC 4180 writes it in quotes. */
 const isWritten = (cell: string, raw: string): boolean => raw.includes(`"${cell.replaceAll('"', '""')}"`);
 
+const hasBothSeparators = (cell: string, delimiter: string): boolean => cell.includes("\n") && cell.includes(delimiter);
+
 /** Markdown has no quoting, and writes a bar inside a cell as `\|`. */
 const markdownCells = (pieces: string[]): string[] =>
   pieces
@@ -114,8 +117,12 @@ class Table {
   lookForQuotes(rows: readonly Parsed[]): void {
     const { delimiter } = this.#header;
     this.#usesQuotes ||= rows.some(({ record, raw }) => {
+      if (withoutBlankEnd(record).length > this.#columns.length) return false;
       const quoted = record.filter((cell) => (/["\n]/.test(cell) || cell.includes(delimiter)) && isWritten(cell, raw));
-      return quoted.length > 1 || quoted.some((cell) => cell.includes('"') || !this.#joinedRows(record, raw));
+      // Lines with a tab or a bar may be joined rows even if some are not whole, so they are no evidence.
+      const mayBeRows = (cell: string): boolean =>
+        RARE_IN_TEXT.includes(delimiter) ? hasBothSeparators(cell, delimiter) : this.#joinedRows(record, raw) > 0;
+      return quoted.length > 1 || quoted.some((cell) => cell.includes('"') || !mayBeRows(cell));
     });
   }
 
@@ -198,11 +205,11 @@ class Table {
   /** The number of lines in a record if each looks like a row of its own, or else 0. */
   #joinedRows(cells: string[], raw: string): number {
     const { delimiter } = this.#header;
-    if (!cells.some((cell) => cell.includes("\n") && cell.includes(delimiter))) return 0;
+    if (!cells.some((cell) => hasBothSeparators(cell, delimiter))) return 0;
     const lines = raw.split("\n").filter((text) => !isBlank(text));
     // Commas and semicolons are common in prose and in code, so they need more evidence.
     const mayBeText = lines.length < 3 || raw.includes(`${delimiter} `);
-    if (mayBeText && !"\t|".includes(delimiter)) return 0;
+    if (mayBeText && !RARE_IN_TEXT.includes(delimiter)) return 0;
     const isWholeRow = (pieces: string[]): boolean =>
       pieces.length === cells.length &&
       this.#columns.every(({ usage }, i) => usage !== "required" || !isBlank(pieces[i]));

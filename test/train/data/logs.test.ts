@@ -232,6 +232,14 @@ describe.each([",", ";", "\t", "|"])("in a table separated by %j", (delimiter) =
   });
 });
 
+test.each([
+  ["an empty reply", 'Q4\t"Oh\nQ5\t\nQ6\tbye"'],
+  ["an end in another column", 'Q4\t"Oh\nQ5"\tA5'],
+])("other stray quotes do not show that a TSV file uses quotes: %s", async (_, other) => {
+  const text = `prompt\tcompletion\nQ1\t"Well\nQ2\tA2\nQ3\the said"\n${other}\n`;
+  expect(await refusal(save("data.tsv", text))).toContain(":2: A quote");
+});
+
 test("prose may have a comma in each line", async () => {
   const letter = "Dear Al\nYes, it is\nBye, Bo";
   expect(await rowsOf(save("data.csv", `prompt,completion\nQ,"${letter}"\n`))).toEqual([turn("Q", letter)]);

@@ -91,7 +91,7 @@ test("a think block is reported where the format writes it as text", async () =>
 
 test("a label that may mark bad replies is refused with the flags for each meaning", async () => {
   const file = save("rows.csv", "prompt,completion,label\nPort?,The left.,1\nPort?,The right.,0\n");
-  expect((await check(file)).stderr).toMatch(/--column '?kto_tag=label.*--column '?label=/s);
+  expect((await check(file)).stderr).toMatch(/--column '?kto_tag=label'? --skip-bad-rows.*--column '?label=/s);
   const { stdout } = await check(file, "--column", "kto_tag=label", "--skip-bad-rows", "-f", "json");
   expect(JSON.parse(stdout)).toMatchObject({ rows: 1, skipped_rows: 1 });
 });

@@ -116,8 +116,9 @@ function withDataFlags(error: unknown, afterGoodRows: boolean): unknown {
   if (!(error instanceof TinkerError)) return error;
   let { hint } = error;
   if (error.param === "columns" && error.data) {
-    const hints = (error.data as ColumnsAdvice[]).map(({ advice, example }) => {
+    const hints = (error.data as ColumnsAdvice[]).map(({ advice, example, skipBadRows }) => {
       const flags = Object.entries(example).flatMap(([field, column]) => ["--column", `${field}=${column ?? ""}`]);
+      if (skipBadRows) flags.push("--skip-bad-rows");
       return `${advice}, as in: ${shellCommand(...flags)}`;
     });
     hint = hints.join("\n");

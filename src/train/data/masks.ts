@@ -2,7 +2,7 @@
 import type { ChatMessage } from "../../chat/index.js";
 import { invalid } from "../../runtime/core/errors.js";
 import { type Fields, fromJson, isBlank, plain } from "./fields.js";
-import { columnsError, type Reading } from "./reading.js";
+import { columnsChoiceError, columnsError, type Reading } from "./reading.js";
 
 /** Names of a message's weight, beside `weight` and `train`. */
 const WEIGHTS = ["loss", "lossweight", "lossmask", "lossscale", "steplossmask", "training", "trainable"];
@@ -138,11 +138,12 @@ export class NumberLabels {
     const replies = [...this.#labelOfReply.keys()];
     const areStock = 2 * replies.length <= this.#rows || replies.every((reply) => CLASS_NAME.test(reply));
     if (areStock && !this.#hasFreeReplies) return;
-    throw columnsError(
+    throw columnsChoiceError(
       `The rows have a label of 1 or ${bad}, and ${bad} may mark a reply as one not to learn from.`,
-      "If it does, skip bad rows and name the column as that mark",
-      { kto_tag: "label" },
-      { advice: "If it means something else, drop the column", example: { label: null } },
+      [
+        { advice: "If it does, leave those rows out", example: { kto_tag: "label" }, skipBadRows: true },
+        { advice: "If it means something else, drop the column", example: { label: null } },
+      ],
     );
   }
 }

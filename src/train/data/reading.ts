@@ -22,6 +22,8 @@ export interface Reading {
 export interface ColumnsAdvice {
   advice: string;
   example: Columns;
+  /** Whether bad rows must be skipped as well. */
+  skipBadRows?: true;
 }
 
 /** The `data` of an error that the `markup` option can fix. `fix` says how to change the row instead. */
@@ -34,16 +36,14 @@ export function markupError(problem: string, fix: string): TinkerError {
   return invalid(problem, { hint, param: "markup", data: { fix } satisfies MarkupAdvice });
 }
 
-export function columnsError(
-  problem: string,
-  advice: string,
-  example: Columns,
-  ...others: ColumnsAdvice[]
-): TinkerError {
-  const data = [{ advice, example }, ...others];
-  const hints = data.map(({ advice, example }) => {
+export const columnsError = (problem: string, advice: string, example: Columns): TinkerError =>
+  columnsChoiceError(problem, [{ advice, example }]);
+
+/** An error with several ways to fix it. */
+export function columnsChoiceError(problem: string, data: ColumnsAdvice[]): TinkerError {
+  const hints = data.map(({ advice, example, skipBadRows }) => {
     const members = Object.entries(example).map(([field, column]) => `${field}: ${JSON.stringify(column)}`);
-    return `${advice}, as in columns: { ${members.join(", ")} }.`;
+    return `${advice}, as in columns: { ${members.join(", ")} }${skipBadRows ? ", skipBadRows: true" : ""}.`;
   });
   return invalid(problem, { hint: hints.join(" "), param: "columns", data });
 }

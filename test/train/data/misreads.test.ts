@@ -57,7 +57,7 @@ describe("masks", () => {
     "labels %j beside free replies are refused until they are named as a mark or dropped",
     async (labels) => {
       const rows = labelled(labels, sentences);
-      const both = /label.*columns: { kto_tag: "label" }.*columns: { label: null }/;
+      const both = /label.*columns: { kto_tag: "label" }, skipBadRows: true.*columns: { label: null }/;
       expect(await refusal(rows)).toMatch(both);
       expect(await refusal(rows, { skipBadRows: true })).toMatch(both);
       expect(await rowsOf(rows, { columns: { kto_tag: "label" }, skipBadRows: true })).toHaveLength(rows.length - 1);

@@ -5,6 +5,7 @@ import type { ModelInput } from "../runtime/tokenizer/model-input.js";
 import { concat, type ModelInputLike } from "../runtime/wire/model-input.js";
 import { toNumbers } from "../runtime/wire/tensor.js";
 import type { Chunk, Codec, Conversation, PlannedExample, Weighted } from "./codec.js";
+import { unlessRefused } from "./conversation/writer.js";
 import { builtInCodec, FORMAT_NAMES } from "./formats/index.js";
 import type { ChatMessage } from "./message-types.js";
 import { checkMessages, type Message } from "./messages.js";
@@ -104,6 +105,14 @@ export function createRenderer(format: ChatFormat, tokenizer: Tokenizer, options
   rendererSources.set(renderer, { settings: { ...options, format }, tokenizer });
   planners.set(renderer.examples, plan);
   return renderer;
+}
+
+/** A renderer with the same settings and `history: "keep"`, unless it has that already or cannot have it. */
+export function withHistoryKept(renderer: Renderer): Renderer | undefined {
+  const source = rendererSources.get(renderer);
+  if (!source || source.settings.history === "keep") return undefined;
+  const { format, ...options } = source.settings;
+  return unlessRefused(() => createRenderer(format, source.tokenizer, { ...options, history: "keep" }));
 }
 
 function createCodec(format: ChatFormat, tokenizer: Tokenizer, options: RendererOptions): Codec | TemplateCodec {

@@ -114,7 +114,6 @@ export function explain(error: unknown, command: Command | undefined): string {
 /** Added to the warnings whose advice is written for users of the library. */
 const WARNING_NOTES: Partial<Record<WarningCode, string>> = {
   failed_episodes: "On the command line, failureReward is --failure-reward.",
-  history_differs: "On the command line, these are --history keep, --reuse-tokens always and --reuse-tokens auto.",
   slow_episode: "On the command line, rolloutTimeoutMs is --timeout, in seconds.",
   empty_episodes: "The command must send its requests to OPENAI_BASE_URL or ANTHROPIC_BASE_URL.",
 };

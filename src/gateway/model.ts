@@ -3,6 +3,7 @@ import { ChatSession, DEFAULT_MAX_TOKENS, seedSequence } from "../chat/conversat
 import { assertSampler, RENDERING_OPTIONS, resolveRendering } from "../chat/conversation/setup.js";
 import type { Rendering } from "../chat/conversation/types.js";
 import type { ChatMessage, ChatParams, ChatTurn, Renderer } from "../chat/index.js";
+import { withHistoryKept } from "../chat/renderer.js";
 import { rendererSources } from "../chat/settings.js";
 import { type SamplingClient, TinkerError } from "../index.js";
 import { abortable } from "../runtime/core/abort.js";
@@ -28,9 +29,12 @@ export const MODEL_OPTIONS: Record<keyof GatewayModelOptions, Schema> = {
 /** The size of each store of a model that is served indefinitely. An episode keeps everything until it closes. */
 const STORE_BYTES = 64 * 2 ** 20;
 
-const HISTORY_DIFFERS =
+const historyDiffers = (renderer: Renderer): string =>
   "The chat template rewrites earlier replies, but the agent's prompts keep them as they were sampled. Served with the template, the model would read other prompts than it does here. " +
-  'Set history: "keep" in the chat settings, which a checkpoint records and is served with, or choose reuseTokens: "always" or "auto".';
+  (withHistoryKept(renderer)
+    ? 'Set history: "keep" (--history keep) in the chat settings, which a checkpoint records and is served with. Or set'
+    : "Set") +
+  ' reuseTokens (--reuse-tokens): "auto" follows the template, and with "always" the model must be served that way too.';
 
 /** One reason for all episodes, because an error is costly to create. */
 const CLOSED = new Refusal(401, "The episode or the gateway was closed before the reply was ready.");
@@ -104,6 +108,11 @@ export class Model {
       const { reuseTokens = this.#record ? "always" : undefined } = options;
       // Nothing tells a server of that default, whereas a checkpoint records `history`.
       const isUnrecorded = !options.reuseTokens && rendererSources.get(renderer)?.settings.history !== "keep";
+      let message: string | undefined;
+      const warn = (): void => {
+        message ??= historyDiffers(renderer);
+        sampler.warn?.("history_differs", message);
+      };
       chat = new ChatSession({
         sampler,
         renderer,
@@ -111,7 +120,7 @@ export class Model {
         record: this.#record,
         reuseTokens,
         nextSeed: this.#nextSeed,
-        onDeparture: isUnrecorded ? () => sampler.warn?.("history_differs", HISTORY_DIFFERS) : undefined,
+        onDeparture: isUnrecorded ? warn : undefined,
       });
       this.#chats.set(renderer, chat);
     }

@@ -3,6 +3,7 @@ import { request } from "node:http";
 import OpenAI from "openai";
 import { TinkerError } from "tinkex";
 import { describe, expect, test, vi } from "vitest";
+import { THINKING_TEMPLATE } from "../chat/templates.js";
 import { virtualClock } from "../support/clock.js";
 import {
   ADD,
@@ -75,6 +76,18 @@ test.each([
   messages.push(user("Sure?"));
   await reply();
   expect(sampler.warn.mock.calls.map(([code]) => code)).toEqual(codes);
+});
+
+test.each([
+  [{}, true],
+  [{ format: "template", template: THINKING_TEMPLATE }, false],
+])("that warning offers to keep history only where the format can: case %#", async (options, canKeep) => {
+  const sampler = Object.assign(scriptedSampler([ANSWER, ANSWER]), { warn: vi.fn() });
+  const { post } = await recording(sampler, options);
+  const { choices } = await (await post(CHAT, body)).json();
+  await post(CHAT, { messages: [...HELLO, choices[0].message, user("Sure?")] });
+  const [[, message]] = sampler.warn.mock.calls;
+  expect([message.includes("--history keep"), message.includes("--reuse-tokens")]).toEqual([canKeep, true]);
 });
 
 test.each([

@@ -1,5 +1,5 @@
 // Checks and counts a whole dataset without building its datums.
-import { createRenderer, type Renderer } from "../../chat/index.js";
+import { withHistoryKept } from "../../chat/renderer.js";
 import { rendererSources } from "../../chat/settings.js";
 import { invalid, reword, TinkerError } from "../../runtime/core/errors.js";
 import { type AbortOptions, assertValid, objectOf, signalOf } from "../../runtime/core/validation.js";
@@ -110,7 +110,7 @@ export function describeSpelledReasoning({ spelledReasoningRows: rows }: Scan): 
   return `In ${rows.toLocaleString("en-US")} ${rows === 1 ? "row" : "rows"}, a reply begins with a <think> block, and this chat format has no such marker. The model learns to spell out the block as part of its answer. If that is not meant, remove the block, or move it to reasoning_content and use a format with reasoning.`;
 }
 
-/** A format or a row that cannot have `history: "keep"` would save nothing by it, and that is no fault. */
+/** A row that cannot have `history: "keep"` would save nothing by it, and that is no fault. */
 function ifRefused(error: unknown): undefined {
   if (error instanceof TinkerError && error.code === "validation") return undefined;
   throw error;
@@ -118,16 +118,8 @@ function ifRefused(error: unknown): undefined {
 
 /** Renders with the same settings and `history: "keep"`, if the renderer can have that. */
 function keepingHistory(rendering: RowRendering, signal: AbortSignal | undefined): RowRenderer | undefined {
-  const source = rendererSources.get(rendering.renderer);
-  if (!source || source.settings.history === "keep") return undefined;
-  const { format, ...options } = source.settings;
-  let keeping: Renderer;
-  try {
-    keeping = createRenderer(format, source.tokenizer, { ...options, history: "keep" });
-  } catch (error) {
-    return ifRefused(error);
-  }
-  return new RowRenderer({ ...rendering, renderer: keeping }, signal);
+  const renderer = withHistoryKept(rendering.renderer);
+  return renderer && new RowRenderer({ ...rendering, renderer }, signal);
 }
 
 /** Says what splitting conversations costs, if it multiplies the tokens. */

@@ -1,5 +1,5 @@
 import { TrainingClient } from "tinkex";
-import { trainLoop } from "tinkex/train";
+import { readRun, trainLoop } from "tinkex/train";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { captureBatch } from "../../src/runtime/wire/batch.js";
 import { trainingSetup } from "./support.js";
@@ -46,4 +46,22 @@ test("a bad datum stops a loop before its tokens are counted", async () => {
 
   data[0].loss_fn_inputs.weights.push(1);
   expect(await trainLoop({ ...params, recipe, tokenBudget: 2 })).toMatchObject({ status: "finished", tokensSpent: 2 });
+});
+
+test("a step's tokens and loss are those of what was sent, whatever form or buffer held it", async () => {
+  const model_input = { chunks: [{ type: "encoded_text", tokens: [1, 2] }] };
+  async function run(inputsAt) {
+    const { params } = await trainingSetup();
+    const prepare = (_, { step }) => ({
+      data: [{ model_input, loss_fn_inputs: inputsAt(step) }],
+      loss_fn: "cross_entropy",
+    });
+    const { tokensSpent } = await trainLoop({ ...params, steps: 2, recipe: () => ({ length: 1, prepare }) });
+    const { metrics: entries } = await readRun(params.directory);
+    return [tokensSpent, entries.map(({ metrics }) => [metrics.loss, metrics.tokens])];
+  }
+  const expected = await run((step) => ({ target_tokens: [2, 3], weights: [step, step] }));
+  const reused = new Float32Array(2);
+  expect(await run((step) => ({ target_tokens: [2, 3], weights: reused.fill(step) }))).toEqual(expected);
+  expect(await run((step) => ({ target_tokens: { data: [2, 3] }, weights: { data: [step, step] } }))).toEqual(expected);
 });

@@ -4,10 +4,11 @@ import { invalid } from "../../runtime/core/errors.js";
 import { assertValid, FUNCTION, isRecord, OBJECT, objectOf, TEXT } from "../../runtime/core/validation.js";
 import { captureCustomAhead } from "../../runtime/training/custom.js";
 import { captureAhead } from "../../runtime/wire/batch.js";
-import { tokenCount } from "../datums/shift.js";
+import type { Tensor } from "../../runtime/wire/tensor.js";
 import { logprobsOf } from "../datums/supervised.js";
 import { TIMINGS_FILE } from "../run/read.js";
 import { learningRateAt } from "../schedule.js";
+import { sum } from "../sums.js";
 import type { Charge } from "./budget.js";
 import { addToCheckpoints, commit, type Position, savePermanent, saveRolling } from "./checkpoints.js";
 import type { Run } from "./run.js";
@@ -33,8 +34,14 @@ export async function checkStep(prepared: PreparedStep): Promise<{ data: Datum[]
   const data = await (prepared.loss
     ? captureCustomAhead(prepared.data)
     : captureAhead(prepared.data, prepared.loss_fn));
-  return { data, charge: { train: (prepared.loss ? 2 : 1) * tokenCount(prepared.data) } };
+  return { data, charge: { train: (prepared.loss ? 2 : 1) * tokensIn(data) } };
 }
+
+/** The tensors of a datum that `checkStep` has copied. The recipe may have changed its own by now. */
+const tensorsOf = (datum: Datum) => datum.loss_fn_inputs as Partial<Record<string, Tensor>>;
+
+const tokensIn = (data: readonly Datum[]): number =>
+  sum(data.map((datum) => Number(tensorsOf(datum).target_tokens?.shape?.[0] ?? 0)));
 
 /** Checks the metrics that a user's function has given. Unlike the loss, they may be NaN. */
 export function checkMetrics(metrics: unknown, name: string): Metrics {
@@ -69,7 +76,7 @@ export function sendStep(
 
   const applied = earlier.applied.then(async () => {
     const start = clock.now();
-    const metrics = metricsOf(prepared, await result, learning_rate);
+    const metrics = metricsOf(prepared, data, await result, learning_rate);
     if (Number.isFinite(metrics.loss)) return { metrics, training_seconds: (clock.now() - start) / 1000 };
     throw new TinkerError(`The loss of step ${step} is ${metrics.loss}. The run has diverged.`, {
       code: "request_failed",
@@ -112,28 +119,32 @@ function sendUpdate(
   return Promise.all([gradients, step]).then(([result]) => result);
 }
 
-function metricsOf(prepared: PreparedStep, result: ForwardBackwardOutput | undefined, rate: number): StepMetrics {
-  const { metrics = {}, data } = prepared;
+function metricsOf(
+  prepared: PreparedStep,
+  data: Datum[],
+  result: ForwardBackwardOutput | undefined,
+  rate: number,
+): StepMetrics {
+  const { metrics = {} } = prepared;
   const own = checkMetrics(typeof metrics === "function" ? metrics(result) : metrics, "metrics");
-  const loss = own.loss ?? (result ? meanLoss(prepared, result) : 0);
-  return { loss, ...own, tokens: tokenCount(data), learning_rate: rate };
+  const loss = own.loss ?? (result ? meanLoss(prepared, data, result) : 0);
+  return { loss, ...own, tokens: tokensIn(data), learning_rate: rate };
 }
 
 /** The loss for each trained token. SkyRL reports none, so there it is that of cross-entropy or importance sampling. */
-function meanLoss({ data, loss }: PreparedStep, result: ForwardBackwardOutput): number {
+function meanLoss({ loss }: PreparedStep, data: Datum[], result: ForwardBackwardOutput): number {
   const reported = result.metrics["loss:sum"];
   if (loss) return reported ?? Number.NaN;
   const outputs = logprobsOf(result);
   let [total, count] = [0, 0];
   for (const [d, datum] of data.entries()) {
-    const inputs = datum.loss_fn_inputs as Record<string, ArrayLike<number | bigint> | undefined>;
-    const { weights, advantages = [], logprobs } = inputs;
-    const scales = weights ?? advantages;
+    const { weights, advantages, logprobs } = tensorsOf(datum);
+    const scales = (weights ?? advantages)?.data ?? [];
     for (let i = 0; i < scales.length; i++) {
       const scale = Number(scales[i]);
       if (scale === 0) continue;
       const current = outputs[d]?.[i] ?? Number.NaN;
-      total -= scale * (weights ? current : Math.exp(current - Number(logprobs?.[i] ?? current)));
+      total -= scale * (weights ? current : Math.exp(current - Number(logprobs?.data[i] ?? current)));
       count += weights ? Math.abs(scale) : 1;
     }
   }

@@ -105,7 +105,7 @@ export function forwardJob(
 }
 
 /** Only the server can count an image, but each position has a target. */
-const positionsOf = ({ model_input, loss_fn_inputs }: BatchDatum): number =>
+export const positionsOf = ({ model_input, loss_fn_inputs }: BatchDatum): number =>
   knownLength(model_input) ?? Number(loss_fn_inputs.target_tokens?.shape?.[0] ?? 0);
 
 /** How many logprobs a datum's output has. That is not specified for sparse targets. */

@@ -3,8 +3,8 @@ import { clock } from "../../runtime/core/clock.js";
 import { invalid } from "../../runtime/core/errors.js";
 import { assertValid, FUNCTION, isRecord, OBJECT, objectOf, TEXT } from "../../runtime/core/validation.js";
 import { captureCustomAhead } from "../../runtime/training/custom.js";
-import { captureAhead } from "../../runtime/wire/batch.js";
-import type { Tensor } from "../../runtime/wire/tensor.js";
+import { positionsOf } from "../../runtime/training/forward.js";
+import { type BatchDatum, captureAhead } from "../../runtime/wire/batch.js";
 import { logprobsOf } from "../datums/supervised.js";
 import { TIMINGS_FILE } from "../run/read.js";
 import { learningRateAt } from "../schedule.js";
@@ -37,11 +37,18 @@ export async function checkStep(prepared: PreparedStep): Promise<{ data: Datum[]
   return { data, charge: { train: (prepared.loss ? 2 : 1) * tokensIn(data) } };
 }
 
-/** The tensors of a datum that `checkStep` has copied. The recipe may have changed its own by now. */
-const tensorsOf = (datum: Datum) => datum.loss_fn_inputs as Partial<Record<string, Tensor>>;
+const tokensIn = (data: Datum[]): number => sum((data as BatchDatum[]).map(positionsOf));
 
-const tokensIn = (data: readonly Datum[]): number =>
-  sum(data.map((datum) => Number(tensorsOf(datum).target_tokens?.shape?.[0] ?? 0)));
+/** What a step's metrics need of its copied data. The recipe may change its own, and the rest is freed once it is sent. */
+interface Measured {
+  tokens: number;
+  inputs: Partial<BatchDatum["loss_fn_inputs"]>[];
+}
+
+const measure = (data: Datum[]): Measured => ({
+  tokens: tokensIn(data),
+  inputs: (data as BatchDatum[]).map(({ loss_fn_inputs: { target_tokens: _, ...others } }) => others),
+});
 
 /** Checks the metrics that a user's function has given. Unlike the loss, they may be NaN. */
 export function checkMetrics(metrics: unknown, name: string): Metrics {
@@ -70,13 +77,14 @@ export function sendStep(
   const { step } = position;
   const learning_rate = learningRateOf(run, step);
   const result = data.length > 0 ? sendUpdate(run, prepared, data, learning_rate) : undefined;
+  const measured = measure(data);
   const isDue = (every = Infinity): boolean => step % every === 0 && step < progress.steps;
   const permanent = isDue(params.saveEvery) ? savePermanent(run, step, `step-${step}`) : undefined;
   const rolling = !permanent && isDue(params.checkpointEvery) ? saveRolling(run, step) : undefined;
 
   const applied = earlier.applied.then(async () => {
     const start = clock.now();
-    const metrics = metricsOf(prepared, data, await result, learning_rate);
+    const metrics = metricsOf(prepared, measured, await result, learning_rate);
     if (Number.isFinite(metrics.loss)) return { metrics, training_seconds: (clock.now() - start) / 1000 };
     throw new TinkerError(`The loss of step ${step} is ${metrics.loss}. The run has diverged.`, {
       code: "request_failed",
@@ -121,24 +129,23 @@ function sendUpdate(
 
 function metricsOf(
   prepared: PreparedStep,
-  data: Datum[],
+  { tokens, inputs }: Measured,
   result: ForwardBackwardOutput | undefined,
   rate: number,
 ): StepMetrics {
   const { metrics = {} } = prepared;
   const own = checkMetrics(typeof metrics === "function" ? metrics(result) : metrics, "metrics");
-  const loss = own.loss ?? (result ? meanLoss(prepared, data, result) : 0);
-  return { loss, ...own, tokens: tokensIn(data), learning_rate: rate };
+  const loss = own.loss ?? (result ? meanLoss(prepared, inputs, result) : 0);
+  return { loss, ...own, tokens, learning_rate: rate };
 }
 
 /** The loss for each trained token. SkyRL reports none, so there it is that of cross-entropy or importance sampling. */
-function meanLoss({ loss }: PreparedStep, data: Datum[], result: ForwardBackwardOutput): number {
+function meanLoss({ loss }: PreparedStep, inputs: Measured["inputs"], result: ForwardBackwardOutput): number {
   const reported = result.metrics["loss:sum"];
   if (loss) return reported ?? Number.NaN;
   const outputs = logprobsOf(result);
   let [total, count] = [0, 0];
-  for (const [d, datum] of data.entries()) {
-    const { weights, advantages, logprobs } = tensorsOf(datum);
+  for (const [d, { weights, advantages, logprobs }] of inputs.entries()) {
     const scales = (weights ?? advantages)?.data ?? [];
     for (let i = 0; i < scales.length; i++) {
       const scale = Number(scales[i]);

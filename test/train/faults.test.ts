@@ -158,6 +158,17 @@ test.each([
   expect(figures[1]).toEqual(figures[0].map((value) => expect.closeTo(value, 5)));
 });
 
+test("a run says which of its options SkyRL has ignored", async () => {
+  const options = { lora: { rank: 2, train_mlp: false }, adam: { grad_clip_norm: 1 } };
+  const warningsOn = async ({ params }, own) =>
+    (await trainSupervised({ ...params, data: conversations, steps: 1, ...own })).warnings;
+  expect(await warningsOn(on("SkyRL"), options)).toEqual([
+    { code: "ignored_options", message: expect.stringContaining("train_mlp or grad_clip_norm") },
+  ]);
+  expect(await warningsOn(on("SkyRL"), {})).toEqual([]);
+  expect(await warningsOn(await trainingSetup(), options)).toEqual([]);
+});
+
 test("on SkyRL, which reports no loss, RL logs the same loss as elsewhere", async () => {
   const losses = [];
   for (const { params } of [await trainingSetup(), on("SkyRL")]) {

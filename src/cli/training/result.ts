@@ -1,6 +1,7 @@
 // What `tinkex train` prints last: how the run ended and what to do next, or the estimate of a dry run.
 import { resolveBaseModel } from "../../export/models.js";
 import { TinkerError } from "../../runtime/core/errors.js";
+import { isFromSkyRl } from "../../runtime/rest/path.js";
 import type {
   CostEstimate,
   DatasetRow,
@@ -97,11 +98,8 @@ async function nextCommands(
   { statePath, samplerPath }: PermanentCheckpoint,
   example: DatasetRow | undefined,
 ): Promise<Record<"report" | "sample" | "gateway", string> & Record<"serve" | "export", string | undefined>> {
-  // Only SkyRL gives sampler paths without a kind. There they stop working once the model is unloaded, but they are
-  // the only kind that can be downloaded.
-  const [sampled, exported] = samplerPath.includes("/sampler_weights/")
-    ? [samplerPath, statePath]
-    : [statePath, samplerPath];
+  // On SkyRL, sampler paths stop working once the model is unloaded, but they are the only kind that can be downloaded.
+  const [sampled, exported] = isFromSkyRl(samplerPath) ? [statePath, samplerPath] : [samplerPath, statePath];
   // Not every server keeps the chat settings with a checkpoint.
   const flags = [
     ...["--model", sampled],

@@ -60,6 +60,7 @@ export type TrainingWarningCode =
   | "chat_settings"
   | "history_differs"
   | "ignored_data"
+  | "ignored_options"
   | "split_conversations"
   | "logger"
   | "checkpoint_not_deleted";

@@ -34,3 +34,6 @@ export function parseTinkerPath(path: string): TinkerPathParts {
   if (!kind) throw refuse(`its kind must be one of ${KINDS.join(", ")}`);
   return { training_run_id, kind, name };
 }
+
+/** The protocol does not name the server, but only SkyRL gives sampler paths without a kind. */
+export const isFromSkyRl = (samplerPath: string): boolean => !samplerPath.includes("/sampler_weights/");

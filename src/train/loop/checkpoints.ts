@@ -182,7 +182,7 @@ function warnAboutIgnoredOptions({ params, progress }: Run, step: number): void 
   const parts = (["train_attn", "train_mlp", "train_unembed"] as const).filter(
     (name) => params.lora?.[name] !== undefined,
   );
-  const clips = Reflect.get(params.optimizer ?? params.adam ?? {}, "grad_clip_norm") > 0;
+  const clips = Boolean(Reflect.get(params.optimizer ?? params.adam ?? {}, "grad_clip_norm"));
   const ignored = [...parts, ...(clips ? ["grad_clip_norm"] : [])];
   if (ignored.length === 0) return;
   progress.warn(

@@ -13,7 +13,7 @@ export interface PromptContext {
   tokenizer: Tokenizer;
   /** Keeps sampled ids even where the format would rewrite the reply. */
   always: boolean;
-  /** Called when that has made the prompt differ from the format's. */
+  /** Called when that has kept a reply which the format would rewrite. */
   onDeparture?: (() => void) | undefined;
 }
 
@@ -23,6 +23,9 @@ const SEAM = 32;
 export const NO_OPENING: Opening = { removed: 0, added: [], lead: [] };
 
 const messagesOf = (path: readonly Node[]): ChatMessage[] => path.map(({ message }) => message);
+
+/** An image's id is negative, which no tokenizer can decode. */
+const textOf = (tokenizer: Tokenizer, ids: number[]): string => tokenizer.decode(ids.filter((id) => id >= 0));
 
 /** The prompt for a conversation. It keeps as much as it can of the latest earlier turn. */
 export function buildPrompt(context: PromptContext, path: readonly Node[]): number[] {
@@ -51,7 +54,7 @@ function buildOn(context: PromptContext, path: readonly Node[], index: number): 
   let rest = afterUnchangedReply(context, sample, before, after, [...past, message]);
   if (!rest && always) {
     rest = afterRewrittenReply(context, sample, past, message, later);
-    if (rest) context.onDeparture?.();
+    if (rest && context.onDeparture && isRewritten(context, [...past, message], after)) context.onDeparture();
   }
   if (rest) return withOpening(sample.prompt, sample.opening).concat(sample.tokens, rest);
 
@@ -79,8 +82,7 @@ function afterUnchangedReply(
   const { renderer } = writer;
   const start = Math.min(commonPrefix(before, after), before.length - opening.removed);
   if (before.length - opening.removed - start > SEAM) return undefined;
-  // An image's id is negative, which no tokenizer can decode.
-  const text = (ids: number[]): string => tokenizer.decode(ids.filter((id) => id >= 0));
+  const text = (ids: number[]): string => textOf(tokenizer, ids);
   const following = (expected: number[]): number[] | undefined => {
     // The last token, counted by its occurrences, marks the end however the text before it is split.
     const last = expected.at(-1) as number;
@@ -112,6 +114,17 @@ function afterUnchangedReply(
   const ranOn = renderer.parse(written.slice(0, -1)).status !== "truncated";
   const dropped = reply.message.reasoning_content?.trim() && !renderer.parse(respelled.reply).message.reasoning_content;
   return startsAlike && endsAlike && !ranOn && !dropped ? following([...head, ...respelled.reply]) : undefined;
+}
+
+/**
+ * Whether `after` has a conversation's last reply in another form than it is trained in. Sampled ids can also differ
+ * from the history only because their text is not exact, as with half a character.
+ */
+function isRewritten({ writer, tokenizer }: PromptContext, conversation: ChatMessage[], after: number[]): boolean {
+  const { head = [], reply = [] } = writer.example(conversation) ?? {};
+  const trained = head.concat(reply);
+  const shared = commonPrefix(trained, after);
+  return !textOf(tokenizer, after.slice(shared)).startsWith(textOf(tokenizer, trained.slice(shared)));
 }
 
 /** What follows a reply that the format would rewrite. Two renderings that differ at its very end show where that is. */

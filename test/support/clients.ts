@@ -1,3 +1,4 @@
+import { setTimeout } from "node:timers/promises";
 import { ModelInput, ServiceClient, TinkerError } from "tinkex";
 import { createClient } from "tinkex/api";
 import { startLocalServer } from "tinkex/local";
@@ -7,6 +8,7 @@ import { scriptedServer } from "./scripted.js";
 
 export const KEY = "tml-secret-key-0123456789";
 
+const CLOSE_WITHIN_MS = 100;
 const EVENTS = ["request:start", "request:stop", "request:exception", "retry", "pause", "warning"];
 
 /** Makes a client whose events and log are recorded, and which is closed after the test. */
@@ -16,8 +18,9 @@ function observed(create, { baseUrl, apiKey = KEY }, options) {
   const client = create({ baseUrl, apiKey, logger, ...options });
   const events = Object.fromEntries(EVENTS.map((name) => [name, []]));
   for (const name of EVENTS) client.on(name, (event) => events[name].push(event));
-  // Not awaited: the test's clock and server may be gone by then.
-  onTestFinished(() => void client.close({ abandon: true }));
+  // A client that outlived its server would retry on the next test's virtual clock. The wait has a limit, because this
+  // test's own virtual clock no longer moves.
+  onTestFinished(() => Promise.race([client.close({ abandon: true }), setTimeout(CLOSE_WITHIN_MS)]));
   return { client, events, log, warnings: (code) => events.warning.filter((warning) => warning.code === code) };
 }
 

@@ -27,7 +27,8 @@ const references: Record<string, Reference> = JSON.parse(
   readFileSync(join(import.meta.dirname, "../fixtures/tokenizers/vectors.json"), "utf8"),
 ).tokenizers;
 
-describe.each([...vocabularies])("%s", (name, directory) => {
+// The vocabularies in folders have no references here. The chat vectors compare their ids.
+describe.each([...vocabularies].filter(([name]) => name.startsWith("@lenml/")))("%s", (name, directory) => {
   const { tokenizer_json_sha256, cases, decode_cases } = references[`${name}@3.7.2`] as Reference;
   let tokenizer: Tokenizer;
   beforeAll(async () => {

@@ -106,7 +106,7 @@ export class Model {
     if (!chat) {
       // A template that rewrites old replies would otherwise split an episode into a datum for each turn.
       const { reuseTokens = this.#record ? "always" : undefined } = options;
-      // Nothing tells a server of that default, whereas a checkpoint records `history`.
+      // A checkpoint records `history` but not `reuseTokens`, so by default it would be served differently.
       const isUnrecorded = !options.reuseTokens && rendererSources.get(renderer)?.settings.history !== "keep";
       let message: string | undefined;
       const warn = (): void => {
@@ -120,7 +120,7 @@ export class Model {
         record: this.#record,
         reuseTokens,
         nextSeed: this.#nextSeed,
-        onDeparture: isUnrecorded ? warn : undefined,
+        onReplyKept: isUnrecorded ? warn : undefined,
       });
       this.#chats.set(renderer, chat);
     }

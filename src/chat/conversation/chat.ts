@@ -41,7 +41,7 @@ export interface ChatSetup extends Rendering, Pick<ChatOptions, "record" | "seed
   /** Whether a reply that comes back without its reasoning counts as unchanged. Defaults to true. */
   restoreReasoning?: boolean | undefined;
   /** Called when a prompt keeps a reply that the format would have rewritten. */
-  onDeparture?: (() => void) | undefined;
+  onReplyKept?: (() => void) | undefined;
 }
 
 /** A request whose prompt is ready. */
@@ -123,7 +123,7 @@ export class ChatSession implements Chat {
 
   #prepare(params: ChatParams): Prepared {
     assertValid(PARAMS, params, "");
-    const { renderer, tokenizer, record, restoreReasoning = true, onDeparture } = this.#setup;
+    const { renderer, tokenizer, record, restoreReasoning = true, onReplyKept } = this.#setup;
     const declared = checkTools(params.tools);
     const required = requiredTools(params.tool_choice, declared);
     // Leaving the tools out is the only way to tell a model that it has none.
@@ -137,7 +137,7 @@ export class ChatSession implements Chat {
     const wrapped = tools.map((tool) => ({ type: "function" as const, function: tool }));
     const writer = new Writer(renderer, wrapped, images);
     const path = history.follow(params.messages, tools);
-    const prompt = buildPrompt({ writer, tokenizer, always, onDeparture }, path);
+    const prompt = buildPrompt({ writer, tokenizer, always, onReplyKept }, path);
     // This throws for a template whose calls cannot be read, which is better found out before a sample is paid for.
     if (tools.length > 0) renderer.parse([], { tools: wrapped });
     return {

@@ -13,8 +13,8 @@ export interface PromptContext {
   tokenizer: Tokenizer;
   /** Keeps sampled ids even where the format would rewrite the reply. */
   always: boolean;
-  /** Called when that has kept a reply which the format would rewrite. */
-  onDeparture?: (() => void) | undefined;
+  /** Called when a prompt keeps a reply that the format would have rewritten. */
+  onReplyKept?: (() => void) | undefined;
 }
 
 /** Tokens at the end of a prompt can merge with the reply that follows. A difference further back is a rewrite. */
@@ -54,7 +54,7 @@ function buildOn(context: PromptContext, path: readonly Node[], index: number): 
   let rest = afterUnchangedReply(context, sample, before, after, [...past, message]);
   if (!rest && always) {
     rest = afterRewrittenReply(context, sample, past, message, later);
-    if (rest && context.onDeparture && isRewritten(context, [...past, message], after)) context.onDeparture();
+    if (rest && context.onReplyKept && isRewritten(context, [...past, message], after)) context.onReplyKept();
   }
   if (rest) return withOpening(sample.prompt, sample.opening).concat(sample.tokens, rest);
 

@@ -93,8 +93,8 @@ const capturedAhead = new WeakSet<object>();
 export const isCapturedAhead = (data: object): data is BatchDatum[] => capturedAhead.has(data);
 
 /**
- * Checks and copies datums over several turns of the event loop, which tens of millions of tokens would block for a
- * second. The result is for a call with the same loss, which takes it as it is. `adapt` changes each datum first.
+ * Checks and copies datums, and yields between them, because tens of millions of tokens take a second. `captureBatch`
+ * does not check the result again, so it must be sent with the same loss. `adapt` changes each datum first.
  */
 export async function captureAhead<Given>(
   data: readonly Given[],
@@ -104,7 +104,10 @@ export async function captureAhead<Given>(
   const copies: BatchDatum[] = [];
   let tokens = 0;
   for (const [i, datum] of data.entries()) {
-    if (tokens >= TOKENS_PER_TURN) tokens = await setImmediate(0);
+    if (tokens >= TOKENS_PER_TURN) {
+      await setImmediate();
+      tokens = 0;
+    }
     const copy = captureDatum(adapt(datum, i), `data[${i}]`, loss);
     tokens += countedLength(copy.model_input);
     copies.push(copy);

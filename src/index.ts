@@ -16,7 +16,6 @@ export type { TransferProgress } from "./runtime/http/download.js";
 export { RestClient } from "./runtime/rest/client.js";
 export type { Identity } from "./runtime/rest/methods.js";
 export type * from "./runtime/rest/params.js";
-export { parseTinkerPath, type TinkerPathParts } from "./runtime/rest/path.js";
 export { type SampleResponse, SamplingClient, type TextSampleResponse } from "./runtime/sampling/client.js";
 export type { CreateSamplingClientParams, SamplerWeights } from "./runtime/sampling/create.js";
 export type { ComputeLogprobsParams, SampleParams } from "./runtime/sampling/request.js";
@@ -54,6 +53,7 @@ export type { AdamStepParams, OptimStepParams } from "./runtime/training/optimiz
 export type { Datum, ForwardParams, LossConfig, LossInputs, LossName } from "./runtime/wire/batch.js";
 export type { ModelInputLike } from "./runtime/wire/model-input.js";
 export type { RequestFields } from "./runtime/wire/params.js";
+export { parseTinkerPath, type TinkerPathParts } from "./runtime/wire/path.js";
 export type { TensorData, TensorFields, TensorLike } from "./runtime/wire/tensor.js";
 
 /** How to generate. */

@@ -2,13 +2,13 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { CallOptions, ClientOptions, RestClient, SamplingClient, ServiceClient, Tokenizer } from "../index.js";
+import type { EngineProgress, LocalServer, LocalServerOptions } from "../local/index.js";
+import { abortable } from "../runtime/core/abort.js";
 import { withTimeout } from "../runtime/core/clock.js";
-import { messageOf, TinkerError } from "../runtime/core/errors.js";
-import { parseTinkerPath } from "../runtime/rest/path.js";
-import { asTyped, type Context } from "./context.js";
-import { Failure } from "./errors.js";
-import { shellCommand } from "./output/text.js";
-import { checkpointIfRun, serverDirectory } from "./training/directory.js";
+import { messageOf } from "../runtime/core/errors.js";
+import { parseTinkerPath } from "../runtime/wire/path.js";
+import type { Context } from "./context.js";
+import { findModel, type Local, type NamedModel } from "./models.js";
 
 const UNLOAD_TIMEOUT_MS = 5000;
 const TOKENIZER_FILES = ["tokenizer.json", "tiktoken.model"];
@@ -44,62 +44,70 @@ export async function withService<T>(
   }
 }
 
-/** Like `withService`, but given `local` it starts the built-in server, which keeps checkpoints in `directory`. */
+/** Shows what the local engine is doing. A log gets a line for each stage, in place of the bar. */
+function engineProgress(context: Context): (progress: EngineProgress) => void {
+  const { progress, io } = context;
+  let last: string | undefined;
+  return ({ stage, message, loadedBytes = 0, totalBytes }: EngineProgress): void => {
+    if (totalBytes) progress.transfer({ file: message, loadedBytes, totalBytes });
+    else progress.update(message, 0, 0);
+    const topic = stage === "compile" ? message : stage;
+    if (!io.stderr.isTTY && topic !== last) context.note(message);
+    last = topic;
+  };
+}
+
+/** Starts a local server, and shows its progress. */
+export async function startServer(context: Context, options: LocalServerOptions): Promise<Omit<LocalServer, "usage">> {
+  const { startLocalServer } = await import("../local/index.js");
+  return startLocalServer({ ...options, onProgress: engineProgress(context) }, { signal: context.io.signal });
+}
+
+/** Like `withService`, but given `local` it starts a local server for the task. */
 export async function withServer<T>(
   context: Context,
-  local: { directory?: string | undefined } | false | undefined,
+  local: Local | undefined,
   task: (service: ServiceClient) => Promise<T>,
 ): Promise<T> {
-  await using server = local ? await (await import("../local/index.js")).startLocalServer(local) : undefined;
+  // Stored checkpoints raise the rank to their own.
+  await using server = local && (await startServer(context, { maxRank: 1, ...local }));
   // With both the URL and the key given, nothing in the environment can make a local run cost money.
   return await withService(context, task, server && { baseUrl: server.baseUrl, apiKey: server.apiKey });
 }
 
-/** Runs a task with a sampler on a base model, a checkpoint of any kind, or the last checkpoint in a run's directory. */
+/** Runs a task with a sampler on a base model or a checkpoint of any kind. */
 export async function withSampler<T>(
   context: Context,
   service: ServiceClient,
-  name: string,
+  { model, chat }: NamedModel,
   task: (sampler: SamplingClient) => Promise<T>,
 ): Promise<T> {
-  const model = await checkpointIfRun(name);
   const call = { signal: context.io.signal };
   context.progress.update(`Loading ${model}`);
   if (!model.startsWith("tinker://")) return task(await service.createSamplingClient({ base_model: model }, call));
-  if (parseTinkerPath(model).kind === "sampler_weights") {
-    const sampler = await service.createSamplingClient({ model_path: model }, call);
-    return task(sampler).catch((error: unknown) => suggestTrainingState(context, error, model));
-  }
-  // Only sampler weights can be sampled as they are. The other kinds are loaded into a new run first.
-  const training = await service
-    .createTrainingClientFromState({ path: model, optimizer: false }, call)
-    .catch((error: unknown) => suggestLocalServer(error, name));
+  const { chatMetadata } = await import("../chat/settings.js");
+  const sampler = await (parseTinkerPath(model).kind === "sampler_weights"
+    ? service.createSamplingClient({ model_path: model }, call)
+    : service.createSamplerFromState({ path: model, user_metadata: chat && chatMetadata(chat) }, call));
   try {
-    return await task(await training.saveWeightsAndGetSamplingClient({}, call));
+    return await task(sampler);
   } finally {
-    // SkyRL cannot finish a session, so the model would hold one of its few adapter slots. This runs after Ctrl-C too.
-    await withTimeout(UNLOAD_TIMEOUT_MS, (signal) => training.unload({ signal })).catch((error: unknown) =>
-      context.note(`warning: Could not unload ${training.modelId}. ${messageOf(error)}`),
+    // The next model may need its slot. This runs after Ctrl-C too.
+    await withTimeout(UNLOAD_TIMEOUT_MS, (signal) => abortable(sampler.close(), signal)).catch((error: unknown) =>
+      context.note(`warning: Could not unload ${model}. ${messageOf(error)}`),
     );
   }
 }
 
-/** A run that was trained with `--local` has its checkpoints in its own folder, where no other server finds them. */
-function suggestLocalServer(error: unknown, run: string): never {
-  const folder = serverDirectory(run);
-  const isRefusal = error instanceof TinkerError && error.category === "user";
-  if (!isRefusal || !existsSync(join(folder, "index.json"))) throw error;
-  const serve = asTyped(shellCommand("tinkex", "serve", "--dir", folder));
-  throw new Failure(`${error.problem} The run was trained with --local, so use the server that this starts: ${serve}`);
-}
-
-/** On SkyRL a sampler path works only while its model is loaded, but a training checkpoint can be loaded at any time. */
-function suggestTrainingState(context: Context, error: unknown, path: string): never {
-  if (!(error instanceof TinkerError) || error.reason !== "model_lost") throw error;
-  const run = parseTinkerPath(path).training_run_id;
-  const list = context.commandLine("checkpoint list", "--run-id", run);
-  throw new Failure(
-    `${error.problem} Give --model a training checkpoint instead, tinker://${run}/weights/NAME, which can be loaded at any time. To see them, run: ${list}`,
+/** Runs a task with a sampler on what the user has named, on the server that has it. */
+export async function withNamedSampler<T>(
+  context: Context,
+  options: { model: string; local?: boolean | undefined },
+  task: (sampler: SamplingClient, named: NamedModel) => Promise<T>,
+): Promise<T> {
+  const named = await findModel(context, options.model, options);
+  return withServer(context, named.local, (service) =>
+    withSampler(context, service, named, (sampler) => task(sampler, named)),
   );
 }
 

@@ -113,10 +113,5 @@ export async function checkCommand({ argv }: Context, command: readonly string[]
   (await import("./agent/process.js")).assertRunnable(command);
 }
 
-/** Refuses what cannot go with `--local`. */
-export async function checkLocal(context: Context, baseModels: readonly string[]): Promise<void> {
-  const { TINY_MODEL } = await import("../runtime/tokenizer/index.js");
-  const other = baseModels.find((model) => model !== TINY_MODEL);
-  if (other) throw new UsageError(`--local has only the model ${TINY_MODEL}, and not ${other}.`);
-  if (context.options.baseUrl) throw new UsageError("Give --local or --base-url, not both.");
-}
+export const localOption = (): Option =>
+  new Option("--local", "run the model on this computer, which is free and needs no key");

@@ -1,6 +1,6 @@
 import { InvalidArgumentError, Option } from "commander";
-import { parseTinkerPath } from "../runtime/rest/path.js";
 import { parseTime } from "../runtime/rest/times.js";
+import { parseTinkerPath } from "../runtime/wire/path.js";
 import { throwAsUsage } from "./errors.js";
 
 function bounded(noun: string, form: RegExp, least: number, most: number): (text: string) => number {

@@ -1,15 +1,15 @@
 // Reads an adapter's folder, and places every tensor in a module of the base model under the name that it has on the Hub.
+
 import type { FileHandle } from "node:fs/promises";
 import { join } from "node:path";
 import { invalid, messageOf } from "../runtime/core/errors.js";
 import { isSystemError } from "../runtime/core/files.js";
+import { parseJsonObject } from "../runtime/core/json.js";
 import { isRecord } from "../runtime/core/validation.js";
-import { CONFIG_FILE, readAdapterConfig } from "../runtime/rest/transfer/adapter.js";
+import { CONFIG_FILE, readAdapterConfig, WEIGHTS_FILE } from "../runtime/rest/transfer/adapter.js";
 import { byteLengthOf, readHeader, type StoredTensor } from "../runtime/wire/safetensors.js";
 import { type Factors, fuse, storedMatrix, type ValueType } from "./matrix.js";
-import { type BaseModel, dimensionOf, type Family, misfit, parseObject } from "./models.js";
-
-export const WEIGHTS_FILE = "adapter_model.safetensors";
+import { type BaseModel, dimensionOf, type Family, misfit } from "./models.js";
 
 /** Every weight changes by `alpha / rank · b · a`, also where fusing has raised a module's own rank. */
 export interface LoraSettings {
@@ -56,7 +56,7 @@ export const LAYOUTS: Record<Family, Layout> = {
   },
 };
 
-/** PEFT features that change what the tensors mean. Tinker and SkyRL use none of them. */
+/** PEFT features that change what the tensors mean. No server uses them. */
 const UNSUPPORTED = [
   "use_dora",
   "fan_in_fan_out",
@@ -72,7 +72,7 @@ export async function readConfig(
   directory: string,
 ): Promise<{ base_model?: string | undefined; lora(): LoraSettings }> {
   const { bytes, base_model, lora_config } = await readAdapterConfig(directory);
-  const config = parseObject(bytes.toString());
+  const config = parseJsonObject(bytes.toString());
   const refuse = (problem: string, hint: string): Error =>
     invalid(`${CONFIG_FILE} ${problem}.`, { hint, param: "from" });
   const lora = (): LoraSettings => {
@@ -177,7 +177,7 @@ function place(adapter: Adapter, path: string, [a, b]: [StoredTensor, StoredTens
     layer.modules.set(module, factors);
     return;
   }
-  // Tinker stacks the experts in one tensor, and SkyRL numbers them.
+  // Tinker stacks the experts in one tensor, and other servers number them.
   const [, block, expert, name] = /^(\w+)\.experts\.(?:(\d{1,4})\.)?(\w+)$/.exec(inner) ?? [];
   const projection = Object.entries(experts?.projections ?? {}).find((names) => name && names.includes(name))?.[1];
   if (!projection || block !== experts?.block || isStacked === (expert !== undefined))

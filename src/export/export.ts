@@ -16,8 +16,9 @@ import {
   TEXT,
 } from "../runtime/core/validation.js";
 import { progressReporter } from "../runtime/http/download.js";
+import { WEIGHTS_FILE } from "../runtime/rest/transfer/adapter.js";
 import { writeDirectory } from "../runtime/rest/transfer/target.js";
-import { type Adapter, readAdapter, readConfig, WEIGHTS_FILE } from "./adapter.js";
+import { type Adapter, readAdapter, readConfig } from "./adapter.js";
 import { chatWarnings, type Export, modelCard, usageOf } from "./card.js";
 import { architectureOf, ggufFile } from "./gguf.js";
 import { type OutputFile, textFile } from "./matrix.js";
@@ -67,7 +68,7 @@ export async function exportAdapter(given: ExportAdapterParams, options: AbortOp
     async (staging, scratch) => {
       const source = remote ? await fetchSource(params, remote, join(scratch, "checkpoint")) : { folder: params.from };
       const { base_model, lora } = await readConfig(source.folder);
-      const model = source.model ?? (await modelFor(params, base_model));
+      const model = source.model ?? (await modelFor(params, base_model, signal));
       const settings = lora();
       const weights = join(source.folder, WEIGHTS_FILE);
       const file = await open(weights).catch(diskFault(`read ${weights}`));
@@ -134,17 +135,22 @@ async function checkWeights(folder: string): Promise<void> {
 /** Everything that can be refused from the checkpoint's description is refused before gigabytes are downloaded. */
 async function fetchSource(params: ExportAdapterParams, remote: RemoteSource, folder: string): Promise<Source> {
   const { base_model, user_metadata, hasHead } = await describeCheckpoint(remote);
-  const model = (params.base_model ?? base_model) === undefined ? undefined : await modelFor(params, base_model);
+  const model =
+    (params.base_model ?? base_model) === undefined ? undefined : await modelFor(params, base_model, remote.signal);
   if (model && hasHead) checkHead(params, model);
   await download(remote, folder, (progress) => params.onProgress?.({ stage: "download", ...progress }));
   return { folder, path: remote.path, model, chat: readChatMetadata(user_metadata) };
 }
 
-async function modelFor({ to, base_model }: ExportAdapterParams, trainedOn: string | undefined): Promise<BaseModel> {
+async function modelFor(
+  { to, base_model }: ExportAdapterParams,
+  trainedOn: string | undefined,
+  signal: AbortSignal,
+): Promise<BaseModel> {
   const name = base_model ?? trainedOn;
   if (!name)
     throw invalid("The adapter does not name its base model.", { hint: "Pass base_model.", param: "base_model" });
-  const model = await resolveBaseModel(name);
+  const model = await resolveBaseModel(name, signal);
   if (to === "gguf") architectureOf(model);
   if (base_model !== undefined) checkSameFamily(model, trainedOn);
   return model;

@@ -1,10 +1,9 @@
-// What export needs to know about a base model. It comes from the model's config.json if the name is a local folder,
-// and otherwise from the name, so that exporting needs no network.
-import { join, resolve } from "node:path";
-import { invalid, type TinkerError } from "../runtime/core/errors.js";
-import { decodeJson } from "../runtime/core/json.js";
-import { fileParser } from "../runtime/core/text.js";
+// What export needs to know about a base model. It comes from the model's config.json, in a folder or on the Hub. The
+// hosted service's models are known by name, so that exporting those needs neither the network nor access to a gated one.
+
+import { invalid, reword, TinkerError } from "../runtime/core/errors.js";
 import { isRecord } from "../runtime/core/validation.js";
+import { fetchModelConfig, readModelConfig } from "../runtime/tokenizer/hub/config.js";
 import { TINY_MODEL } from "../runtime/tokenizer/index.js";
 
 export type Family = "llama" | "qwen3" | "qwen3_5" | "gpt_oss" | "nemotron_h";
@@ -77,20 +76,11 @@ const CONFIG_KEYS: Record<keyof Dimensions, string> = {
   hiddenSize: "hidden_size",
 };
 
-const SUPPORTED = "Export supports Llama 3, Qwen3, Qwen3.5 to 3.8, gpt-oss and Nemotron 3.";
+const SUPPORTED = "Export supports the architectures of Llama, Qwen3, Qwen3.5 to 3.8, gpt-oss and Nemotron 3.";
 const USE_FOLDER = "set base_model (--base-model) to a folder with the model's config.json";
 const USE_GATEWAY = "Any checkpoint can be served without export, with tinkex gateway -m PATH.";
 
-const parseFile = fileParser({ unreadable: "file", damaged: "validation" });
-
-export function parseObject(text: string): Record<string, unknown> {
-  // A config that Python wrote can hold a bare Infinity, as in the limits of Mamba's time step.
-  const json = decodeJson(Buffer.from(text));
-  if (!isRecord(json)) throw new Error("it is not a JSON object");
-  return json;
-}
-
-export async function resolveBaseModel(given: string): Promise<BaseModel> {
+export async function resolveBaseModel(given: string, signal: AbortSignal): Promise<BaseModel> {
   const refuse = (problem: string, hint?: string): TinkerError => invalid(problem, { hint, param: "from" });
   if (/\p{Cc}/u.test(given)) throw refuse("The base model's name contains a control character.");
   // Tinker adds suffixes such as ":peft:131072" that the Hub does not know.
@@ -101,23 +91,25 @@ export async function resolveBaseModel(given: string): Promise<BaseModel> {
       "To chat with this checkpoint over HTTP, use tinkex gateway -m PATH. To export, train a real model such as Qwen/Qwen3-8B.",
     );
   }
-  const config = await parseFile(join(name, "config.json"), "Download the model's config.json again.", parseObject);
-  if (config) {
-    const family = MODEL_TYPES.get(config.model_type);
-    if (family) return { name: resolve(name), family, ...describe(config) };
-    const type = JSON.stringify(config.model_type);
-    throw refuse(`${name} has model_type ${type}, which cannot be exported.`, `${SUPPORTED} ${USE_GATEWAY}`);
-  }
-  const release = releaseOf(name);
+  const inFolder = await readModelConfig(name);
+  const release = inFolder ? undefined : releaseOf(name);
   if (release) {
     const [, family, tied, dimensions = {}] = release;
     // A name such as "30B-A3B" gives the active parameters of a mixture of experts.
     return { name, family, tied, dimensions, hasExperts: family === "gpt_oss" || /\dB-A\d+B\b/i.test(name) };
   }
-  throw refuse(
-    `${name} is not a base model that export knows.`,
-    `${SUPPORTED} If it has one of those architectures, ${USE_FOLDER}. ${USE_GATEWAY}`,
-  );
+  const found =
+    inFolder ??
+    (await fetchModelConfig(name, "from", signal).catch((error: unknown) => {
+      if (!(error instanceof TinkerError)) throw error;
+      throw reword(error, error.problem, {
+        hint: `${error.hint ?? ""} To export without the Hub, ${USE_FOLDER}.`.trim(),
+      });
+    }));
+  const family = MODEL_TYPES.get(found.config.model_type);
+  if (family) return { name: found.name, family, ...describe(found.config) };
+  const type = JSON.stringify(found.config.model_type);
+  throw refuse(`${name} has model_type ${type}, which cannot be exported.`, `${SUPPORTED} ${USE_GATEWAY}`);
 }
 
 /** Families share the names of most modules, so an export for the wrong one would be written without complaint. */

@@ -1,7 +1,7 @@
 // The PEFT folder format, which vLLM reads too. The two targets differ in how they want the experts.
-import { CONFIG_FILE } from "../runtime/rest/transfer/adapter.js";
+import { CONFIG_FILE, WEIGHTS_FILE } from "../runtime/rest/transfer/adapter.js";
 import { byteLengthOf, encodeHeader } from "../runtime/wire/safetensors.js";
-import { type Adapter, LAYOUTS, type Layer, WEIGHTS_FILE } from "./adapter.js";
+import { type Adapter, LAYOUTS, type Layer } from "./adapter.js";
 import {
   bytesOf,
   type Factors,

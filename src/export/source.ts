@@ -2,7 +2,7 @@
 import type { RestClient, TransferProgress } from "../index.js";
 import { reword, TinkerError } from "../runtime/core/errors.js";
 import { shellCommand } from "../runtime/core/text.js";
-import { parseTinkerPath } from "../runtime/rest/path.js";
+import { parseTinkerPath } from "../runtime/wire/path.js";
 
 export interface RemoteSource {
   rest: RestClient;

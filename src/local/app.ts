@@ -8,7 +8,7 @@ import { PROTOBUF } from "../runtime/http/middleware/decode.js";
 import { Refusal } from "../runtime/http/server.js";
 import { Access } from "./access.js";
 import type { Store } from "./disk/store.js";
-import { FAULT, type Fault, type LocalServerOptions } from "./options.js";
+import { FAULT, type Fault, type LocalServerOptions, MAX_BODY_BYTES } from "./options.js";
 import { notImplemented } from "./refusal.js";
 import { decompress, findRoute, type Incoming, type Route, readParams } from "./request.js";
 import { checkpointRoutes } from "./routes/checkpoints.js";
@@ -46,7 +46,7 @@ export class App {
   constructor(apiKey: string, options: LocalServerOptions, store?: Store) {
     const state = new State(store);
     this.state = state;
-    this.maxBodyBytes = options.maxBodyBytes ?? 64 * 2 ** 20;
+    this.maxBodyBytes = options.maxBodyBytes ?? MAX_BODY_BYTES;
     this.#files = new Files(state);
     this.#access = new Access(apiKey, options.config?.pjwt_auth_enabled === true, options.tokenLifetimeMs ?? 3_600_000);
     this.#faults = options.faults;

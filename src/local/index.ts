@@ -1,12 +1,18 @@
 import { randomUUID } from "node:crypto";
-import type { IncomingMessage, ServerResponse } from "node:http";
-import { checkServerOptions, disconnectSignal, listen, readBody } from "../runtime/http/server.js";
+import { existsSync } from "node:fs";
+import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
+import { join, resolve } from "node:path";
+import { misconfigured } from "../runtime/core/errors.js";
+import { type AbortOptions, signalOf } from "../runtime/core/validation.js";
+import { checkServerOptions, disconnectSignal, type Listening, listen, readBody } from "../runtime/http/server.js";
 import type { Usage } from "../runtime/session/workload.js";
+import { TINY_MODEL } from "../runtime/tokenizer/index.js";
 import { type Answer, App, failure } from "./app.js";
 import { Store } from "./disk/store.js";
+import { modelIn } from "./engine/directory.js";
 import { type LocalServerOptions, OPTIONS } from "./options.js";
 
-export type { Fault, FaultRequest, LocalServerOptions } from "./options.js";
+export type { EngineProgress, Fault, FaultRequest, IncludedCheckpoint, LocalServerOptions } from "./options.js";
 
 /** A running local server. It keeps the process alive until it is closed. */
 export interface LocalServer extends AsyncDisposable {
@@ -14,28 +20,72 @@ export interface LocalServer extends AsyncDisposable {
   readonly baseUrl: string;
   /** For a client's `apiKey`. */
   readonly apiKey: string;
-  /** A copy of the token counts of the work that has succeeded so far. Work that was resent counts once. */
+  /** For a client's `base_model`. A folder is named by its absolute path. */
+  readonly model: string;
+  /** A copy of the token counts of the work that has succeeded so far. Only `tinkex/tiny` counts them. */
   readonly usage: Usage;
   /** Stops the server, cuts its connections, and frees its directory. */
   close(): Promise<void>;
 }
 
-/** Starts a Tinker-compatible server with the small real model `tinkex/tiny`. It is for testing, and is not an LLM. */
-export async function startLocalServer(options: LocalServerOptions = {}): Promise<LocalServer> {
+/**
+ * Starts a Tinker-compatible server on this computer. Its default model, `tinkex/tiny`, is for testing and is not an LLM.
+ * The signal stops the start of a real model, which can take minutes the first time.
+ */
+export function startLocalServer(
+  options?: LocalServerOptions & { model?: "tinkex/tiny" | undefined },
+  call?: AbortOptions,
+): Promise<LocalServer>;
+/** Starts a server for any model. */
+export function startLocalServer(options: LocalServerOptions, call?: AbortOptions): Promise<Omit<LocalServer, "usage">>;
+export async function startLocalServer(
+  options: LocalServerOptions = {},
+  call: AbortOptions = {},
+): Promise<Omit<LocalServer, "usage">> {
   checkServerOptions(OPTIONS, options);
+  const signal = signalOf(call) ?? new AbortController().signal;
   const { apiKey = `tml-local-${randomUUID()}` } = options;
+  const model = await chooseModel(options);
+  if (model === TINY_MODEL) return serveTiny(apiKey, options);
+  const { serveEngine } = await import("./engine/index.js");
+  const { origin, close } = await serveEngine({ ...options, apiKey, model }, signal);
+  return { baseUrl: origin, apiKey, model, close, [Symbol.asyncDispose]: close };
+}
+
+/** The model that was asked for, which has to be that of any stored checkpoints. */
+async function chooseModel({ model: given, directory, include = [] }: LocalServerOptions): Promise<string> {
+  let model = given && given !== TINY_MODEL && existsSync(join(given, "config.json")) ? resolve(given) : given;
+  for (const folder of [directory ?? [], include.map((checkpoint) => checkpoint.directory)].flat()) {
+    const stored = await modelIn(folder);
+    model ??= stored;
+    if (stored === undefined || stored === model) continue;
+    throw misconfigured(`${folder} holds checkpoints of ${stored}, not of ${model}.`, {
+      hint: "Name that model, or choose another directory.",
+      param: "model",
+    });
+  }
+  return model ?? TINY_MODEL;
+}
+
+async function serveTiny(apiKey: string, options: LocalServerOptions): Promise<LocalServer> {
+  const included = (options.include ?? []).map(({ directory, path }) => new Store(directory).read(path));
   const store = options.directory === undefined ? undefined : new Store(options.directory);
   const app = new App(apiKey, options, store);
-  const server = await listen("The local server", options, (request, response) => {
+  const handle: RequestListener = (request, response) => {
     serve(app, request, response).catch((error: unknown) => {
       // For example, a fault whose headers Node refuses. Once a reply has begun, only cutting it can show a failure.
       if (response.headersSent) response.destroy();
       else send(response, failure(error));
     });
-  }).catch((error: unknown) => {
+  };
+  let server: Listening;
+  try {
+    for (const contents of included) app.state.include(contents);
+    server = await listen("The local server", options, handle);
+  } catch (error) {
     store?.close();
     throw error;
-  });
+  }
   const close = async (): Promise<void> => {
     const closing = server.close();
     store?.close();
@@ -44,6 +94,7 @@ export async function startLocalServer(options: LocalServerOptions = {}): Promis
   return {
     baseUrl: server.origin,
     apiKey,
+    model: TINY_MODEL,
     get usage() {
       return { ...app.state.usage };
     },

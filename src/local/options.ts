@@ -1,18 +1,29 @@
 import type { Schema, Schemas } from "../generated/client.js";
 import type { OperationId } from "../generated/operations.js";
 import { schemas } from "../generated/schemas.js";
-import { AMOUNT, FLAG, FUNCTION, objectOf, STRING, TEXT } from "../runtime/core/validation.js";
+import { AMOUNT, FLAG, FUNCTION, objectOf, POSITIVE, STRING, TEXT } from "../runtime/core/validation.js";
 import { SERVER_OPTIONS } from "../runtime/http/server.js";
 
 /** The settings of a local server. */
 export interface LocalServerOptions {
+  /**
+   * A Hugging Face id or a folder, which SkyRL then trains on the CPU. That needs `uv`. Defaults to the model whose
+   * checkpoints are in `directory` or `include`, or else to `tinkex/tiny`.
+   */
+  model?: string | undefined;
+  /** The highest LoRA rank of a real model. Lower is faster. Defaults to 32, and is raised to fit stored checkpoints. */
+  maxRank?: number | undefined;
+  /** Called while a real model's engine installs, downloads, loads and compiles. */
+  onProgress?: ((progress: EngineProgress) => unknown) | undefined;
+  /** Checkpoints to copy in from other servers' directories, which are only read. They keep their paths. */
+  include?: readonly IncludedCheckpoint[] | undefined;
   /** The address to listen on. Defaults to 127.0.0.1, which only this machine can reach. The server has no TLS. */
   host?: string | undefined;
   /** The port to listen on. Defaults to a free one. */
   port?: number | undefined;
   /** The key that it accepts. Defaults to a random one. */
   apiKey?: string | undefined;
-  /** Where checkpoints and their runs are kept across restarts, by one server at a time. Defaults to memory only. */
+  /** Where checkpoints and their runs are kept across restarts, by one server at a time. Defaults to none. */
   directory?: string | undefined;
   /** The largest request body, before and after decompression. Defaults to 67,108,864 (64 MiB). */
   maxBodyBytes?: number | undefined;
@@ -24,6 +35,25 @@ export interface LocalServerOptions {
   tokenLifetimeMs?: number | undefined;
   /** Called for every API request. Returns what should go wrong with it, if anything. */
   faults?: ((request: FaultRequest) => Fault | undefined) | undefined;
+}
+
+/** A checkpoint in the directory of a local server. */
+export interface IncludedCheckpoint {
+  /** That server's `directory`. */
+  directory: string;
+  /** The checkpoint's `tinker://` path. */
+  path: string;
+}
+
+/** What a real model's engine is busy with. */
+export interface EngineProgress {
+  stage: "install" | "download" | "load" | "compile";
+  /** A line to show. */
+  message: string;
+  /** In a download, the bytes so far. */
+  loadedBytes?: number | undefined;
+  /** In a download, the bytes of all its files. */
+  totalBytes?: number | undefined;
 }
 
 /** The request that `faults` is called for. */
@@ -54,8 +84,14 @@ export interface Fault {
   expireTokens?: boolean | undefined;
 }
 
+export const MAX_BODY_BYTES = 64 * 2 ** 20;
+
 export const OPTIONS = objectOf({}, {
   ...SERVER_OPTIONS,
+  model: TEXT,
+  maxRank: POSITIVE,
+  onProgress: FUNCTION,
+  include: { type: ["array"], items: objectOf({ directory: TEXT, path: TEXT }) },
   directory: TEXT,
   config: schemas.ClientConfig,
   dynamicConfig: schemas.DynamicConfig,

@@ -11,8 +11,10 @@ import { assertValid, captureOptions, FLAG, STRING } from "./core/validation.js"
 import { Transport } from "./http/transport.js";
 import { type RestClient, restOn } from "./rest/client.js";
 import { SamplingClient } from "./sampling/client.js";
-import { type CreateSamplingClientParams, captureSampler, joinSampler, openSampler } from "./sampling/create.js";
-import { explainLargeSeed, explainUnknownModel } from "./session/diagnose.js";
+import { openCopiedSampler } from "./sampling/copied.js";
+import { type CreateSamplingClientParams, captureSampler, joinSampler, runIdOf } from "./sampling/create.js";
+import { openOnWeights } from "./sampling/open.js";
+import { explainLargeSeed, explainUnknownModel } from "./servers/errors.js";
 import { type Flags, handshake } from "./session/handshake.js";
 import {
   type CreateLoraTrainingClientParams,
@@ -20,6 +22,8 @@ import {
   captureCreate,
   captureFromState,
   create,
+  freeSlots,
+  inCleanSlot,
   load,
 } from "./session/models.js";
 import { finish, Session, untilUnreachable } from "./session/session.js";
@@ -96,7 +100,7 @@ export class ServiceClient implements AsyncDisposable {
   ): Promise<TrainingClient> {
     const captured = captureCreate(params);
     return this.#run("createLoraTrainingClient", options, async (session, linked) =>
-      TrainingClient.on(session, await create(session, captured, linked)),
+      TrainingClient.on(session, await inCleanSlot(session, linked, () => create(session, captured, linked))),
     )
       .catch(explainUnknownModel(captured.base_model))
       .catch(explainLargeSeed(captured.seed, "seed"));
@@ -109,7 +113,7 @@ export class ServiceClient implements AsyncDisposable {
   ): Promise<TrainingClient> {
     const captured = captureFromState(params);
     return this.#run("createTrainingClientFromState", options, async (session, linked) =>
-      TrainingClient.on(session, await load(session, captured, linked)),
+      TrainingClient.on(session, await inCleanSlot(session, linked, () => load(session, captured, linked))),
     );
   }
 
@@ -124,9 +128,33 @@ export class ServiceClient implements AsyncDisposable {
           session,
           await ("handle" in captured
             ? joinSampler(session, captured.handle, linked)
-            : openSampler(session, captured.weights, linked).catch(explainUnknownModel(captured.weights.base_model))),
+            : openOnWeights(session, captured.weights, linked).catch(explainUnknownModel(captured.weights.base_model))),
         ),
       "handle" in captured ? captured.handle.session_id : undefined,
+    );
+  }
+
+  /**
+   * A sampler on a training checkpoint. It has a model of its own, which closing it unloads.
+   * @internal
+   */
+  async createSamplerFromState(
+    params: Omit<CreateTrainingClientFromStateParams, "optimizer">,
+    options: CallOptions = {},
+  ): Promise<SamplingClient> {
+    const { path } = params;
+    const run = { metadata: params.user_metadata, from: path };
+    const copied = await this.#run("createSamplingClient", options, async (session, linked) => {
+      if (session.server.samplers !== "shared") return undefined;
+      return SamplingClient.on(session, {
+        ...(await openCopiedSampler(session, path, linked)),
+        runId: runIdOf(path),
+        run,
+      });
+    });
+    return (
+      copied ??
+      (await this.createTrainingClientFromState({ ...params, optimizer: false }, options)).intoSampler(options)
     );
   }
 
@@ -241,7 +269,8 @@ export class ServiceClient implements AsyncDisposable {
     this.#abandon("");
     if (own) {
       this.#transport.reporter?.sessionEnded();
-      await Promise.all([this.flushTelemetry(), finish(own, status ?? work.status, detail ?? null, fields)]);
+      const finished = finish(own, status ?? work.status, detail ?? null, fields);
+      await Promise.all([this.flushTelemetry(), freeSlots(own), finished]);
     }
     await this.rest.close();
     await this.#transport.close();

@@ -24,7 +24,7 @@ const LAYERS = [
   ["core"],
   ["http"],
   ["wire"],
-  ["tokenizer"],
+  ["tokenizer", "servers"],
   ["session"],
   ["sampling", "rest"],
   ["training"],

@@ -1,4 +1,13 @@
-import { mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  cpSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { build } from "rolldown";
@@ -24,6 +33,7 @@ export default async function setup() {
   });
   writeFileSync(join(folder, "package.json"), manifest.replaceAll("./dist/", "./src/"));
   symlinkSync(resolve("node_modules"), join(folder, "node_modules"), "junction");
+  cpSync("engine", join(folder, "engine"), { recursive: true });
   process.env.TEST_BUILD = folder;
   return () => rmSync(folder, { recursive: true, force: true });
 }

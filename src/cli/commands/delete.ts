@@ -1,8 +1,8 @@
 import { type Command, Option } from "commander";
 import type { CallOptions, RestClient } from "../../index.js";
 import { hasStatus } from "../../runtime/core/errors.js";
-import { KINDS, parseTinkerPath } from "../../runtime/rest/path.js";
 import { parseTime } from "../../runtime/rest/times.js";
+import { KINDS, parseTinkerPath } from "../../runtime/wire/path.js";
 import { withRest } from "../clients.js";
 import type { Context } from "../context.js";
 import { explain, Failure, UsageError } from "../errors.js";

@@ -2,13 +2,13 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { type Command, Option } from "commander";
 import type { ExportAdapterParams, ExportProgress, ExportTarget } from "../../export/index.js";
-import { withRest } from "../clients.js";
+import { withServer } from "../clients.js";
 import type { Context } from "../context.js";
 import { Failure } from "../errors.js";
 import { subfolders } from "../io.js";
+import { findModel } from "../models.js";
 import { safeLine } from "../output/text.js";
 import { nonEmpty } from "../parse.js";
-import { checkpointIfRun } from "../training/directory.js";
 
 interface Options {
   to: ExportTarget;
@@ -49,7 +49,7 @@ export function addExportCommand(group: Command, context: Context): void {
     .option("--peft-version <version>", "the version of PEFT that will load it; only experts depend on it", nonEmpty)
     .option("--force", "replace an earlier export")
     .action(async (source: string, { to, output, baseModel, dropHead, peftVersion, force }: Options) => {
-      const from = await checkpointIfRun(source);
+      const { model: from, local } = await findModel(context, source);
       refuseParentFolder(from);
       const { exportAdapter } = await import("../../export/index.js");
       const params: ExportAdapterParams = {
@@ -63,10 +63,11 @@ export function addExportCommand(group: Command, context: Context): void {
         onProgress,
       };
       context.progress.update("Preparing the export");
+      const call = { signal: context.io.signal };
       // A folder needs no client, and so no API key.
       const exported = from.startsWith("tinker://")
-        ? await withRest(context, (rest, { signal }) => exportAdapter({ ...params, service: { rest } }, { signal }))
-        : await exportAdapter(params, { signal: context.io.signal });
+        ? await withServer(context, local, (service) => exportAdapter({ ...params, service }, call))
+        : await exportAdapter(params, call);
       const { directory, files, base_model, usage, warnings } = exported;
       for (const { message } of warnings) context.note(`tinkex: ${message}`);
       const next = {

@@ -3,12 +3,13 @@ import { resolveRendering } from "../../chat/conversation/setup.js";
 import type { ChatFormat, ChatMessage, ParsedReply } from "../../chat/index.js";
 import { ModelInput, type SampleResponse, type SamplingClient } from "../../index.js";
 import { TinkerError } from "../../runtime/core/errors.js";
-import { samplerTokenizer, withSampler, withService } from "../clients.js";
+import { samplerTokenizer, withNamedSampler } from "../clients.js";
 import type { Context } from "../context.js";
 import { throwAsUsage } from "../errors.js";
 
 export interface SampleOptions {
   model: string;
+  local?: boolean;
   tokenizer?: string;
   chat?: boolean;
   system?: string;
@@ -27,9 +28,7 @@ export interface SampleOptions {
 export type Generated = SampleResponse["sequences"][number] & { text: string } & Partial<ParsedReply>;
 
 export const generate = (context: Context, prompt: string, options: SampleOptions): Promise<Generated[]> =>
-  withService(context, (service) =>
-    withSampler(context, service, options.model, (sampler) => draw(context, sampler, prompt, options)),
-  );
+  withNamedSampler(context, options, (sampler) => draw(context, sampler, prompt, options));
 
 async function draw(
   context: Context,

@@ -5,7 +5,7 @@ import { printList } from "../listing.js";
 
 type Model = Schemas["SupportedModel"];
 
-/** TuFT lists `capabilities` in place of `trainable` and `sampleable`. */
+/** Some servers list `capabilities` in place of `trainable` and `sampleable`. */
 const can = ({ capabilities }: Model, capability: string): boolean | undefined => capabilities?.includes(capability);
 
 export function addModelCommands(program: Command, context: Context): void {

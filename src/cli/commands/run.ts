@@ -52,7 +52,7 @@ function isOldestFirst(runs: Run[]): boolean {
   return times[0] !== times.at(-1) && times.every((time, i) => time >= (times[i - 1] ?? time));
 }
 
-/** SkyRL lists its oldest runs first, so there the whole list must be read to find the newest. */
+/** Some servers list their oldest runs first, so there the whole list must be read to find the newest. */
 async function* newestFirst(rest: RestClient, limit: number | undefined, call: CallOptions): AsyncIterable<Run> {
   const runs: Run[] = [];
   const enough = Math.max(limit ?? Infinity, ORDER_SAMPLE);

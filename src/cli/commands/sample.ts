@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
-import { effortLevel } from "../flags.js";
+import { effortLevel, localOption } from "../flags.js";
 import { readInput } from "../io.js";
 import { decimal, integer, modelOrPath, repeated, tokenizerOption } from "../parse.js";
 import type { Generated, SampleOptions } from "./generate.js";
@@ -17,6 +17,7 @@ export function addSampleCommand(program: Command, context: Context): void {
     .description("generate text from a base model or a checkpoint")
     .argument("[prompt]", "the prompt (default: standard input)")
     .requiredOption("-m, --model <name-or-path>", "a base model, a tinker:// path or a run's directory", modelOrPath)
+    .addOption(localOption())
     .addOption(tokenizerOption())
     .option("--chat", "send the prompt as a user's message, and print the reply")
     .addOption(new Option("--system <text>", "a system message; implies --chat").implies({ chat: true }))

@@ -1,6 +1,7 @@
 // `tinkex eval`: plays the same problems with the same seeds on each model, saves the episodes and prints one table.
 import { existsSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
+import type { ServiceClient } from "../../index.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import { type Environment, type Evaluation, evaluate, openRunDirectory } from "../../train/index.js";
 import { episodeLines } from "../../train/rl/transcript.js";
@@ -14,13 +15,14 @@ import {
   type ChatParams,
   chatParams,
   checkCommand,
-  checkLocal,
   type DataOptions,
   type EpisodeOptions,
 } from "../flags.js";
+import { findModel, type Local, localName, type NamedModel } from "../models.js";
 import { table } from "../output/table.js";
 import { counted, figure, shellCommand } from "../output/text.js";
-import { checkpointIfRun, isRunDirectory, serverDirectory } from "../training/directory.js";
+import { isRunDirectory } from "../training/directory.js";
+import { CPU_DEFAULTS, isOnEngine } from "../training/options.js";
 import { loadProblemRows } from "../training/rows.js";
 import { exactMatch } from "./exact-match.js";
 
@@ -35,13 +37,7 @@ export interface EvalOptions extends ChatOptions, DataOptions, EpisodeOptions {
 }
 
 /** One model to evaluate. */
-interface Target {
-  /** As the user gave it. */
-  name: string;
-  /** A base model or a checkpoint's path. */
-  model: string;
-  /** With `--local`, the folder that has the checkpoint. */
-  server: string | undefined;
+interface Target extends NamedModel {
   /** Where its result is saved. */
   directory: string;
 }
@@ -57,13 +53,15 @@ interface Job {
   scoring: "command" | "exact match";
 }
 
-export async function evaluateModels(context: Context, options: EvalOptions, command: string[]): Promise<void> {
-  const chat = await chatParams(options);
+export async function evaluateModels(context: Context, given: EvalOptions, command: string[]): Promise<void> {
+  const chat = await chatParams(given);
   if (command.length > 0) await checkCommand(context, command);
-  else if (options.ignoreField || options.clientSampling || options.reuseTokens) {
+  else if (given.ignoreField || given.clientSampling || given.reuseTokens) {
     throw new UsageError("--ignore-field, --client-sampling and --reuse-tokens apply only to a command after --.");
   }
-  const targets = await findTargets(context, options);
+  const targets = await findTargets(context, given);
+  const onEngine = targets.some(({ local }) => local && isOnEngine(local.model));
+  const options = { ...(onEngine && CPU_DEFAULTS.episodes), ...given };
   if (command.length === 0) {
     return compare(
       { context, options, chat, scoring: "exact match", ...(await exactMatch(context, options)) },
@@ -82,26 +80,20 @@ async function findTargets(context: Context, options: EvalOptions): Promise<Targ
   if (dir && !local) throw new UsageError("--dir goes with --local.");
   const time = new Date().toISOString().slice(0, 19).replace(/[-:]/g, "").replace("T", "-");
   const out = options.out ?? join("runs", `eval-${time}`);
+  const found: NamedModel[] = [];
+  for (const name of names) found.push(await findModel(context, name, options));
   const targets: Target[] = [];
-  for (const [i, name] of names.entries()) {
-    const isRun = isRunDirectory(name);
-    const model = await checkpointIfRun(name);
-    const isCheckpoint = model.startsWith("tinker://");
-    const server = isRun ? serverDirectory(name) : isCheckpoint ? dir : undefined;
-    if (local) await checkLocal(context, isCheckpoint ? [] : [model]);
-    if (local && isCheckpoint && !(server && existsSync(join(server, "index.json")))) {
-      throw new UsageError(
-        isRun
-          ? `The run in ${name} was not trained with --local, so its checkpoint is on another server.`
-          : `With --local, name the server folder that has ${name}, as in: --dir runs/NAME/server`,
-      );
-    }
-    const label = basename(isRun ? resolve(name) : name).replace(/[^\w.-]+/g, "_");
+  for (const [i, named] of found.entries()) {
+    const { name } = named;
+    // The base model of a local run is compared with it on the same server.
+    const model = localName(named.model);
+    const isLocalBase = found.some((other) => other.local?.model === model);
+    const label = basename(isRunDirectory(name) ? resolve(name) : name).replace(/[^\w.-]+/g, "_");
     const directory = join(out, `${i + 1}-${label.slice(0, 60)}`);
     if (["run.json", "metrics.jsonl"].some((file) => existsSync(join(directory, file)))) {
       throw new Failure(`${directory} already has results. Remove it, or choose another directory for --out.`);
     }
-    targets.push({ name, model, server, directory });
+    targets.push({ ...named, ...(isLocalBase && { model, local: { model } }), directory });
   }
   return targets;
 }
@@ -109,14 +101,35 @@ async function findTargets(context: Context, options: EvalOptions): Promise<Targ
 async function compare(job: Job, targets: Target[]): Promise<void> {
   const rows: Row[] = [];
   try {
-    for (const target of targets) rows.push({ ...target, ...(await evaluateTarget(job, target)) });
+    for (const { local, members } of byServer(targets)) {
+      await withServer(job.context, local, async (service) => {
+        for (const target of members) rows.push({ ...target, ...(await evaluateTarget(job, service, target)) });
+      });
+    }
   } finally {
     // The results so far have been paid for, even if a later model fails.
     if (rows.length > 0) printTable(job, rows);
   }
 }
 
-async function evaluateTarget(job: Job, target: Target): Promise<Omit<Evaluation, "transcripts">> {
+/** Neighbours in the list share a server where they can, because a real model takes a while to load. */
+function byServer(targets: Target[]): { local: Local | undefined; members: Target[] }[] {
+  const groups: ReturnType<typeof byServer> = [];
+  for (const target of targets) {
+    const [last, { local }] = [groups.at(-1), target];
+    if (last?.local && local?.model && last.local.model === local.model) {
+      last.local = { ...local, include: [...(last.local.include ?? []), ...(local.include ?? [])] };
+      last.members.push(target);
+    } else groups.push({ local, members: [target] });
+  }
+  return groups;
+}
+
+async function evaluateTarget(
+  job: Job,
+  service: ServiceClient,
+  target: Target,
+): Promise<Omit<Evaluation, "transcripts">> {
   const { context, options, chat, problems, environment, scoring } = job;
   const { samples, seed, passThreshold, temperature, maxTokens, clientSampling, reuseTokens } = options;
   const total = problems.length * samples;
@@ -136,16 +149,11 @@ async function evaluateTarget(job: Job, target: Target): Promise<Omit<Evaluation
     if (episode.turns.length === 0) withoutTurns++;
     return episode;
   };
-  const { transcripts, ...result } = await withServer(
-    context,
-    options.local && { directory: target.server },
-    (service) =>
-      withSampler(context, service, target.model, async (sampler) => {
-        const tokenizer = await samplerTokenizer(context, sampler, options.tokenizer);
-        const params = { ...environment, rollout, sampler, tokenizer, chat, problems, samples, seed, passThreshold };
-        return evaluate(params, { signal: context.io.signal });
-      }),
-  );
+  const { transcripts, ...result } = await withSampler(context, service, target, async (sampler) => {
+    const tokenizer = await samplerTokenizer(context, sampler, options.tokenizer);
+    const params = { ...environment, rollout, sampler, tokenizer, chat, problems, samples, seed, passThreshold };
+    return evaluate(params, { signal: context.io.signal });
+  });
 
   const cutOff = transcripts.filter(({ truncated }) => truncated).length;
   if (cutOff > 0) context.note(`${cutOff} of ${counted(total, "episode")} had a reply cut off by its token limit.`);

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { Context } from "../context.js";
-import { addChatFlags, addDataFlags, addEpisodeFlags, DATA_FORMATS } from "../flags.js";
+import { addChatFlags, addDataFlags, addEpisodeFlags, DATA_FORMATS, localOption } from "../flags.js";
 import { decimal, integer, modelOrPath, nonEmpty, repeated } from "../parse.js";
 import type { EvalOptions } from "./evaluate.js";
 
@@ -17,7 +17,7 @@ export function addEvalCommand(program: Command, context: Context): void {
       repeated(modelOrPath),
     )
     .option("-o, --out <directory>", "where results and episodes are saved (default: runs/eval-DATE-TIME)", nonEmpty)
-    .option("--local", "use the built-in server, which is free and needs no key")
+    .addOption(localOption())
     .option("--dir <directory>", "with --local: the server folder that has the tinker:// paths", nonEmpty)
     .option("--samples <count>", "the episodes of each problem, for pass@k", integer(1), 1)
     .option("--seed <number>", "fixes the episodes' seeds, which are the same for every model", integer(), 0)

@@ -11,17 +11,6 @@ export const chartFile = (out: string, metric: string): string => join(out, `${m
 
 export const isRunDirectory = (path: string): boolean => existsSync(join(path, "run.json"));
 
-/**
- * The last checkpoint of the run in a directory. Any other name is returned as it is. The training state is used because
- * every server can load it again, which is not true of sampler weights.
- */
-export async function checkpointIfRun(name: string): Promise<string> {
-  if (!isRunDirectory(name)) return name;
-  const { resumeFrom } = await (await import("../../train/run/read.js")).readRun(name);
-  if (!resumeFrom) throw new Failure(`The run in ${name} has no checkpoint.`);
-  return resumeFrom.path;
-}
-
 export const metricsFile = (out: string): string => join(out, "metrics.jsonl");
 
 /**

@@ -1,8 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Context } from "../context.js";
-import { addChatFlags, addDataFlags, addEpisodeFlags, choice, DATA_FORMATS } from "../flags.js";
+import { addChatFlags, addDataFlags, addEpisodeFlags, choice, DATA_FORMATS, localOption } from "../flags.js";
 import { decimal, integer, modelOrPath, nonEmpty, repeated } from "../parse.js";
-import { type CheckOptions, type Kind, TINY_DEFAULTS, type TrainOptions } from "./options.js";
+import { type CheckOptions, CPU_DEFAULTS, type Kind, TINY_DEFAULTS, type TrainOptions } from "./options.js";
 
 const paths = repeated(nonEmpty);
 
@@ -30,13 +30,14 @@ function addRowFlags(command: Command, kind: Kind): Command {
   return command.addOption(choice("--train-on <messages>", "which assistant messages", ["all", "last"]).default("all"));
 }
 
-/** The flags of every loop. `tiny` has the defaults that differ for the local server's model, for the help. */
-function addLoopFlags(command: Command, tiny: { steps: number; batchSize: number }): Command {
+/** The flags of every loop. */
+function addLoopFlags(command: Command, kind: Kind): Command {
+  const [tiny, cpu] = [TINY_DEFAULTS[kind], CPU_DEFAULTS[kind]];
   return command
     .requiredOption("--data <files...>", DATA_FORMATS, paths)
-    .option("-m, --model <name>", "the base model (with --local: tinkex/tiny)", nonEmpty)
+    .option("-m, --model <name>", "the base model (default: that of --from; with --local: tinkex/tiny)", nonEmpty)
     .option("-o, --out <directory>", "where the run is recorded; a run that is there is resumed", nonEmpty)
-    .option("--local", "train on the built-in server, which is free and needs no key")
+    .addOption(localOption())
     .optionsGroup("Cost:")
     .option("--dry-run", "print the steps, tokens and dollars of the whole run, and train nothing")
     .option("--token-budget <count>", "stop before more tokens than this are used", integer(1))
@@ -54,14 +55,26 @@ function addLoopFlags(command: Command, tiny: { steps: number; batchSize: number
     .addOption(conflicting("--holdout <rows>", "hold out this many rows of --data instead", integer(1), "evalData"))
     .option("--eval-every <steps>", "between evaluations (default: 20)", integer(1))
     .optionsGroup("Training:")
-    .option("--epochs <count>", `passes over the data (default: 1; tinkex/tiny: ${tiny.steps} steps)`, integer(1))
+    .option(
+      "--epochs <count>",
+      `passes over the data (default: 1; --local: ${cpu.maxSteps} steps at most; tinkex/tiny: ${tiny.steps} steps)`,
+      integer(1),
+    )
     .addOption(conflicting("--steps <count>", "the number of steps, instead of --epochs", integer(1), "epochs"))
-    .option("--batch-size <rows>", `the rows in a step (default: 32; tinkex/tiny: ${tiny.batchSize})`, integer(1))
+    .option(
+      "--batch-size <rows>",
+      `the rows in a step (default: 32; --local: ${cpu.batchSize}; tinkex/tiny: ${tiny.batchSize})`,
+      integer(1),
+    )
     .option("--learning-rate <number>", "the peak (default: one that suits the model)", decimal(0, 1))
     .addOption(choice("--schedule <shape>", "of the learning rate", ["linear", "cosine", "constant"]).default("linear"))
     .option("--warmup-steps <count>", "the steps over which it first rises (default: 0)", integer())
     .addOption(choice("--optimizer <name>", "the optimizer", ["adamw", "dimuon"]).default("adamw"))
-    .option("--rank <number>", "of the LoRA adapter (default: 32)", integer(1))
+    .option(
+      "--rank <number>",
+      `of the LoRA adapter (default: 32; a real model with --local: ${CPU_DEFAULTS.rank})`,
+      integer(1),
+    )
     .addOption(
       new Option("--no-train-unembed", "leave the output head untrained, as some exports need").conflicts("from"),
     )
@@ -95,13 +108,13 @@ export function addTrainingCommands(program: Command, context: Context): void {
     (await import("./train.js")).train(context, kind, options, command);
 
   const sft = train.command("sft").description("teach a model the assistant's messages of a dataset");
-  addLoopFlags(sft, TINY_DEFAULTS.sft).addOption(
+  addLoopFlags(sft, "sft").addOption(
     choice("--weighting <unit>", "what has equal weight in the loss", ["token", "example"]).default("token"),
   );
   addRowFlags(sft, "sft").action((options: TrainOptions) => start("sft", options));
 
   const dpo = train.command("dpo").description("teach a model to prefer chosen replies to rejected ones");
-  addLoopFlags(dpo, TINY_DEFAULTS.dpo);
+  addLoopFlags(dpo, "dpo");
   dpo.option("--beta <number>", "the higher, the closer it stays to its first weights (default: 0.1)", decimal(1e-6));
   addRowFlags(dpo, "dpo").action((options: TrainOptions) => start("dpo", options));
 
@@ -110,7 +123,7 @@ export function addTrainingCommands(program: Command, context: Context): void {
     .description("train the model behind any agent program, by the reward that the program prints")
     .usage("[options] -- <command...>")
     .argument("[command...]", "runs once per episode: it reads a problem on stdin, and prints its reward last");
-  addRowFlags(addRlFlags(addLoopFlags(rl, TINY_DEFAULTS.rl)), "rl").action((command: string[], options: TrainOptions) =>
+  addRowFlags(addRlFlags(addLoopFlags(rl, "rl")), "rl").action((command: string[], options: TrainOptions) =>
     start("rl", options, command),
   );
   // Set last, so that the subcommands do not inherit it.

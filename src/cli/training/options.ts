@@ -1,6 +1,9 @@
 // The parsed flags of `tinkex train` and `tinkex data check`.
+import type { ChatSettings } from "../../chat/settings.js";
+import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import type { LoopParams, PolicyLoss } from "../../train/index.js";
 import type { ChatOptions, DataOptions, EpisodeOptions } from "../flags.js";
+import type { Local } from "../models.js";
 
 export type Kind = "sft" | "dpo" | "rl";
 
@@ -10,6 +13,19 @@ export const TINY_DEFAULTS = {
   dpo: { rate: 1e-3, steps: 40, batchSize: 8 },
   rl: { rate: 1e-2, steps: 20, batchSize: 1 },
 };
+
+/** What lets a small real model learn in minutes on the local engine. docs/local.md has the measurements. */
+export const CPU_DEFAULTS = {
+  sft: { rate: 2e-3, batchSize: 8, maxSteps: 125 },
+  dpo: { rate: 5e-5, batchSize: 4, maxSteps: 40 },
+  rl: { rate: 2e-4, batchSize: 4, maxSteps: 40 },
+  rank: 8,
+  /** The engine samples 16 replies at once. */
+  episodes: { maxTokens: 128, concurrency: 16 },
+};
+
+/** Whether a local server runs this model on the engine. */
+export const isOnEngine = (model: string | undefined): boolean => model !== TINY_MODEL;
 
 export interface RowOptions extends ChatOptions, DataOptions {
   model: string;
@@ -65,4 +81,10 @@ export interface TrainOptions extends Omit<RowOptions, "model">, EpisodeOptions 
 }
 
 /** The flags once the model is known. Only a dry run may lack `out`. */
-export type RunOptions = TrainOptions & { model: string };
+export type RunOptions = TrainOptions & {
+  model: string;
+  /** With `local`, the checkpoint of another local run that this one starts from. */
+  include?: Local["include"];
+  /** The chat settings of the run that `from` is a checkpoint of. */
+  fromChat?: ChatSettings | undefined;
+};

@@ -1,25 +1,24 @@
 // Turns the flags of `tinkex train` into the params of a loop.
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
-import { type LoopParams, mlflow, recommendedLearningRate, tensorboard } from "../../train/index.js";
+import { type LoopParams, mlflow, readRun, recommendedLearningRate, tensorboard } from "../../train/index.js";
 import type { Values } from "../../train/run/record.js";
-import { asTyped, type Context } from "../context.js";
+import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
-import { checkCommand, checkLocal } from "../flags.js";
-import { shellCommand } from "../output/text.js";
-import { checkpointIfRun, serverDirectory } from "./directory.js";
-import { type Kind, type RunOptions, TINY_DEFAULTS, type TrainOptions } from "./options.js";
+import { checkCommand } from "../flags.js";
+import { checkLocal, findModel, hasLocalServer, localName } from "../models.js";
+import { isRunDirectory } from "./directory.js";
+import { CPU_DEFAULTS, isOnEngine, type Kind, type RunOptions, TINY_DEFAULTS, type TrainOptions } from "./options.js";
 
-/** Refuses flags that contradict each other, and fills in the model and the checkpoint to start from. */
+/** Refuses flags that contradict each other. */
 export async function checkFlags(
   context: Context,
   kind: Kind,
   options: TrainOptions,
   command: readonly string[],
-): Promise<RunOptions> {
-  const { local, dryRun, model = local ? TINY_MODEL : undefined } = options;
-  if (model === undefined) throw new UsageError("Name a base model with --model, or add --local.");
-  if (model.startsWith("tinker:")) throw new UsageError("--model takes a base model. Give a checkpoint with --from.");
-  if (local) await checkLocal(context, [model]);
+): Promise<void> {
+  const { local, dryRun, model } = options;
+  if (model?.startsWith("tinker:")) throw new UsageError("--model takes a base model. Give a checkpoint with --from.");
+  checkLocal(context, local);
   if (!options.out && !dryRun) throw new UsageError("Name a directory for the run with --out.");
   if (options.mlflowExperiment && !options.mlflow) throw new UsageError("--mlflow-experiment needs --mlflow.");
   if (options.keepBest && !options.evalData && !options.holdout) {
@@ -33,19 +32,37 @@ export async function checkFlags(
   if (options.optimizer === "dimuon" && options.learningRate === undefined) {
     context.note("warning: The default learning rate is for AdamW. Dimuon is reported to need 15 to 60 times as much.");
   }
-  return { ...options, model, ...(options.from && { from: await startingCheckpoint(options.from, local) }) };
 }
 
-async function startingCheckpoint(from: string, local: boolean | undefined): Promise<string> {
-  const path = await checkpointIfRun(from);
-  if (local && path !== from) {
-    const serve = asTyped(shellCommand("tinkex", "serve", "--dir", serverDirectory(from)));
-    throw new UsageError(
-      `--local cannot read another run's checkpoints. Leave it out, and use the server that this starts: ${serve}`,
-    );
+/** Fills in the model, the server and the checkpoint to start from. `stored` is the run that is being resumed. */
+export async function withModel(
+  context: Context,
+  options: TrainOptions,
+  stored: Values | undefined,
+): Promise<RunOptions> {
+  const { from, out = "" } = options;
+  if (from && !from.startsWith("tinker:") && !isRunDirectory(from)) {
+    throw new UsageError("--from takes a checkpoint's tinker:// path, or the directory of a run.");
   }
-  if (path.startsWith("tinker:")) return path;
-  throw new UsageError("--from takes a checkpoint's tinker:// path, or the directory of a run.");
+  const start = from && isRunDirectory(from) ? await findModel(context, from, options) : undefined;
+  // A run continues on the server that it began on.
+  const local = options.local ?? (start?.local !== undefined && (!stored || hasLocalServer(out)));
+  const name = options.model ?? start?.baseModel ?? (local ? TINY_MODEL : undefined);
+  if (name === undefined) throw new UsageError("Name a base model with --model, or add --local.");
+  const model = local ? localName(name) : name;
+  if (start?.baseModel && start.baseModel !== model) {
+    throw new UsageError(`The run in ${from} trained ${start.baseModel}, not ${model}. Leave out --model.`);
+  }
+  const cpu = local && isOnEngine(model) && { ...CPU_DEFAULTS.episodes, ...(!from && { rank: CPU_DEFAULTS.rank }) };
+  // That run's last checkpoint and its best are different weights, and a resumed run keeps the one that it began from.
+  const keepsStart = start && typeof stored?.from === "string" && (await isCheckpointOf(from as string, stored.from));
+  const path = keepsStart ? (stored.from as string) : start?.model;
+  const include = local && !keepsStart ? start?.local?.include : undefined;
+  return { ...cpu, ...options, model, local, ...(path && { from: path }), include, fromChat: start?.chat };
+}
+
+async function isCheckpointOf(run: string, path: string): Promise<boolean> {
+  return (await readRun(run)).checkpoints.some(({ statePath }) => statePath === path);
 }
 
 export interface ModelDefaults {
@@ -59,12 +76,16 @@ export interface ModelDefaults {
 export function withModelDefaults(kind: Kind, options: RunOptions, rows: number, stored?: Values): ModelDefaults {
   const { model, epochs, steps } = options;
   const tiny = model === TINY_MODEL ? TINY_DEFAULTS[kind] : undefined;
+  const cpu = options.local && !tiny ? CPU_DEFAULTS[kind] : undefined;
   // The recommended rate changes between releases, and a resumed run must keep the one that it began with.
   const recorded = typeof stored?.learning_rate === "number" ? stored.learning_rate : undefined;
-  const usual = tiny?.rate ?? (kind === "sft" ? recommendedLearningRate(model) : 1e-5);
-  const batchSize = options.batchSize ?? tiny?.batchSize ?? 32;
-  const tinyEpochs = tiny && steps === undefined ? Math.ceil(tiny.steps / Math.ceil(rows / batchSize)) : undefined;
-  return { learning_rate: options.learningRate ?? recorded ?? usual, batchSize, epochs: epochs ?? tinyEpochs, steps };
+  const usual = (tiny ?? cpu)?.rate ?? (kind === "sft" ? recommendedLearningRate(model) : 1e-5);
+  const batchSize = options.batchSize ?? (tiny ?? cpu)?.batchSize ?? 32;
+  const settings = { learning_rate: options.learningRate ?? recorded ?? usual, batchSize, epochs, steps };
+  if (epochs ?? steps) return settings;
+  const perEpoch = Math.ceil(rows / batchSize);
+  if (tiny) return { ...settings, epochs: Math.ceil(tiny.steps / perEpoch) };
+  return cpu && perEpoch > cpu.maxSteps ? { ...settings, steps: cpu.maxSteps } : settings;
 }
 
 /** The params that come straight from flags. */

@@ -1,7 +1,7 @@
 // What `tinkex train` prints last: how the run ended and what to do next, or the estimate of a dry run.
+
 import { resolveBaseModel } from "../../export/models.js";
 import { TinkerError } from "../../runtime/core/errors.js";
-import { isFromSkyRl } from "../../runtime/rest/path.js";
 import type {
   CostEstimate,
   DatasetRow,
@@ -81,8 +81,8 @@ function summarize(warnings: readonly TrainingWarning[]): string[] {
   return [`${counted(warnings.length, "warning")}:`, ...lines, ""];
 }
 
-const canExport = (model: string): Promise<boolean> =>
-  resolveBaseModel(model).then(
+const canExport = (model: string, signal: AbortSignal): Promise<boolean> =>
+  resolveBaseModel(model, signal).then(
     () => true,
     (error: unknown) => {
       // The reason is for those who try to export. Here it only means that the step is not suggested.
@@ -91,30 +91,21 @@ const canExport = (model: string): Promise<boolean> =>
     },
   );
 
-/** The commands that can work with a checkpoint of this run. */
+/** The commands that work with this run. Its directory stands for its best checkpoint, and has its chat settings. */
 async function nextCommands(
   context: Context,
-  { local, out, model, tokenizer, chatFormat, thinking, effort }: RunOptions & { out: string },
-  { statePath, samplerPath }: PermanentCheckpoint,
+  { local, out, model, tokenizer }: RunOptions & { out: string },
   example: DatasetRow | undefined,
 ): Promise<Record<"report" | "sample" | "gateway", string> & Record<"serve" | "export", string | undefined>> {
-  // On SkyRL, sampler paths stop working once the model is unloaded, but they are the only kind that can be downloaded.
-  const [sampled, exported] = isFromSkyRl(samplerPath) ? [statePath, samplerPath] : [samplerPath, statePath];
-  // Not every server keeps the chat settings with a checkpoint.
-  const flags = [
-    ...["--model", sampled],
-    ...(tokenizer ? ["--tokenizer", tokenizer] : []),
-    ...(chatFormat ? ["--chat-format", chatFormat] : []),
-    ...(thinking === undefined ? [] : [thinking ? "--thinking" : "--no-thinking"]),
-    ...(effort === undefined ? [] : ["--effort", String(effort)]),
-  ];
-  const chat = chatFormat || (example && "text" in example) ? [] : ["--chat"];
+  const flags = ["--model", out, ...(tokenizer ? ["--tokenizer", tokenizer] : [])];
+  const chat = example && "text" in example ? [] : ["--chat"];
+  const exportable = await canExport(model, context.io.signal);
   return {
     report: shellCommand("tinkex", "report", out),
     serve: local ? shellCommand("tinkex", "serve", "--dir", serverDirectory(out)) : undefined,
     sample: context.commandLine("sample", ...flags, ...chat, ...question(example?.messages)),
     gateway: context.commandLine("gateway", ...flags),
-    export: (await canExport(model)) ? context.commandLine("checkpoint export", exported, "--to", "peft") : undefined,
+    export: exportable ? context.commandLine("checkpoint export", out, "--to", "peft") : undefined,
   };
 }
 
@@ -133,7 +124,7 @@ export async function printResult(
   const { status, step, steps, tokensSpent, cost, statePath, samplerPath, best, checkpoints, warnings } = result;
   const { chart, training, heldOut } = curves;
   const [metric, label] = kind === "rl" ? ["reward", "Reward"] : ["loss", "Loss"];
-  const next = await nextCommands(context, options, best ?? result, example);
+  const next = await nextCommands(context, options, example);
   const data = {
     status,
     ...checkpointJson(result),
@@ -171,10 +162,10 @@ export async function printResult(
     "",
     ...summarize(warnings),
     ...suggest(`To see the curves${kind === "rl" ? " and episodes" : ""}:`, next.report),
-    ...suggest("Start the run's server, and paste the lines that it prints into another terminal:", next.serve),
-    ...suggest(`To sample from ${it}${next.serve ? " there" : ""}:`, next.sample),
+    ...suggest(`To sample from ${it}:`, next.sample),
     ...suggest(`To serve ${it} to OpenAI and Anthropic clients:`, next.gateway),
     ...suggest(`To export ${it}:`, next.export),
+    ...suggest("To reach its checkpoints from your own code:", next.serve),
   ];
   context.result(data, lines.join("\n"));
 }

@@ -1,6 +1,6 @@
 // `tinkex train sft`, `dpo` and `rl`. Each loads its data first, so a bad file costs no session and leaves no directory.
 import { existsSync } from "node:fs";
-import { inheritSettings } from "../../chat/settings.js";
+import { chatMetadata, inheritSettings, readChatMetadata } from "../../chat/settings.js";
 import type { ServiceClient } from "../../index.js";
 import { TinkerError } from "../../runtime/core/errors.js";
 import { holdOut, splitIndices } from "../../train/data/holdout.js";
@@ -25,8 +25,8 @@ import { type ChatParams, chatParams } from "../flags.js";
 import { asUsage } from "../parse.js";
 import { inspectOut, serverDirectory } from "./directory.js";
 import { Monitor } from "./monitor.js";
-import type { Kind, RunOptions, TrainOptions } from "./options.js";
-import { checkFlags, loopParams, type ModelDefaults, withModelDefaults } from "./params.js";
+import { isOnEngine, type Kind, type RunOptions, type TrainOptions } from "./options.js";
+import { checkFlags, loopParams, type ModelDefaults, withModel, withModelDefaults } from "./params.js";
 import { printEstimate, printResult } from "./result.js";
 import { loadProblemRows, loadRows, openRenderer } from "./rows.js";
 
@@ -44,9 +44,14 @@ type Common = Omit<LoopParams, "service" | "directory"> & ModelDefaults;
 type RunParams = Pick<LoopParams, "service" | "directory" | "onProgress">;
 
 export async function train(context: Context, kind: Kind, given: TrainOptions, command: string[]): Promise<void> {
-  const options = await checkFlags(context, kind, given, command);
-  const chat = await chatParams(options);
-  const stored = options.out ? await inspectOut(options.out, options.local) : undefined;
+  await checkFlags(context, kind, given, command);
+  const stored = given.out ? await inspectOut(given.out, given.local) : undefined;
+  const options = await withModel(context, given, stored?.settings);
+  const flags = await chatParams(options);
+  // A resumed run has its own record of the settings that it inherited.
+  const chat = stored
+    ? flags
+    : (inheritSettings(flags, options.fromChat && readChatMetadata(chatMetadata(options.fromChat))) as ChatParams);
   const job = { context, kind, options, chat, stored };
   return kind === "rl" ? trainOnProblems(job, command) : trainOnRows(job, kind);
 }
@@ -105,17 +110,21 @@ async function commonParams({ context, kind, options, chat, stored }: Job, rows:
 async function effectiveChat(job: Job): Promise<ChatParams> {
   const { context, options, chat, stored } = job;
   const { from } = options;
-  if (!from) return chat;
+  if (!from || (options.fromChat && !stored)) return chat;
   const recorded = stored
     ? chatSettingsOf(stored.settings)
-    : await withExistingServer(job, (service) => chatSettingsAt({ service }, from, context.io.signal));
+    : await withExistingServer(job, async (service) => service && chatSettingsAt({ service }, from, context.io.signal));
   return inheritSettings(chat, recorded) as ChatParams;
 }
 
 /** Like `withServer`, but creates no directory for a local server. */
-function withExistingServer<T>({ context, options }: Job, task: (service: ServiceClient) => Promise<T>): Promise<T> {
-  const stored = options.from && options.out && serverDirectory(options.out);
-  return withServer(context, options.local && { directory: stored && existsSync(stored) ? stored : undefined }, task);
+function withExistingServer<T>({ context, options }: Job, task: (service?: ServiceClient) => Promise<T>): Promise<T> {
+  const { local, model, from, out, include } = options;
+  if (!local) return withServer(context, undefined, task);
+  // The engine keeps no chat settings and has no prices, so it is not worth starting.
+  if (isOnEngine(model)) return task();
+  const stored = from && !include && out && serverDirectory(out);
+  return withServer(context, { model, include, directory: stored && existsSync(stored) ? stored : undefined }, task);
 }
 
 async function dryRun(job: Job, params: EstimateParams): Promise<void> {
@@ -142,13 +151,15 @@ async function run(
   loop: (params: RunParams) => Promise<TrainingResult>,
 ): Promise<void> {
   const directory = options.out as string;
+  const { model, include, rank: maxRank = 1 } = options;
+  const local = options.local ? { model, include, maxRank, directory: serverDirectory(directory) } : undefined;
   const monitor = new Monitor(context, kind, { ...options, out: directory }, defaults);
   const { signal } = context.io;
   const announce = (): void => context.note("Stopping and saving. Press Ctrl-C again to exit at once.");
   signal.addEventListener("abort", announce);
   let result: TrainingResult;
   try {
-    result = await withServer(context, options.local && { directory: serverDirectory(directory) }, (service) => {
+    result = await withServer(context, local, (service) => {
       context.progress.update(`Starting ${options.model}${kind === "rl" ? "" : " and counting tokens"}`);
       return loop({ service, directory, onProgress: monitor.onProgress });
     });

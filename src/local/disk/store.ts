@@ -59,6 +59,18 @@ export class Store {
     }
   }
 
+  /** Reads one checkpoint and its run. It takes no lock, since the files that an index names never change. */
+  read(path: string): Contents {
+    try {
+      const { runs, checkpoints } = readCatalog(readFileSync(this.#path(INDEX)));
+      const entry = checkpoints.find((each) => pathOf(each) === path);
+      if (!entry) throw new Error("it is not there");
+      return { runs: runs.filter(({ id }) => id === entry.run), checkpoints: [this.#load(entry)] };
+    } catch (error) {
+      throw this.#failure(error, `read ${path} from ${this.#directory}`);
+    }
+  }
+
   /** Makes these the directory's checkpoints, or throws and leaves it as it was. */
   write(checkpoints: readonly Checkpoint[], allRuns: Iterable<Run>): void {
     const [before, next] = [this.#files, new Map<Tensors, StoredFile>()];
@@ -113,9 +125,8 @@ export class Store {
     }
   }
 
-  #failure(error: unknown): TinkerError {
+  #failure(error: unknown, doing = `keep the local server's checkpoints in ${this.#directory}`): TinkerError {
     if (error instanceof TinkerError) return error;
-    const doing = `keep the local server's checkpoints in ${this.#directory}`;
     return isSystemError(error) ? diskError(doing, error) : fileError(`Could not ${doing}: ${messageOf(error)}.`);
   }
 

@@ -6,7 +6,7 @@ import { noUsage } from "../../runtime/session/workload.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
 import { type Adapter, PrefixCache, type Trainer } from "../model/index.js";
 import { found } from "../refusal.js";
-import { type Checkpoint, Checkpoints, type Content } from "./checkpoints.js";
+import { type Checkpoint, Checkpoints, type Content, pathOf } from "./checkpoints.js";
 import { Futures } from "./futures.js";
 
 type Labels = Readonly<Record<string, string>>;
@@ -70,6 +70,13 @@ export class State {
     const { runs = [], checkpoints = [] } = store?.open() ?? {};
     for (const run of runs) this.runs.set(run.id, { ...run, session: undefined });
     this.checkpoints = new Checkpoints(checkpoints, store && ((all) => store.write(all, this.runs.values())));
+  }
+
+  /** Adds checkpoints from another server, unless they are already here. */
+  include({ runs, checkpoints }: ReturnType<Storage["open"]>): void {
+    for (const run of runs) if (!this.runs.has(run.id)) this.runs.set(run.id, { ...run, session: undefined });
+    const present = new Set(this.checkpoints.all().map(pathOf));
+    for (const checkpoint of checkpoints) if (!present.has(pathOf(checkpoint))) this.checkpoints.put(checkpoint);
   }
 
   /** The session, which must be open. */

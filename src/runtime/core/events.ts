@@ -60,7 +60,6 @@ export type TrainingWarningCode =
   | "chat_settings"
   | "history_differs"
   | "ignored_data"
-  | "ignored_options"
   | "split_conversations"
   | "logger"
   | "checkpoint_not_deleted";

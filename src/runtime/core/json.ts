@@ -20,6 +20,13 @@ export function decodeJson(bytes: Uint8Array): unknown {
   }
 }
 
+/** Parses a settings file. One that Python wrote can hold a bare Infinity, as in the limits of Mamba's time step. */
+export function parseJsonObject(text: string): Record<string, unknown> {
+  const json = decodeJson(Buffer.from(text));
+  if (!isRecord(json)) throw new Error("it is not a JSON object");
+  return json;
+}
+
 const NON_STANDARD: Record<string, string> = { NaN: "null", Infinity: "1e999" };
 
 /** Rewrites the bare NaN and Infinity outside strings so that `JSON.parse` accepts them. */

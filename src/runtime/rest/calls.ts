@@ -8,6 +8,7 @@ import { copyOf } from "../core/json.js";
 import { assertValid, COUNT, FLAG, FUNCTION, objectOf, paramsSchema, resolve, TEXT } from "../core/validation.js";
 import type { Transport } from "../http/transport.js";
 import type { Flags } from "../session/handshake.js";
+import { freeSlots } from "../session/models.js";
 import { finish, Session } from "../session/session.js";
 import { Workload } from "../session/workload.js";
 
@@ -34,7 +35,7 @@ export async function withSession<T>(scope: Scope, task: (session: Session) => P
       return result;
     } finally {
       stop.abort();
-      await finish(session, options.signal.aborted ? "interrupted" : status, null);
+      await Promise.all([freeSlots(session), finish(session, options.signal.aborted ? "interrupted" : status, null)]);
     }
   });
 }

@@ -11,7 +11,16 @@ import { type Flags, handshake } from "../session/handshake.js";
 import { Calls, capture, type Method, type Scope } from "./calls.js";
 import { downloadCheckpoint, downloadTrace, exportTrace } from "./download.js";
 import * as lists from "./lists.js";
-import { change, copy, findCheckpoint, findRun, type Identity, splitPath, whoami } from "./methods.js";
+import {
+  change,
+  copy,
+  deleteCheckpoint,
+  findCheckpoint,
+  findRun,
+  type Identity,
+  splitPath,
+  whoami,
+} from "./methods.js";
 import type {
   CheckpointEndpointParams,
   CheckpointParams,
@@ -102,7 +111,7 @@ export class RestClient implements AsyncDisposable {
   /** Deletes a checkpoint permanently. */
   deleteCheckpoint(params: CheckpointEndpointParams<"deleteCheckpoint">, options?: CallOptions): Promise<void> {
     return this.#online("deleteCheckpoint", params, options, (scope, given) =>
-      change(scope, api.deleteCheckpoint, splitPath(given), 404),
+      deleteCheckpoint(scope, splitPath(given)),
     );
   }
 

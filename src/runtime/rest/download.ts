@@ -9,13 +9,14 @@ import {
 } from "../../generated/endpoints.js";
 import { clock, sleep } from "../core/clock.js";
 import { hasStatus, invalidResponse, messageOf, reword, TinkerError } from "../core/errors.js";
+import { isSystemError } from "../core/files.js";
 import { checkUrl, quoted, refused } from "../http/download.js";
 import { serverMessage } from "../http/failure.js";
+import { parseTinkerPath, type TinkerPathParts } from "../wire/path.js";
 import type { Scope } from "./calls.js";
 import { withExport } from "./export.js";
 import type { DownloadCheckpointParams, DownloadedCheckpoint, DownloadSessionTraceParams } from "./params.js";
-import { parseTinkerPath, type TinkerPathParts } from "./path.js";
-import { CONFIG_FILE, readAdapterConfig } from "./transfer/adapter.js";
+import { CONFIG_FILE, listTargetModules } from "./transfer/adapter.js";
 import { unpack } from "./transfer/archive.js";
 import { getFile, Links, type SignedUrls } from "./transfer/store.js";
 import { FileNames, isTemporary, writeDirectory, writeFile } from "./transfer/target.js";
@@ -26,7 +27,7 @@ const BUILD_ATTEMPTS = 6;
 
 const OTHER_KIND_HINTS = {
   sampler_weights: "Save with saveState or saveWeightsExternal, and download that.",
-  weights: "If this is SkyRL, save with saveWeightsForSampler, and download that.",
+  weights: "Save with saveWeightsForSampler, and download that.",
 };
 
 /** One download, and the folders that it writes to. */
@@ -42,9 +43,19 @@ export async function downloadCheckpoint(
   const target = { path: resolve(params.directory), overwrite: params.overwrite, signal: scope.options.signal };
   const files = await writeDirectory(target, async (directory, scratch) => {
     await scope.ready();
-    return fetchInto({ ...params, ...scope, directory, scratch }, parts);
+    const names = await fetchInto({ ...params, ...scope, directory, scratch }, parts);
+    if (!names.includes(CONFIG_FILE)) return names;
+    // The files are still worth having if they cannot be read here.
+    await listTargetModules(directory).catch((error: unknown) => {
+      if (isSystemError(error)) throw error;
+      if (!isTemporary(target.path))
+        scope.transport.events.warn(
+          "adapter_config",
+          messageOf(error).replace(directory, () => target.path),
+        );
+    });
+    return names;
   });
-  if (files.includes(CONFIG_FILE) && !isTemporary(target.path)) await checkAdapter(scope, target.path);
   return { directory: target.path, files };
 }
 
@@ -55,7 +66,9 @@ async function fetchInto(job: Job, parts: TinkerPathParts): Promise<string[]> {
   if (kind === "external_weights") return saveFiles(job, parts);
   const hint = OTHER_KIND_HINTS[kind];
   if (kind === "weights") {
-    const files = await withExport(job, path, (exported) => saveFiles(job, exported));
+    const files = await withExport(job, path, (made) =>
+      (made.kind === "external_weights" ? saveFiles : saveArchive)(job, made),
+    );
     if (files) return files;
   } else if (await hasFileUrls(job, parts)) {
     throw new TinkerError(`This server gives out no files of sampler weights, such as ${path}.`, {
@@ -68,7 +81,7 @@ async function fetchInto(job: Job, parts: TinkerPathParts): Promise<string[]> {
   }
   return saveArchive(job, parts).catch((error: unknown) => {
     if (!hasStatus(error, 404, 405, 501) || !error.path) throw error;
-    // SkyRL has the route for sampler weights, so its own 404 means that the checkpoint is not there.
+    // Where the route for sampler weights exists, a 404 means that the checkpoint is not there.
     if (kind === "sampler_weights" && error.reason !== "route_missing") throw error;
     throw reword(error, `${path} does not exist, or this server cannot give out its kind. ${error.problem}`, {
       hint,
@@ -91,17 +104,6 @@ async function hasFileUrls({ transport, options }: Scope, parts: TinkerPathParts
   }
 }
 
-/** The files stay as the server wrote them, so a configuration that PEFT would misread must be pointed out. */
-async function checkAdapter({ transport }: Scope, directory: string): Promise<void> {
-  const problem = await readAdapterConfig(directory).then(
-    ({ hasNullTargets }) =>
-      hasNullTargets &&
-      `${join(directory, CONFIG_FILE)} has "target_modules": null, so PEFT would load only part of the adapter, without an error. Convert the folder with "tinkex checkpoint export --to peft", which repairs that.`,
-    messageOf,
-  );
-  if (problem) transport.events.warn("adapter_config", problem);
-}
-
 async function saveFiles(job: Job, parts: TinkerPathParts): Promise<string[]> {
   const { transport, options, path, directory } = job;
   const links = await Links.from(() => getExternalWeightsUrls(transport, parts, options));
@@ -122,7 +124,7 @@ async function saveArchive(job: Job, parts: TinkerPathParts): Promise<string[]> 
   return unpack(archive, job.directory, job.options.signal);
 }
 
-/** TuFT answers with a file: URL. Following the link would let a server choose which files of this machine are read. */
+/** Following a file: link would let a server choose which files of this machine are read. */
 const onServersDisk = (url: string): TinkerError =>
   invalidResponse(`The server gave ${quoted(url)}, a link to its own disk and not an HTTP URL.`, {
     hint: "Copy the checkpoint from there.",
@@ -133,14 +135,14 @@ async function archiveUrl({ transport, options }: Scope, parts: TinkerPathParts)
   for (let attempt = 1; ; attempt++) {
     try {
       const { url, expires } = await getCheckpointArchive(transport, parts, options).catch((error: unknown) => {
-        // SkyRL's bare name always means sampler weights, which may share their name with a training checkpoint.
+        // The bare name always means sampler weights, which may share their name with a training checkpoint.
         if (kind !== "sampler_weights" || !hasStatus(error, 404, 405)) throw error;
         return getCheckpointArchiveByName(transport, bare, options);
       });
       if (/^file:/i.test(url)) throw onServersDisk(url);
       return { urls: { [ARCHIVE]: url }, expires };
     } catch (error) {
-      // 503 while the archive is being built, and on SkyRL 425 while the checkpoint is being written.
+      // 503 while the archive is being built, and 425 while the checkpoint is being written.
       if (attempt === BUILD_ATTEMPTS || !hasStatus(error, 425, 503)) throw error;
       transport.events.log("info", `The server is still preparing the archive. Retrying in ${BUILD_WAIT_MS / 1000} s.`);
       await sleep(BUILD_WAIT_MS, options.signal);

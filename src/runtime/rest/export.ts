@@ -3,17 +3,21 @@ import { deleteCheckpoint, setCheckpointTtl, unloadModel } from "../../generated
 import { withSignals } from "../core/abort.js";
 import { sleep } from "../core/clock.js";
 import { hasStatus } from "../core/errors.js";
+import { downloadsSamplerWeights, TEMPORARY } from "../servers/capabilities.js";
 import { load } from "../session/models.js";
-import { EXPORT, submitSave } from "../session/saves.js";
+import { EXPORT, SAMPLER, submitSave } from "../session/saves.js";
 import { cleanUp } from "../session/session.js";
+import { parseTinkerPath, type TinkerPathParts } from "../wire/path.js";
 import { type Scope, withSession } from "./calls.js";
-import { parseTinkerPath, type TinkerPathParts } from "./path.js";
 
 /** The shortest that the service allows. It removes the export even if this process dies. */
 const TTL_SECONDS = 3600;
 const EXTEND_EVERY_MS = 20 * 60_000;
 
-/** Runs a task on a temporary export of a checkpoint. Resolves with undefined if the server cannot export. */
+/**
+ * Runs a task on a temporary export of a checkpoint, or on sampler weights where those are what the server gives out.
+ * Resolves with undefined if the server cannot export.
+ */
 export async function withExport<T>(
   scope: Scope,
   path: string,
@@ -24,7 +28,8 @@ export async function withExport<T>(
   try {
     const made = await makeExport(scope, path, leftover);
     if (!made) return undefined;
-    void withSignals([done.signal, scope.options.signal], (signal) => keepAlive(scope, made, signal));
+    if (made.kind === "external_weights")
+      void withSignals([done.signal, scope.options.signal], (signal) => keepAlive(scope, made, signal));
     return await task(made);
   } finally {
     done.abort();
@@ -42,11 +47,18 @@ function makeExport(scope: Scope, path: string, leftover: Leftover): Promise<Tin
   return withSession(scope, async (session) => {
     const linked = { signal: session.signal, headers: scope.options.headers };
     const model = await load(session, { path, optimizer: false }, linked);
-    const name = `download-${randomUUID()}`;
-    leftover.parts = { training_run_id: model.id, kind: "external_weights", name };
+    const asSampler = downloadsSamplerWeights(model.id);
+    const name = `${asSampler ? TEMPORARY : "download-"}${randomUUID()}`;
+    leftover.parts = { training_run_id: model.id, kind: asSampler ? "sampler_weights" : "external_weights", name };
     try {
       const request = { model_id: model.id, seq_id: model.nextSeqId, path: name, ttl_seconds: TTL_SECONDS };
-      const collect = await submitSave(session, EXPORT, request, true, linked.headers);
+      const collect = await submitSave<{ path?: string | null }>(
+        session,
+        asSampler ? SAMPLER : EXPORT,
+        request,
+        true,
+        linked.headers,
+      );
       const saved = await collect(session.signal);
       leftover.parts = parseTinkerPath(saved.path);
     } catch (error) {
@@ -76,7 +88,7 @@ async function keepAlive({ transport, options }: Scope, parts: TinkerPathParts, 
 }
 
 function remove({ transport, options }: Scope, parts: TinkerPathParts): Promise<void> {
-  const warning = `Could not delete the temporary export ${parts.name}, which expires within an hour.`;
+  const warning = `Could not delete the temporary export ${parts.name}${parts.kind === "external_weights" ? ", which expires within an hour" : ""}.`;
   return cleanUp(transport, warning, (signal) =>
     deleteCheckpoint(transport, parts, { ...options, signal }).catch((error: unknown) => {
       // A 404 means that the export was never written, or has expired.

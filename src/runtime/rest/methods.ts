@@ -1,14 +1,17 @@
 // The methods of `RestClient` that take more than one plain request.
+
 import type { Schemas } from "../../generated/client.js";
+import * as api from "../../generated/endpoints.js";
 import { copyWeights, getApiKeyInfo, getTrainingRun } from "../../generated/endpoints.js";
 import { abortable } from "../core/abort.js";
 import { hasStatus, reword, TinkerError } from "../core/errors.js";
 import { jwtClaims } from "../http/credentials.js";
 import { type RetryPolicy, shortPolicy } from "../http/retry-policy.js";
+import { mayHaveSamplingStates, samplingStateName } from "../servers/capabilities.js";
+import { parseTinkerPath, type TinkerPathParts } from "../wire/path.js";
 import { type Scope, withSession } from "./calls.js";
 import { checkpoints, type Endpoint, type SendRequest } from "./lists.js";
 import type { CheckpointParams, CopyWeightsParams, GetTrainingRunParams } from "./params.js";
-import { parseTinkerPath, type TinkerPathParts } from "./path.js";
 
 /** Replaces `path` with the parts that the endpoint functions take. */
 export const splitPath = <Params extends CheckpointParams>({
@@ -38,6 +41,16 @@ export async function change<Request>(
   };
   await endpoint(transport.via({ policy }), request, options).catch((error: unknown) => {
     if (!mayHaveArrived || !hasStatus(error, doneStatus)) throw error;
+  });
+}
+
+/** Sampler weights go together with the training checkpoint that they are sampled from, where they have one. */
+export async function deleteCheckpoint(scope: Scope, request: TinkerPathParts): Promise<void> {
+  await change(scope, api.deleteCheckpoint, request, 404);
+  if (request.kind !== "sampler_weights" || !mayHaveSamplingStates(request.training_run_id)) return;
+  const state = { ...request, kind: "weights", name: samplingStateName(request.name) } as const;
+  await api.deleteCheckpoint(scope.transport, state, scope.options).catch((error: unknown) => {
+    if (!hasStatus(error, 404)) throw error;
   });
 }
 

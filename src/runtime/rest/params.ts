@@ -1,7 +1,7 @@
 import type { Input, Schemas } from "../../generated/client.js";
 import type { EndpointParams } from "../../generated/endpoints.js";
 import type { TransferProgress } from "../http/download.js";
-import type { TinkerPathParts } from "./path.js";
+import type { TinkerPathParts } from "../wire/path.js";
 
 /** The params that every list takes. */
 export interface ListParams {

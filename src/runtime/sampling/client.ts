@@ -5,6 +5,7 @@ import { holdProcess, once } from "../core/async.js";
 import { hasStatus } from "../core/errors.js";
 import type { TrainingWarningCode } from "../core/events.js";
 import { assertValid, captureOptions, objectOf } from "../core/validation.js";
+import { refuseIgnored } from "../servers/capabilities.js";
 import type { Session } from "../session/session.js";
 import { type LoadTokenizerOptions, type Tokenizer, tokenizerFor } from "../tokenizer/index.js";
 import { fromTokens } from "../wire/model-input.js";
@@ -24,12 +25,12 @@ export type TextSampleResponse = Omit<SampleResponse, "sequences"> & {
 };
 
 /** Samples from fixed weights, with any number of calls at once. Get one from a `ServiceClient` or `TrainingClient`. */
-export class SamplingClient {
+export class SamplingClient implements AsyncDisposable {
   /** The id of the sampling session. */
   readonly samplerId: string;
   readonly #session: Session;
   readonly #source: SamplerSource;
-  readonly #sampler: Sampler;
+  readonly #sampler: Pick<Sampler, "sample">;
   readonly #baseModel: () => Promise<string>;
   readonly #metadata: () => Promise<Record<string, string> | undefined>;
 
@@ -43,7 +44,7 @@ export class SamplingClient {
     this.samplerId = id;
     this.#session = session;
     this.#source = source;
-    this.#sampler = new Sampler(session, id, cloneId);
+    this.#sampler = source.sampler ?? new Sampler(session, id, cloneId);
     this.#baseModel = once(
       async () =>
         baseModel ?? (await getSampler(session.api, { sampler_id: id }, { signal: session.signal })).base_model,
@@ -113,15 +114,29 @@ export class SamplingClient {
   /** A string with which `createSamplingClient({ handle })` joins this sampler from another thread or process. */
   getHandle(): string {
     const { id: session_id, transport } = this.#session;
-    const { id: sampling_session_id, baseModel: base_model, runId } = this.#source;
+    const { id, share, baseModel: base_model, runId } = this.#source;
     return writeHandle({
       version: 1,
       base_url: transport.config.baseUrl,
       session_id,
-      sampling_session_id,
+      sampling_session_id: share?.() ?? id,
       base_model,
       training_run_id: runId,
     });
+  }
+
+  /**
+   * Says that the sampler is no longer needed. On a server where it has a model and a checkpoint of its own, those are
+   * freed once its samples have ended, and otherwise when the `ServiceClient` closes. Elsewhere this does nothing.
+   */
+  async close(): Promise<void> {
+    const { work, signal } = this.#session;
+    const { close } = this.#source;
+    if (close && !work.closing && !signal.aborted) await work.run("close", close);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
   }
 
   async #fetchMetadata(runId: string | undefined): Promise<Record<string, string> | undefined> {
@@ -143,6 +158,7 @@ export class SamplingClient {
     try {
       const options = captureOptions(given);
       const request = captureSample(params);
+      refuseIgnored(this.#session.server, request);
       return this.#session.work.run(method, () =>
         typeof request.prompt === "string"
           ? this.#sampleText(request, request.prompt, options)

@@ -8,7 +8,7 @@ import { assertValid, findMismatch, isRecord, objectOf, STRING } from "../core/v
 import type { Session } from "../session/session.js";
 import type { LoadTokenizerOptions, Tokenizer } from "../tokenizer/index.js";
 import { type RequestFields, requestFields } from "../wire/params.js";
-import { CLONE_BLOCK } from "./sampler.js";
+import { CLONE_BLOCK, type Sampler } from "./sampler.js";
 
 const PARAMS = requestFields(schemas.CreateSamplingSessionRequest);
 /** With a higher id, the clone's `seq_id`s would exceed the safe integers. */
@@ -36,6 +36,12 @@ export interface SamplerSource {
   run?: { metadata?: Record<string, string> | undefined; from?: string | undefined } | undefined;
   /** Loads the training client's tokenizer, which the server may name differently from the base model. */
   tokenizer?: (options: LoadTokenizerOptions) => Promise<Tokenizer>;
+  /** Takes the samples, where they do not simply go to the sampling session `id`. */
+  sampler?: Pick<Sampler, "sample">;
+  /** The sampling session to put in a handle, where that may no longer be `id`. */
+  share?: () => string;
+  /** Frees what the server holds for this sampler alone. */
+  close?: () => Promise<void>;
 }
 
 export const runIdOf = (path: string | null | undefined): string | undefined =>

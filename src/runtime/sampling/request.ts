@@ -98,7 +98,7 @@ export function alignAndCheck(request: SampleRequest, result: Schemas["SampleRes
 
 const ignored = (option: string): string => `the server ignored ${option}, so it does not offer that option`;
 
-/** SkyRL leaves out the null for the first token, which would put every logprob one token early. */
+/** Some servers leave out the null for the first token, which would put every logprob one token early. */
 function alignWithPrompt(list: unknown[] | null | undefined, length: number | undefined): void {
   if (list && list[0] !== null && (length === undefined || list.length === length - 1)) list.unshift(null);
 }

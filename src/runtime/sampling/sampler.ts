@@ -5,7 +5,7 @@ import { clock, sleep } from "../core/clock.js";
 import { hasCode, messageOf, reword, TinkerError } from "../core/errors.js";
 import { Semaphore } from "../core/waitlist.js";
 import { backoffMs, MIN_WAIT_MS, type OutageRetryPolicy } from "../http/retry-policy.js";
-import { explainLargeSeed } from "../session/diagnose.js";
+import { explainLargeSeed } from "../servers/errors.js";
 import { Poller, type WaitOptions } from "../session/poll.js";
 import type { Session } from "../session/session.js";
 import { countSample } from "../session/workload.js";

@@ -1,12 +1,21 @@
 import type { CallOptions, Input, Schemas } from "../../generated/client.js";
-import { createModel, getWeightsInfo, loadWeights, unloadModel } from "../../generated/endpoints.js";
+import {
+  createModel,
+  deleteCheckpoint,
+  getWeightsInfo,
+  loadWeights,
+  optimStep,
+  unloadModel,
+} from "../../generated/endpoints.js";
 import { schemas } from "../../generated/schemas.js";
 import { hasCode, hasStatus, invalid, invalidParam } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid } from "../core/validation.js";
-import { isPage, serverMessage } from "../http/failure.js";
+import { isPage } from "../http/failure.js";
+import { refuseIgnored, refuseOtherModel } from "../servers/capabilities.js";
+import { explainRank, isLost, markIfLost, wantsModelId } from "../servers/errors.js";
 import { type RequestFields, requestFields, splitFields } from "../wire/params.js";
-import { isLost, markIfLost } from "./diagnose.js";
+import { parseTinkerPath } from "../wire/path.js";
 import { cleanUp, type Session } from "./session.js";
 
 type Options = CallOptions & { signal: AbortSignal };
@@ -70,6 +79,8 @@ export async function create(
   options: Options,
 ): Promise<Model> {
   const { base_model, rank = DEFAULT_RANK, optimizer_config } = params;
+  refuseOtherModel(session.server, base_model);
+  refuseIgnored(session.server, params);
   const [lora, fields] = splitFields(schemas.LoraConfig, params);
   const ids = { session_id: session.id, model_seq_id: session.nextModel++ };
   const trained = Object.fromEntries(TRAIN_FLAGS.map((flag) => [flag, params[flag] ?? true]));
@@ -78,7 +89,12 @@ export async function create(
     { ...fields, ...ids, lora_config: { ...lora, ...trained, rank } },
     options,
   );
-  const { model_id } = await session.poller.wait(future, options);
+  // Noted before the wait, because the server makes the model even if that is aborted.
+  if (session.server.hasSlots && future.model_id) session.slots.models.add(future.model_id);
+  const { model_id } = await session.poller.wait(future, options).catch((error: unknown) => {
+    if (hasCode(error, "request_failed")) session.slots.models.delete(String(future.model_id));
+    return explainRank(error);
+  });
   return {
     id: model_id,
     nextSeqId: 1,
@@ -103,9 +119,8 @@ export async function load(
     return { id, nextSeqId: 1, baseModel, ...known };
   } catch (refusal) {
     if (!hasStatus(refusal, 400, 422)) throw refusal;
-    // A 422, or TuFT's "Missing model_id", only says that the server does not know this form of the request. Another
-    // 400 may be about the checkpoint itself, and then explains more than the refusal of the fallback.
-    const aboutForm = refusal.status === 422 || /model_id/.test(serverMessage(refusal.data));
+    // Any other refusal may be about the checkpoint itself, and then explains more than that of the fallback.
+    const aboutForm = wantsModelId(refusal);
     const model = await createThenLoad(session, params, options).catch((error: unknown) => {
       const refused = hasCode(error, "api_status", "request_failed");
       throw aboutForm || !refused || isLost(markIfLost(error)) ? error : refusal;
@@ -134,8 +149,7 @@ async function createThenLoad(
     const future = await loadWeights(session.api, { ...checkpoint, model_id: model.id, seq_id: 1 }, options);
     await session.poller.wait(future, options);
   } catch (error) {
-    // The caller has no client with which to free the empty model, and SkyRL has few slots. The failed load is the
-    // error to report.
+    // The caller has no client with which to free the empty model. The failed load is the error to report.
     await cleanUp(session.transport, `Could not unload the empty model ${model.id}.`, (signal) =>
       unload(session, model.id, { ...options, signal }),
     );
@@ -144,12 +158,63 @@ async function createThenLoad(
   return { ...model, nextSeqId: 2 };
 }
 
+/** Runs `create` or `load` for a model that is to be trained. */
+export function inCleanSlot(session: Session, options: Options, open: () => Promise<Model>): Promise<Model> {
+  const { server, slots } = session;
+  if (!server.hasSlots) return open();
+  return slots.take(options.signal, async () => {
+    if (server.keepsGradients) {
+      // A client that was killed may have left gradients. A model made to use them up gets the slot that is free next.
+      const { id } = await create(session, { base_model: String(server.baseModels?.[0]), rank: 1 }, options);
+      slots.trained.add(id);
+      await unload(session, id, options);
+    }
+    return open();
+  });
+}
+
+/** A step that changes no weights. It is a model's last, so no earlier request has its `seq_id`. */
+const CLEARING_STEP = { seq_id: 2 ** 31 - 1, adam_params: { learning_rate: 0, weight_decay: 0 } };
+
+async function submitUnload(session: Session, model_id: string, options: Options): ReturnType<typeof unloadModel> {
+  const { transport, server, slots } = session;
+  if (server.keepsGradients && slots.trained.has(model_id)) {
+    await optimStep(transport, { ...CLEARING_STEP, model_id }, options);
+  }
+  const future = await unloadModel(transport, { model_id }, options);
+  slots.models.delete(model_id);
+  slots.trained.delete(model_id);
+  return future;
+}
+
 /** Frees a model on the server. */
 export async function unload(session: Session, model_id: string, options: Options): Promise<void> {
   try {
-    await session.poller.wait(await unloadModel(session.transport, { model_id }, options), options);
+    await session.poller.wait(await submitUnload(session, model_id, options), options);
   } catch (error) {
     // Either the model is already gone, or the server has no such route and frees the model with its session.
     if (!hasStatus(error, 404, 405, 501) || isPage(error.data)) throw error;
+    session.slots.models.delete(model_id);
   }
+}
+
+/** Deletes a checkpoint if it is one of the session's temporary ones. */
+export async function deleteTemporary({ transport, slots }: Session, path: string, signal: AbortSignal): Promise<void> {
+  if (!slots.temporary.has(path)) return;
+  await deleteCheckpoint(transport, parseTinkerPath(path), { signal }).catch((error: unknown) => {
+    if (!hasStatus(error, 404)) throw error;
+  });
+  slots.temporary.delete(path);
+}
+
+/** Frees what a session still holds in a server's slots. The server may be busy, so no result is waited for. */
+export async function freeSlots(session: Session): Promise<void> {
+  const { models, temporary } = session.slots;
+  if (models.size + temporary.size === 0) return;
+  await cleanUp(session.transport, `Could not free the models of session ${session.id}.`, (signal) =>
+    Promise.all([
+      ...[...models].map((id) => submitUnload(session, id, { signal })),
+      ...[...temporary].map((path) => deleteTemporary(session, path, signal)),
+    ]),
+  );
 }

@@ -8,7 +8,7 @@ import { categoryIn, isPage, isTransient, serverMessage } from "../http/failure.
 import { PROTOBUF } from "../http/middleware/decode.js";
 import { MIN_WAIT_MS, type OutageRetryPolicy, type RetryPolicy } from "../http/retry-policy.js";
 import type { Transport } from "../http/transport.js";
-import { asLost, isLost, markIfLost } from "./diagnose.js";
+import { asLost, isAboutMissingInput, isLost, markIfLost } from "../servers/errors.js";
 import type { Flags } from "./handshake.js";
 import { describeFuture, lacksLoss, readResult, readsProtobuf, unusable } from "./result.js";
 
@@ -39,9 +39,6 @@ const PAUSE_REASONS: Record<string, string> = {
   paused_rate_limit: "The account has too many training clients or sampler weights in use at once.",
 };
 
-/** TuFT also answers a poll with 404 when the work itself failed to find one of these. */
-const MISSING_INPUT = /checkpoint|loss function|unknown model/i;
-
 /** Collects the results of accepted work, for as long as the server reports them as pending. */
 export class Poller {
   readonly #transport: Transport;
@@ -50,7 +47,7 @@ export class Poller {
   readonly #reservedApi: ApiClient;
   /** Not shared: a sample holds its bytes while it waits for a connection, which must not delay training. */
   readonly #downloads: Semaphore;
-  /** Whether the server is known to send training results without a loss, as SkyRL does. */
+  /** Whether the server is known to send training results without a loss. */
   #omitsLoss = false;
 
   constructor(transport: Transport, retries: OutageRetryPolicy, flags: Flags) {
@@ -198,8 +195,7 @@ const failureMessage = (future: Future, data: unknown): string =>
 function explainRefusal(future: Future, error: TinkerError): unknown {
   const { code, status = 0, data } = error;
   const details = { requestId: future.request_id };
-  const forgotten =
-    status === 404 && !isPage(data) && !MISSING_INPUT.test(serverMessage(data)) && !isLost(markIfLost(error));
+  const forgotten = status === 404 && !isPage(data) && !isAboutMissingInput(error) && !isLost(markIfLost(error));
   if ((status === 410 && !isPage(data)) || (forgotten && future.operation === "sampleAsync")) {
     const message = `The result of ${describeFuture(future)} expired or was lost before it was read. ${serverMessage(data)}`;
     return reword(error, message.trim(), { ...details, code: "result_expired", hint: undefined, reason: undefined });

@@ -3,8 +3,8 @@ import { listCheckpoints, saveWeights, saveWeightsExternal, saveWeightsForSample
 import { schemas } from "../../generated/schemas.js";
 import { clock, sleep } from "../core/clock.js";
 import { hasStatus, reword, type TinkerError } from "../core/errors.js";
+import { isLost, markIfModelLost, withSaveHint } from "../servers/errors.js";
 import { type RequestFields, requestFields } from "../wire/params.js";
-import { isLost, markIfModelLost } from "./diagnose.js";
 import { unusable } from "./result.js";
 import type { Session } from "./session.js";
 
@@ -129,17 +129,4 @@ async function locate(
     conflict,
     `${conflict.problem} An earlier attempt may have made it, but it has not appeared in the run's list.`,
   );
-}
-
-/** SkyRL refuses names and overwrites that other servers accept, without naming the argument. */
-function withSaveHint(error: unknown, { path, overwrite }: { path: string; overwrite?: boolean }): unknown {
-  if (hasStatus(error, 409) && overwrite) {
-    const hint = "This server may not be able to overwrite a checkpoint. Delete it first, or choose another name.";
-    return reword(error, error.problem, { hint, param: "overwrite" });
-  }
-  if (hasStatus(error, 422) && !/^[\w-]+$/.test(path)) {
-    const hint = 'Some servers accept only letters, digits, "-" and "_" in a name.';
-    return reword(error, error.problem, { hint, param: "name" });
-  }
-  return error;
 }

@@ -15,9 +15,11 @@ import {
   type RetryPolicy,
 } from "../http/retry-policy.js";
 import type { Transport } from "../http/transport.js";
-import { isLost, isUnknownSession, markIfLost } from "./diagnose.js";
+import { type Capabilities, capabilitiesOf, STANDARD } from "../servers/capabilities.js";
+import { isLost, isUnknownSession, markIfLost } from "../servers/errors.js";
 import { type DynamicFlags, type Flags, fetchDynamicFlags, ignoreMissingRoute } from "./handshake.js";
 import { Poller } from "./poll.js";
+import { Slots } from "./slots.js";
 import type { Workload } from "./workload.js";
 
 const MIN_REFRESH_MS = 10_000;
@@ -44,6 +46,9 @@ export class Session {
   readonly uploads: Semaphore;
   /** How training data is sent. `auto` is replaced by whichever encoding the server first accepts. */
   encoding: "auto" | "protobuf" | "json";
+  /** How the server differs from the protocol. It is known once the session is open. */
+  server: Capabilities = STANDARD;
+  readonly slots = new Slots();
   nextModel = 0;
   nextSampler = 0;
   readonly #ended = new AbortController();
@@ -66,7 +71,7 @@ export class Session {
         }),
     ]);
     if (created.status === "rejected") throw created.reason;
-    if (dynamic.status === "fulfilled") return new Session(host, created.value, flags, dynamic.value);
+    if (dynamic.status === "fulfilled") return new Session(host, created.value, flags, dynamic.value).#identify();
     // A closing client that has stopped waiting closes its connections next. The server ends a silent session by itself.
     if (id === undefined && !(work.closing && signal.aborted))
       await finish({ id: created.value, transport }, signal.aborted ? "interrupted" : "errored", null);
@@ -148,6 +153,21 @@ export class Session {
 
   createRetryPolicy(onOutage: (error: TinkerError) => void = () => {}): OutageRetryPolicy {
     return new OutageRetryPolicy({ ...this.#retryOptions, onOutage });
+  }
+
+  async #identify(): Promise<this> {
+    const { id, api, signal } = this;
+    try {
+      this.server = await capabilitiesOf(
+        { id, api, wait: (future) => this.poller.wait(future, { signal }) },
+        { signal },
+      );
+      return this;
+    } catch (error) {
+      // Nobody gets this session, so nothing else would stop its heartbeats.
+      this.#ended.abort(error);
+      throw error;
+    }
   }
 
   #end(cause: TinkerError): void {
@@ -252,7 +272,7 @@ export class Heartbeat {
 
   async #run(): Promise<never> {
     for (;;) {
-      // The first goes out at once: SkyRL never frees the adapter of a session that has sent none.
+      // The first goes out at once: some servers never free the models of a session that has sent none.
       await this.beat();
       await sleep(PERIOD_MS, this.signal);
     }

@@ -8,7 +8,9 @@ import { CACHE_HINT, snapshotOf } from "./hub/cache.js";
 import { isRepositoryId, isRevision, readSettings } from "./hub/client.js";
 import { createTokenizer } from "./pipeline.js";
 import { failure, type LoadContext, type LoadTokenizerOptions, TINY_MODEL, type Tokenizer } from "./types.js";
-import { readTokenizer } from "./vocabulary.js";
+import { FILES, readTokenizer } from "./vocabulary.js";
+
+const WANTED = { optional: [FILES.config, FILES.template], oneOf: [FILES.json, FILES.tiktoken] };
 
 /** Loads the built-in tokenizer or one from the Hub, even if a directory has the same name. */
 export async function loadId(id: string, options: LoadTokenizerOptions): Promise<Tokenizer> {
@@ -28,7 +30,7 @@ export async function loadId(id: string, options: LoadTokenizerOptions): Promise
   return loadOnce(JSON.stringify([id, revision, settings.endpoint, settings.cache]), options, (context) =>
     withName(
       id,
-      snapshotOf(id, revision, settings, context).then((directory) => readTokenizer(directory, CACHE_HINT)),
+      snapshotOf(id, revision, WANTED, settings, context).then((directory) => readTokenizer(directory, CACHE_HINT)),
     ),
   );
 }

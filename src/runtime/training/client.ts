@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import type { CallOptions, Schemas } from "../../generated/client.js";
 import { getInfo, optimStep, saveWeightsForSampler } from "../../generated/endpoints.js";
 import { schemas } from "../../generated/schemas.js";
@@ -7,7 +8,11 @@ import { invalid, invalidParam, TinkerError } from "../core/errors.js";
 import { copyOf } from "../core/json.js";
 import { assertValid, captureOptions } from "../core/validation.js";
 import { SamplingClient } from "../sampling/client.js";
-import { isLost, markIfModelLost } from "../session/diagnose.js";
+import { openCopiedSampler } from "../sampling/copied.js";
+import type { SamplerSource } from "../sampling/create.js";
+import { whileLatest } from "../sampling/open.js";
+import { type Capabilities, refuseIgnored, samplingStateName, TEMPORARY } from "../servers/capabilities.js";
+import { isLost, markIfModelLost } from "../servers/errors.js";
 import { type Model, unload } from "../session/models.js";
 import { unusable } from "../session/result.js";
 import {
@@ -56,6 +61,10 @@ export class TrainingClient {
   /** The checkpoints of this run so far, as `KIND/NAME`. */
   readonly #savedNames = new Set<string>();
   readonly #info: () => Promise<Schemas["ModelInfo"]>;
+  /** The size of the first batch since the last step. */
+  #firstBatchSize: number | undefined;
+  /** Every batch of a step is scaled alike, which keeps their proportions where the server averages over all of them. */
+  readonly #stepSize = (datums: number): number => (this.#firstBatchSize ??= datums);
 
   /** @internal */
   static on(session: Session, model: Model): TrainingClient {
@@ -66,13 +75,21 @@ export class TrainingClient {
     this.modelId = model.id;
     this.#session = session;
     this.#model = model;
-    this.#queue = new TrainingQueue(session, model.nextSeqId, model.origin);
+    this.#queue = new TrainingQueue(session, model);
 
     this.#info = once(() =>
       getInfo(session.api, { model_id: model.id }, { signal: session.signal }).catch((error: unknown) => {
         throw markIfModelLost(error);
       }),
     );
+  }
+
+  /**
+   * Tells the training loops how the server differs from the protocol.
+   * @internal
+   */
+  get server(): Capabilities {
+    return this.#session.server;
   }
 
   /** Computes the loss and each target's logprob, and leaves the gradients as they are. */
@@ -100,9 +117,10 @@ export class TrainingClient {
     params: object,
     options: CallOptions & { optionalProvenance?: boolean } = {},
   ): Promise<ForwardBackwardOutput> {
-    if (options?.optionalProvenance === undefined) return this.#forward(params, { forwardOnly: false }, options);
+    const mode = { forwardOnly: false, stepSize: this.#stepSize };
+    if (options?.optionalProvenance === undefined) return this.#forward(params, mode, options);
     const { optionalProvenance, ...rest } = options;
-    return this.#forward(params, { forwardOnly: false, optionalProvenance }, rest);
+    return this.#forward(params, { ...mode, optionalProvenance }, rest);
   }
 
   /**
@@ -114,7 +132,7 @@ export class TrainingClient {
     options: CallOptions = {},
   ): Promise<ForwardBackwardOutput> {
     const { signal, headers } = captureOptions(options);
-    return this.#queue.add(customJob(this.#session, this.modelId, params, headers), signal);
+    return this.#queue.add(customJob(this.#session, this.modelId, params, this.#stepSize, headers), signal);
   }
 
   /** Applies the accumulated gradients and clears them. */
@@ -122,10 +140,13 @@ export class TrainingClient {
     const { signal, headers } = captureOptions(options);
     const step = captureStep(params, this.#model.optimizer);
     const session = this.#session;
-    const submit: Job<Schemas["OptimStepResult"]>["submit"] = async (seqId) => {
+    refuseIgnored(session.server, params);
+    this.#firstBatchSize = undefined;
+    const submit: Job<Schemas["OptimStepResult"]>["submit"] = async (seqId, context) => {
       const request = { ...step, model_id: this.modelId, seq_id: seqId(0) };
       this.#queue.history.recordStep(request.seq_id);
       const future = await optimStep(session.api, request, { signal: session.signal, headers });
+      context.recordGradient(future);
       return (signal) => session.poller.wait(future, { signal, headers });
     };
     return this.#queue.add({ name: "optimStep", gradient: true, submit }, signal);
@@ -157,34 +178,20 @@ export class TrainingClient {
     params: SaveWeightsAndGetSamplingClientParams = {},
     options: CallOptions = {},
   ): Promise<SamplingClient> {
-    const { signal, headers } = captureOptions(options);
-    assertValid(UNNAMED_SAVE, params, "", { ".name": "saveWeightsForSampler saves under a name." });
-    const { kind, ...fields } = copyOf(params);
-    const session = this.#session;
-    const submit: Job<SamplingClient>["submit"] = async (seqId) => {
-      const ids = { model_id: this.modelId, seq_id: seqId(0), sampling_session_seq_id: session.nextSampler++ };
-      // Strict older servers refuse `kind` even at its default.
-      const request = { ...fields, ...ids, kind: kind === "snapshot" ? undefined : kind };
-      const future = await saveWeightsForSampler(session.api, request, { signal: session.signal, headers });
-      return async (signal) => {
-        const { sampling_session_id: id } = await session.poller.wait(future, { signal, headers });
-        if (!id) throw unusable(future, "result.sampling_session_id is missing");
-        return SamplingClient.on(session, {
-          id,
-          cloneId: 0,
-          baseModel: this.#model.baseModel,
-          runId: this.modelId,
-          run: { metadata: this.#model.metadata, from: this.#model.origin?.path },
-          tokenizer: (options) => this.getTokenizer(options),
-        });
-      };
-    };
-    return this.#queue.add({ name: "saveWeightsAndGetSamplingClient", gradient: false, submit }, signal);
+    return this.#sampler(params, options, {});
+  }
+
+  /**
+   * A sampler on these weights, for a model that is needed for nothing else. Closing the sampler unloads the model.
+   * @internal
+   */
+  intoSampler(options: CallOptions): Promise<SamplingClient> {
+    return this.#sampler({}, options, { close: () => this.unload() });
   }
 
   /**
    * Frees the model on the server once all earlier calls have ended, even if this client has halted. Later training
-   * calls fail with `closed`. On SkyRL the model's samplers stop working, and TuFT also forgets its checkpoints. It
+   * calls fail with `closed`. Some servers also lose the model's samplers or checkpoints, as docs/servers.md lists. It
    * succeeds if the model is already gone, or if the server cannot unload models.
    */
   unload(options: CallOptions = {}): Promise<void> {
@@ -225,6 +232,53 @@ export class TrainingClient {
     return this.#queue.add(forwardJob(this.#session, this.modelId, batch, mode, headers), signal);
   }
 
+  #sampler(
+    params: SaveWeightsAndGetSamplingClientParams,
+    options: CallOptions,
+    own: Pick<SamplerSource, "close">,
+  ): Promise<SamplingClient> {
+    const { signal, headers } = captureOptions(options);
+    assertValid(UNNAMED_SAVE, params, "", { ".name": "saveWeightsForSampler saves under a name." });
+    const { kind, ...fields } = copyOf(params);
+    const session = this.#session;
+    refuseIgnored(session.server, params);
+    const model_id = this.modelId;
+    const described = {
+      ...own,
+      baseModel: this.#model.baseModel,
+      runId: model_id,
+      run: { metadata: this.#model.metadata, from: this.#model.origin?.path },
+      tokenizer: (options: LoadTokenizerOptions) => this.getTokenizer(options),
+    };
+    const submitCopy: Job<SamplingClient>["submit"] = async (seqId) => {
+      const request = { model_id, seq_id: seqId(0), path: TEMPORARY + randomUUID() };
+      const collect = await submitSave(session, STATE, request, true, headers);
+      return async (signal) => {
+        const { path } = await collect(signal);
+        session.slots.temporary.add(path);
+        return SamplingClient.on(session, {
+          ...(await openCopiedSampler(session, path, { signal, headers })),
+          ...described,
+        });
+      };
+    };
+    const submitSampler: Job<SamplingClient>["submit"] = async (seqId) => {
+      const ids = { model_id, seq_id: seqId(0), sampling_session_seq_id: session.nextSampler++ };
+      const savedAs = `#${ids.seq_id}`;
+      session.slots.latestSampler.set(model_id, savedAs);
+      // Strict older servers refuse `kind` even at its default.
+      const request = { ...fields, ...ids, kind: kind === "snapshot" ? undefined : kind };
+      const future = await saveWeightsForSampler(session.api, request, { signal: session.signal, headers });
+      return async (signal) => {
+        const { sampling_session_id: id } = await session.poller.wait(future, { signal, headers });
+        if (!id) throw unusable(future, "result.sampling_session_id is missing");
+        return SamplingClient.on(session, whileLatest(session, { id, cloneId: 0, ...described }, savedAs));
+      };
+    };
+    const submit = session.server.samplers === "shared" ? submitCopy : submitSampler;
+    return this.#queue.add({ name: "saveWeightsAndGetSamplingClient", gradient: false, submit }, signal);
+  }
+
   #save<Result extends { path?: string | null }>(
     kind: SaveKind<Result>,
     params: NamedSave & { overwrite?: boolean | undefined },
@@ -245,10 +299,19 @@ export class TrainingClient {
     this.#savedNames.add(id);
 
     const submit = async (seqId: (index: number) => number) => {
+      const session = this.#session;
       const request = { ...fields, model_id: this.modelId, seq_id: seqId(0), path: name };
-      const collect = await submitSave(this.#session, kind, request, fresh, headers);
+      const isSampler = kind.checkpointType === "sampler";
+      if (isSampler) session.slots.latestSampler.set(this.modelId, name);
+      const collect = await submitSave(session, kind, request, fresh, headers);
+      const state = { model_id: this.modelId, path: samplingStateName(name) };
+      const collectState =
+        isSampler && session.server.samplers === "shared"
+          ? await submitSave(session, STATE, { ...state, seq_id: seqId(1) }, fresh, headers)
+          : undefined;
       return async (signal: AbortSignal): Promise<Saved<Result>> => {
         const saved = await collect(signal);
+        await collectState?.(signal);
         if (kind.checkpointType === "training") this.#queue.history.recordCheckpoint(request.seq_id, saved.path);
         return saved;
       };

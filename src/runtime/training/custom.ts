@@ -78,6 +78,7 @@ export function customJob(
   session: Session,
   modelId: string,
   params: ForwardBackwardCustomParams,
+  stepSize: (datums: number) => number,
   headers: CallOptions["headers"],
 ): Job<Output> {
   assertValid(PARAMS, params, "", { ".loss": "It maps logprobs to { loss, gradients }." });
@@ -87,6 +88,7 @@ export function customJob(
   const unweighted = isCapturedAhead(data) ? data : Array.from(data, withZeroWeights);
   const batch = captureBatch({ data: unweighted, loss_fn: "cross_entropy" });
   const forward = forwardJob(session, modelId, { ...forwardEnvelope, ...batch }, { forwardOnly: true }, headers);
+  const datums = stepSize(batch.data.length);
 
   return {
     name: "forwardBackwardCustom",
@@ -104,7 +106,7 @@ export function customJob(
         session,
         modelId,
         weighted({ ...envelope, ...batch }, gradients),
-        { forwardOnly: false },
+        { forwardOnly: false, stepSize: () => datums },
         headers,
       );
       const collect = await backward.submit((i) => seqId(taken + i), context);

@@ -1,7 +1,7 @@
 import { withSignals } from "../core/abort.js";
 import { repeatEvery } from "../core/clock.js";
 import { messageOf, reword, TinkerError } from "../core/errors.js";
-import { isLost } from "../session/diagnose.js";
+import { isLost } from "../servers/errors.js";
 import type { ResumePoint } from "../session/models.js";
 import type { Session } from "../session/session.js";
 

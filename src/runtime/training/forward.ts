@@ -6,7 +6,8 @@ import { hasStatus, invalid, messageOf, reword, type TinkerError } from "../core
 import { serverMessage } from "../http/failure.js";
 import { isRefusal } from "../http/middleware/retry.js";
 import type { RetryPolicy } from "../http/retry-policy.js";
-import { isLost, markIfModelLost } from "../session/diagnose.js";
+import { asSum } from "../servers/averaged-loss.js";
+import { isLost, markIfModelLost } from "../servers/errors.js";
 import { unusable } from "../session/result.js";
 import { resendConflicts, type Session } from "../session/session.js";
 import type { Usage } from "../session/workload.js";
@@ -45,17 +46,21 @@ export interface ForwardMode {
   forwardOnly: boolean;
   /** Drop provenance spans, instead of refusing them, if the batch must be sent as JSON. */
   optionalProvenance?: boolean;
+  /** Given this batch's size, the number of datums that a server which averages is taken to have in the step. */
+  stepSize?: (datums: number) => number;
 }
 
 /** A forward or forward-backward call, split into as many requests as the server's limits require. */
 export function forwardJob(
   session: Session,
   model_id: string,
-  batch: Batch,
-  { forwardOnly: forward_only, optionalProvenance }: ForwardMode,
+  given: Batch,
+  { forwardOnly: forward_only, optionalProvenance, stepSize }: ForwardMode,
   headers: Headers,
 ): Job<Output> {
   const { flags, uploads, signal } = session;
+  const summed = session.server.averagesLoss ? asSum(given, stepSize?.(given.data.length)) : undefined;
+  const [batch, restore] = [summed?.batch ?? given, summed?.restore];
   const forJson = <T extends Batch>(part: T): T => (optionalProvenance ? withoutProvenance(part) : part);
   const binaryField = protobufOnlyField(forJson(batch));
   const assertSendable = (): void => {
@@ -75,7 +80,8 @@ export function forwardJob(
   return {
     name: forward_only ? "forward" : "forwardBackward",
     gradient: !forward_only,
-    async submit(seqId) {
+    async submit(seqId, context) {
+      if (!forward_only) session.slots.trained.add(model_id);
       // An earlier call may have fallen back to JSON meanwhile.
       assertSendable();
       const futures: Future<Output>[] = [];
@@ -99,7 +105,9 @@ export function forwardJob(
       for (const start of sends) await start();
       // The call has failed as a whole, and later failures usually follow from the first.
       if (failures.length > 0) throw failures[0];
-      return collector(session, futures, expected, forward_only ? "forwardTokens" : "trainedTokens", headers);
+      if (!forward_only) context.recordGradient(futures[0] as Accepted);
+      const collect = collector(session, futures, expected, forward_only ? "forwardTokens" : "trainedTokens", headers);
+      return restore ? restored(collect, restore) : collect;
     },
   };
 }
@@ -157,6 +165,11 @@ const collector =
     }
     return mergeOutputs(outputs);
   };
+
+const restored =
+  (collect: (signal: AbortSignal) => Promise<Output>, restore: (output: Output) => Output) =>
+  async (signal: AbortSignal): Promise<Output> =>
+    restore(await collect(signal));
 
 /**
  * Submits one chunk in the session's encoding, and finds out which that is if it is not yet known. `asJson` is

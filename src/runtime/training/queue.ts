@@ -1,12 +1,14 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { setImmediate } from "node:timers/promises";
+import type { Future } from "../../generated/client.js";
 import { abortable, onAbort, withSignals } from "../core/abort.js";
 import { repeatEvery } from "../core/clock.js";
 import { hasStatus, invalid, TinkerError } from "../core/errors.js";
 import { Semaphore } from "../core/waitlist.js";
 import { isRefusal } from "../http/middleware/retry.js";
-import { isLost, markIfModelLost } from "../session/diagnose.js";
-import type { ResumePoint } from "../session/models.js";
+import { mayRollBack } from "../servers/capabilities.js";
+import { asLost, isLost, isRolledBack, markIfModelLost } from "../servers/errors.js";
+import type { Model } from "../session/models.js";
 import type { Session } from "../session/session.js";
 import { GapWatch, type Halt, RunHistory } from "./failures.js";
 
@@ -27,11 +29,13 @@ export interface Job<T> {
   onNotApplied?(): void;
 }
 
-/** What a job can wait for between two requests. Either wait ends when its call is aborted or the client halts. */
+/** What a job can do between two requests. Either wait ends when its call is aborted or the client halts. */
 interface JobContext {
   wait<T>(collect: (signal: AbortSignal) => Promise<T>): Promise<T>;
   /** Runs the user's code, which may not call this client: that call would wait for the job, and the job for it. */
   runUserCode<T>(callback: () => Promise<T>): Promise<T>;
+  /** Notes that the server has accepted work which adds or applies gradients. */
+  recordGradient(future: Future): void;
 }
 
 interface QueuedCall<T> {
@@ -39,6 +43,8 @@ interface QueuedCall<T> {
   signal: AbortSignal | undefined;
   /** Its first `seq_id`, once it has one. */
   seqId?: number;
+  /** The gradient call before it, on a server that may silently undo that. */
+  earlier?: Future | undefined;
 }
 
 /** Sends a model's operations in the order in which they were called, and halts when a gradient call fails. */
@@ -58,7 +64,11 @@ export class TrainingQueue {
   /** Settles once every call so far has. */
   #settled: Promise<unknown> = Promise.resolve();
 
-  constructor(session: Session, nextSeqId: number, origin?: ResumePoint) {
+  readonly #mayRollBack: boolean;
+  #lastGradient: Future | undefined;
+
+  constructor(session: Session, { id, nextSeqId, origin }: Model) {
+    this.#mayRollBack = mayRollBack(id);
     this.#session = session;
     this.#nextSeqId = nextSeqId;
     this.history = new RunHistory(origin);
@@ -131,9 +141,20 @@ export class TrainingQueue {
     const result = await this.#gaps.watch(job.name, seqId, signal, (watched) =>
       this.#polls.spend(1, watched, () => collect(watched)),
     );
+    if (call.earlier) await this.#assertNotUndone(call.earlier, signal);
     signal.throwIfAborted();
     this.history.recordGradient(seqId, "done");
     return result;
+  }
+
+  /**
+   * A server that has restarted and undone a call reports it as failed from then on, although it had succeeded. Any
+   * other failure is for that call to report, or only means that its result has expired.
+   */
+  async #assertNotUndone(earlier: Future, signal: AbortSignal): Promise<void> {
+    await this.#session.poller.wait(earlier, { signal }).catch((error: unknown) => {
+      if (isRolledBack(error)) throw asLost(error);
+    });
   }
 
   /** Ignores the caller's signal, because a `seq_id` that has been reserved must reach the server. */
@@ -145,6 +166,7 @@ export class TrainingQueue {
       this.#nextSeqId = Math.max(this.#nextSeqId, first + index + 1);
       return first + index;
     };
+    call.earlier = this.#lastGradient;
     let firstUnaccepted = first;
     const context: JobContext = {
       wait: (collect) => {
@@ -152,6 +174,9 @@ export class TrainingQueue {
         return this.#gaps.watch(call.job.name, first, queued, collect);
       },
       runUserCode: (callback) => withSignals([queued], (signal) => this.#runUserCode(callback, signal)),
+      recordGradient: (future) => {
+        if (this.#mayRollBack) this.#lastGradient = future;
+      },
     };
     try {
       return await this.#session.within([], () => call.job.submit(seqId, context));

@@ -2,7 +2,6 @@ import { chatMetadata, rendererSources } from "../../chat/settings.js";
 import { type CreateLoraTrainingClientParams, TinkerError, type TrainingClient } from "../../index.js";
 import { withTimeout } from "../../runtime/core/clock.js";
 import { hasStatus, invalid, messageOf, reword } from "../../runtime/core/errors.js";
-import { isFromSkyRl } from "../../runtime/rest/path.js";
 import type { PermanentCheckpoint } from "../run/read.js";
 import { chatSettingsOf } from "./params.js";
 import { type Run, type RunScope, type RunState, uniqueName } from "./run.js";
@@ -163,7 +162,6 @@ export async function saveFinal(run: Run, position: Position, exhausted: string 
     existing.find((each) => each?.step === step) ??
     (await savePermanent(run, step, labelOf(run, step), (path) => commit(run, position, { path, expires: undefined })));
 
-  if (isFromSkyRl(saved.samplerPath)) warnAboutIgnoredOptions(run, step);
   const ending = {
     steps: progress.steps,
     samplerPath: saved.samplerPath,
@@ -175,21 +173,6 @@ export async function saveFinal(run: Run, position: Position, exhausted: string 
   await commit(run, position, { ...save, ending });
   const reference = state.referenceStatePath ?? state.referencePath;
   if (!exhausted && reference) await discard(run, step, reference);
-}
-
-/** SkyRL drops these fields without an error. It is recognized only by a save, so the warning comes at the end. */
-function warnAboutIgnoredOptions({ params, progress }: Run, step: number): void {
-  const parts = (["train_attn", "train_mlp", "train_unembed"] as const).filter(
-    (name) => params.lora?.[name] !== undefined,
-  );
-  const clips = Boolean(Reflect.get(params.optimizer ?? params.adam ?? {}, "grad_clip_norm"));
-  const ignored = [...parts, ...(clips ? ["grad_clip_norm"] : [])];
-  if (ignored.length === 0) return;
-  progress.warn(
-    step,
-    "ignored_options",
-    `SkyRL has no ${ignored.join(" or ")}, so the run used the server's own settings instead.`,
-  );
 }
 
 /** Saves an interrupted run where it stands. */
@@ -227,19 +210,4 @@ async function discard({ params, progress }: Run, step: number, path: string): P
     const message = `The run no longer needs ${path}, and could not delete it. ${messageOf(error)}`;
     progress.warn(step, "checkpoint_not_deleted", message);
   }
-}
-
-/**
- * SkyRL loads the weights of a sampler into the model that saved them, so sampling ahead would undo steps without any
- * error.
- */
-export async function assertCanSampleAhead(run: Run): Promise<void> {
-  const params = { name: uniqueName("probe"), ttl_seconds: 3600 };
-  const { path } = await run.training.saveWeightsForSampler(params, { signal: run.signal });
-  await discard(run, 0, path);
-  if (!isFromSkyRl(path)) return;
-  throw invalid("stepsAhead cannot be used on SkyRL, where sampling older weights undoes the steps since then.", {
-    hint: "Set it to 0.",
-    param: "stepsAhead",
-  });
 }

@@ -1,24 +1,17 @@
 import { setMaxListeners } from "node:events";
-import type { ServiceClient, TrainingClient } from "../../index.js";
-import { onAbort, withSignals } from "../../runtime/core/abort.js";
+import type { ServiceClient } from "../../index.js";
+import { abortable, onAbort, withSignals } from "../../runtime/core/abort.js";
 import { holdProcess } from "../../runtime/core/async.js";
 import { clock, withTimeout } from "../../runtime/core/clock.js";
 import { invalid, reword, TinkerError } from "../../runtime/core/errors.js";
 import { assertValid, FUNCTION, objectOf, POSITIVE } from "../../runtime/core/validation.js";
 import { isRetryable } from "../../runtime/http/middleware/retry.js";
+import { refuseIgnored } from "../../runtime/servers/capabilities.js";
 import { batchOrder } from "../batches.js";
 import { openRunDirectory } from "../run/directory.js";
 import { statusOf } from "../run/read.js";
 import { Budget } from "./budget.js";
-import {
-  assertCanSampleAhead,
-  openTraining,
-  type Position,
-  saveFinal,
-  saveIfBest,
-  saveInterrupted,
-  saveRolling,
-} from "./checkpoints.js";
+import { openTraining, type Position, saveFinal, saveIfBest, saveInterrupted, saveRolling } from "./checkpoints.js";
 import { type Resolved, runIdentity } from "./params.js";
 import { planSteps } from "./plan.js";
 import { loadPrices } from "./prices.js";
@@ -33,7 +26,7 @@ const MAX_RECOVERIES = 3;
 const RESCUE_TIMEOUT_MS = 600_000;
 /** How long an aborted run keeps retrying its last steps and its save. */
 const RETRY_AFTER_ABORT_MS = 10_000;
-const UNLOAD_TIMEOUT_MS = 5000;
+const FREE_TIMEOUT_MS = 5000;
 const RECIPE = {
   ...objectOf({ length: POSITIVE, prepare: FUNCTION }, { evaluate: FUNCTION }),
   additionalProperties: true,
@@ -121,21 +114,31 @@ async function trainOneModel(
     setMaxListeners(0, signal);
     const run = new Run(scope, training, signal, saveSignal);
     try {
+      checkServer(run);
       const recipe = await createRecipe(run);
-      await checkPlan(run, recipe);
+      checkPlan(run, recipe);
       await takeSteps(run, recipe, stop);
     } finally {
       stopWatching();
-      // The trained model stays loaded: SkyRL needs it for `samplerPath`, and TuFT forgets its checkpoints without it.
-      // A model that cannot be unloaded only holds a place on the server until its session ends.
-      const unload = (model: TrainingClient) => withTimeout(UNLOAD_TIMEOUT_MS, (signal) => model.unload({ signal }));
-      await Promise.allSettled(run.extraModels.map(unload));
+      // What cannot be freed only holds a place on the server until its session ends.
+      await withTimeout(FREE_TIMEOUT_MS, (limit) => abortable(run.free(), limit)).catch(() => {});
     }
   });
 }
 
+/** Refuses settings that this server would not honour. */
+function checkServer({ params, training: { server } }: Run): void {
+  refuseIgnored(server, params.optimizer ?? params.adam ?? {}, params.optimizer ? "optimizer." : "adam.");
+  if (params.stepsAhead && server.samplers === "latest") {
+    throw invalid(`stepsAhead cannot be used on ${server.name}, which samples only a model's newest weights.`, {
+      hint: "Set it to 0.",
+      param: "stepsAhead",
+    });
+  }
+}
+
 /** Sets the number of steps, and refuses settings that cannot work before anything is spent. */
-async function checkPlan(run: Run, recipe: BuiltInRecipe): Promise<void> {
+function checkPlan(run: Run, recipe: BuiltInRecipe): void {
   const { params, progress } = run;
   assertValid(RECIPE, recipe, "recipe()");
   const steps = planSteps(params, recipe.length);
@@ -148,7 +151,6 @@ async function checkPlan(run: Run, recipe: BuiltInRecipe): Promise<void> {
   if (Array.from({ length: tried }, (_, i) => learningRateOf(run, i + 1)).every((rate) => rate === 0)) {
     progress.warn(0, "no_update", "The learning rate is 0, so no step changes the weights.", "rate");
   }
-  if (params.stepsAhead) await assertCanSampleAhead(run);
 }
 
 /** Takes a run from its checkpoint to a permanent save, or throws. */

@@ -175,7 +175,7 @@ export async function chatSettingsAt(
   signal: AbortSignal | undefined,
 ): Promise<RecordedSettings | undefined> {
   const run = await service.rest.getTrainingRun({ path }, { signal }).catch((error: unknown) => {
-    // The run of a public checkpoint is not shown, and TuFT answers 500 for an unknown one. Loading finds a wrong path.
+    // The run of a public checkpoint is not shown, and some servers answer 500 for an unknown one. Loading finds a wrong path.
     if (!hasStatus(error, 403, 404, 405, 500, 501)) throw error;
   });
   return readChatMetadata(run?.user_metadata);

@@ -44,10 +44,16 @@ export interface RunScope {
 export type BuiltInRecipe = Recipe & { dataset?: DatasetSize; totalTokens?: number };
 
 /**
- * No checkpoint name is used twice. A save from before a kill may exist without having been recorded, and TuFT keeps a
+ * No checkpoint name is used twice. A save from before a kill may exist without having been recorded, and some servers keep a
  * training checkpoint and sampler weights of the same name in one folder, so that deleting one destroys both.
  */
 export const uniqueName = (label: string): string => `${label}-${randomBytes(3).toString("hex")}`;
+
+/** A sampler on the run's weights at one step, and the number of steps and evaluations that are using it. */
+interface Policy {
+  sampler: Promise<SamplingClient>;
+  users: number;
+}
 
 /** A run with its model loaded. If the server loses the model, the loop makes a new `Run` and a new recipe. */
 export class Run implements RecipeContext {
@@ -55,12 +61,12 @@ export class Run implements RecipeContext {
   readonly directory: RunDirectory<RunState>;
   readonly budget: Budget;
   readonly progress: Progress;
-  /** Other models that the run has loaded. The loop unloads them when it is done. */
-  readonly extraModels: TrainingClient[] = [];
   /** A checkpoint that the server has saved and `run.json` does not name yet. */
   unrecorded: { step: number; path: string; expires: string | undefined } | undefined;
   /** The sampler on the weights after the last update that was sent, once something has asked for it. */
-  #policy: Promise<SamplingClient> | undefined;
+  #policy: Policy | undefined;
+  /** The samplers that have not been closed. Each may hold one of the server's slots. */
+  readonly #samplers = new Set<Promise<SamplingClient>>();
   #hasUpdated = false;
 
   constructor(
@@ -101,8 +107,8 @@ export class Run implements RecipeContext {
   /** A sampler on `given` or the run's first weights, which is not metered, and the model that it is billed as. */
   async openReference(given: ReferenceModel | undefined): Promise<{ sampler: SamplingClient; model: string }> {
     const { params, budget, signal } = this;
-    if (!given) return { sampler: await this.#firstWeights(), model: params.base_model };
-    const sampler = await params.service.createSamplingClient(given, { signal });
+    if (!given) return { sampler: await this.#keep(this.#firstWeights()), model: params.base_model };
+    const sampler = await this.#keep(params.service.createSamplingClient(given, { signal }));
     // Asking costs a request that not every server has, so it is done only where the answer sets a price.
     const isPriced = budget.cost !== undefined;
     const model = "base_model" in given || isPriced ? await sampler.getBaseModel({ signal }) : params.base_model;
@@ -112,8 +118,17 @@ export class Run implements RecipeContext {
 
   /** To be called when an update has been sent, after which samplers need new weights. */
   noteUpdate(): void {
+    const outdated = this.#policy;
     this.#policy = undefined;
     this.#hasUpdated = true;
+    this.#closeIfDone(outdated);
+  }
+
+  /** Frees the run's samplers, and its model where its checkpoints can be sampled without that. */
+  free(): Promise<unknown> {
+    const { training } = this;
+    const closed = [...this.#samplers].map((sampler) => this.#close(sampler));
+    return Promise.allSettled([...closed, training.server.samplers === "shared" && training.unload()]);
   }
 
   /** Runs a part of a recipe with the weights of the steps sent so far, and gives the time that it spent sampling. */
@@ -124,10 +139,17 @@ export class Run implements RecipeContext {
   ): Promise<[result: T, samplingSeconds: number | undefined]> {
     const over = new AbortController();
     let samplingSince: number | undefined;
+    let used: Policy | undefined;
     return withSignals([this.signal, over.signal], async (signal) => {
       const sampler = once(async () => {
-        this.#policy ??= this.training.saveWeightsAndGetSamplingClient({}, { signal: this.signal });
-        const policy = await this.#policy;
+        signal.throwIfAborted();
+        this.#policy ??= {
+          sampler: this.#keep(this.training.saveWeightsAndGetSamplingClient({}, { signal: this.signal })),
+          users: 0,
+        };
+        if (!used) this.#policy.users++;
+        used ??= this.#policy;
+        const policy = await used.sampler;
         samplingSince = clock.now();
         const warn: SamplingClient["warn"] = (code, message) => this.progress.warn(step, code, message, message);
         const metered = meteredSampler(policy, { budget: this.budget, signal }, { getTokenizer: this.tokenizer, warn });
@@ -139,10 +161,26 @@ export class Run implements RecipeContext {
         const result = await abortable((async () => task({ step, staleness, signal, sampler }))(), signal);
         return [result, samplingSince === undefined ? undefined : (clock.now() - samplingSince) / 1000];
       } finally {
-        // On SkyRL, a late sample from these weights would put them back into the model that is being trained.
         over.abort(new Error(`Step ${step} is over, so its sampler can no longer be used.`));
+        if (used) used.users--;
+        this.#closeIfDone(used);
       }
     });
+  }
+
+  #keep(sampler: Promise<SamplingClient>): Promise<SamplingClient> {
+    this.#samplers.add(sampler);
+    return sampler;
+  }
+
+  #closeIfDone(policy: Policy | undefined): void {
+    if (policy?.users === 0 && policy !== this.#policy) void this.#close(policy.sampler);
+  }
+
+  /** A sampler that could not be opened has been reported, and one that cannot be closed ends with its session. */
+  async #close(sampler: Promise<SamplingClient>): Promise<void> {
+    await sampler.then((opened) => opened.close()).catch(() => {});
+    this.#samplers.delete(sampler);
   }
 
   async #firstWeights(): Promise<SamplingClient> {
@@ -159,9 +197,6 @@ export class Run implements RecipeContext {
       ({ path } = await this.training.saveState({ name: uniqueName("reference") }, { signal }));
       await directory.update({ referenceStatePath: path });
     }
-    // The reference gets a model of its own, because SkyRL loads the weights of a sampler into the model that saved them.
-    const model = await service.createTrainingClientFromState({ path, optimizer: false, base_model }, { signal });
-    this.extraModels.push(model);
-    return model.saveWeightsAndGetSamplingClient({}, { signal });
+    return service.createSamplerFromState({ path, base_model }, { signal });
   }
 }

@@ -4,7 +4,7 @@ import { invalid } from "../../runtime/core/errors.js";
 import { sum } from "../sums.js";
 import type { Budget, Charge } from "./budget.js";
 
-type Overrides = Partial<Pick<SamplingClient, "computeLogprobs" | "getTokenizer" | "getHandle" | "warn">> & {
+type Overrides = Partial<Pick<SamplingClient, "close" | "computeLogprobs" | "getTokenizer" | "getHandle" | "warn">> & {
   sample?(params: SampleParams, options?: CallOptions): ReturnType<SamplingClient["sample"]>;
 };
 
@@ -51,6 +51,8 @@ export function meteredSampler(
   }
 
   return wrapSampler(target, {
+    // The run closes its own samplers, which others may still be using.
+    async close() {},
     async sample(params, options = {}) {
       const longest = params.sampling_params?.max_tokens;
       if (longest === undefined && budget.isLimited) {

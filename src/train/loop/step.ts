@@ -139,7 +139,7 @@ function metricsOf(
   return { loss, ...own, tokens, learning_rate: rate };
 }
 
-/** The loss for each trained token. SkyRL reports none, so there it is that of cross-entropy or importance sampling. */
+/** The loss for each trained token. Where the server reports none, it is that of cross-entropy or importance sampling. */
 function meanLoss({ loss }: PreparedStep, inputs: Measured["inputs"], result: ForwardBackwardOutput): number {
   const reported = result.metrics["loss:sum"];
   if (loss) return reported ?? Number.NaN;

@@ -1,10 +1,14 @@
+import { open, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Schemas } from "../../../generated/client.js";
+import { messageOf } from "../../core/errors.js";
 import { fileError } from "../../core/files.js";
 import { fileParser } from "../../core/text.js";
 import { isRecord } from "../../core/validation.js";
+import { readHeader } from "../../wire/safetensors.js";
 
 export const CONFIG_FILE = "adapter_config.json";
+export const WEIGHTS_FILE = "adapter_model.safetensors";
 const parseFile = fileParser({ unreadable: "file", damaged: "validation" });
 
 /** Matches the names in PEFT's `target_modules` for each part of a model. */
@@ -20,8 +24,6 @@ interface AdapterConfig {
   bytes: Buffer;
   base_model: string | undefined;
   lora_config: Partial<Schemas["LoraConfig"]>;
-  /** SkyRL writes `target_modules: null`, which PEFT reads as its own default modules for the model. */
-  hasNullTargets: boolean;
 }
 
 export async function readAdapterConfig(directory: string): Promise<AdapterConfig> {
@@ -29,6 +31,24 @@ export async function readAdapterConfig(directory: string): Promise<AdapterConfi
   const config = await parseFile(file, "Save the adapter again, or repair the file.", parse);
   if (config) return config;
   throw fileError(`There is no ${file}.`, { hint: "Name the folder that holds an adapter's files." });
+}
+
+/**
+ * Replaces `"target_modules": null` with the modules that the weights adapt. PEFT would read it as its own few default
+ * modules, and load only those without an error.
+ */
+export async function listTargetModules(directory: string): Promise<void> {
+  const config = JSON.parse((await readAdapterConfig(directory)).bytes.toString());
+  if (config.target_modules !== null) return;
+  const weights = join(directory, WEIGHTS_FILE);
+  const tensors = await open(weights)
+    .then((file) => readHeader(file).finally(() => file.close()))
+    .catch((cause: unknown) => {
+      throw fileError(`${weights} cannot be read, so target_modules stays null: ${messageOf(cause)}.`, { cause });
+    });
+  const modules = new Set(tensors.flatMap(({ name }) => /([^.]+)\.lora_A\b/.exec(name)?.[1] ?? []));
+  const repaired = { ...config, target_modules: [...modules].sort() };
+  await writeFile(join(directory, CONFIG_FILE), `${JSON.stringify(repaired, null, 2)}\n`);
 }
 
 function parse(text: string): AdapterConfig {
@@ -49,6 +69,5 @@ function parse(text: string): AdapterConfig {
     bytes: Buffer.from(text),
     base_model: model?.trim() || undefined,
     lora_config: { ...(r !== null && { rank: r }), ...Object.fromEntries(parts) },
-    hasNullTargets: modules === null,
   };
 }

@@ -36,7 +36,7 @@ export async function unpack(archive: string, directory: string, signal: AbortSi
         hint: "Have the server pack it as a plain file.",
       });
     }
-    // Folders are made only for the files in them. SkyRL names the archive's own folder "/".
+    // Folders are made only for the files in them. The archive's own folder may be named "/".
     if (entry.type === "Directory") safePath(entry.path === "/" ? "." : entry.path);
     else if (!FILE_TYPES.includes(entry.type)) refuse(entry);
     else {

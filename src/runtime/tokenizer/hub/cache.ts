@@ -5,15 +5,23 @@ import { dirname, join } from "node:path";
 import { hasStatus, TinkerError } from "../../core/errors.js";
 import { renameWithRetry, underlyingError } from "../../core/files.js";
 import { failure, type LoadContext, parseFile } from "../types.js";
-import { FILES } from "../vocabulary.js";
-import { download, type FileInfo, isCommit, lookUp, type Remote, type Settings } from "./client.js";
+import { download, isCommit, lookUp, type Remote, type Settings } from "./client.js";
 
 const MAX_RETRIES = 3;
 
-/** The directory in the cache that holds a repository's tokenizer files, brought up to date if the Hub allows. */
+/** The files to fetch from a repository. */
+export interface Wanted {
+  /** Fetched where they exist. */
+  optional: readonly string[];
+  /** The first of these that exists is fetched, and one has to. */
+  oneOf: readonly string[];
+}
+
+/** The directory in the cache that holds a repository's files, brought up to date if the Hub allows. */
 export async function snapshotOf(
   id: string,
   revision: string,
+  wanted: Wanted,
   settings: Settings,
   context: LoadContext,
 ): Promise<string> {
@@ -22,16 +30,15 @@ export async function snapshotOf(
   const known = await cache
     .commitOf(revision)
     .catch((error: unknown) => (settings.offline ? Promise.reject(error) : undefined));
-  const [config, template, json, tiktoken] = known
-    ? await Promise.all(
-        [FILES.config, FILES.template, FILES.json, FILES.tiktoken].map((file) => cache.has(known, file)),
-      )
-    : [];
-  // Python may not have asked for the template's file, so only the config must be cached or known to be absent.
-  const cached = known && (json || tiktoken) && config !== undefined ? cache.snapshot(known) : undefined;
-  if (cached && (settings.offline || (isCommit(revision) && template !== undefined))) return cached;
+  const states = (files: readonly string[]): Promise<(boolean | undefined)[]> =>
+    Promise.all(files.map((file) => (known ? cache.has(known, file) : undefined)));
+  const isKnown = (await states(wanted.optional)).map((state) => state !== undefined);
+  const hasOne = (await states(wanted.oneOf)).includes(true);
+  // Python may not have asked for the other optional files, so only the first must be cached or known to be absent.
+  const cached = known && hasOne && isKnown[0] !== false ? cache.snapshot(known) : undefined;
+  if (cached && (settings.offline || (isCommit(revision) && !isKnown.includes(false)))) return cached;
   if (settings.offline) {
-    const missing = json || tiktoken ? `Its ${FILES.config}` : "It";
+    const missing = hasOne ? `Its ${wanted.optional[0]}` : "It";
     throw failure(
       `${missing} is not in the cache at ${settings.cache} for revision ${revision}, and downloads are off.`,
       { hint: "Unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE for one run, or load it from a directory." },
@@ -46,49 +53,50 @@ export async function snapshotOf(
       token: await settings.readToken(),
       maxRetries: cached ? 0 : MAX_RETRIES,
     };
-    const commit = await updateWithTokenFallback(cache, remote, revision);
+    const commit = await withTokenFallback(remote, (asked) => update(cache, asked, revision, wanted));
     // Last, so that an interrupted update leaves the earlier snapshot in use.
     if (commit !== known) await cache.saveRef(revision, commit);
     return cache.snapshot(commit);
   } catch (error) {
-    // A model's tokenizer rarely changes, so the cached copy is used when the Hub or the disk fails.
+    // These files rarely change, so the cached copy is used when the Hub or the disk fails.
     if (cached && error instanceof TinkerError && !context.signal.aborted) return cached;
     throw error;
   }
 }
 
 /** The Hub refuses an expired or revoked token even for a public repository, which needs none. */
-async function updateWithTokenFallback(cache: RepositoryCache, remote: Remote, revision: string): Promise<string> {
+async function withTokenFallback<T>(remote: Remote, task: (remote: Remote) => Promise<T>): Promise<T> {
   try {
-    return await update(cache, remote, revision);
+    return await task(remote);
   } catch (error) {
     if (!remote.token || !hasStatus(error, 401)) throw error;
-    return update(cache, { ...remote, token: undefined }, revision).catch((anonymous: unknown) => {
+    return task({ ...remote, token: undefined }).catch((anonymous: unknown) => {
       // If the repository does need a token, the first reply says what is wrong with this one.
       throw hasStatus(anonymous, 401, 403) ? error : anonymous;
     });
   }
 }
 
-async function update(cache: RepositoryCache, remote: Remote, revision: string): Promise<string> {
-  const head = isCommit(revision) ? undefined : await lookUp(remote, revision, FILES.config);
+async function update(cache: RepositoryCache, remote: Remote, revision: string, wanted: Wanted): Promise<string> {
+  const { optional, oneOf } = wanted;
+  const first = (optional[0] ?? oneOf[0]) as string;
+  const head = isCommit(revision) ? undefined : await lookUp(remote, revision, first);
   // Every file comes from this one commit, even if the branch moves meanwhile.
   const commit = head?.commit ?? revision;
 
-  async function obtain(file: string, info?: FileInfo): Promise<boolean> {
+  async function obtain(file: string): Promise<boolean> {
     const has = await cache.has(commit, file);
     if (has !== undefined) return has;
-    const { etag } = info ?? (await lookUp(remote, commit, file));
+    const { etag } = (file === first && head) || (await lookUp(remote, commit, file));
     if (etag) await cache.saveFile(commit, file, etag, () => download(remote, commit, file, etag));
     else await cache.saveAbsence(commit, file);
     return etag !== undefined;
   }
 
-  // The vocabulary comes last, so a snapshot that has it has the rest.
-  await obtain(FILES.config, head);
-  await obtain(FILES.template);
-  if ((await obtain(FILES.json)) || (await obtain(FILES.tiktoken))) return commit;
-  throw failure(`The repository has neither ${FILES.json} nor ${FILES.tiktoken}.`, {
+  // The required file comes last, so a snapshot that has it has the rest.
+  for (const file of optional) await obtain(file);
+  for (const file of oneOf) if (await obtain(file)) return commit;
+  throw failure(`The repository has ${oneOf.length > 1 ? "neither" : "no"} ${oneOf.join(" nor ")}.`, {
     hint: "Name one that has, such as that of the base model.",
   });
 }

@@ -86,7 +86,7 @@ export interface Remote extends LoadContext {
 }
 
 /** The commit that a revision points to, and a file's ETag there. Without an `etag`, that commit has no such file. */
-export interface FileInfo {
+interface FileInfo {
   commit: string;
   etag?: string;
 }
@@ -139,7 +139,7 @@ async function request<T>(
   const transfer = { settings: standaloneSettings(timeoutMs[method], maxRetries), signal, method, name };
   return exchangeWithRetries(transfer, () => ({ url, headers, isAnswer }), read).catch((error: unknown) => {
     if (!(error instanceof TinkerError) || error.code === "tokenizer" || error.code === "config") throw error;
-    const hint = "Check the network, any proxy and HF_ENDPOINT, or load the tokenizer from a directory.";
+    const hint = "Check the network, any proxy and HF_ENDPOINT, or load it from a directory.";
     throw reword(error, error.problem, {
       code: "tokenizer",
       category: error.code === "invalid_response" ? "user" : "unknown",

@@ -1,19 +1,33 @@
 import { hasCode, hasStatus, reword, TinkerError } from "../core/errors.js";
 import { serverMessage } from "../http/failure.js";
 
-// The protocol has no code for state that a server has lost, so these match the messages of SkyRL, TuFT and the local
-// server.
+// The protocol has no codes for these failures, so they are told by the messages of SkyRL, TuFT and the local server.
 const NO_SESSION = /\b(no|no such|unknown) session\b|(?<!sampling )\bsession (\S+ )?not found/i;
 const NO_SAMPLER = /\b(no|no such|unknown) sampl(er|ing session)\b|\bsampl(er|ing session) (\S+ )?not found/i;
 const NO_MODEL = /\b(no|no such|unknown) model\b|\bmodel (\S+ )?not found/i;
 /** After a sequence conflict TuFT still has the weights, but refuses every later call on them, saves included. */
 const UNUSABLE_MODEL = /\bmodel (\S+ )?not loaded|sequence conflict|server (restarted|restored)/i;
 
+const ROLLED_BACK = /server restored from checkpoint|no checkpoint found for model/i;
+/** TuFT answers a poll with 404 when the work itself failed to find one of these. */
+const MISSING_INPUT = /checkpoint|loss function|unknown model/i;
+
 const LOST_HINT =
   "The server no longer has this model or sampler. Load a training checkpoint with createTrainingClientFromState.";
 
 const serverSays = (error: unknown, pattern: RegExp): error is TinkerError =>
   hasCode(error, "api_status", "request_failed") && pattern.test(serverMessage(error.data));
+
+export const isRolledBack = (error: unknown): error is TinkerError => serverSays(error, ROLLED_BACK);
+
+export const isOutOfSlots = (error: unknown): error is TinkerError =>
+  serverSays(error, /maximum number of LoRA adapters/i);
+
+export const isAboutMissingInput = (error: TinkerError): boolean => MISSING_INPUT.test(serverMessage(error.data));
+
+/** Whether a server refuses to load a checkpoint only because no model is named. TuFT says "Missing model_id". */
+export const wantsModelId = (refusal: TinkerError): boolean =>
+  refusal.status === 422 || serverSays(refusal, /model_id/);
 
 export const asLost = (error: TinkerError): TinkerError =>
   error.reason === "model_lost" ? error : reword(error, error.problem, { reason: "model_lost", hint: LOST_HINT });
@@ -27,6 +41,7 @@ export const isUnknownSession = (error: unknown): error is TinkerError =>
 export const markIfLost = (error: unknown): unknown =>
   isUnknownSession(error) ||
   serverSays(error, UNUSABLE_MODEL) ||
+  isRolledBack(error) ||
   (hasStatus(error, 404) && serverSays(error, NO_SAMPLER))
     ? asLost(error)
     : error;
@@ -55,3 +70,25 @@ export const explainLargeSeed =
     if (!failed || (seed ?? 0) < 2 ** 31 || isLost(error) || error.hint) throw error;
     throw reword(error, error.problem, { hint: `Some servers fail on large seeds. Try a ${param} below 2^31.`, param });
   };
+
+/** Rethrows an error, and names the param if it is about the rank. */
+export function explainRank(error: unknown): never {
+  if (!serverSays(error, /LoRA rank \d+ must be between/i)) throw error;
+  throw reword(error, `${error.problem}.`, {
+    hint: "Lower rank, or start the server with a higher limit.",
+    param: "rank",
+  });
+}
+
+/** SkyRL refuses names and overwrites that other servers accept, without naming the argument. */
+export function withSaveHint(error: unknown, { path, overwrite }: { path: string; overwrite?: boolean }): unknown {
+  if (hasStatus(error, 409) && overwrite) {
+    const hint = "This server may not be able to overwrite a checkpoint. Delete it first, or choose another name.";
+    return reword(error, error.problem, { hint, param: "overwrite" });
+  }
+  if (hasStatus(error, 422) && !/^[\w-]+$/.test(path)) {
+    const hint = 'Some servers accept only letters, digits, "-" and "_" in a name.';
+    return reword(error, error.problem, { hint, param: "name" });
+  }
+  return error;
+}

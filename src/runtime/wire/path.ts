@@ -10,8 +10,8 @@ export const KINDS: readonly TinkerPathParts["kind"][] = ["weights", "sampler_we
 const kindOf = (text: string | undefined): TinkerPathParts["kind"] | undefined => KINDS.find((kind) => kind === text);
 
 /**
- * Splits `tinker://RUN/KIND/NAME`, which a URL parser cannot do, because run ids hold colons. SkyRL's
- * `tinker://RUN/NAME` is read as sampler weights. Anything else throws a `validation` error.
+ * Splits `tinker://RUN/KIND/NAME`, which a URL parser cannot do, because run ids hold colons. The form
+ * `tinker://RUN/NAME`, which some servers give, is read as sampler weights. Anything else throws a `validation` error.
  */
 export function parseTinkerPath(path: string): TinkerPathParts {
   // A value that does not look like a path is not quoted, because it may be a misplaced API key.
@@ -34,6 +34,3 @@ export function parseTinkerPath(path: string): TinkerPathParts {
   if (!kind) throw refuse(`its kind must be one of ${KINDS.join(", ")}`);
   return { training_run_id, kind, name };
 }
-
-/** The protocol does not name the server, but only SkyRL gives sampler paths without a kind. */
-export const isFromSkyRl = (samplerPath: string): boolean => !samplerPath.includes("/sampler_weights/");

@@ -1,0 +1,75 @@
+// What a name after --model or --from stands for, and which server has it.
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+import type { ChatSettings } from "../chat/settings.js";
+import type { LocalServerOptions } from "../local/index.js";
+import type { Context } from "./context.js";
+import { Failure, UsageError } from "./errors.js";
+import { isRunDirectory, serverDirectory } from "./training/directory.js";
+
+/** The local server that a command starts. */
+export type Local = Pick<LocalServerOptions, "model" | "directory" | "include" | "maxRank">;
+
+export interface NamedModel {
+  /** As the user gave it. */
+  name: string;
+  /** A base model or a checkpoint's path. */
+  model: string;
+  /** The base model, where it is known without a server. */
+  baseModel?: string | undefined;
+  /** The chat settings that a run was trained with. Not every server keeps them. */
+  chat?: ChatSettings | undefined;
+  /** The local server to start for it, if it is not on the server that the user has chosen. */
+  local?: Local | undefined;
+}
+
+export const hasLocalServer = (run: string): boolean => existsSync(join(serverDirectory(run), "index.json"));
+
+/** The local engine knows a model's folder by its absolute path. */
+export const localName = (model: string): string => (existsSync(join(model, "config.json")) ? resolve(model) : model);
+
+export function checkLocal({ options }: Context, local: boolean | undefined): void {
+  if (local && options.baseUrl) throw new UsageError("Give --local or --base-url, not both.");
+}
+
+/** `local` and `dir` are the flags of those names. */
+export async function findModel(
+  context: Context,
+  name: string,
+  { local, dir }: { local?: boolean | undefined; dir?: string | undefined } = {},
+): Promise<NamedModel> {
+  checkLocal(context, local);
+  if (isRunDirectory(name)) {
+    const run = await findRun(context, name);
+    if (!local || run.local) return run;
+    throw new UsageError(`The run in ${name} was not trained with --local, so its checkpoint is on another server.`);
+  }
+  if (!name.startsWith("tinker://")) {
+    const model = local ? localName(name) : name;
+    return { name, model, baseModel: model, local: local ? { model } : undefined };
+  }
+  if (!local) return { name, model: name };
+  if (dir) return { name, model: name, local: { include: [{ directory: dir, path: name }] } };
+  throw new UsageError(`With --local, name the server folder that has ${name}, as in: --dir runs/NAME/server`);
+}
+
+/** A run's best checkpoint, or else its last. It is a training state, because every server can load that again. */
+async function findRun(context: Context, name: string): Promise<NamedModel> {
+  const [{ readRun }, { chatSettingsOf }] = await Promise.all([
+    import("../train/run/read.js"),
+    import("../train/loop/params.js"),
+  ]);
+  const { resumeFrom, best, settings } = await readRun(name);
+  if (!resumeFrom) throw new Failure(`The run in ${name} has no checkpoint.`);
+  if (best) context.note(`Using the best checkpoint of ${name}: step ${best.step}, by ${best.metric}.`);
+  const path = best?.statePath ?? resumeFrom.path;
+  const baseModel = typeof settings.base_model === "string" ? settings.base_model : undefined;
+  const isLocal = hasLocalServer(name) && !context.options.baseUrl;
+  return {
+    name,
+    model: path,
+    baseModel,
+    chat: settings.format && !settings.renderer ? chatSettingsOf(settings) : undefined,
+    local: isLocal ? { model: baseModel, include: [{ directory: serverDirectory(name), path }] } : undefined,
+  };
+}

@@ -1,0 +1,73 @@
+// Decides from a model's config.json, before anything large is installed or downloaded, whether the engine can run it.
+import { totalmem } from "node:os";
+import { misconfigured } from "../../runtime/core/errors.js";
+import { isRecord } from "../../runtime/core/validation.js";
+import type { ModelConfig } from "../../runtime/tokenizer/hub/config.js";
+
+/** The longest sequence that is trained, and the most tokens that the engine works on at once. */
+export const BATCH_TOKENS = 2048;
+/** The base model, a trainer, a reference and two samplers. Each slot adds to the cost of every optimizer step. */
+export const SLOTS = 5;
+
+const GB = 1e9;
+const ARCHITECTURES = ["LlamaForCausalLM", "Qwen3ForCausalLM"];
+const EXAMPLE = "HuggingFaceTB/SmolLM2-135M-Instruct";
+
+type Config = ModelConfig["config"];
+
+const scalesRope = (rope: unknown): boolean =>
+  isRecord(rope) && (rope.rope_type ?? rope.type ?? "default") !== "default";
+
+/** The engine loads a model with any of these, and then computes as if it had none. */
+const IGNORED_FEATURES: Record<string, (config: Config) => unknown> = {
+  "RoPE scaling": ({ rope_scaling, rope_parameters }) => scalesRope(rope_scaling) || scalesRope(rope_parameters),
+  "biases in its projections": ({ attention_bias, mlp_bias }) => attention_bias || mlp_bias,
+  "an activation other than SiLU": ({ hidden_act = "silu" }) => hidden_act !== "silu",
+  "sliding-window attention": ({ use_sliding_window }) => use_sliding_window,
+  "quantized weights": ({ quantization_config }) => quantization_config,
+};
+
+/** The memory that a run needs at its peak, in bytes. */
+export function memoryFor(config: Config, rank: number): number {
+  const size = (key: string): number => Number(config[key]);
+  const [width, layers, inner] = [size("hidden_size"), size("num_hidden_layers"), size("intermediate_size")];
+  const heads = size("num_attention_heads");
+  const headSize = size("head_dim") || width / heads;
+  const attention = 2 * headSize * (heads + (size("num_key_value_heads") || heads));
+  const embeddings = size("vocab_size") * width * (config.tie_word_embeddings ? 1 : 2);
+  const weights = embeddings + layers * width * (attention + 3 * inner);
+  // Every model has its optimizer's two moments for all the slots, and the weights and gradients are shared.
+  const adapters = 2 * SLOTS * SLOTS * rank * layers * (7 * width + attention + 3 * inner);
+  // Sampling makes copies of the weights, and a batch has its logits and attention scores a few times over.
+  const batch = BATCH_TOKENS * (2 * size("vocab_size") + 4 * heads * BATCH_TOKENS);
+  return 2.5 * GB + 4 * (4 * weights + adapters + batch);
+}
+
+/** Throws unless the engine computes this model correctly, within this computer's memory. */
+export function checkModel({ name, config }: ModelConfig, rank: number): void {
+  const refuse = (problem: string, hint: string): Error => misconfigured(problem, { hint, param: "model" });
+  const other = `Choose another model, such as ${EXAMPLE}, or train this one on a server.`;
+  const [architecture = "not stated"] = Array.isArray(config.architectures) ? config.architectures : [];
+  if (!ARCHITECTURES.includes(architecture)) {
+    throw refuse(
+      `The architecture of ${name} is ${architecture}, and the local engine runs ${ARCHITECTURES.join(" and ")}.`,
+      other,
+    );
+  }
+  const [feature] = Object.entries(IGNORED_FEATURES).find(([, has]) => has(config)) ?? [];
+  if (feature) throw refuse(`${name} has ${feature}, so the local engine would compute it wrongly.`, other);
+  const needed = memoryFor(config, rank);
+  if (Number.isNaN(needed)) {
+    throw refuse(`The config.json of ${name} lacks the model's sizes.`, "Use the one that was published with it.");
+  }
+  // A container's limit is 0 or huge where there is none.
+  const memory = Math.min(totalmem(), process.constrainedMemory() || Infinity);
+  if (needed > memory) {
+    const [needs, has] = [needed, memory].map((bytes) => (bytes / GB).toFixed(1));
+    const hint = "Choose a smaller model or a lower rank, or train it on a server.";
+    throw refuse(
+      `Training ${name} at rank ${rank} needs about ${needs} GB of memory, and this computer has ${has} GB.`,
+      hint,
+    );
+  }
+}

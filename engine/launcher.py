@@ -33,6 +33,7 @@ JSON in TINKEX_ENGINE. Standard output carries events for tinkex, one JSON objec
 """
 
 import importlib
+import itertools
 import json
 import logging
 import os
@@ -50,11 +51,11 @@ SETTINGS = json.loads(os.environ["TINKEX_ENGINE"])
 SCRATCH = Path(SETTINGS["scratch"])
 CHECKPOINTS = Path(SETTINGS["checkpoints"])
 MODEL_FOLDER = SCRATCH / "model"
+MAX_TOKENS = SETTINGS["maxTokens"]
 LORA_FILE = "lora.json"
 # How long a batch that is not full waits for one more sample.
 GATHER_SECONDS = 0.5
 SAMPLE_BATCH = 16
-TRAIN_BATCH = 8
 
 
 def report(**event):
@@ -175,12 +176,13 @@ class CompileReporter(logging.Handler):
             report(stage="compile", work=found[1], tokens=int(found[2]))
 
 
-def batch_size(inputs, most):
-    """How many of these inputs fit in memory at once. It is a power of two, because each size is compiled anew."""
-    longest = max(sum(len(getattr(chunk, "tokens", [])) for chunk in each.chunks) for each in inputs)
-    while most > 1 and most * longest > SETTINGS["batchTokens"]:
-        most //= 2
-    return most
+def length_of(model_input):
+    return sum(len(getattr(chunk, "tokens", [])) for chunk in model_input.chunks)
+
+
+def overlong(name, model_input):
+    length = length_of(model_input)
+    return length > MAX_TOKENS and f"{name} has {length} tokens, and the local engine takes {MAX_TOKENS} at most"
 
 
 def flush(path):
@@ -192,6 +194,7 @@ def flush(path):
 def run_engine():
     import_with("skyrl.tx.utils.models", "peft", types.SimpleNamespace(LoraConfig=LoraConfig))
     from skyrl.tinker.engine import TinkerEngine
+    from skyrl.tinker.types import ErrorResponse
 
     class Engine(TinkerEngine):
         gathered = 0
@@ -210,16 +213,55 @@ def run_engine():
                 return {}
             self.gathered = 0
             # One chat message would otherwise pay for a whole batch.
-            size = 1 if count <= 2 else batch_size([sample.prompt for sample in samples], SAMPLE_BATCH)
+            size = 1 if count <= 2 else SAMPLE_BATCH
+            # Each size is compiled anew, so long prompts halve it until they fit.
+            while size > 1 and size * max(length_of(sample.prompt) for sample in samples) > MAX_TOKENS:
+                size //= 2
             self.backend.config.sample_max_num_sequences = size
             return requests
 
-        def process_batch_requests(self, requests, *others, **options):
-            data = [datum for _, request in requests.values() for datum in getattr(request, "data", [])]
-            if data:
-                inputs = [datum.model_input for datum in data]
-                self.backend.config.train_micro_batch_size = batch_size(inputs, TRAIN_BATCH)
-            super().process_batch_requests(requests, *others, **options)
+        def process_sample(self, requests):
+            """Memory for a reply's longest length is taken at once, so that is limited too."""
+            refused = {}
+            for request_id, (_, request) in requests.items():
+                request.sampling_params.max_tokens = min(request.sampling_params.max_tokens, MAX_TOKENS)
+                if problem := overlong("The prompt", request.prompt):
+                    refused[request_id] = ErrorResponse(error=problem, status="failed")
+            return refused | super().process_sample({key: each for key, each in requests.items() if key not in refused})
+
+        def process_forward(self, requests):
+            return self.in_pairs(requests, super().process_forward)
+
+        def process_forward_backward(self, requests):
+            return self.in_pairs(requests, super().process_forward_backward)
+
+        def in_pairs(self, requests, process):
+            """SkyRL pads every datum to the longest. On a CPU, pairs of similar length are as fast for each token."""
+            if not all(request.data for _, request in requests.values()):
+                return process(requests)
+            single = {
+                f"{request_id}/{i}": (model_id, request.model_copy(update={"data": [datum]}))
+                for request_id, (model_id, request) in requests.items()
+                for i, datum in enumerate(request.data)
+            }
+            lengths = {key: length_of(request.data[0].model_input) for key, (_, request) in single.items()}
+            for _, request in single.values():
+                if problem := overlong("A datum", request.data[0].model_input):
+                    raise ValueError(problem)
+            outputs = {}
+            for pair in itertools.batched(sorted(single, key=lengths.get), 2):
+                # Keeping every activation is a third faster, and takes about 3 MB a token in a small model.
+                is_long = lengths[pair[-1]] > SETTINGS["keptTokens"] // 2
+                self.backend.model_config.gradient_checkpointing = is_long
+                self.backend.model_config.loss_chunk_size = 256 if is_long else 0
+                self.backend.config.train_micro_batch_size = 1 if is_long else 2
+                outputs |= process({key: single[key] for key in pair})
+            results = {}
+            for request_id, (_, request) in requests.items():
+                parts = [outputs[f"{request_id}/{i}"] for i in range(len(request.data))]
+                merged = [part.loss_fn_outputs[0] for part in parts]
+                results[request_id] = parts[0].model_copy(update={"loss_fn_outputs": merged})
+            return results
 
         def process_save_weights(self, model_id, request_data):
             return self.keep(model_id, super().process_save_weights(model_id, request_data))

@@ -69,8 +69,8 @@ export async function withServer<T>(
   local: Local | undefined,
   task: (service: ServiceClient) => Promise<T>,
 ): Promise<T> {
-  // Stored checkpoints raise the rank to their own.
-  await using server = local && (await startServer(context, { maxRank: 1, ...local }));
+  // The engine is faster the less room it has. Stored checkpoints raise the rank to their own.
+  await using server = local && (await startServer(context, { maxRank: 1, maxModels: 1, ...local }));
   // With both the URL and the key given, nothing in the environment can make a local run cost money.
   return await withService(context, task, server && { baseUrl: server.baseUrl, apiKey: server.apiKey });
 }

@@ -23,6 +23,7 @@ const FLAGS: Record<string, string[]> = {
   "chat.format": ["--chat-format"],
   "keepBest.metric": ["--keep-best"],
   "lora.rank": ["--rank"],
+  optimizer_config: ["--optimizer"],
   "optimizer.type": ["--optimizer"],
   loss_fn: ["--loss"],
   problems: ["--data"],
@@ -73,7 +74,7 @@ const HINTS: Record<string, (error: TinkerError, flag: string | undefined, comma
   prices: ({ code }) => (code === "validation" ? undefined : "Give them with --prices, or try again later."),
   path: ({ status }, _, command) =>
     status && command?.name() === "download"
-      ? "Some servers give out only weights/ paths, and others only sampler_weights/. To find the run's other checkpoints, run: tinkex checkpoint list"
+      ? "Some servers give out only weights/ paths. To find the run's other checkpoints, run: tinkex checkpoint list"
       : undefined,
   dropHead: () =>
     "Use --to peft, or train again with --no-train-unembed. To leave the head out, which changes the model's outputs, pass --drop-head.",

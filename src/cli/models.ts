@@ -8,7 +8,7 @@ import { Failure, UsageError } from "./errors.js";
 import { isRunDirectory, serverDirectory } from "./training/directory.js";
 
 /** The local server that a command starts. */
-export type Local = Pick<LocalServerOptions, "model" | "directory" | "include" | "maxRank">;
+export type Local = Pick<LocalServerOptions, "model" | "directory" | "include" | "maxRank" | "maxModels">;
 
 export interface NamedModel {
   /** As the user gave it. */
@@ -50,7 +50,9 @@ export async function findModel(
   }
   if (!local) return { name, model: name };
   if (dir) return { name, model: name, local: { include: [{ directory: dir, path: name }] } };
-  throw new UsageError(`With --local, name the server folder that has ${name}, as in: --dir runs/NAME/server`);
+  throw new UsageError(
+    `With --local, name the directory of the run that has ${name}. tinkex eval also takes the path with its server's folder, as in: --dir runs/NAME/server`,
+  );
 }
 
 /** A run's best checkpoint, or else its last. It is a training state, because every server can load that again. */
@@ -64,12 +66,14 @@ async function findRun(context: Context, name: string): Promise<NamedModel> {
   if (best) context.note(`Using the best checkpoint of ${name}: step ${best.step}, by ${best.metric}.`);
   const path = best?.statePath ?? resumeFrom.path;
   const baseModel = typeof settings.base_model === "string" ? settings.base_model : undefined;
+  // A model is told the date on which it is used, not the one on which it was trained.
+  const chat = chatSettingsOf({ ...settings, date: undefined });
   const isLocal = hasLocalServer(name) && !context.options.baseUrl;
   return {
     name,
     model: path,
     baseModel,
-    chat: settings.format && !settings.renderer ? chatSettingsOf(settings) : undefined,
+    chat: settings.format && !settings.renderer ? chat : undefined,
     local: isLocal ? { model: baseModel, include: [{ directory: serverDirectory(name), path }] } : undefined,
   };
 }

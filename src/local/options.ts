@@ -13,6 +13,11 @@ export interface LocalServerOptions {
   model?: string | undefined;
   /** The highest LoRA rank of a real model. Lower is faster. Defaults to 32, and is raised to fit stored checkpoints. */
   maxRank?: number | undefined;
+  /**
+   * How many adapters of a real model can be loaded at once. A sampler on trained weights takes one. Each adds about a
+   * sixth to the time of a step, used or not. Defaults to 4.
+   */
+  maxModels?: number | undefined;
   /** Called while a real model's engine installs, downloads, loads and compiles. */
   onProgress?: ((progress: EngineProgress) => unknown) | undefined;
   /** Checkpoints to copy in from other servers' directories, which are only read. They keep their paths. */
@@ -90,6 +95,7 @@ export const OPTIONS = objectOf({}, {
   ...SERVER_OPTIONS,
   model: TEXT,
   maxRank: POSITIVE,
+  maxModels: POSITIVE,
   onProgress: FUNCTION,
   include: { type: ["array"], items: objectOf({ directory: TEXT, path: TEXT }) },
   directory: TEXT,

@@ -10,6 +10,7 @@ export function addServeCommand(program: Command, context: Context): void {
   addListenFlags(command, context, { keyVariable: "TINKEX_LOCAL_API_KEY", maxBodyBytes: 64 * 2 ** 20 })
     .option("-m, --model <name>", "a Hugging Face id or a folder (default: that of --dir, or tinkex/tiny)", nonEmpty)
     .option("--max-rank <number>", "the highest LoRA rank of a real model (default: 32)", integer(1))
+    .option("--max-models <count>", "how many adapters of a real model can be loaded at once (default: 4)", integer(1))
     .option("--dir <directory>", "keep checkpoints here, across restarts", nonEmpty)
     .action(async ({ dir: directory, ...options }: ListenOptions & { dir?: string }) => {
       const { baseUrl, apiKey, model, close } = await startServer(context, { ...options, directory });

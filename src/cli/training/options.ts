@@ -16,9 +16,9 @@ export const TINY_DEFAULTS = {
 
 /** What lets a small real model learn in minutes on the local engine. docs/local.md has the measurements. */
 export const CPU_DEFAULTS = {
-  sft: { rate: 2e-3, batchSize: 8, maxSteps: 125 },
-  dpo: { rate: 5e-5, batchSize: 4, maxSteps: 40 },
-  rl: { rate: 2e-4, batchSize: 4, maxSteps: 40 },
+  sft: { rate: 1e-3, batchSize: 4, maxSteps: 160 },
+  dpo: { rate: 5e-5, batchSize: 4, maxSteps: 20 },
+  rl: { rate: 2e-4, batchSize: 4, maxSteps: 30 },
   rank: 8,
   /** The engine samples 16 replies at once. */
   episodes: { maxTokens: 128, concurrency: 16 },

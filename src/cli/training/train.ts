@@ -1,6 +1,6 @@
 // `tinkex train sft`, `dpo` and `rl`. Each loads its data first, so a bad file costs no session and leaves no directory.
 import { existsSync } from "node:fs";
-import { chatMetadata, inheritSettings, readChatMetadata } from "../../chat/settings.js";
+import { inheritSettings } from "../../chat/settings.js";
 import type { ServiceClient } from "../../index.js";
 import { TinkerError } from "../../runtime/core/errors.js";
 import { holdOut, splitIndices } from "../../train/data/holdout.js";
@@ -49,9 +49,7 @@ export async function train(context: Context, kind: Kind, given: TrainOptions, c
   const options = await withModel(context, given, stored?.settings);
   const flags = await chatParams(options);
   // A resumed run has its own record of the settings that it inherited.
-  const chat = stored
-    ? flags
-    : (inheritSettings(flags, options.fromChat && readChatMetadata(chatMetadata(options.fromChat))) as ChatParams);
+  const chat = stored ? flags : (inheritSettings(flags, options.fromChat) as ChatParams);
   const job = { context, kind, options, chat, stored };
   return kind === "rl" ? trainOnProblems(job, command) : trainOnRows(job, kind);
 }
@@ -151,8 +149,12 @@ async function run(
   loop: (params: RunParams) => Promise<TrainingResult>,
 ): Promise<void> {
   const directory = options.out as string;
-  const { model, include, rank: maxRank = 1 } = options;
-  const local = options.local ? { model, include, maxRank, directory: serverDirectory(directory) } : undefined;
+  const { model, include, rank: maxRank = 1, from, stepsAhead = 0 } = options;
+  // The trainer, and its samplers or its reference.
+  const maxModels = 1 + (kind === "rl" ? 1 + stepsAhead : Number(kind === "dpo" && from !== undefined));
+  const local = options.local
+    ? { model, include, maxRank, maxModels, directory: serverDirectory(directory) }
+    : undefined;
   const monitor = new Monitor(context, kind, { ...options, out: directory }, defaults);
   const { signal } = context.io;
   const announce = (): void => context.note("Stopping and saving. Press Ctrl-C again to exit at once.");

@@ -66,9 +66,10 @@ const runsIn = (directory: string): string[] =>
 /** Removes the checkpoints that only samplers needed, and the runs that are then empty. */
 export function tidy(directory: string): void {
   for (const run of runsIn(directory)) {
-    const saves = [...entriesOf(run), ...entriesOf(join(run, SAMPLERS))].filter((path) => path.endsWith(".tar.gz"));
-    const temporary = saves.filter((path) => basename(path).startsWith(TEMPORARY));
-    for (const path of temporary.length === saves.length ? [run] : temporary) rmSync(path, { recursive: true });
+    const entries = [...entriesOf(run), ...entriesOf(join(run, SAMPLERS))];
+    const temporary = entries.filter((path) => basename(path).startsWith(TEMPORARY));
+    const isUsed = entries.some((path) => path.endsWith(".tar.gz") && !temporary.includes(path));
+    for (const path of isUsed ? temporary : [run]) rmSync(path, { recursive: true });
   }
 }
 

@@ -11,26 +11,29 @@ import { type Listening, listen } from "../../runtime/http/server.js";
 import { fetchModelConfig, readModelConfig } from "../../runtime/tokenizer/hub/config.js";
 import { type LocalServerOptions, MAX_BODY_BYTES } from "../options.js";
 import { checkpointsIn, highestRank, include, openDirectory, tidy } from "./directory.js";
-import { BATCH_TOKENS, checkModel } from "./model.js";
+import { checkModel, MAX_TOKENS } from "./model.js";
 import { type Engine, startEngine } from "./process.js";
 import { proxyTo } from "./proxy.js";
 
 /** The rank that the clients and the loops ask for by default. */
 const DEFAULT_MAX_RANK = 32;
+/** A trainer, a reference and two samplers. */
+const DEFAULT_MAX_MODELS = 4;
 const TINY_ONLY = ["config", "dynamicConfig", "tokenLifetimeMs", "faults"] as const;
 
 export async function serveEngine(
   options: LocalServerOptions & { apiKey: string; model: string },
   signal: AbortSignal,
 ): Promise<Listening> {
-  const { apiKey, onProgress, maxBodyBytes = MAX_BODY_BYTES, maxRank: askedRank = DEFAULT_MAX_RANK } = options;
+  const { apiKey, onProgress, maxBodyBytes = MAX_BODY_BYTES } = options;
+  const { maxRank = DEFAULT_MAX_RANK, maxModels = DEFAULT_MAX_MODELS } = options;
   const unsupported = TINY_ONLY.find((name) => options[name] !== undefined);
   if (unsupported) throw misconfigured(`options.${unsupported} works only with tinkex/tiny.`, { param: unsupported });
   if (process.platform === "win32") {
     throw misconfigured("The local engine runs on Linux and macOS.", { hint: "On Windows, run tinkex in WSL." });
   }
   const model = (await readModelConfig(options.model)) ?? (await fetchModelConfig(options.model, "model", signal));
-  checkModel(model, askedRank);
+  checkModel(model, { maxRank, maxModels });
 
   // The port is taken first, so that one which is in use is reported at once.
   let handle: RequestListener = (_, response) => response.writeHead(503).end();
@@ -55,11 +58,11 @@ export async function serveEngine(
     const directory = resolve(options.directory ?? join(scratch, "server"));
     opened = { directory, lock: openDirectory(directory, model.name) };
     for (const checkpoint of options.include ?? []) await include(directory, checkpoint);
-    const maxRank = Math.max(askedRank, highestRank(directory));
-    checkModel(model, maxRank);
+    const capacity = { maxRank: Math.max(maxRank, highestRank(directory)), maxModels };
+    checkModel(model, capacity);
     const checkpoints = checkpointsIn(directory);
-    engine = await startEngine({ model: model.name, maxRank, scratch, checkpoints, onProgress }, signal);
-    const max_context_length = Math.min(BATCH_TOKENS, Number(model.config.max_position_embeddings) || Infinity);
+    engine = await startEngine({ model: model.name, ...capacity, scratch, checkpoints, onProgress }, signal);
+    const max_context_length = Math.min(MAX_TOKENS, Number(model.config.max_position_embeddings) || Infinity);
     const listed = { model_name: model.name, max_context_length, trainable: true, sampleable: true };
     handle = proxyTo(engine, { apiKey, maxBodyBytes, capabilities: { supported_models: [listed] } });
     return { origin: server.origin, close };

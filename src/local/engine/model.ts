@@ -4,10 +4,16 @@ import { misconfigured } from "../../runtime/core/errors.js";
 import { isRecord } from "../../runtime/core/validation.js";
 import type { ModelConfig } from "../../runtime/tokenizer/hub/config.js";
 
-/** The longest sequence that is trained, and the most tokens that the engine works on at once. */
-export const BATCH_TOKENS = 2048;
-/** The base model, a trainer, a reference and two samplers. Each slot adds to the cost of every optimizer step. */
-export const SLOTS = 5;
+/** The most tokens in a datum, a prompt or a reply, and in a batch of prompts. */
+export const MAX_TOKENS = 2048;
+/** The most tokens whose activations are all kept for the backward pass. Longer inputs compute them again. */
+export const KEPT_TOKENS = 384;
+
+/** How much the engine has room for. */
+export interface Capacity {
+  maxRank: number;
+  maxModels: number;
+}
 
 const GB = 1e9;
 const ARCHITECTURES = ["LlamaForCausalLM", "Qwen3ForCausalLM"];
@@ -28,7 +34,7 @@ const IGNORED_FEATURES: Record<string, (config: Config) => unknown> = {
 };
 
 /** The memory that a run needs at its peak, in bytes. */
-export function memoryFor(config: Config, rank: number): number {
+function memoryFor(config: Config, { maxRank, maxModels }: Capacity): number {
   const size = (key: string): number => Number(config[key]);
   const [width, layers, inner] = [size("hidden_size"), size("num_hidden_layers"), size("intermediate_size")];
   const heads = size("num_attention_heads");
@@ -36,15 +42,16 @@ export function memoryFor(config: Config, rank: number): number {
   const attention = 2 * headSize * (heads + (size("num_key_value_heads") || heads));
   const embeddings = size("vocab_size") * width * (config.tie_word_embeddings ? 1 : 2);
   const weights = embeddings + layers * width * (attention + 3 * inner);
-  // Every model has its optimizer's two moments for all the slots, and the weights and gradients are shared.
-  const adapters = 2 * SLOTS * SLOTS * rank * layers * (7 * width + attention + 3 * inner);
-  // Sampling makes copies of the weights, and a batch has its logits and attention scores a few times over.
-  const batch = BATCH_TOKENS * (2 * size("vocab_size") + 4 * heads * BATCH_TOKENS);
-  return 2.5 * GB + 4 * (4 * weights + adapters + batch);
+  // The base model has a slot too. Each model's optimizer has two moments for every slot, beside weights and gradients.
+  const adapters = 2 * (maxModels + 1) ** 2 * maxRank * layers * (7 * width + attention + 3 * inner);
+  const logitsAndScores = MAX_TOKENS * (2 * size("vocab_size") + 4 * heads * MAX_TOKENS);
+  const activations = KEPT_TOKENS * layers * 8 * (width + attention + inner);
+  // Loading and sampling both make copies of the weights.
+  return 1.5 * GB + 4 * (3 * weights + adapters + Math.max(logitsAndScores, activations));
 }
 
 /** Throws unless the engine computes this model correctly, within this computer's memory. */
-export function checkModel({ name, config }: ModelConfig, rank: number): void {
+export function checkModel({ name, config }: ModelConfig, capacity: Capacity): void {
   const refuse = (problem: string, hint: string): Error => misconfigured(problem, { hint, param: "model" });
   const other = `Choose another model, such as ${EXAMPLE}, or train this one on a server.`;
   const [architecture = "not stated"] = Array.isArray(config.architectures) ? config.architectures : [];
@@ -56,7 +63,7 @@ export function checkModel({ name, config }: ModelConfig, rank: number): void {
   }
   const [feature] = Object.entries(IGNORED_FEATURES).find(([, has]) => has(config)) ?? [];
   if (feature) throw refuse(`${name} has ${feature}, so the local engine would compute it wrongly.`, other);
-  const needed = memoryFor(config, rank);
+  const needed = memoryFor(config, capacity);
   if (Number.isNaN(needed)) {
     throw refuse(`The config.json of ${name} lacks the model's sizes.`, "Use the one that was published with it.");
   }
@@ -66,7 +73,7 @@ export function checkModel({ name, config }: ModelConfig, rank: number): void {
     const [needs, has] = [needed, memory].map((bytes) => (bytes / GB).toFixed(1));
     const hint = "Choose a smaller model or a lower rank, or train it on a server.";
     throw refuse(
-      `Training ${name} at rank ${rank} needs about ${needs} GB of memory, and this computer has ${has} GB.`,
+      `Training ${name} at rank ${capacity.maxRank} needs about ${needs} GB of memory, and this computer has ${has} GB.`,
       hint,
     );
   }

@@ -9,13 +9,12 @@ import { callListener } from "../../runtime/core/async.js";
 import { misconfigured, TinkerError } from "../../runtime/core/errors.js";
 import { cachePath, isSystemError } from "../../runtime/core/files.js";
 import type { EngineProgress } from "../options.js";
-import { BATCH_TOKENS, SLOTS } from "./model.js";
+import { type Capacity, KEPT_TOKENS, MAX_TOKENS } from "./model.js";
 
 const LOG_LINES = 12;
 
-export interface EngineSettings {
+export interface EngineSettings extends Capacity {
   model: string;
-  maxRank: number;
   /** A new folder that only this user can enter. */
   scratch: string;
   checkpoints: string;
@@ -44,20 +43,20 @@ function describe(report: Exclude<Report, { stage: "ready" }>, model: string): E
   return { stage: "compile", message: `Compiling ${work} for inputs of up to ${report.tokens} tokens` };
 }
 
-function environment({ model, maxRank, scratch, checkpoints }: EngineSettings, socket: string): NodeJS.ProcessEnv {
-  const backend = {
-    max_lora_adapters: SLOTS,
-    max_lora_rank: maxRank,
-    gradient_checkpointing: process.env.X_GC !== "0",
-    loss_chunk_size: Number(process.env.X_CHUNK ?? 256),
-  };
+function environment(settings: EngineSettings, socket: string): NodeJS.ProcessEnv {
+  const { model, maxRank, maxModels, scratch, checkpoints } = settings;
+  // The base model has a slot of its own.
+  const backend = { max_lora_adapters: maxModels + 1, max_lora_rank: maxRank };
+  const limits = { maxTokens: MAX_TOKENS, keptTokens: KEPT_TOKENS };
   // The engine needs no key of Tinker's, and these variables would change the Python or the SkyRL that was tested.
   const inherited = Object.entries(process.env).filter(([name]) => !/^(TINKER_|SKYRL_|PYTHON(PATH|HOME)$)/.test(name));
   return {
     ...Object.fromEntries(inherited),
-    TINKEX_ENGINE: JSON.stringify({ model, scratch, checkpoints, socket, backend, batchTokens: BATCH_TOKENS }),
+    TINKEX_ENGINE: JSON.stringify({ model, scratch, checkpoints, socket, backend, ...limits }),
     TMPDIR: scratch,
     HF_HUB_DISABLE_TELEMETRY: "1",
+    // Every pass allocates its activations anew, and huge pages halve the system's time for that.
+    GLIBC_TUNABLES: "glibc.malloc.hugetlb=1",
     JAX_PLATFORMS: "cpu",
     JAX_COMPILATION_CACHE_DIR: cachePath("compiled"),
     JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS: "0",

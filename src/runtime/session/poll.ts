@@ -6,9 +6,10 @@ import { hasStatus, messageOf, reword, TinkerError } from "../core/errors.js";
 import { Semaphore } from "../core/waitlist.js";
 import { categoryIn, isPage, isTransient, serverMessage } from "../http/failure.js";
 import { PROTOBUF } from "../http/middleware/decode.js";
+import { isRefusal } from "../http/middleware/retry.js";
 import { MIN_WAIT_MS, type OutageRetryPolicy, type RetryPolicy } from "../http/retry-policy.js";
 import type { Transport } from "../http/transport.js";
-import { asLost, isAboutMissingInput, isLost, markIfLost } from "../servers/errors.js";
+import { asLost, isAboutMissingInput, isLost, isRolledBack, markIfLost } from "../servers/errors.js";
 import type { Flags } from "./handshake.js";
 import { describeFuture, lacksLoss, readResult, readsProtobuf, unusable } from "./result.js";
 
@@ -103,6 +104,18 @@ export class Poller {
     } finally {
       stopWarning();
     }
+  }
+
+  /**
+   * Asks once more for a result that has arrived. A server that has restarted and undone the work now reports it as
+   * failed. Any other refusal is for that work's own call to report, or only means that the result has expired.
+   */
+  async assertNotUndone({ request_id }: Future, signal: AbortSignal): Promise<void> {
+    const options = { signal, headers: { accept: ACCEPT_BINARY } };
+    await retrieveFuture(this.#reservedApi, { request_id }, options).catch((error: unknown) => {
+      if (isRolledBack(error)) throw asLost(error);
+      if (!isRefusal(error)) throw error;
+    });
   }
 
   #warnIfSlow(future: Future, progress: Progress): () => void {

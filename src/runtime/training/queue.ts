@@ -7,7 +7,7 @@ import { hasStatus, invalid, TinkerError } from "../core/errors.js";
 import { Semaphore } from "../core/waitlist.js";
 import { isRefusal } from "../http/middleware/retry.js";
 import { mayRollBack } from "../servers/capabilities.js";
-import { asLost, isLost, isRolledBack, markIfModelLost } from "../servers/errors.js";
+import { isLost, markIfModelLost } from "../servers/errors.js";
 import type { Model } from "../session/models.js";
 import type { Session } from "../session/session.js";
 import { GapWatch, type Halt, RunHistory } from "./failures.js";
@@ -141,20 +141,10 @@ export class TrainingQueue {
     const result = await this.#gaps.watch(job.name, seqId, signal, (watched) =>
       this.#polls.spend(1, watched, () => collect(watched)),
     );
-    if (call.earlier) await this.#assertNotUndone(call.earlier, signal);
+    if (call.earlier) await this.#session.poller.assertNotUndone(call.earlier, signal);
     signal.throwIfAborted();
     this.history.recordGradient(seqId, "done");
     return result;
-  }
-
-  /**
-   * A server that has restarted and undone a call reports it as failed from then on, although it had succeeded. Any
-   * other failure is for that call to report, or only means that its result has expired.
-   */
-  async #assertNotUndone(earlier: Future, signal: AbortSignal): Promise<void> {
-    await this.#session.poller.wait(earlier, { signal }).catch((error: unknown) => {
-      if (isRolledBack(error)) throw asLost(error);
-    });
   }
 
   /** Ignores the caller's signal, because a `seq_id` that has been reserved must reach the server. */

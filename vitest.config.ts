@@ -6,7 +6,7 @@ const root = import.meta.dirname;
 
 const UNIT_FILES = readdirSync(join(root, "test"), { recursive: true, encoding: "utf8" })
   .map((path) => `test/${path.replaceAll("\\", "/")}`)
-  .filter((path) => path.endsWith(".test.ts") && !/^test\/(slow|interop)\//.test(path));
+  .filter((path) => path.endsWith(".test.ts") && !/^test\/(slow|interop|real)\//.test(path));
 
 const unitFilesWith = (pattern: RegExp): string[] =>
   UNIT_FILES.filter((path) => pattern.test(readFileSync(join(root, path), "utf8")));
@@ -41,6 +41,14 @@ const project = (name: string, test: TestProjectInlineConfiguration["test"]): Te
 
 const SLOW = { testTimeout: 600_000, execArgv: ["--expose-gc"], provide: { thorough: true } };
 
+// The first run installs the programs that these compare against.
+const INSTALLING = {
+  hookTimeout: 1_200_000,
+  testTimeout: 300_000,
+  provide: { hostEnv: { ...process.env } },
+  fileParallelism: false,
+};
+
 export default defineConfig({
   test: {
     globalSetup: ["test/support/certificate.ts", "test/support/build.ts"],
@@ -52,14 +60,8 @@ export default defineConfig({
       project("slow", { include: ["test/slow/*.test.ts"], exclude: [LOAD], ...SLOW }),
       project("slow-full", { include: unitFilesWith(/support\/effort\.js/), isolate: false, ...SLOW }),
       project("slow-load", { include: [LOAD], sequence: { groupOrder: 1 }, ...SLOW }),
-      project("interop", {
-        include: ["test/interop/*.test.ts"],
-        // The first run installs the oracles.
-        hookTimeout: 1_200_000,
-        testTimeout: 300_000,
-        provide: { hostEnv: { ...process.env } },
-        fileParallelism: false,
-      }),
+      project("interop", { include: ["test/interop/*.test.ts"], ...INSTALLING }),
+      project("real", { include: ["test/real/*.test.ts"], ...INSTALLING, testTimeout: 600_000 }),
     ],
   },
 });

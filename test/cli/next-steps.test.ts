@@ -1,6 +1,8 @@
 // What a user does after a run: estimate the rest of it, and give its directory to other commands.
-import { mkdirSync, writeFileSync } from "node:fs";
+
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { startLocalServer } from "tinkex/local";
 import { expect, test } from "vitest";
 import { folder, save } from "../train/data/support.js";
 import { jsonOf, local, setEnv } from "./servers.js";
@@ -58,10 +60,45 @@ test("export names the adapter inside the folder that a download was given", asy
   expect([status, stderr]).toEqual([1, expect.stringContaining(`such as ${inside}`)]);
 });
 
-test("sampling a local run on another server says which server has its checkpoint", async () => {
-  const out = folder();
-  await tinkex([...train(out), "--local"]);
-  await local();
-  const { status, stderr } = await tinkex(["sample", "-m", out, "1"]);
-  expect([status, stderr]).toEqual([1, expect.stringContaining(`tinkex serve --dir ${join(out, "server")}`)]);
+test("a local run's directory starts its own server, whatever the environment names, and is only read", async () => {
+  const [out, second] = [folder(), folder()];
+  await tinkex([...train(out), "--local", "--steps", "30"]);
+  const stored = () => [readdirSync(out, { recursive: true }), readFileSync(join(out, "server/index.json"), "utf8")];
+  const before = stored();
+  const { server } = await local();
+  // Another process has the directory, as a run that is still training would.
+  await using busy = await startLocalServer({ directory: join(out, "server") });
+  const answer = async (run) => (await tinkex(["sample", "-m", run, "--chat", "--temperature", "0", "1"])).stdout;
+  expect(await answer(out)).toBe("a\n");
+  const data = save("a.csv", "prompt,completion\n1,a\n");
+  const evaluation = ["--data", data, "--temperature", "0", "--max-tokens", "4", "-o", folder()];
+  const { results } = await jsonOf("eval", "-m", "tinkex/tiny", "-m", out, ...evaluation);
+  expect(results.map(({ reward }) => reward)).toEqual([0, 1]);
+
+  await jsonOf("train", "sft", "--from", out, "--data", data, "--steps", "1", "--learning-rate", "0", "-o", second);
+  await busy.close();
+  expect(stored()).toEqual(before);
+  rmSync(join(out, "server"), { recursive: true });
+  expect(await answer(second)).toBe("a\n");
+  expect(server.usage).toMatchObject({ trainedTokens: 0, sampledTokens: 0 });
+});
+
+test("a run's directory stands for its best checkpoint, and says so", async () => {
+  const [out, data] = [folder(), save("a.csv", "prompt,completion\n1,a\n")];
+  const { best } = await jsonOf(...train(out), "--local", "--eval-data", data, "--keep-best", "loss:max");
+  const { stdout, stderr } = await tinkex([
+    "eval",
+    "-m",
+    out,
+    "--data",
+    data,
+    "--max-tokens",
+    "1",
+    "-o",
+    folder(),
+    "-f",
+    "json",
+  ]);
+  expect([best.step, JSON.parse(stdout).results[0].model]).toEqual([0, best.state_path]);
+  expect(stderr).toContain(`Using the best checkpoint of ${out}: step 0, by loss.`);
 });

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { imitation } from "../servers/imitation.js";
+import { imitation, isStep } from "../servers/imitation.js";
 import { deferred } from "../support/clients.js";
 import { slowTest } from "../support/effort.js";
 import { built } from "../support/process.js";
@@ -31,18 +31,24 @@ function sft(model, ...flags) {
 
 const runPrinted = ({ sample_command }) => tinkex([...sample_command.split(" ").slice(1), "--max-tokens", "2"]);
 
-test("on SkyRL the printed sample command works after a restart, and frees the model that it loads", async () => {
-  const { server } = await serve("SkyRL");
+test("on SkyRL every command frees its slots, and a run can be sampled after a restart", async () => {
+  const { server } = await serve("SkyRL", { slots: 1 });
   const result = await jsonOf(...sft(TINY).argv);
-  expect(result.loss).toBeGreaterThan(0);
+  expect([result.loss > 0, server.loadedModels()]).toEqual([true, []]);
   server.restart();
   expect((await runPrinted(result)).status).toBe(0);
+  expect((await tinkex(["sample", "-m", result.sampler_path, "Q", "--max-tokens", "1"])).status).toBe(0);
   expect(server.loadedModels()).toEqual([]);
+});
 
-  const { status, stderr } = await tinkex(["sample", "-m", result.sampler_path, "Q"]);
-  expect([status, stderr]).toEqual([1, expect.stringMatching(/not loaded.*\/weights\/NAME/)]);
-  const listed = await jsonOf(...stderr.trim().split("run: tinkex ")[1].split(" "));
-  expect(listed.map(({ tinker_path }) => tinker_path)).toContain(result.state_path);
+test("on SkyRL, a model that the server does not have is refused", async () => {
+  const { server } = await serve("SkyRL");
+  const { status, stderr } = await tinkex(sft("Qwen/Qwen3-8B").argv);
+  expect([status, stderr]).toEqual([
+    1,
+    expect.stringContaining('--model is "Qwen/Qwen3-8B", and this server has only "tinkex/tiny"'),
+  ]);
+  expect(server.requests.filter(isStep)).toEqual([]);
 });
 
 slowTest("on SkyRL, DPO from an SFT run learns a margin, and its adapter can be downloaded", async () => {
@@ -56,15 +62,14 @@ slowTest("on SkyRL, DPO from an SFT run learns a margin, and its adapter can be 
   expect(await tinkex(["checkpoint", "download", sampler_path, "-o", scratch()])).toMatchObject({
     status: 0,
     stdout: expect.stringContaining("adapter_model.safetensors"),
-    stderr: expect.stringMatching(/"target_modules": null.*tinkex checkpoint export/),
+    stderr: "",
   });
   // The imitation's configuration has no lora_alpha, which export finds after its download.
   const exporting = ["checkpoint", "export", sampler_path, "--to", "peft", "--base-model", "Qwen/Qwen3-8B"];
   expect((await tinkex([...exporting, "-o", join(scratch(), "a")])).stderr).toMatch(
     /^error: adapter_config.json needs/,
   );
-  const { stderr } = await tinkex(["checkpoint", "download", state_path, "-o", scratch()]);
-  expect(stderr).toMatch(/only sampler_weights\/\. .* tinkex checkpoint list\n$/);
+  expect((await tinkex(["checkpoint", "download", state_path, "-o", scratch()])).status).toBe(0);
 });
 
 test("a model served from a folder that is readable here needs no flag", async () => {
@@ -115,7 +120,7 @@ test("a damaged line of metrics is reported, and does not hide the checkpoint", 
 
 slowTest("SIGHUP saves the run, even though its output can no longer be written", async () => {
   const training = deferred();
-  const { server } = await serve("SkyRL", { onRequest: ({ route }) => route === "optim_step" && training.resolve() });
+  const { server } = await serve("SkyRL", { onRequest: (request) => isStep(request) && training.resolve() });
   const { argv, out } = sft(TINY, "--steps", "100000", "--checkpoint-every", "100000");
   const child = spawn(process.execPath, [built("src/cli/main.js"), ...argv]);
   onTestFinished(() => void child.kill("SIGKILL"));
@@ -124,7 +129,7 @@ slowTest("SIGHUP saves the run, even though its output can no longer be written"
   child.stderr.destroy();
   child.kill("SIGHUP");
   expect(await once(child, "exit")).toEqual([130, null]);
-  const steps = server.requests.filter(({ route }) => route === "optim_step").length;
+  const steps = server.requests.filter(isStep).length;
   expect(JSON.parse(readFileSync(join(out, "run.json"), "utf8")).checkpoint.step).toBe(steps);
 });
 

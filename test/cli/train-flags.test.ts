@@ -65,7 +65,7 @@ test("--cost-budget needs prices, and stops the run within the limit", async () 
   expect(stdout).toMatch(/^Stopped by --cost-budget after step 2 of 5\..*Cost +\$0\.042\n/s);
 });
 
-test("the flags reach the run, and the next steps use the best checkpoint", async () => {
+test("the flags reach the run, and the next steps use its directory", async () => {
   const [out, logs] = [folder(), folder()];
   const flags = [
     "--steps",
@@ -88,7 +88,7 @@ test("the flags reach the run, and the next steps use the best checkpoint", asyn
   });
   expect(result.checkpoints.map(({ step }) => step)).toEqual([1, 2]);
   expect(result).toMatchObject({ best: { step: 0 }, export_command: null, report_command: `tinkex report ${out}` });
-  expect(result.gateway_command).toBe(`tinkex gateway --model ${result.best.sampler_path}`);
+  expect(result.gateway_command).toBe(`tinkex gateway --model ${out}`);
   expect(readdirSync(logs, { recursive: true }).join()).toContain("tfevents");
   expect((await tinkex(train("sft", rows(), out, ...flags, ...settings, "--optimizer", "dimuon"))).stderr).toContain(
     `The run in ${out} cannot be resumed, because --optimizer was not set and is now "dimuon".`,
@@ -133,7 +133,9 @@ test("--from takes a run's directory for its last checkpoint", async () => {
   await jsonOf(...sft, "-o", second, "--from", first);
   expect((await readRun(second)).settings.from).toBe(state_path);
   expect((await tinkex([...sft, "-o", folder(), "--from", folder()])).stderr).toContain("--from takes");
-  expect((await tinkex([...sft, "-o", folder(), "--from", first, "--local"])).stderr).toContain("tinkex serve --dir");
+  expect((await tinkex([...sft, "-o", folder(), "--from", first, "--local"])).stderr).toContain(
+    "not trained with --local",
+  );
 });
 
 test("an error names only flags that the running command has", () => {

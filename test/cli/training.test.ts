@@ -149,7 +149,7 @@ describe("train", () => {
       );
     const first = await run("400");
     expect(first).toMatchObject({ status: "out_of_budget", step: 2, serve_command: null });
-    expect(first.sample_command).toContain(`--base-url ${server.baseUrl} --model ${first.sampler_path}`);
+    expect(first.sample_command).toContain(`--base-url ${server.baseUrl} --model ${out}`);
     const second = await run("4000");
     expect(second).toMatchObject({ status: "finished", step: 5 });
     expect(second.eval_loss).toBeLessThan(0.5);
@@ -157,7 +157,7 @@ describe("train", () => {
   });
 
   test.each([
-    [["--model", "Qwen/Qwen3-8B"], 2, "--local has only the model tinkex/tiny"],
+    [["--model", "not an id"], 1, "neither a folder with a config.json nor a Hugging Face id"],
     [["--base-url", "http://127.0.0.1:1"], 2, "not both"],
     [["--epochs", "1", "--steps", "1"], 2, "cannot be used with"],
     [["--batch-size", "0"], 2, "a whole number of 1 or more"],

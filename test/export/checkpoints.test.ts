@@ -71,18 +71,16 @@ test.each([
   for (const { message } of result.warnings) expect(textOf(result, "README.md")).toContain(message);
 });
 
-test("of the two paths that a run ends with, the one that cannot be downloaded names the other", async () => {
-  const hintOf = async (service, path) =>
-    (await failure(exportFrom(path, { service, base_model: "Qwen/Qwen3-8B" }))).hint;
-  const train = (service) => trainSupervised({ ...SMALL, service, data: conversations, directory: scratch() });
-  const [hosted, skyrl] = [(await localService()).service, serviceFor(await imitation("SkyRL").listen()).service];
-
-  const first = await train(hosted);
-  expect(await hintOf(hosted, first.samplerPath)).toContain(`Export ${first.statePath} instead`);
-  const second = await train(skyrl);
-  expect(await hintOf(skyrl, second.statePath)).toMatch(
-    new RegExp(`Export tinker://\\S+/${second.samplerPath.split("/").at(-1)} instead`),
-  );
+test("sampler weights that cannot be downloaded name the training state of the same step", async () => {
+  const { service } = await localService();
+  const { samplerPath, statePath } = await trainSupervised({
+    ...SMALL,
+    service,
+    data: conversations,
+    directory: scratch(),
+  });
+  const { hint } = await failure(exportFrom(samplerPath, { service, base_model: "Qwen/Qwen3-8B" }));
+  expect(hint).toContain(`Export ${statePath} instead`);
 });
 
 test("the tiny model and a head that the target cannot take are refused before any download", async () => {

@@ -4,6 +4,7 @@ import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { failure } from "../support/clients.js";
 import { scratch } from "../support/scratch.js";
+import { ID, SECOND, startHub } from "../tokenizer/hub.js";
 import {
   adapterFolder,
   configOf,
@@ -74,12 +75,23 @@ test.each([
   [{ alpha_pattern: { q_proj: 1 } }, /sets alpha_pattern/],
   [{ peft_type: "IA3" }, /sets peft_type/],
   [{ base_model_name_or_path: null }, /does not name its base model/],
-  [{ base_model_name_or_path: "deepseek-ai/DeepSeek-V3.1" }, /not a base model that export knows.*tinkex gateway/],
-  [{ base_model_name_or_path: "Qwen/Qwen3-VL-30B-A3B-Instruct" }, /not a base model that export knows/],
   [{ base_model_name_or_path: "Qwen/Qwen3-8B\n# Title" }, /control character/],
   [{ base_model_name_or_path: "tinkex/tiny", lora_alpha: undefined }, /only inside tinkex's local server/],
 ])("the config %j is refused", async (config, message) => {
   expect((await refusal(adapterFolder(tensorsFor(QWEN), config))).message).toMatch(message);
+});
+
+test("a model that is not known by name is described by its config.json on the Hub", async () => {
+  const adapter = adapterFolder(tensorsFor(QWEN), { base_model_name_or_path: ID });
+  const hub = await startHub({ "config.json": JSON.stringify({ model_type: "qwen3" }) });
+  expect(configOf(await exportFrom(adapter)).base_model_name_or_path).toBe(ID);
+  expect((await refusal(adapter, { base_model: "acme/absent" })).message).toMatch(
+    /config.json of acme\/absent.*--base-model/,
+  );
+
+  hub.commits[SECOND] = { "config.json": JSON.stringify({ model_type: "deepseek_v3" }) };
+  hub.refs.main = SECOND;
+  expect((await refusal(adapter)).message).toMatch(/model_type "deepseek_v3".*tinkex gateway/);
 });
 
 test("an adapter that does not fit its model or its target is refused", async () => {

@@ -10,9 +10,8 @@ import { exportAdapter } from "tinkex/export";
 import { Client } from "undici";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { readSafetensors, writeSafetensors } from "../../src/runtime/wire/safetensors.js";
-import { condaEnvironment } from "./oracles.js";
+import { condaEnvironment, TORCH } from "./oracles.js";
 
-const PACKAGES = ["pytorch-cpu=2.10.0", "transformers=5.17.0", "peft=0.18.1", "llama.cpp=8646=cpu*", "gguf=0.17.1"];
 const MODELS = ["llama", "qwen3", "qwen3_tied", "qwen3_moe", "qwen3_5", "qwen3_5_moe", "gpt_oss", "nemotron"];
 const [PEFT_TOLERANCE, GGUF_TOLERANCE] = [1e-4, 5e-3];
 
@@ -22,7 +21,7 @@ const python = async (...args) =>
   (await oracle.run("python", ["-B", join(import.meta.dirname, "export/models.py"), ...args])).stdout;
 
 beforeAll(async () => {
-  oracle = await condaEnvironment("export", PACKAGES);
+  oracle = await condaEnvironment("export", TORCH);
   await python("build", root);
 });
 afterAll(() => rmSync(root, { recursive: true, force: true }));

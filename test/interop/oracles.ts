@@ -35,6 +35,9 @@ export const OFFLINE_ENV = {
   OPENAI_AGENTS_DISABLE_TRACING: "1",
 };
 
+/** torch, transformers, PEFT and llama.cpp. */
+export const TORCH = ["pytorch-cpu=2.10.0", "transformers=5.17.0", "peft=0.18.1", "llama.cpp=8646=cpu*", "gguf=0.17.1"];
+
 const exec = (program, args, options) => promisify(execFile)(program, args, { maxBuffer: 2 ** 28, ...options });
 
 const installer = (what) => (program, args, cwd) =>

@@ -54,6 +54,11 @@ test("imports inside runtime point to lower layers", () => {
   expect(inside.filter(([from, to]) => layerOf(to) < 0 || layerOf(to) >= layerOf(from)).map(show)).toEqual([]);
 });
 
+test("only runtime/servers and the local engine name another server", () => {
+  const naming = files.filter((file) => /SkyRL|TuFT/i.test(readFileSync(`src/${file}`, "utf8")));
+  expect(naming.filter((file) => !/^(runtime\/servers|local|generated)\//.test(file))).toEqual([]);
+});
+
 test("no hand-written files import each other in a cycle", () => {
   const [cycles, done] = [[], new Set()];
   function visit(file, path) {

@@ -43,7 +43,7 @@ test.each(["createLoraTrainingClient", "createSamplingClient"])("%s names a refu
 
 test.each([
   ["train --data a.csv", KEY, "The kind of training comes first"],
-  ["train sft --data a.csv", KEY, "Name a base model with --model, or add --local."],
+  ["train sft --data a.csv -o run", KEY, "Name a base model with --model, or add --local."],
   ["train sft --local --data", KEY, "Add --help to see the usage."],
   ["auth login", KEY, "set TINKER_API_KEY"],
   ["model list --base-url localhost:1", KEY, "(--base-url or TINKER_BASE_URL)"],

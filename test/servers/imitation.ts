@@ -4,6 +4,7 @@ import { buffer } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 import { App } from "../../src/local/app.js";
 import { decodeTrainingRequest } from "../../src/local/protobuf.js";
+import { encodeTrainingRequest } from "../../src/runtime/wire/protobuf/messages.js";
 import { refuse } from "./replies.js";
 import { skyrl } from "./skyrl.js";
 import { tuft } from "./tuft.js";
@@ -14,7 +15,8 @@ const NEW_ROUTES =
 
 /**
  * How open-source servers differ from the hosted one. Each gives `answer(request, pass)`, where
- * `pass({ text, accept, url })` hands the request, with those changes, to the local server.
+ * `pass({ text, accept, url })` hands the request, with those changes, to the local server. `idOf(kind, n)` gives its
+ * own form of the nth id of a session or a model.
  */
 export const QUIRKS = {
   SkyRL: skyrl,
@@ -32,12 +34,36 @@ export const QUIRKS = {
 const rename = (bytes, from, to) =>
   Buffer.from(Buffer.from(bytes).toString().replaceAll(JSON.stringify(from), JSON.stringify(to)));
 
+const LOCAL_IDS = /"(?:session|model)_id":"([^"]+)"/g;
+
+/** Shows the local server's ids in another server's form, by which a client tells what it is talking to. */
+function idTranslator(idOf) {
+  const shown = new Map();
+  const replace = (text, pairs) =>
+    pairs.reduce((changed, [from, to]) => changed.replace(new RegExp(`${from}(?![\\w:])`, "g"), to), text);
+  return {
+    inward: (text) =>
+      replace(
+        text,
+        [...shown].map((pair) => pair.toReversed()),
+      ),
+    outward(text) {
+      for (const [, id] of text.matchAll(LOCAL_IDS)) {
+        const own = shown.has(id) ? undefined : idOf?.(id.includes(":train:") ? "model" : "session", shown.size);
+        if (own) shown.set(id, own);
+      }
+      return replace(text, [...shown]);
+    },
+  };
+}
+
 /**
  * The local server with another server's behaviour. Give a client its `baseUrl`, `apiKey` and `fetch`, or call `listen()`.
  *
  * Options:
  * - `baseModel`: the name under which it serves the tiny model, such as a folder's path.
  * - `slots` (SkyRL): how many models may be loaded at once. 32 by default.
+ * - `backend` (SkyRL): "jax", the default, or "gpu". `release` is 0.5, the default, 0.4 or 0.2.
  * - `persistence` (TuFT): whether runs survive `restart()`. False by default.
  * - `onRequest({ method, route, body })`: called before each request is answered. It may return a reply to send instead.
  */
@@ -49,16 +75,27 @@ export function imitation(name, options = {}) {
   const requests = [];
   let routeToLose;
 
-  async function answer({ method, url, headers, bytes, signal }) {
+  const ids = idTranslator(quirks.idOf);
+
+  async function answer(given) {
+    const reply = await answerInside(given);
+    if (!reply?.headers["content-type"]?.includes("json")) return reply;
+    return { ...reply, body: Buffer.from(ids.outward(Buffer.from(reply.body).toString())) };
+  }
+
+  async function answerInside({ method, url: given, headers, bytes, signal }) {
+    const url = new URL(ids.inward(given.href));
     const route = url.pathname.replace("/api/v1/", "");
     const binary = headers["content-type"] === "application/x-protobuf";
-    const body = binary ? decodeTrainingRequest(bytes) : bytes.length > 0 ? JSON.parse(Buffer.from(bytes)) : undefined;
+    const json = binary ? "" : ids.inward(Buffer.from(bytes).toString());
+    const body = binary ? decodeTrainingRequest(bytes) : json ? JSON.parse(json) : undefined;
+    if (binary) body.model_id = ids.inward(body.model_id);
     const request = { method, url, route, body, binary };
     requests.push(request);
     const override = await onRequest?.(request);
     if (override?.status) return override;
     const pass = async ({ text, accept = headers.accept, url: changed = url } = {}) => {
-      const sent = binary ? bytes : rename(text ?? bytes, baseModel, TINY);
+      const sent = binary ? encodeTrainingRequest(body) : rename(text ?? json, baseModel, TINY);
       const reply = await server.app.answer({
         method,
         url: changed,
@@ -110,7 +147,7 @@ export function imitation(name, options = {}) {
     /** Every request so far, as `{ method, route, body }`. */
     requests,
     /** The ids of the models that hold an adapter slot. */
-    loadedModels: () => [...server.app.state.models.keys()],
+    loadedModels: () => [...server.app.state.models.keys()].map(ids.outward),
     /** The local server's state, to read weights and checkpoints from. */
     state: () => server.app.state,
     restart: quirks.restart,
@@ -122,3 +159,6 @@ export function imitation(name, options = {}) {
     },
   };
 }
+
+/** Whether a request is a training step, and not one that only clears a slot's gradients. */
+export const isStep = ({ route, body }) => route === "optim_step" && body.adam_params.learning_rate > 0;

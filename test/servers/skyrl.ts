@@ -8,24 +8,24 @@ import { json, NEW_FIELDS, ORDERED, redirect, refuse, resultOf, settled } from "
 
 const ROUTES =
   /^(client\/config|healthz|telemetry|get_server_capabilities|create_(session|sampling_session|model)|session_heartbeat|unload_model|get_info|asample|retrieve_future|weights_info|samplers\/.+|training_runs(\/.+)?)$/;
-const IGNORED = [
-  ...NEW_FIELDS,
-  "grad_clip_norm",
-  "train_attn",
-  "train_mlp",
-  "train_unembed",
-  "ttl_seconds",
-  "overwrite",
-];
+const IGNORED = [...NEW_FIELDS, "grad_clip_norm", "train_unembed", "ttl_seconds", "overwrite"];
+const IGNORED_BEFORE_0_5 = [...IGNORED, "train_attn", "train_mlp"];
+const GRADIENTS = ["weights", "advantages"];
 const OVERFLOWING_SEED = 2 ** 32 - 1;
 
-/** SkyRL with its JAX back end. */
-export function skyrl(server, { slots = 32 }) {
+/** SkyRL, as `npm run test:real` finds its JAX back end, and as the source of its GPU back ends reads. */
+export function skyrl(server, { slots = 32, backend = "jax", release = 0.5 }) {
+  const isJax = backend === "jax";
+  const ignored = release < 0.5 ? IGNORED_BEFORE_0_5 : IGNORED;
   const { state } = server.app;
   /** The model of each sampler that was saved without a name. */
   const owners = new Map();
   /** For each model, the sampler checkpoint that was last loaded into it. */
   const lastSampled = new Map();
+  /** On a GPU, the weights that each model saved last for sampling. */
+  const synced = new Map();
+  /** The inputs of each forward or backward pass, by request id. */
+  const passes = new Map();
   const heartbeats = new Set();
   const fail = (error) => settled(state, { error });
 
@@ -66,6 +66,10 @@ export function skyrl(server, { slots = 32 }) {
     if (model_id === undefined) return undefined;
     const model = state.models.get(model_id);
     if (!model) return fail(`Model ${model_id} not loaded`);
+    if (!isJax) {
+      sampler.weights = { ...sampler.weights, adapter: synced.get(model_id) };
+      return undefined;
+    }
     const [checkpoint, { adapter }] = [sampler.path ?? id, sampler.weights];
     if (lastSampled.get(model_id) !== checkpoint && !isDeepStrictEqual(model.trainer.adapter(), adapter))
       model.trainer = Trainer.restore(adapter, model.trainer.optimizerState());
@@ -92,12 +96,46 @@ export function skyrl(server, { slots = 32 }) {
     if (run) return checkpointRoute(request, decodeURIComponent(run), rest);
     if (route === "asample") return prepareSample(body);
     if (route === "get_server_capabilities") return json(200, { supported_models: [{ model_name: server.baseModel }] });
+    if (route === "create_model" && body.model_role && release > 0.2) {
+      const reply = fail(isJax ? "JaxBackend only supports model_role='policy'" : "Unknown model_role: probe");
+      return json(200, { ...resultOf(reply), lora_config: { rank: 1, ...(release >= 0.5 && { train_attn: true }) } });
+    }
+    // It trains the model that it has, whatever the name.
+    if (route === "create_model") body.base_model = server.baseModel;
     if (route === "create_model" && state.models.size >= slots)
       return fail(`Maximum number of LoRA adapters (${slots}) reached`);
     if (route === "unload_model" && state.runs.has(body.model_id) && !state.models.has(body.model_id))
       return settled(state, { model_id: body.model_id, status: "unloaded" });
     if (route === "weights_info" && !body.tinker_path.includes("/weights/"))
       return refuse(400, "Invalid tinker path format. Expected: tinker://model_id/weights/checkpoint_id");
+  }
+
+  /**
+   * The JAX back end divides each datum's loss by the sum of its weights, and the gradient by the number of datums. The
+   * imitation takes each request for a whole step.
+   */
+  function average({ data }) {
+    for (const { loss_fn_inputs: inputs } of data) {
+      const weights = inputs.weights?.data.reduce((sum, weight) => sum + weight, 0) ?? inputs.target_tokens.data.length;
+      const tensor = inputs[GRADIENTS.find((name) => inputs[name])];
+      tensor.data = tensor.data.map((value) => value / Math.max(weights, 1e-9) / data.length);
+    }
+  }
+
+  /** It reports each token's loss, before any division, and no total. */
+  function withTokenLosses(outputs, { loss_fn, loss_fn_config, data }) {
+    return outputs.map(({ logprobs }, d) => {
+      const { weights, advantages, logprobs: sampled } = data[d].loss_fn_inputs;
+      const { clip_low_threshold: low = 0.8, clip_high_threshold: high = 1.2 } = loss_fn_config ?? {};
+      const losses = logprobs.data.map((p, i) => {
+        if (loss_fn === "cross_entropy") return -p * weights.data[i];
+        const [ratio, advantage] = [Math.exp(p - sampled.data[i]), advantages.data[i]];
+        const clipped = Math.min(high, Math.max(low, ratio));
+        if (loss_fn === "cispo") return -clipped * p * advantage;
+        return loss_fn === "ppo" ? -Math.min(ratio * advantage, clipped * advantage) : -ratio * advantage;
+      });
+      return { logprobs, elementwise_loss: { ...logprobs, data: losses } };
+    });
   }
 
   async function listRuns({ url }, pass) {
@@ -112,6 +150,8 @@ export function skyrl(server, { slots = 32 }) {
   }
 
   return {
+    idOf: (kind, n) => `${kind}_${String(n).padStart(8, "0")}`,
+
     async answer(request, pass) {
       const { route, body, binary } = request;
       if (route === "session_heartbeat") heartbeats.add(body.session_id);
@@ -122,21 +162,33 @@ export function skyrl(server, { slots = 32 }) {
         const { session } = state.models.get(body.model_id);
         owners.set(`${session.id}:sample:${body.sampling_session_seq_id ?? 0}`, body.model_id);
       }
+      if (route === "save_weights_for_sampler")
+        synced.set(body.model_id, state.models.get(body.model_id).trainer.adapter());
+      const given = binary && structuredClone(body);
+      if (binary && isJax && !body.forward_only) average(body);
+      // It takes requests in order of arrival, whatever their numbers.
+      if (route === "optim_step" && body.seq_id === 2 ** 31 - 1)
+        body.seq_id = state.models.get(body.model_id).nextSeqId;
       // Its sampler paths have no kind.
       const text = binary
         ? undefined
-        : JSON.stringify(body, (key, value) => (IGNORED.includes(key) ? undefined : value))?.replace(
+        : JSON.stringify(body, (key, value) => ([...ignored, "model_role"].includes(key) ? undefined : value))?.replace(
             /(tinker:\/\/[^/"]+)\/([^/"]+)"/,
             '$1/sampler_weights/$2"',
           );
       const reply = await pass({ text, accept: "application/json" });
       const result = resultOf(reply);
       if (!result) return reply;
-      const { sample_sequence_ids, train_attn, train_mlp, train_unembed, ...value } = result;
+      const value = Object.fromEntries(
+        Object.entries(result).filter(([key]) => key !== "sample_sequence_ids" && !ignored.includes(key)),
+      );
+      if (given) passes.set(value.request_id, given);
+      if (value.loss_fn_outputs && isJax)
+        value.loss_fn_outputs = withTokenLosses(value.loss_fn_outputs, passes.get(body.request_id));
       if (value.error) return refuse(400, value.error);
       value.prompt_logprobs?.shift();
       delete value.model_data?.tokenizer_id;
-      value.metrics &&= {};
+      if (isJax) value.metrics &&= {};
       value.path &&= value.path.replace("/sampler_weights/", "/");
       return json(200, value);
     },

@@ -25,7 +25,7 @@ test("checkpoints of one name are deleted together, and their download names the
     [kept.path, "b"],
   ]) {
     const error = await failure(service.rest.downloadCheckpoint({ path: from, directory: scratch() }));
-    expect(error.message).toContain(`file:///checkpoints/${training.modelId}/${folder}`);
+    expect(error.message).toMatch(new RegExp(`"file:///checkpoints/[^/]+/${folder}"`));
   }
   await service.rest.deleteCheckpoint({ path });
   expect(await all(service.rest.listCheckpoints())).toMatchObject([{ tinker_path: kept.path }]);
@@ -59,14 +59,32 @@ test("a restart without persistence loses the model", async () => {
   expect(await failure(training.forwardBackward(batch()))).toMatchObject({ reason: "model_lost" });
 });
 
-test("a restart with persistence goes back to the last checkpoint, and no call fails", async () => {
+test.each([
+  ["a step", step],
+  ["a save", (training) => training.saveState({ name: "b" })],
+  ["a forward pass", logprobsOf],
+])("after a restart that undid a step, %s fails as a lost model", async (_, call) => {
   const { server, training } = await tuft({ persistence: true });
   await training.saveState({ name: "a" });
-  const saved = await logprobsOf(training);
   await step(training);
-  expect(await logprobsOf(training)).not.toEqual(saved);
   server.restart();
-  expect(await logprobsOf(training)).toEqual(saved);
+  expect(await failure(call(training))).toMatchObject({
+    reason: "model_lost",
+    problem: expect.stringContaining("restored"),
+  });
+});
+
+test("a restart that undid nothing is no failure, and one that lost only gradients is", async () => {
+  const { server, training } = await tuft({ persistence: true });
+  await step(training);
+  await training.saveState({ name: "a" });
+  server.restart();
+  await training.forwardBackward(batch());
+  server.restart();
+  expect(await failure(training.optimStep({}))).toMatchObject({
+    reason: "model_lost",
+    hint: expect.stringContaining("/weights/a"),
+  });
 });
 
 test("a field that it does not know is refused by name, and is sent only when it is set", async () => {

@@ -9,6 +9,9 @@ const CRASH = { status: 500, headers: { "content-type": "text/plain" }, body: Bu
 /** TuFT, which keeps nothing across a restart unless `persistence` is on. */
 export function tuft(server, { persistence = false }) {
   let modelsCreated = 0;
+  /** For each model, the requests since its last checkpoint. */
+  const unsaved = new Map();
+  const undone = new Set();
 
   function checkpointRoute({ method }, run, rest) {
     const { checkpoints } = server.app.state;
@@ -29,6 +32,8 @@ export function tuft(server, { persistence = false }) {
     const { route, body = {}, binary } = request;
     const { state } = server.app;
     if (route === "client/config") return json(200, { parallel_fwdbwd_chunks: false });
+    if (route === "retrieve_future" && undone.has(body.request_id))
+      return refuse(410, "Server restored from checkpoint a. Operations after this checkpoint need to be retried.");
     if (MISSING.test(route)) return refuse(404, "Not Found");
     if (route === "forward_backward" && !binary) return refuse(415, "Protobuf only");
     const unknown = [...NEW_FIELDS, ...(route.startsWith("save_") ? ["user_metadata"] : [])].find((key) => key in body);
@@ -55,7 +60,7 @@ export function tuft(server, { persistence = false }) {
   }
 
   /** An operation runs only if it has the next number, and only success advances that number. */
-  async function operate({ model_id, seq_id }, pass) {
+  async function operate(route, { model_id, seq_id }, pass) {
     const { state } = server.app;
     const model = state.models.get(model_id);
     if (!model) return settled(state, { error: `Unknown model: ${model_id}`, status: 404 });
@@ -63,6 +68,10 @@ export function tuft(server, { persistence = false }) {
       return settled(state, { error: `Sequence conflict: expected ${model.nextSeqId}, got ${seq_id}.`, status: 409 });
     const reply = await pass();
     if (reply.status !== 200 || state.futures.hasFailed(`${model_id}:${seq_id}`)) model.nextSeqId = seq_id;
+    unsaved.set(
+      model_id,
+      route === "save_weights" ? [] : [...(unsaved.get(model_id) ?? []), resultOf(reply)?.request_id],
+    );
     return reply;
   }
 
@@ -70,12 +79,14 @@ export function tuft(server, { persistence = false }) {
   const reseeded = (body) => JSON.stringify({ ...body, lora_config: { ...body.lora_config, seed: modelsCreated++ } });
 
   return {
+    idOf: (kind, n) => kind === "model" && `${String(n).padStart(8, "0")}-0000-4000-8000-000000000000`,
+
     async answer(request, pass) {
       const { route, body } = request;
       const early = intercept(request);
       if (early) return early;
       const reply = await (ORDERED.test(route)
-        ? operate(body, pass)
+        ? operate(route, body, pass)
         : pass({ text: route === "create_model" ? reseeded(body) : undefined }));
       if (reply.status === 404 && /^(weights_info|training_runs\/[^/]+)$/.test(route)) return CRASH;
       const result = resultOf(reply);
@@ -92,6 +103,7 @@ export function tuft(server, { persistence = false }) {
       }
       const { models, checkpoints } = server.app.state;
       for (const [id, model] of models) {
+        for (const request of unsaved.get(id) ?? []) undone.add(request);
         const last = checkpoints.all().findLast(({ run, kind }) => run === id && kind === "weights");
         model.trainer = last ? Trainer.restore(last.adapter, last.optimizer) : new Trainer(model.trainer.config);
       }

@@ -231,11 +231,9 @@ test("sampling runs ahead by at most stepsAhead, waits for a slow episode, and a
   expect(played.sort()).toEqual(problems.flatMap((problem) => [problem, problem]));
 });
 
-test("on SkyRL, sampling ahead is refused before any sample, and evaluators do not undo steps", async () => {
+test("on SkyRL, evaluators do not undo steps", async () => {
   const server = imitation("SkyRL");
   const params = { ...SMALL, ...task, service: serviceFor(server, { fetch: server.fetch }).service };
-  expect((await failure(trainRl({ ...params, directory: scratch(), stepsAhead: 1 }))).param).toBe("stepsAhead");
-  expect(server.requests.filter(({ route }) => route === "asample")).toEqual([]);
 
   const [plain, evaluated] = [scratch(), scratch()];
   const probe = async (context) => ({ n: (await rollout(1, context)).turns.length });

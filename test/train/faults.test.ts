@@ -4,7 +4,7 @@ import { setTimeout } from "node:timers/promises";
 import { loadTokenizer, TinkerError } from "tinkex";
 import { trainDpo, trainRl, trainSupervised } from "tinkex/train";
 import { expect, test, vi } from "vitest";
-import { imitation } from "../servers/imitation.js";
+import { imitation, isStep } from "../servers/imitation.js";
 import { deferred, failure, prompt, serviceFor } from "../support/clients.js";
 import { virtualClock } from "../support/clock.js";
 import { runScript } from "../support/process.js";
@@ -152,21 +152,45 @@ test.each([
     const directory = scratch();
     await loop({ ...setup.params, ...own, directory, lora: undefined, from: statePath });
     figures.push(metricsOf(directory).map((line) => line[metric]));
-    if (setup.server.loadedModels) expect(setup.server.loadedModels()).toHaveLength(2);
+    if (setup.server.loadedModels) expect(setup.server.loadedModels()).toEqual([]);
   }
   expect(Math.abs(figures[0].at(-1))).toBeGreaterThan(0.005);
   expect(figures[1]).toEqual(figures[0].map((value) => expect.closeTo(value, 5)));
 });
 
-test("a run says which of its options SkyRL has ignored", async () => {
-  const options = { lora: { rank: 2, train_mlp: false }, adam: { grad_clip_norm: 1 } };
-  const warningsOn = async ({ params }, own) =>
-    (await trainSupervised({ ...params, data: conversations, steps: 1, ...own })).warnings;
-  expect(await warningsOn(on("SkyRL"), options)).toEqual([
-    { code: "ignored_options", message: expect.stringContaining("train_mlp or grad_clip_norm") },
-  ]);
-  expect(await warningsOn(on("SkyRL"), {})).toEqual([]);
-  expect(await warningsOn(await trainingSetup(), options)).toEqual([]);
+test("an option that SkyRL would ignore is refused before any work", async () => {
+  const { server, params } = on("SkyRL");
+  const error = await failure(trainRl({ ...params, ...rl, adam: { grad_clip_norm: 1 } }));
+  expect([error.param, server.loadedModels()]).toEqual(["adam.grad_clip_norm", []]);
+  expect(server.requests.filter(({ route }) => ["asample", "forward_backward"].includes(route))).toEqual([]);
+});
+
+test("on SkyRL, sampling ahead gives the metrics that it gives elsewhere, and leaves nothing behind", async () => {
+  const figures = [];
+  for (const { params, server } of [await trainingSetup(), on("SkyRL", { slots: 3 })]) {
+    await trainRl({ ...params, ...rl, steps: 4, stepsAhead: 1 });
+    figures.push(metricsOf(params.directory).flatMap(({ loss, reward, staleness }) => [loss, reward, staleness]));
+    if (!server.loadedModels) continue;
+    const names = server
+      .state()
+      .checkpoints.all()
+      .map(({ name }) => name);
+    expect([server.loadedModels(), names.filter((name) => !name.startsWith("final"))]).toEqual([[], []]);
+  }
+  expect(figures[1]).toEqual(figures[0].map((value) => expect.closeTo(value, 4)));
+});
+
+test("a loop notices that TuFT has silently gone back, and ends as if it had not", async () => {
+  let [passes, restartAt] = [0, 0];
+  const onRequest = ({ route }) => route === "forward_backward" && ++passes === restartAt && server.restart();
+  const { server, params } = on("TuFT", { onRequest, persistence: true });
+  const { statePath } = await trainSupervised({ ...params, data: conversations, steps: 1, directory: scratch() });
+  const run = { ...params, data: conversations, lora: undefined, from: statePath, steps: 6, checkpointEvery: 2 };
+  const whole = scratch();
+  await trainSupervised({ ...run, directory: whole });
+  restartAt = passes + 4;
+  expect((await trainSupervised(run)).warnings).toMatchObject([{ code: "recovered" }]);
+  expect(metricsText(params.directory)).toBe(metricsText(whole));
 });
 
 test("on SkyRL, which reports no loss, RL logs the same loss as elsewhere", async () => {
@@ -187,7 +211,7 @@ test.each([
 ])("after each restart of SkyRL, a loop continues from its last checkpoint by itself: %#", async (loop, own) => {
   const restarts = new Set();
   let steps = 0;
-  const onRequest = ({ route }) => route === "optim_step" && restarts.has(++steps) && server.restart();
+  const onRequest = (request) => isStep(request) && restarts.has(++steps) && server.restart();
   const { server, params: common } = on("SkyRL", { onRequest });
   const params = { ...common, ...own, steps: 5, checkpointEvery: 2 };
   const whole = scratch();
@@ -212,10 +236,10 @@ test("a recovery tries again if the new session cannot be opened at once", async
 });
 
 test("a model that is lost again and again ends the run, with no advice to abandon it", async () => {
-  const { server, params } = on("SkyRL", { onRequest: ({ route }) => route === "optim_step" && server.restart() });
+  const { server, params } = on("SkyRL", { onRequest: (request) => isStep(request) && server.restart() });
   const error = await failure(trainSupervised({ ...params, data: conversations }));
   expect(error).toMatchObject({ reason: "model_lost", hint: expect.stringMatching(/^The run in .* run again\.$/) });
-  expect(server.requests.filter(({ route }) => route === "create_model")).toHaveLength(4);
+  expect(server.requests.filter(({ body }) => body?.lora_config?.rank === SMALL.lora.rank)).toHaveLength(4);
 });
 
 test("on TuFT, a lost reply costs a DPO run the steps since its checkpoint, and no more", async () => {

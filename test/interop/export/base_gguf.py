@@ -4,6 +4,8 @@ llama.cpp's own converter needs a newer `gguf` package than conda-forge has. The
 base model's logprobs in llama.cpp with those in transformers.
 """
 
+import json
+
 import gguf
 
 ARCHITECTURES = {"llama": "llama", "qwen3": "qwen3", "qwen3_5_text": "qwen35"}
@@ -43,7 +45,21 @@ def convert(name, weight, config):
     return name, weight
 
 
-def write_base(model, path):
+def add_smollm_vocabulary(writer, tokenizer):
+    ids = range(len(tokenizer))
+    kinds = [gguf.TokenType.CONTROL if i in tokenizer.added_tokens_decoder else gguf.TokenType.NORMAL for i in ids]
+    merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokenizer.convert_ids_to_tokens(list(ids)))
+    writer.add_token_types(kinds)
+    writer.add_token_merges([" ".join(pair) for pair in merges])
+    writer.add_bos_token_id(tokenizer.bos_token_id)
+    writer.add_eos_token_id(tokenizer.eos_token_id)
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(tokenizer.chat_template)
+
+
+def write_base(model, path, tokenizer=None):
     config = model.config.get_text_config()
     architecture = ARCHITECTURES[config.model_type]
     writer = gguf.GGUFWriter(path, architecture)
@@ -72,11 +88,14 @@ def write_base(model, path):
         writer.add_uint32(f"{architecture}.{key}", size)
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
     writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
-    # The test sends token ids, so the vocabulary only needs the right size.
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("gpt-2")
-    writer.add_token_list([f"t{i}" for i in range(config.vocab_size)])
-    writer.add_token_merges(["t 0"])
+    if tokenizer:
+        add_smollm_vocabulary(writer, tokenizer)
+    else:
+        # The test sends token ids, so the vocabulary only needs the right size.
+        writer.add_tokenizer_pre("gpt-2")
+        writer.add_token_list([f"t{i}" for i in range(config.vocab_size)])
+        writer.add_token_merges(["t 0"])
 
     for key, weight in model.named_parameters():
         if "visual" in key:

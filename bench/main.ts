@@ -5,7 +5,8 @@ import { join } from "node:path";
 
 const PARTS = ["client", "tokenizer", "transfer", "dataset", "rendering", "chat", "gateway", "ahead", "network"];
 const [asked, ...rest] = process.argv.slice(2);
-if (asked && !PARTS.includes(asked)) throw new Error(`The benchmarks are ${PARTS.join(", ")}.`);
+// `real` needs data and takes about an hour, so it runs only when it is named.
+if (asked && ![...PARTS, "real"].includes(asked)) throw new Error(`The benchmarks are ${PARTS.join(", ")} and real.`);
 
 console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`);
 for (const part of asked ? [asked] : PARTS) {

@@ -214,6 +214,9 @@ def run_engine():
             self.gathered = 0
             # One chat message would otherwise pay for a whole batch.
             size = 1 if count <= 2 else SAMPLE_BATCH
+            # Scoring a prompt is a single pass, which gains nothing from a large batch.
+            if all(sample.prompt_logprobs for sample in samples):
+                size = min(size, 4)
             # Each size is compiled anew, so long prompts halve it until they fit.
             while size > 1 and size * max(length_of(sample.prompt) for sample in samples) > MAX_TOKENS:
                 size //= 2

@@ -9,6 +9,8 @@ import {
   forwardBackward,
   optimStep,
   retrieveFuture,
+  sampleAsync,
+  saveWeightsForSampler,
   unloadModel,
 } from "tinkex/api";
 import { createRenderer } from "tinkex/chat";
@@ -16,7 +18,7 @@ import { startLocalServer } from "tinkex/local";
 import { trainDpo, trainRl, trainSupervised } from "tinkex/train";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { captureBatch } from "../../src/runtime/wire/batch.js";
-import { encodeTrainingRequest } from "../../src/runtime/wire/protobuf/messages.js";
+import { decodeTrainingResult, encodeTrainingRequest } from "../../src/runtime/wire/protobuf/messages.js";
 import { batch, datum, failure, prompt, thrown } from "../support/clients.js";
 import { metricsOf } from "../train/support.js";
 import { fresh, smallModels, torch } from "./support.js";
@@ -245,23 +247,81 @@ test("RL samples ahead of training", async () => {
   expect(steps.map(({ sampler_kl }) => Math.abs(sampler_kl) < 1e-4)).toEqual([true, false, false]);
 });
 
-describe("slots", () => {
-  /** A client that knows nothing of the server, as the official SDK is. */
-  async function plainModel() {
-    const api = createClient({ baseUrl: server.baseUrl, apiKey: server.apiKey });
-    onTestFinished(() => api.close());
-    const done = async (future) => retrieveFuture(api, { request_id: (await future).request_id });
-    const { session_id } = await createSession(api, { tags: [], sdk_version: "0.39.0" });
-    const { model_id } = await done(
-      createModel(api, { session_id, model_seq_id: 0, base_model, lora_config: { rank: RANK } }),
-    );
-    return { api, done, model_id };
-  }
+/** A model of a client that knows nothing of the server, as the official SDK does. */
+async function plainModel(name = base_model) {
+  const api = createClient({ baseUrl: server.baseUrl, apiKey: server.apiKey });
+  onTestFinished(() => api.close());
+  const done = async (future) => retrieveFuture(api, { request_id: (await future).request_id });
+  const { session_id } = await createSession(api, { tags: [], sdk_version: "0.39.0" });
+  const lora_config = { rank: RANK, seed: 1 };
+  const { model_id } = await done(createModel(api, { session_id, model_seq_id: 0, base_model: name, lora_config }));
+  let calls = 0;
+  const next = () => ({ model_id, seq_id: ++calls });
+  const pass = (params, forward_only) =>
+    done(forwardBackward(api, encodeTrainingRequest({ ...captureBatch(params), ...next(), forward_only })));
+  return {
+    backward: (params = batch()) => pass(params, false),
+    logprobs: async () => decodeTrainingResult(await pass(batch(), true)).loss_fn_outputs[0].logprobs.data,
+    /** Resolves with the norm of the gradient. */
+    step: async (adam_params = { learning_rate: 0 }) =>
+      (await done(optimStep(api, { ...next(), adam_params }))).metrics["skyrl.ai/grad_norm"],
+    async sampler() {
+      const { path: model_path } = await done(saveWeightsForSampler(api, { ...next(), path: "a" }));
+      return () => done(sampleAsync(api, { ...prompt(), model_path, num_samples: 1 }));
+    },
+    unload: () => done(unloadModel(api, { model_id })),
+  };
+}
 
+// When one of these fails on a new release, the capability that makes up for it can go.
+describe("without tinkex's help, this release still", () => {
+  const TRAIN = { learning_rate: 0.02 };
+
+  test("takes any model's name, and a datum with negative weights counts a billion times", async () => {
+    const model = await plainModel("Qwen/Qwen3-8B");
+    const norms = [];
+    for (const weight of [1, 5, -1]) {
+      const { model_input, loss_fn_inputs } = datum(1, 1);
+      const data = [{ model_input, loss_fn_inputs: { ...loss_fn_inputs, weights: [weight] } }];
+      await model.backward({ data, loss_fn: "cross_entropy" });
+      norms.push(await model.step());
+    }
+    await model.unload();
+    expect([norms[1] / norms[0], norms[2] / norms[0] / 1e9]).toEqual(near([1, 1]));
+  });
+
+  test("undoes training when older weights are sampled, and ignores grad_clip_norm", async () => {
+    const model = await plainModel();
+    const [first, sample] = [await model.logprobs(), await model.sampler()];
+    await model.backward();
+    // Clipped, this gradient would be far below eps.
+    await model.step({ ...TRAIN, eps: 1e-6, grad_clip_norm: 1e-12 });
+    expect(await model.logprobs()).not.toEqual(near(first));
+    await sample();
+    expect(await model.logprobs()).toEqual(near(first));
+    await model.unload();
+  });
+
+  test("decays other models, and keeps an unloaded model's gradients for the next", async () => {
+    const [idle, other] = [await plainModel(), await plainModel()];
+    await idle.backward();
+    await idle.step(TRAIN);
+    const trained = await idle.logprobs();
+    await other.step({ ...TRAIN, weight_decay: 10 });
+    expect(await idle.logprobs()).not.toEqual(near(trained));
+    await other.backward();
+    await other.unload();
+    const next = await plainModel();
+    expect(await next.step()).toBeGreaterThan(0);
+    for (const model of [idle, next]) await model.unload();
+  });
+});
+
+describe("slots", () => {
   test("gradients that another client left are not applied", async () => {
-    const { api, done, model_id } = await plainModel();
-    await done(forwardBackward(api, encodeTrainingRequest({ ...captureBatch(batch()), model_id, seq_id: 1 })));
-    await done(unloadModel(api, { model_id }));
+    const model = await plainModel();
+    await model.backward();
+    await model.unload();
     const training = await create(client());
     expect((await training.optimStep({})).metrics["skyrl.ai/grad_norm"]).toBe(0);
   });
@@ -273,11 +333,10 @@ describe("slots", () => {
     await training.forwardBackward(batch());
     await service.close();
     const taken = [await plainModel(), await plainModel(), await plainModel()];
-    for (const { api, done, model_id } of taken) {
-      const { metrics } = await done(optimStep(api, { model_id, seq_id: 1, adam_params: { learning_rate: 0 } }));
-      await done(unloadModel(api, { model_id }));
-      expect(metrics["skyrl.ai/grad_norm"]).toBe(0);
-    }
+    const norms = [];
+    for (const model of taken) norms.push(await model.step());
+    for (const model of taken) await model.unload();
+    expect(norms).toEqual([0, 0, 0]);
     expect(readdirSync(directory, { recursive: true }).filter((name) => /temporary.*\.tar\.gz$/.test(name))).toEqual(
       [],
     );

@@ -1,0 +1,133 @@
+// The main jobs on a pretrained model, with the packed tarball's own command and the local engine.
+//   npm run bench -- real DATA [weather | export | dpo | banking]...
+// DATA holds weather-{train,test}.jsonl and banking-{train,test}.csv, which docs/local.md describes. It needs uv, and
+// `export` needs micromamba. `export` and `dpo` use the run that `weather` leaves. Agents need Linux.
+import { execFileSync } from "node:child_process";
+import { copyFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { loadTokenizer, ModelInput, ServiceClient } from "tinkex";
+import { createRenderer } from "tinkex/chat";
+import { startLocalServer } from "tinkex/local";
+import { readRun } from "tinkex/train";
+import { OUT } from "./support.js";
+
+const MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
+const TORCH = ["pytorch-cpu=2.10.0", "transformers=5.17.0", "peft=0.18.1", "llama.cpp=8646=cpu*", "gguf=0.17.1"];
+const PROJECT = join(OUT, "real");
+const TINKEX = join(PROJECT, "node_modules/.bin/tinkex");
+const [folder, ...asked] = process.argv.slice(2);
+if (!folder) throw new Error("Name the folder that has the data.");
+const data = (name: string): string => resolve(folder, name);
+
+const exec = (program: string, args: string[], cwd = PROJECT): string =>
+  execFileSync(program, args, { cwd, encoding: "utf8", stdio: ["ignore", "pipe", "inherit"] });
+
+function install(): void {
+  mkdirSync(PROJECT, { recursive: true });
+  const tarball = exec("npm", ["pack", "--silent", "--pack-destination", PROJECT], resolve(".")).trim();
+  writeFileSync(join(PROJECT, "package.json"), '{ "private": true, "type": "module" }');
+  exec("npm", ["install", "--silent", `./${tarball}`, "openai@6.49.0"]);
+  copyFileSync(join(import.meta.dirname, "real/agent.mjs"), join(PROJECT, "agent.mjs"));
+}
+
+/** Runs a command that writes `out`, and prints what it printed and how long it took. */
+function tinkex(out: string, words: string[], agent?: string[]): void {
+  rmSync(join(PROJECT, out), { recursive: true, force: true });
+  const args = [...words, "-o", out, ...(agent ? ["--", ...agent] : [])];
+  console.log(`\n$ tinkex ${args.join(" ")}`);
+  const start = performance.now();
+  // Agents get a network with only loopback, so the engine and the model have to come from the caches.
+  const offline = 'ip link set lo up && HF_HUB_OFFLINE=1 UV_OFFLINE=1 exec "$@"';
+  const isolated = ["--net", "--map-root-user", "sh", "-c", offline, "sh", TINKEX, ...args];
+  console.log(agent ? exec("unshare", isolated) : exec(TINKEX, args));
+  console.log(`It took ${((performance.now() - start) / 60_000).toFixed(1)} minutes.`);
+}
+
+type Row = { prompt: string; completion: string };
+
+const rowsOf = (name: string): Row[] =>
+  readFileSync(data(name), "utf8")
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+
+const GREEDY = ["--temperature", "0", "--max-tokens", "64"];
+
+function weather(): void {
+  tinkex("weather", ["train", "sft", "--local", "-m", MODEL, "--data", data("weather-train.jsonl")]);
+  tinkex("weather-eval", ["eval", "-m", MODEL, "-m", "weather", "--data", data("weather-test.jsonl"), ...GREEDY]);
+}
+
+async function exported(): Promise<void> {
+  for (const to of ["peft", "gguf"]) tinkex(`weather-${to}`, ["checkpoint", "export", "weather", "--to", to]);
+  const answers: { prompt: string | undefined; answer: string | undefined }[] = [];
+  for await (const { messages } of (await readRun(join(PROJECT, "weather-eval/2-weather"))).episodes) {
+    answers.push({ prompt: messages.find(({ role }) => role === "user")?.content, answer: messages.at(-1)?.content });
+  }
+  writeFileSync(join(PROJECT, "answers.json"), JSON.stringify(answers));
+  const tools = join(OUT, "torch");
+  const channel = ["--override-channels", "--channel", "conda-forge"];
+  if (!existsSync(tools)) exec("micromamba", ["create", "--yes", "--quiet", "--prefix", tools, ...channel, ...TORCH]);
+  console.log(exec(join(tools, "bin/python"), ["-B", join(import.meta.dirname, "real/answers.py"), MODEL]));
+}
+
+/** The rejected reply has the right values, but leaves out the last slot or, if there is only one, misnames it. */
+function pairOf({ prompt, completion }: Row): { prompt: string; chosen: string; rejected: string } {
+  const shorter = completion.replace(/, "\w+": "[^"]*"}$/, "}");
+  return {
+    prompt,
+    chosen: completion,
+    rejected: shorter === completion ? completion.replace(/\w+/, "cuisine") : shorter,
+  };
+}
+
+/** The mean logprob of the held-out chosen replies under a run's last weights. */
+async function chosenLogprob(run: string, rows: Row[]): Promise<number> {
+  const path = String((await readRun(join(PROJECT, run))).resumeFrom?.path);
+  const include = [{ directory: join(PROJECT, run, "server"), path }];
+  await using server = await startLocalServer({ model: MODEL, include, maxRank: 1, maxModels: 1 });
+  await using service = new ServiceClient({ baseUrl: server.baseUrl, apiKey: server.apiKey });
+  const training = await service.createTrainingClientFromState({ path, optimizer: false });
+  const tokenizer = await loadTokenizer(MODEL);
+  const renderer = createRenderer("template", tokenizer);
+  const datums = rows.map(({ prompt, completion }) => {
+    const question = ModelInput.toTokens(renderer.prompt([{ role: "user", content: prompt }]));
+    const tokens = [...question, ...tokenizer.encode(`${completion}<|im_end|>`)];
+    const weights = tokens.slice(1).map((_, i) => Number(i + 1 >= question.length));
+    return {
+      model_input: ModelInput.fromTokens(tokens.slice(0, -1)),
+      loss_fn_inputs: { target_tokens: tokens.slice(1), weights },
+    };
+  });
+  const { metrics } = await training.forward({ data: datums, loss_fn: "cross_entropy" });
+  return -Number(metrics["loss:sum"]) / rows.length;
+}
+
+async function dpo(): Promise<void> {
+  const heldOut = rowsOf("weather-test.jsonl").slice(0, 32);
+  writeFileSync(join(PROJECT, "pairs.json"), JSON.stringify(rowsOf("weather-train.jsonl").map(pairOf)));
+  writeFileSync(join(PROJECT, "held-out-pairs.json"), JSON.stringify(heldOut.map(pairOf)));
+  const evaluation = ["--eval-data", "held-out-pairs.json", "--eval-every", "1000"];
+  tinkex("dpo", ["train", "dpo", "--from", "weather", "--data", "pairs.json", ...evaluation]);
+  for (const run of ["weather", "dpo"]) {
+    console.log(`Mean logprob of a held-out chosen reply in ${run}: ${(await chosenLogprob(run, heldOut)).toFixed(2)}`);
+  }
+}
+
+function banking(): void {
+  mkdirSync(join(PROJECT, "home"), { recursive: true });
+  const cleared =
+    'exec env -i HOME="$PWD/home" OPENAI_BASE_URL="$OPENAI_BASE_URL" OPENAI_API_KEY="$OPENAI_API_KEY" "$@"';
+  const agent = ["sh", "-c", cleared, "sh", process.execPath, "agent.mjs"];
+  const [train, test] = [data("banking-train.csv"), data("banking-test.csv")];
+  const columns = ["--column", "prompt=text", "--column", "completion=intent"];
+  tinkex("intents", ["train", "sft", "--local", "-m", MODEL, "--data", train, ...columns, "--steps", "25"]);
+  tinkex("intents-rl", ["train", "rl", "--from", "intents", "--data", train], agent);
+  tinkex("intents-eval", ["eval", "-m", "intents", "-m", "intents-rl", "--data", test, "--temperature", "0"], agent);
+}
+
+const PARTS: Record<string, () => unknown> = { weather, export: exported, dpo, banking };
+const unknown = asked.find((name) => !PARTS[name]);
+if (unknown) throw new Error(`${unknown} is not one of ${Object.keys(PARTS).join(", ")}.`);
+install();
+for (const name of asked.length > 0 ? asked : Object.keys(PARTS)) await PARTS[name]?.();

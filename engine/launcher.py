@@ -180,9 +180,14 @@ def length_of(model_input):
     return sum(len(getattr(chunk, "tokens", [])) for chunk in model_input.chunks)
 
 
-def overlong(name, model_input):
-    length = length_of(model_input)
-    return length > MAX_TOKENS and f"{name} has {length} tokens, and the local engine takes {MAX_TOKENS} at most"
+def problem_with(name, model_input, vocabulary, targets=()):
+    """JAX gives NaN for an id outside the vocabulary, without an error."""
+    if (length := length_of(model_input)) > MAX_TOKENS:
+        return f"{name} has {length} tokens, and the local engine takes {MAX_TOKENS} at most"
+    tokens = itertools.chain(targets, *(getattr(chunk, "tokens", []) for chunk in model_input.chunks))
+    if wrong := [token for token in tokens if not 0 <= token < vocabulary]:
+        return f"{name} has the token id {wrong[0]}, and the model has {vocabulary} tokens. Check the tokenizer"
+    return None
 
 
 def flush(path):
@@ -193,6 +198,7 @@ def flush(path):
 
 def run_engine():
     import_with("skyrl.tx.utils.models", "peft", types.SimpleNamespace(LoraConfig=LoraConfig))
+    import jax
     from skyrl.tinker.engine import TinkerEngine
     from skyrl.tinker.types import ErrorResponse
 
@@ -228,7 +234,7 @@ def run_engine():
             refused = {}
             for request_id, (_, request) in requests.items():
                 request.sampling_params.max_tokens = min(request.sampling_params.max_tokens, MAX_TOKENS)
-                if problem := overlong("The prompt", request.prompt):
+                if problem := problem_with("The prompt", request.prompt, self.backend.model_config.vocab_size):
                     refused[request_id] = ErrorResponse(error=problem, status="failed")
             return refused | super().process_sample({key: each for key, each in requests.items() if key not in refused})
 
@@ -236,7 +242,13 @@ def run_engine():
             return self.in_pairs(requests, super().process_forward)
 
         def process_forward_backward(self, requests):
-            return self.in_pairs(requests, super().process_forward_backward)
+            """One adapter's NaN would spread to all the others, so a pass that gives one is taken back."""
+            before = jax.tree.map(jax.numpy.copy, self.backend.accumulated_grads)
+            results = self.in_pairs(requests, super().process_forward_backward)
+            if all(jax.numpy.isfinite(part).all() for part in jax.tree.leaves(self.backend.accumulated_grads)):
+                return results
+            self.backend.accumulated_grads = before
+            raise ValueError("The gradient is not finite, so it was left out. Check the inputs and the learning rate")
 
         def in_pairs(self, requests, process):
             """SkyRL pads every datum to the longest. On a CPU, pairs of similar length are as fast for each token."""
@@ -249,7 +261,9 @@ def run_engine():
             }
             lengths = {key: length_of(request.data[0].model_input) for key, (_, request) in single.items()}
             for _, request in single.values():
-                if problem := overlong("A datum", request.data[0].model_input):
+                [datum] = request.data
+                targets = datum.loss_fn_inputs.target_tokens.data
+                if problem := problem_with("A datum", datum.model_input, self.backend.model_config.vocab_size, targets):
                     raise ValueError(problem)
             outputs = {}
             for pair in itertools.batched(sorted(single, key=lengths.get), 2):

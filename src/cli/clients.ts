@@ -10,6 +10,8 @@ import { parseTinkerPath } from "../runtime/wire/path.js";
 import type { Context } from "./context.js";
 import { findModel, type Local, type NamedModel } from "./models.js";
 
+type Server = Omit<LocalServer, "usage">;
+
 const UNLOAD_TIMEOUT_MS = 5000;
 const TOKENIZER_FILES = ["tokenizer.json", "tiktoken.model"];
 
@@ -23,25 +25,6 @@ export async function withRest<T>(
   const rest = new RestClient({ ...context.clientOptions, ...options });
   rest.on("warning", context.warn);
   return task(rest, { signal: context.io.signal }).finally(() => rest.close());
-}
-
-/** Runs a task with a service client, and reports the task's outcome as that of the session. */
-export async function withService<T>(
-  context: Context,
-  task: (service: ServiceClient) => Promise<T>,
-  options?: ClientOptions,
-): Promise<T> {
-  const { ServiceClient } = await import("../index.js");
-  const service = new ServiceClient({ ...context.clientOptions, ...options });
-  service.on("warning", context.warn);
-  let status: "success" | "errored" = "errored";
-  try {
-    const result = await task(service);
-    status = "success";
-    return result;
-  } finally {
-    await service.close({ status: context.io.signal.aborted ? "interrupted" : status, abandon: true });
-  }
 }
 
 /** Shows what the local engine is doing. A log gets a line for each stage, in place of the bar. */
@@ -58,21 +41,36 @@ function engineProgress(context: Context): (progress: EngineProgress) => void {
 }
 
 /** Starts a local server, and shows its progress. */
-export async function startServer(context: Context, options: LocalServerOptions): Promise<Omit<LocalServer, "usage">> {
+export async function startServer(context: Context, options: LocalServerOptions): Promise<Server> {
   const { startLocalServer } = await import("../local/index.js");
   return startLocalServer({ ...options, onProgress: engineProgress(context) }, { signal: context.io.signal });
 }
 
-/** Like `withService`, but given `local` it starts a local server for the task. */
+/**
+ * Runs a task with a service client, and reports the task's outcome as that of the session. Given `local`, it starts a
+ * local server for the task.
+ */
 export async function withServer<T>(
   context: Context,
   local: Local | undefined,
-  task: (service: ServiceClient) => Promise<T>,
+  task: (service: ServiceClient, server: Server | undefined) => Promise<T>,
 ): Promise<T> {
   // The engine is faster the less room it has. Stored checkpoints raise the rank to their own.
   await using server = local && (await startServer(context, { maxRank: 1, maxModels: 1, ...local }));
+  const { ServiceClient } = await import("../index.js");
   // With both the URL and the key given, nothing in the environment can make a local run cost money.
-  return await withService(context, task, server && { baseUrl: server.baseUrl, apiKey: server.apiKey });
+  const address = server && { baseUrl: server.baseUrl, apiKey: server.apiKey };
+  const service = new ServiceClient({ ...context.clientOptions, ...address });
+  // Once the engine has died, every warning would repeat the error that the command ends with.
+  service.on("warning", (warning) => server?.failed.aborted || context.warn(warning));
+  let status: "success" | "errored" = "errored";
+  try {
+    const result = await task(service, server);
+    status = "success";
+    return result;
+  } finally {
+    await service.close({ status: context.io.signal.aborted ? "interrupted" : status, abandon: true });
+  }
 }
 
 /** Runs a task with a sampler on a base model or a checkpoint of any kind. */
@@ -103,11 +101,11 @@ export async function withSampler<T>(
 export async function withNamedSampler<T>(
   context: Context,
   options: { model: string; local?: boolean | undefined },
-  task: (sampler: SamplingClient, named: NamedModel) => Promise<T>,
+  task: (sampler: SamplingClient, server: Server | undefined) => Promise<T>,
 ): Promise<T> {
   const named = await findModel(context, options.model, options);
-  return withServer(context, named.local, (service) =>
-    withSampler(context, service, named, (sampler) => task(sampler, named)),
+  return withServer(context, named.local, (service, server) =>
+    withSampler(context, service, named, (sampler) => task(sampler, server)),
   );
 }
 

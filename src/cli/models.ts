@@ -23,7 +23,11 @@ export interface NamedModel {
   local?: Local | undefined;
 }
 
-export const hasLocalServer = (run: string): boolean => existsSync(join(serverDirectory(run), "index.json"));
+/** Whether a checkpoint of a run is on the run's own server, and the user has not named another. */
+export async function isLocal({ options }: Context, run: string, path: string): Promise<boolean> {
+  const { holdsRun } = await import("../local/engine/directory.js");
+  return !options.baseUrl && holdsRun(serverDirectory(run), path);
+}
 
 /** The local engine knows a model's folder by its absolute path. */
 export const localName = (model: string): string => (existsSync(join(model, "config.json")) ? resolve(model) : model);
@@ -68,12 +72,12 @@ async function findRun(context: Context, name: string): Promise<NamedModel> {
   const baseModel = typeof settings.base_model === "string" ? settings.base_model : undefined;
   // A model is told the date on which it is used, not the one on which it was trained.
   const chat = chatSettingsOf({ ...settings, date: undefined });
-  const isLocal = hasLocalServer(name) && !context.options.baseUrl;
+  const include = [{ directory: serverDirectory(name), path }];
   return {
     name,
     model: path,
     baseModel,
     chat: settings.format && !settings.renderer ? chat : undefined,
-    local: isLocal ? { model: baseModel, include: [{ directory: serverDirectory(name), path }] } : undefined,
+    local: (await isLocal(context, name, path)) ? { model: baseModel, include } : undefined,
   };
 }

@@ -1,6 +1,8 @@
 // What `tinkex serve` and `tinkex gateway` share: where they listen, their key, and running until Ctrl-C.
+
 import { once } from "node:events";
 import { type Command, Option } from "commander";
+import { abortable } from "../runtime/core/abort.js";
 import type { Context } from "./context.js";
 import { UsageError } from "./errors.js";
 import { integer, nonEmpty } from "./parse.js";
@@ -37,6 +39,7 @@ export const addListenFlags = (
       }
     });
 
-export async function untilInterrupted({ io: { signal } }: Context): Promise<void> {
-  if (!signal.aborted) await once(signal, "abort");
+/** Waits for Ctrl-C, and throws if the local server that the command depends on fails first. */
+export async function untilInterrupted({ io: { signal } }: Context, failed: AbortSignal | undefined): Promise<void> {
+  if (!signal.aborted) await abortable(once(signal, "abort"), failed);
 }

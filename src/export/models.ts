@@ -88,7 +88,7 @@ export async function resolveBaseModel(given: string, signal: AbortSignal): Prom
   if (name === TINY_MODEL) {
     throw refuse(
       `${TINY_MODEL} exists only inside tinkex's local server, so PEFT, vLLM and llama.cpp cannot load its adapters.`,
-      "To chat with this checkpoint over HTTP, use tinkex gateway -m PATH. To export, train a real model such as Qwen/Qwen3-8B.",
+      "To chat with this checkpoint over HTTP, use tinkex gateway -m PATH. To export, train a real model such as HuggingFaceTB/SmolLM2-135M-Instruct, which also works with --local.",
     );
   }
   const inFolder = await readModelConfig(name);

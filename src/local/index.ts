@@ -24,6 +24,8 @@ export interface LocalServer extends AsyncDisposable {
   readonly model: string;
   /** A copy of the token counts of the work that has succeeded so far. Only `tinkex/tiny` counts them. */
   readonly usage: Usage;
+  /** Aborts, with the cause as its reason, if a real model's engine dies. The server then refuses every request. */
+  readonly failed: AbortSignal;
   /** Stops the server, cuts its connections, and frees its directory. */
   close(): Promise<void>;
 }
@@ -48,8 +50,8 @@ export async function startLocalServer(
   const model = await chooseModel(options);
   if (model === TINY_MODEL) return serveTiny(apiKey, options);
   const { serveEngine } = await import("./engine/index.js");
-  const { origin, close } = await serveEngine({ ...options, apiKey, model }, signal);
-  return { baseUrl: origin, apiKey, model, close, [Symbol.asyncDispose]: close };
+  const { origin, failed, close } = await serveEngine({ ...options, apiKey, model }, signal);
+  return { baseUrl: origin, apiKey, model, failed, close, [Symbol.asyncDispose]: close };
 }
 
 /** The model that was asked for, which has to be that of any stored checkpoints. */
@@ -59,7 +61,7 @@ async function chooseModel({ model: given, directory, include = [] }: LocalServe
     const stored = await modelIn(folder);
     model ??= stored;
     if (stored === undefined || stored === model) continue;
-    throw misconfigured(`${folder} holds checkpoints of ${stored}, not of ${model}.`, {
+    throw misconfigured(`${folder} is for checkpoints of ${stored}, not of ${model}.`, {
       hint: "Name that model, or choose another directory.",
       param: "model",
     });
@@ -95,6 +97,7 @@ async function serveTiny(apiKey: string, options: LocalServerOptions): Promise<L
     baseUrl: server.origin,
     apiKey,
     model: TINY_MODEL,
+    failed: new AbortController().signal,
     get usage() {
       return { ...app.state.usage };
     },

@@ -3,10 +3,11 @@
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { startLocalServer } from "tinkex/local";
+import { readRun } from "tinkex/train";
 import { expect, test } from "vitest";
 import { folder, save } from "../train/data/support.js";
 import { jsonOf, local, setEnv } from "./servers.js";
-import { tinkex } from "./support.js";
+import { start, tinkex } from "./support.js";
 
 const train = (out) => [
   "train",
@@ -101,4 +102,32 @@ test("a run's directory stands for its best checkpoint, and says so", async () =
   ]);
   expect([best.step, JSON.parse(stdout).results[0].model]).toEqual([0, best.state_path]);
   expect(stderr).toContain(`Using the best checkpoint of ${out}: step 0, by loss.`);
+});
+
+test("a local run resumes without --local, from the checkpoint that it began with, after its parent has moved on", async () => {
+  const [parent, child, data] = [folder(), folder(), save("a.csv", "prompt,completion\n1,a\n")];
+  const run = (out, budget, ...flags) =>
+    jsonOf("train", "sft", "--data", data, "--steps", "9", "-o", out, "--token-budget", budget, ...flags);
+  const { state_path } = await run(parent, "50", "--local");
+  await run(child, "50", "--from", parent);
+  expect((await run(parent, "100")).state_path).not.toBe(state_path);
+  expect((await run(child, "1000", "--from", parent)).status).toBe("finished");
+  expect((await readRun(child)).settings.from).toBe(state_path);
+});
+
+test("a run on another server is not taken for a local one because an unused server's folder is in it", async () => {
+  const out = folder();
+  await (await startLocalServer({ directory: join(out, "server") })).close();
+  await local();
+  await jsonOf(...train(out), "-m", "tinkex/tiny");
+  expect((await tinkex(["sample", "-m", out, "--max-tokens", "1", "1"])).status).toBe(0);
+});
+
+test("serve takes a run's directory for its server's", async () => {
+  const [out, stop] = [folder(), new AbortController()];
+  await tinkex([...train(out), "--local"]);
+  const { output, done } = start(["serve", "--dir", out], { signal: stop.signal });
+  await expect.poll(() => output.stderr).toContain(`kept in ${join(out, "server")}.`);
+  stop.abort();
+  expect([(await done).status, readdirSync(out).includes("index.json")]).toEqual([0, false]);
 });

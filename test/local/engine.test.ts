@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { startLocalServer } from "tinkex/local";
 import { expect, onTestFinished, test } from "vitest";
 import { setEnv } from "../cli/servers.js";
-import { tinkex } from "../cli/support.js";
+import { start as startCommand, tinkex } from "../cli/support.js";
 import { failure } from "../support/clients.js";
 import { scratch } from "../support/scratch.js";
 
@@ -106,12 +106,12 @@ test("progress is reported, and closing ends the process and removes its folder"
   expect(() => process.kill(settings.pid, 0)).toThrow("ESRCH");
 });
 
-test("an abort stops an engine that is still starting, and frees its directory", async () => {
+test("an abort stops an engine that is still starting, and leaves its directory free for any model", async () => {
   withUv('console.error("Downloading jaxlib"); setInterval(() => {}, 1000)');
   const [stop, directory] = [new AbortController(), scratch()];
   const options = { model: modelWith(), directory, onProgress: () => stop.abort(new Error("enough")) };
   await expect(startLocalServer(options, { signal: stop.signal })).rejects.toThrow("enough");
-  expect(readdirSync(directory).sort()).toEqual(["checkpoints", "index.json"]);
+  expect(readdirSync(directory)).toEqual([]);
 });
 
 test("once the engine has died, every request gets the cause, with a status that is not retried", async () => {
@@ -123,7 +123,7 @@ test("once the engine has died, every request gets the cause, with a status that
 
 test("a directory keeps its model and its checkpoints, and loses only temporary ones", async () => {
   const [directory, model] = [scratch(), modelWith()];
-  await (await start({ directory, model })).server.close();
+  write(join(directory, "index.json"), JSON.stringify({ format: "tinkex-engine", version: 1, model }));
   const files = ["model_a/lora.json", "model_a/kept.tar.gz/weights", "model_a/tinkex-temporary-1.tar.gz/weights"];
   for (const file of [...files, "model_b/lora.json", "model_b/sampler_weights/tinkex-temporary-sampler.tar.gz"])
     write(join(directory, "checkpoints", file), '{"rank": 64}');
@@ -142,11 +142,8 @@ test("a directory keeps its model and its checkpoints, and loses only temporary 
   expect([other.settings.model, stored(other.settings.checkpoints)]).toEqual([model, kept]);
   const missing = startLocalServer({ include: [{ directory, path: "tinker://model_a/weights/other" }] });
   expect((await failure(missing)).problem).toContain("does not have the checkpoint");
-  expect(JSON.parse(readFileSync(join(directory, "index.json"), "utf8"))).toEqual({
-    format: "tinkex-engine",
-    version: 1,
-    model,
-  });
+  const index = readFileSync(join(other.settings.checkpoints, "../index.json"), "utf8");
+  expect(JSON.parse(index)).toEqual({ format: "tinkex-engine", version: 1, model });
 });
 
 test("the command reports a model that the engine cannot run, and leaves no directory", async () => {
@@ -155,4 +152,41 @@ test("the command reports a model that the engine cannot run, and leaves no dire
   setEnv({ HF_HUB_OFFLINE: "1" });
   const { status, stderr } = await tinkex(["train", "sft", "--local", "-m", "owner/model", "--data", data, "-o", out]);
   expect([status, stderr, existsSync(out)]).toEqual([1, expect.stringContaining("config.json of owner/model"), false]);
+});
+
+test("a dry run refuses what the engine would: a model, an optimizer or a long row", async () => {
+  const data = join(scratch(), "rows.csv");
+  writeFileSync(data, `prompt,completion\nQ,${"A".repeat(3000)}\n`);
+  const errorOf = async (model, ...flags) =>
+    (
+      await tinkex([
+        "train",
+        "sft",
+        "--local",
+        "--dry-run",
+        "-m",
+        model,
+        "--tokenizer",
+        "tinkex/tiny",
+        "--data",
+        data,
+        ...flags,
+      ])
+    ).stderr;
+  expect(await errorOf(modelWith({ attention_bias: true }))).toContain("has biases");
+  expect(await errorOf(modelWith(), "--optimizer", "dimuon")).toContain("only --optimizer adamw");
+  expect(await errorOf(modelWith())).toContain("the limit is 2048");
+});
+
+test("tinkex serve ends with the cause when its engine dies", async () => {
+  withUv(SERVING);
+  const { output, done } = startCommand(["serve", "-m", modelWith(), "-f", "json"]);
+  await expect.poll(() => output.stdout).toContain("api_key");
+  const { base_url, api_key } = JSON.parse(output.stdout);
+  // The server may close the connection before it has replied.
+  await Promise.allSettled([fetch(`${base_url}/exit`, { headers: { "x-api-key": api_key } })]);
+  expect(await done).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining("error: The local engine was killed"),
+  });
 });

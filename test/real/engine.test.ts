@@ -370,6 +370,28 @@ test("an input past the engine's limit is refused", async () => {
   expect((await failure(pass)).problem).toContain("has 2049 tokens");
 });
 
+test("an unknown token or a gradient that is not finite fails its own call, and harms no other model", async () => {
+  const service = client();
+  const [good, bad] = [await create(service), await create(service)];
+  await good.forwardBackward(batch());
+  expect((await failure(bad.forward({ data: [datum(49151)], loss_fn: "cross_entropy" }))).problem).toContain(
+    "token id 49152",
+  );
+  const {
+    model_input,
+    loss_fn_inputs: { target_tokens },
+  } = datum();
+  const overflowing = {
+    model_input,
+    loss_fn_inputs: { target_tokens, logprobs: [-500, -500, -500], advantages: [1, 1, 1] },
+  };
+  const pass = bad.forwardBackward({ data: [overflowing], loss_fn: "importance_sampling" });
+  const [error] = await Promise.all([failure(pass), bad.optimStep({}).catch(() => {})]);
+  expect(error.problem).toContain("not finite");
+  const { metrics } = await good.optimStep({ learning_rate: 0.02 });
+  expect([metrics["skyrl.ai/grad_norm"] > 0, (await logprobsOf(good)).every(Number.isFinite)]).toEqual([true, true]);
+});
+
 test("a long input trains, with its activations computed again", async () => {
   const training = await create(client());
   const pass = { data: [datum(1, 300), ...batch(2).data], loss_fn: "cross_entropy" };

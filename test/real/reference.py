@@ -16,7 +16,9 @@ from safetensors.torch import load_file
 
 def build(folder, tokenizer):
     """Writes a small random model of each architecture that the engine runs."""
-    sizes = dict(hidden_size=32, intermediate_size=48, num_hidden_layers=2, num_attention_heads=4, num_key_value_heads=2)
+    sizes = dict(
+        hidden_size=32, intermediate_size=48, num_hidden_layers=2, num_attention_heads=4, num_key_value_heads=2
+    )
     for kind, own in dict(llama=dict(tie_word_embeddings=True), qwen3=dict(head_dim=16)).items():
         torch.manual_seed(0)
         config = transformers.AutoConfig.for_model(kind, vocab_size=49152, initializer_range=0.2, **sizes, **own)
@@ -82,7 +84,7 @@ def gradients(base, before, eps, rate, steps):
     """
     model = load(base, before)
     start = load_file(Path(before, "adapter_model.safetensors"))
-    parameters = {name.replace(".default", ""): value for name, value in model.named_parameters() if value.requires_grad}
+    parameters = {name.replace(".default", ""): each for name, each in model.named_parameters() if each.requires_grad}
     results = {}
     for name, step in steps.items():
         intended = torch.autograd.grad(loss_of(model, step["kind"], step["rows"]), [parameters[key] for key in start])

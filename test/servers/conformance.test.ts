@@ -8,7 +8,7 @@ const NEWER = ["sequence ids", "topk_sample_logprobs", "target_prompt_logprobs",
 const NEVER = ["JWTs", "batched polling", "finishing a session"];
 
 test.each([
-  ["SkyRL", [...NEWER, "loss dro", "protobuf results", ...NEVER]],
+  ["SkyRL", [...NEWER, "loss gspo", "loss dro", "protobuf results", ...NEVER]],
   ["TuFT", [...NEWER, "loss gspo", ...NEVER]],
   ["a JSON-only server", ["export", "protobuf requests", "protobuf results", ...NEVER]],
 ])("the main flow works on an imitation of %s, and what it lacks is named", async (name, lacking) => {

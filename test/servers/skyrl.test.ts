@@ -165,6 +165,7 @@ test.each([
 
 test("what the server would drop from a sample or a datum is refused", async () => {
   const { service, training } = await skyrl();
+  expect((await failure(service.createSamplingClient({ base_model: "Qwen/Qwen3-8B" }))).param).toBe("base_model");
   const sampler = await service.createSamplingClient({ base_model: "tinkex/tiny" });
   expect((await failure(sampler.sample(prompt(1, { topk_sample_logprobs: 2 })))).param).toBe("topk_sample_logprobs");
   const refused = (changes) =>

@@ -162,6 +162,7 @@ test("an option that SkyRL would ignore is refused before any work", async () =>
   const { server, params } = on("SkyRL");
   const error = await failure(trainRl({ ...params, ...rl, adam: { grad_clip_norm: 1 } }));
   expect([error.param, server.loadedModels()]).toEqual(["adam.grad_clip_norm", []]);
+  expect((await failure(trainRl({ ...params, ...rl, loss_fn: "dro" }))).param).toBe("loss_fn");
   expect(server.requests.filter(({ route }) => ["asample", "forward_backward"].includes(route))).toEqual([]);
 });
 

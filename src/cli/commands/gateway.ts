@@ -32,7 +32,7 @@ export function addGatewayCommand(program: Command, context: Context): void {
   addChatFlags(addGatewayFlags(command, "auto")).action(async (options: Options) => {
     const { model, host, port, apiKey, maxBodyBytes, reuseTokens } = options;
     const [chat, { startGateway }] = await Promise.all([chatParams(options), import("../../gateway/index.js")]);
-    await withNamedSampler(context, options, async (sampler, { local }) => {
+    await withNamedSampler(context, options, async (sampler, server) => {
       const { env, close } = await startGateway({
         ...{ sampler, host, port, apiKey, maxBodyBytes, reuseTokens, ...chat },
         tokenizer: await samplerTokenizer(context, sampler, options.tokenizer),
@@ -41,15 +41,14 @@ export function addGatewayCommand(program: Command, context: Context): void {
         onError: (error) => context.note(`A request failed: ${error.message}`),
       });
       context.note(
-        `Serving ${model}. ${local ? "" : "Each request is a sample that the service may bill. "}Stop it with Ctrl-C.`,
+        `Serving ${model}. ${server ? "" : "Each request is a sample that the service may bill. "}Stop it with Ctrl-C.`,
       );
       // A key that the user chose may be in use elsewhere, and stays out of logs.
       const shown = Object.entries(env).filter(([name]) => apiKey === undefined || !name.endsWith("_KEY"));
       // On one line, for a script that waits for it while the gateway runs on.
       if (context.options.format === "json") context.print(json(Object.fromEntries(shown), 0));
       else context.print(shown.map(([name, value]) => `export ${name}='${value}'`).join("\n"));
-      await untilInterrupted(context);
-      await close();
+      await untilInterrupted(context, server?.failed).finally(close);
     });
   });
 }

@@ -1,9 +1,12 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import type { Command } from "commander";
 import { startServer } from "../clients.js";
 import type { Context } from "../context.js";
 import { json } from "../output/text.js";
 import { integer, nonEmpty } from "../parse.js";
 import { addListenFlags, type ListenOptions, untilInterrupted } from "../serving.js";
+import { isRunDirectory, serverDirectory } from "../training/directory.js";
 
 export function addServeCommand(program: Command, context: Context): void {
   const command = program.command("serve").description("run a Tinker-compatible server on this computer, until Ctrl-C");
@@ -11,9 +14,11 @@ export function addServeCommand(program: Command, context: Context): void {
     .option("-m, --model <name>", "a Hugging Face id or a folder (default: that of --dir, or tinkex/tiny)", nonEmpty)
     .option("--max-rank <number>", "the highest LoRA rank of a real model (default: 32)", integer(1))
     .option("--max-models <count>", "how many adapters of a real model can be loaded at once (default: 4)", integer(1))
-    .option("--dir <directory>", "keep checkpoints here, across restarts", nonEmpty)
-    .action(async ({ dir: directory, ...options }: ListenOptions & { dir?: string }) => {
-      const { baseUrl, apiKey, model, close } = await startServer(context, { ...options, directory });
+    .option("--dir <directory>", "keep checkpoints here, across restarts; or a local run's directory", nonEmpty)
+    .action(async ({ dir, ...options }: ListenOptions & { dir?: string }) => {
+      const isRun = dir !== undefined && isRunDirectory(dir) && !existsSync(join(dir, "index.json"));
+      const directory = isRun ? serverDirectory(dir) : dir;
+      const { baseUrl, apiKey, model, failed, close } = await startServer(context, { ...options, directory });
       // A key that the user chose may be in use elsewhere, and stays out of logs.
       const madeKey = options.apiKey === undefined ? apiKey : undefined;
       const kept = directory ? `kept in ${directory}` : "lost when it stops";
@@ -23,7 +28,6 @@ export function addServeCommand(program: Command, context: Context): void {
       // On one line, for a script that waits for it while the server runs on.
       if (context.options.format === "json") context.print(json({ base_url: baseUrl, api_key: madeKey }, 0));
       else context.print(`export TINKER_BASE_URL='${baseUrl}'${madeKey ? `\nexport TINKER_API_KEY='${madeKey}'` : ""}`);
-      await untilInterrupted(context);
-      await close();
+      await untilInterrupted(context, failed).finally(close);
     });
 }

@@ -1,11 +1,11 @@
 // Turns the flags of `tinkex train` into the params of a loop.
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
-import { type LoopParams, mlflow, readRun, recommendedLearningRate, tensorboard } from "../../train/index.js";
-import type { Values } from "../../train/run/record.js";
+import { type LoopParams, mlflow, recommendedLearningRate, tensorboard } from "../../train/index.js";
+import type { RunRecord, Values } from "../../train/run/record.js";
 import type { Context } from "../context.js";
 import { UsageError } from "../errors.js";
 import { checkCommand } from "../flags.js";
-import { checkLocal, findModel, hasLocalServer, localName } from "../models.js";
+import { checkLocal, findModel, isLocal, localName } from "../models.js";
 import { isRunDirectory } from "./directory.js";
 import { CPU_DEFAULTS, isOnEngine, type Kind, type RunOptions, TINY_DEFAULTS, type TrainOptions } from "./options.js";
 
@@ -38,31 +38,31 @@ export async function checkFlags(
 export async function withModel(
   context: Context,
   options: TrainOptions,
-  stored: Values | undefined,
+  stored: RunRecord | undefined,
 ): Promise<RunOptions> {
   const { from, out = "" } = options;
   if (from && !from.startsWith("tinker:") && !isRunDirectory(from)) {
     throw new UsageError("--from takes a checkpoint's tinker:// path, or the directory of a run.");
   }
   const start = from && isRunDirectory(from) ? await findModel(context, from, options) : undefined;
+  const { base_model: storedModel, from: storedFrom } = (stored?.settings ?? {}) as Partial<LoopParams>;
   // A run continues on the server that it began on.
-  const local = options.local ?? (start?.local !== undefined && (!stored || hasLocalServer(out)));
-  const name = options.model ?? start?.baseModel ?? (local ? TINY_MODEL : undefined);
+  const began = stored?.checkpoint?.path ?? storedFrom;
+  const local = options.local ?? (began ? await isLocal(context, out, began) : start?.local !== undefined);
+  const name = options.model ?? start?.baseModel ?? (local ? (storedModel ?? TINY_MODEL) : undefined);
   if (name === undefined) throw new UsageError("Name a base model with --model, or add --local.");
   const model = local ? localName(name) : name;
   if (start?.baseModel && start.baseModel !== model) {
     throw new UsageError(`The run in ${from} trained ${start.baseModel}, not ${model}. Leave out --model.`);
   }
   const cpu = local && isOnEngine(model) && { ...CPU_DEFAULTS.episodes, ...(!from && { rank: CPU_DEFAULTS.rank }) };
-  // That run's last checkpoint and its best are different weights, and a resumed run keeps the one that it began from.
-  const keepsStart = start && typeof stored?.from === "string" && (await isCheckpointOf(from as string, stored.from));
-  const path = keepsStart ? (stored.from as string) : start?.model;
-  const include = local && !keepsStart ? start?.local?.include : undefined;
+  if (cpu && options.optimizer !== "adamw") throw new UsageError("The local engine has only --optimizer adamw.");
+  // A directory stands for other weights as its run goes on, and a resumed run keeps those that it began from.
+  const path = start && (storedFrom ?? start.model);
+  if (path !== start?.model)
+    context.note(`This run began from ${path}, and keeps that. ${from} is now at ${start?.model}.`);
+  const include = local && !storedFrom ? start?.local?.include : undefined;
   return { ...cpu, ...options, model, local, ...(path && { from: path }), include, fromChat: start?.chat };
-}
-
-async function isCheckpointOf(run: string, path: string): Promise<boolean> {
-  return (await readRun(run)).checkpoints.some(({ statePath }) => statePath === path);
 }
 
 export interface ModelDefaults {

@@ -1,7 +1,10 @@
 // `tinkex train sft`, `dpo` and `rl`. Each loads its data first, so a bad file costs no session and leaves no directory.
+
 import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { inheritSettings } from "../../chat/settings.js";
 import type { ServiceClient } from "../../index.js";
+import { type Capacity, openModel } from "../../local/engine/model.js";
 import { TinkerError } from "../../runtime/core/errors.js";
 import { holdOut, splitIndices } from "../../train/data/holdout.js";
 import {
@@ -18,7 +21,7 @@ import {
 import type { Spending } from "../../train/loop/budget.js";
 import { chatSettingsAt, chatSettingsOf } from "../../train/loop/params.js";
 import { checkParams as checkRlParams } from "../../train/recipes/rl.js";
-import type { RunRecord } from "../../train/run/record.js";
+import { type RunRecord, readRecord } from "../../train/run/record.js";
 import { localTokenizer, withServer } from "../clients.js";
 import type { Context } from "../context.js";
 import { type ChatParams, chatParams } from "../flags.js";
@@ -38,6 +41,8 @@ interface Job {
   chat: ChatParams;
   /** The run that is being resumed. */
   stored: RunRecord | undefined;
+  /** What the local engine is started with, and the longest input that it takes. */
+  engine: (Capacity & { maxLength: number }) | undefined;
 }
 
 type Common = Omit<LoopParams, "service" | "directory"> & ModelDefaults;
@@ -46,12 +51,22 @@ type RunParams = Pick<LoopParams, "service" | "directory" | "onProgress">;
 export async function train(context: Context, kind: Kind, given: TrainOptions, command: string[]): Promise<void> {
   await checkFlags(context, kind, given, command);
   const stored = given.out ? await inspectOut(given.out, given.local) : undefined;
-  const options = await withModel(context, given, stored?.settings);
+  const options = await withModel(context, given, stored);
+  const engine = options.local && isOnEngine(options.model) ? await checkEngine(context, kind, options) : undefined;
   const flags = await chatParams(options);
   // A resumed run has its own record of the settings that it inherited.
   const chat = stored ? flags : (inheritSettings(flags, options.fromChat) as ChatParams);
-  const job = { context, kind, options, chat, stored };
+  const job = { context, kind, options, chat, stored, engine };
   return kind === "rl" ? trainOnProblems(job, command) : trainOnRows(job, kind);
+}
+
+/** Refuses a model that the local engine cannot train, before the data is read. */
+async function checkEngine({ io }: Context, kind: Kind, options: RunOptions): Promise<Job["engine"]> {
+  const { model, rank: maxRank = 1, from, stepsAhead = 0 } = options;
+  // The trainer, and its samplers or its reference.
+  const maxModels = 1 + (kind === "rl" ? 1 + stepsAhead : Number(kind === "dpo" && from !== undefined));
+  const { maxLength } = await openModel(model, { maxRank, maxModels }, io.signal);
+  return { maxRank, maxModels, maxLength };
 }
 
 async function trainOnRows(job: Job, kind: "sft" | "dpo"): Promise<void> {
@@ -130,8 +145,9 @@ async function dryRun(job: Job, params: EstimateParams): Promise<void> {
   const spent: Partial<Spending> | undefined = job.stored?.state;
   // A resumed run keeps its prices.
   const prices = params.prices ?? spent?.prices?.[options.model];
+  const maxLength = job.engine ? Math.min(job.engine.maxLength, params.maxLength ?? Infinity) : params.maxLength;
   const estimate = (service?: ServiceClient): ReturnType<typeof estimateCost> =>
-    estimateCost({ ...params, service, prices }, { signal: context.io.signal });
+    estimateCost({ ...params, service, prices, maxLength }, { signal: context.io.signal });
   context.progress.update("Counting tokens");
   const result = await withExistingServer(job, estimate).catch((error: unknown) => {
     if (!(error instanceof TinkerError && error.code === "config" && error.param === "apiKey")) throw error;
@@ -143,18 +159,15 @@ async function dryRun(job: Job, params: EstimateParams): Promise<void> {
 
 /** Runs a loop with progress, and prints how it ended. `example` is a row to suggest sampling with. */
 async function run(
-  { context, kind, options }: Job,
+  { context, kind, options, engine }: Job,
   defaults: ModelDefaults,
   example: DatasetRow | undefined,
   loop: (params: RunParams) => Promise<TrainingResult>,
 ): Promise<void> {
   const directory = options.out as string;
-  const { model, include, rank: maxRank = 1, from, stepsAhead = 0 } = options;
-  // The trainer, and its samplers or its reference.
-  const maxModels = 1 + (kind === "rl" ? 1 + stepsAhead : Number(kind === "dpo" && from !== undefined));
-  const local = options.local
-    ? { model, include, maxRank, maxModels, directory: serverDirectory(directory) }
-    : undefined;
+  const room = engine && { maxRank: engine.maxRank, maxModels: engine.maxModels };
+  const { model, include } = options;
+  const local = options.local ? { model, include, ...room, directory: serverDirectory(directory) } : undefined;
   const monitor = new Monitor(context, kind, { ...options, out: directory }, defaults);
   const { signal } = context.io;
   const announce = (): void => context.note("Stopping and saving. Press Ctrl-C again to exit at once.");
@@ -169,7 +182,10 @@ async function run(
     const { started, saved } = monitor;
     const chart = started && monitor.draw().chart;
     if (chart) context.note(`The chart so far is ${chart}`);
-    if (saved) context.note(`Step ${saved.step} is saved for a week as ${saved.path}`);
+    // The loop's error is the one to report, even if its record cannot be read.
+    const record = await readRecord(join(directory, "run.json")).catch(() => undefined);
+    const lasting = record?.state.expires && !engine ? " for a week" : "";
+    if (saved) context.note(`Step ${saved.step} is saved${lasting} as ${saved.path}`);
     // Any other failure gives its own hint.
     if (signal.aborted && (saved || started?.step)) context.note("Run the same command again to continue.");
     throw error;

@@ -5,7 +5,7 @@ import { basename, join } from "node:path";
 import { misconfigured } from "../../runtime/core/errors.js";
 import { fileError, renameWithRetry, UNFINISHED, writeAtomically } from "../../runtime/core/files.js";
 import { parseJsonObject } from "../../runtime/core/json.js";
-import { type DirectoryLock, lockDirectory } from "../../runtime/core/lock.js";
+import { lockDirectory } from "../../runtime/core/lock.js";
 import { fileParser } from "../../runtime/core/text.js";
 import { samplingStateName, TEMPORARY } from "../../runtime/servers/capabilities.js";
 import { TINY_MODEL } from "../../runtime/tokenizer/index.js";
@@ -33,10 +33,31 @@ export async function modelIn(directory: string): Promise<string | undefined> {
   throw fileError(`${file} is damaged, or is from a later release.`, { hint: "Restore it, or upgrade tinkex." });
 }
 
-/** Locks the directory, and removes what a server that was killed left in it. */
-export function openDirectory(directory: string, model: string): DirectoryLock {
+/** Whether a server's directory, of either kind, has checkpoints of the run that a path belongs to. */
+export function holdsRun(directory: string, path: string): boolean {
+  const { training_run_id: run } = parseTinkerPath(path);
+  const index = join(directory, INDEX);
+  if (!existsSync(index)) return false;
+  return (
+    existsSync(join(checkpointsIn(directory), run, LORA)) || readFileSync(index, "utf8").includes(JSON.stringify(run))
+  );
+}
+
+/** Locks the directory until it is closed, and removes what a server that was killed left in it. */
+export function openDirectory(directory: string, model: string): { close(): void } {
   mkdirSync(directory, { recursive: true });
   const lock = lockDirectory(directory, "server");
+  function close(): void {
+    try {
+      tidy(directory);
+      // A start that failed must not tie the directory to its model.
+      if (entriesOf(checkpointsIn(directory)).length > 0) return;
+      for (const path of [checkpointsIn(directory), join(directory, INDEX)])
+        rmSync(path, { recursive: true, force: true });
+    } finally {
+      lock.release();
+    }
+  }
   try {
     if (!existsSync(join(directory, INDEX))) {
       if (existsSync(checkpointsIn(directory))) {
@@ -50,7 +71,7 @@ export function openDirectory(directory: string, model: string): DirectoryLock {
     }
     mkdirSync(checkpointsIn(directory), { recursive: true });
     tidy(directory);
-    return lock;
+    return { close };
   } catch (error) {
     lock.release();
     throw error;
@@ -64,7 +85,7 @@ const runsIn = (directory: string): string[] =>
   entriesOf(checkpointsIn(directory)).filter((run) => existsSync(join(run, LORA)));
 
 /** Removes the checkpoints that only samplers needed, and the runs that are then empty. */
-export function tidy(directory: string): void {
+function tidy(directory: string): void {
   for (const run of runsIn(directory)) {
     const entries = [...entriesOf(run), ...entriesOf(join(run, SAMPLERS))];
     const temporary = entries.filter((path) => basename(path).startsWith(TEMPORARY));

@@ -6,12 +6,10 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { misconfigured } from "../../runtime/core/errors.js";
 import { diskFault } from "../../runtime/core/files.js";
-import type { DirectoryLock } from "../../runtime/core/lock.js";
 import { type Listening, listen } from "../../runtime/http/server.js";
-import { fetchModelConfig, readModelConfig } from "../../runtime/tokenizer/hub/config.js";
 import { type LocalServerOptions, MAX_BODY_BYTES } from "../options.js";
-import { checkpointsIn, highestRank, include, openDirectory, tidy } from "./directory.js";
-import { checkModel, MAX_TOKENS } from "./model.js";
+import { checkpointsIn, highestRank, include, openDirectory } from "./directory.js";
+import { checkModel, openModel } from "./model.js";
 import { type Engine, startEngine } from "./process.js";
 import { proxyTo } from "./proxy.js";
 
@@ -24,31 +22,26 @@ const TINY_ONLY = ["config", "dynamicConfig", "tokenLifetimeMs", "faults"] as co
 export async function serveEngine(
   options: LocalServerOptions & { apiKey: string; model: string },
   signal: AbortSignal,
-): Promise<Listening> {
+): Promise<Listening & { failed: AbortSignal }> {
   const { apiKey, onProgress, maxBodyBytes = MAX_BODY_BYTES } = options;
   const { maxRank = DEFAULT_MAX_RANK, maxModels = DEFAULT_MAX_MODELS } = options;
   const unsupported = TINY_ONLY.find((name) => options[name] !== undefined);
   if (unsupported) throw misconfigured(`options.${unsupported} works only with tinkex/tiny.`, { param: unsupported });
-  if (process.platform === "win32") {
-    throw misconfigured("The local engine runs on Linux and macOS.", { hint: "On Windows, run tinkex in WSL." });
-  }
-  const model = (await readModelConfig(options.model)) ?? (await fetchModelConfig(options.model, "model", signal));
-  checkModel(model, { maxRank, maxModels });
+  const model = await openModel(options.model, { maxRank, maxModels }, signal);
 
   // The port is taken first, so that one which is in use is reported at once.
   let handle: RequestListener = (_, response) => response.writeHead(503).end();
   const server = await listen("The local server", options, (request, response) => handle(request, response));
   let scratch: string | undefined;
-  let opened: { directory: string; lock: DirectoryLock } | undefined;
+  let opened: { close(): void } | undefined;
   let engine: Engine | undefined;
   async function close(): Promise<void> {
-    await Promise.all([server.close(), engine?.stop()]);
     const held = opened;
     opened = undefined;
+    await Promise.all([server.close(), engine?.stop()]);
     try {
-      if (held) tidy(held.directory);
+      held?.close();
     } finally {
-      held?.lock.release();
       if (scratch) rmSync(scratch, { recursive: true, force: true });
     }
   }
@@ -56,16 +49,17 @@ export async function serveEngine(
   try {
     scratch = mkdtempSync(join(tmpdir(), "tinkex-"));
     const directory = resolve(options.directory ?? join(scratch, "server"));
-    opened = { directory, lock: openDirectory(directory, model.name) };
+    opened = openDirectory(directory, model.name);
     for (const checkpoint of options.include ?? []) await include(directory, checkpoint);
     const capacity = { maxRank: Math.max(maxRank, highestRank(directory)), maxModels };
     checkModel(model, capacity);
     const checkpoints = checkpointsIn(directory);
     engine = await startEngine({ model: model.name, ...capacity, scratch, checkpoints, onProgress }, signal);
-    const max_context_length = Math.min(MAX_TOKENS, Number(model.config.max_position_embeddings) || Infinity);
-    const listed = { model_name: model.name, max_context_length, trainable: true, sampleable: true };
+    const listed = { model_name: model.name, max_context_length: model.maxLength, trainable: true, sampleable: true };
     handle = proxyTo(engine, { apiKey, maxBodyBytes, capabilities: { supported_models: [listed] } });
-    return { origin: server.origin, close };
+    const failure = new AbortController();
+    void engine.ended.then((error) => opened && failure.abort(error));
+    return { origin: server.origin, failed: failure.signal, close };
   } catch (error) {
     await close();
     return diskFault(`keep the local server's files in ${options.directory ?? tmpdir()}`)(error);

@@ -1,8 +1,8 @@
 // Decides from a model's config.json, before anything large is installed or downloaded, whether the engine can run it.
-import { totalmem } from "node:os";
+import { freemem, totalmem } from "node:os";
 import { misconfigured } from "../../runtime/core/errors.js";
 import { isRecord } from "../../runtime/core/validation.js";
-import type { ModelConfig } from "../../runtime/tokenizer/hub/config.js";
+import { fetchModelConfig, type ModelConfig, readModelConfig } from "../../runtime/tokenizer/hub/config.js";
 
 /** The most tokens in a datum, a prompt or a reply, and in a batch of prompts. */
 export const MAX_TOKENS = 2048;
@@ -50,6 +50,20 @@ function memoryFor(config: Config, { maxRank, maxModels }: Capacity): number {
   return 1.5 * GB + 4 * (3 * weights + adapters + Math.max(logitsAndScores, activations));
 }
 
+/** Reads and checks a model's config. `maxLength` is the most tokens that an input can have. */
+export async function openModel(
+  name: string,
+  capacity: Capacity,
+  signal: AbortSignal,
+): Promise<ModelConfig & { maxLength: number }> {
+  if (process.platform === "win32") {
+    throw misconfigured("The local engine runs on Linux and macOS.", { hint: "On Windows, run tinkex in WSL." });
+  }
+  const model = (await readModelConfig(name)) ?? (await fetchModelConfig(name, "model", signal));
+  checkModel(model, capacity);
+  return { ...model, maxLength: Math.min(MAX_TOKENS, Number(model.config.max_position_embeddings) || Infinity) };
+}
+
 /** Throws unless the engine computes this model correctly, within this computer's memory. */
 export function checkModel({ name, config }: ModelConfig, capacity: Capacity): void {
   const refuse = (problem: string, hint: string): Error => misconfigured(problem, { hint, param: "model" });
@@ -67,13 +81,16 @@ export function checkModel({ name, config }: ModelConfig, capacity: Capacity): v
   if (Number.isNaN(needed)) {
     throw refuse(`The config.json of ${name} lacks the model's sizes.`, "Use the one that was published with it.");
   }
-  // A container's limit is 0 or huge where there is none.
-  const memory = Math.min(totalmem(), process.constrainedMemory() || Infinity);
+  // Only Linux counts its caches as free. A container's limit is 0 or huge where there is none.
+  const memory = Math.min(
+    process.platform === "linux" ? freemem() : totalmem(),
+    process.constrainedMemory() || Infinity,
+  );
   if (needed > memory) {
     const [needs, has] = [needed, memory].map((bytes) => (bytes / GB).toFixed(1));
-    const hint = "Choose a smaller model or a lower rank, or train it on a server.";
+    const hint = "Close other programs, choose a smaller model, or use a server.";
     throw refuse(
-      `Training ${name} at rank ${capacity.maxRank} needs about ${needs} GB of memory, and this computer has ${has} GB.`,
+      `${name} needs about ${needs} GB of memory with adapters of rank ${capacity.maxRank}, and ${has} GB is available.`,
       hint,
     );
   }

@@ -12,6 +12,8 @@ import type { EngineProgress } from "../options.js";
 import { type Capacity, KEPT_TOKENS, MAX_TOKENS } from "./model.js";
 
 const LOG_LINES = 12;
+/** The limit of macOS, which is the lower. */
+const MAX_SOCKET_PATH = 103;
 
 export interface EngineSettings extends Capacity {
   model: string;
@@ -70,6 +72,11 @@ function environment(settings: EngineSettings, socket: string): NodeJS.ProcessEn
 export async function startEngine(settings: EngineSettings, signal: AbortSignal): Promise<Engine> {
   const { model, scratch, onProgress } = settings;
   const socket = join(scratch, "api");
+  if (Buffer.byteLength(socket) > MAX_SOCKET_PATH) {
+    throw misconfigured(`The path ${socket} is too long for the engine's socket.`, {
+      hint: "Set TMPDIR to a shorter one.",
+    });
+  }
   const launcher = createRequire(import.meta.url).resolve("#launcher");
   // In a process group of its own, the engine outlives Ctrl-C for long enough to save, and can be killed as a whole.
   const child = spawn("uv", ["run", "--script", launcher, "--", "api"], {
@@ -94,10 +101,17 @@ export async function startEngine(settings: EngineSettings, signal: AbortSignal)
   child.once("exit", kill);
 
   const log: string[] = [];
+  let crashStatus: number | undefined;
   let stage: Report["stage"] | "install" = "install";
   const notify = (progress: EngineProgress): void => void callListener(onProgress, progress, "onProgress");
   createInterface(child.stderr).on("line", (line) => {
     if (line.trim() && log.push(line.trimEnd()) > LOG_LINES) log.shift();
+    // SkyRL's API outlives its engine by ten seconds if a client is waiting for a result.
+    const [, status] = /engine crashed with exit code (-?\d+)/.exec(line) ?? [];
+    if (status) {
+      crashStatus = Number(status);
+      kill();
+    }
     if (stage === "install" && /^(Downloading|Installed) /.test(line)) {
       notify({ stage, message: `Installing the engine: ${line}` });
     }
@@ -111,7 +125,7 @@ export async function startEngine(settings: EngineSettings, signal: AbortSignal)
       else notify(describe(report, model));
     });
   });
-  const ended = once(child, "close").then(([code]) => endingOf(model, stage, code, log));
+  const ended = once(child, "close").then(([code]) => endingOf(model, stage, crashStatus ?? code, log));
   const stop = async (): Promise<void> => {
     if (child.exitCode === null && child.signalCode === null) kill();
     await ended;
@@ -129,7 +143,7 @@ export async function startEngine(settings: EngineSettings, signal: AbortSignal)
 
 function endingOf(model: string, stage: string, code: number | null, log: readonly string[]): TinkerError {
   // uv reports a child that SIGKILL ended as 137.
-  if (code === null || code === 137 || log.some((line) => /crashed with exit code (137|-9)\b/.test(line))) {
+  if (code === null || code === 137 || code === -9) {
     return misconfigured("The local engine was killed, as happens when the computer runs out of memory.", {
       hint: "Close other programs, or choose a smaller model or shorter inputs.",
     });

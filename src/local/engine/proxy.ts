@@ -10,8 +10,8 @@ import type { Engine } from "./process.js";
 
 /** Clients do not retry this status, and a training loop does not blame it on an episode. */
 const ENGINE_GONE = 424;
-/** SkyRL's API closes its socket up to 10 s before it exits. */
-const EXIT_WAIT_MS = 12_000;
+/** A request fails a moment before the process is known to have ended. */
+const EXIT_WAIT_MS = 5000;
 
 export interface ProxySettings {
   apiKey: string;

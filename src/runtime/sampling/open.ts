@@ -1,7 +1,7 @@
 // Opens samplers so that each answers with the weights that it was made from, whatever the server would do by itself.
 import type { CallOptions } from "../../generated/client.js";
 import { hasStatus, invalid, reword } from "../core/errors.js";
-import { samplingStateName } from "../servers/capabilities.js";
+import { refuseOtherModel, samplingStateName } from "../servers/capabilities.js";
 import type { Session } from "../session/session.js";
 import { parseTinkerPath } from "../wire/path.js";
 import { openCopiedSampler } from "./copied.js";
@@ -16,6 +16,7 @@ export async function openOnWeights(
 ): Promise<SamplerSource> {
   const { server } = session;
   const { model_path: path } = weights;
+  if (weights.base_model) refuseOtherModel(server, weights.base_model);
   if (!path || server.samplers === "saved") return openSampler(session, weights, options);
   const { training_run_id: runId, name } = parseTinkerPath(path);
   if (server.samplers === "latest") return whileLatest(session, await openSampler(session, weights, options), name);

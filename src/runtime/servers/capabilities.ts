@@ -22,6 +22,8 @@ export interface Capabilities {
   averagesLoss: boolean;
   /** Options that it accepts and does not honour, each with the one value that describes what it does. */
   fixedOptions: Readonly<Record<string, unknown>>;
+  /** The losses that it has, if it is known to lack some. */
+  losses?: readonly string[] | undefined;
   /** The base models that it has, if it would train one of those under any other name. */
   baseModels?: readonly string[];
 }
@@ -88,6 +90,7 @@ export async function capabilitiesOf(session: Probed, options: CallOptions): Pro
     keepsGradients: isJax,
     averagesLoss: isJax,
     fixedOptions: { ...SKYRL_FIXED, ...(isJax && JAX_FIXED), ...(isBefore0_5 && before) },
+    losses: isJax ? ["cross_entropy", "importance_sampling", "ppo", "cispo"] : undefined,
     baseModels,
   };
 }
@@ -127,4 +130,9 @@ export function refuseOtherModel({ baseModels }: Capabilities, model: string): v
   if (!baseModels || baseModels.includes(model)) return;
   const served = baseModels.map((name) => JSON.stringify(name)).join(", ");
   throw invalidParam("base_model", `is ${JSON.stringify(model)}, and this server has only ${served}.`);
+}
+
+export function refuseOtherLoss({ name, losses }: Capabilities, loss: string): void {
+  if (losses?.includes(loss) === false)
+    throw invalidParam("loss_fn", `is ${loss}, and ${name} has only ${losses.join(", ")}.`);
 }

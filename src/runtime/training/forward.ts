@@ -7,6 +7,7 @@ import { serverMessage } from "../http/failure.js";
 import { isRefusal } from "../http/middleware/retry.js";
 import type { RetryPolicy } from "../http/retry-policy.js";
 import { asSum } from "../servers/averaged-loss.js";
+import { refuseOtherLoss } from "../servers/capabilities.js";
 import { isLost, markIfModelLost } from "../servers/errors.js";
 import { unusable } from "../session/result.js";
 import { resendConflicts, type Session } from "../session/session.js";
@@ -59,6 +60,7 @@ export function forwardJob(
   headers: Headers,
 ): Job<Output> {
   const { flags, uploads, signal } = session;
+  refuseOtherLoss(session.server, given.loss_fn);
   const summed = session.server.averagesLoss ? asSum(given, stepSize?.(given.data.length)) : undefined;
   const [batch, restore] = [summed?.batch ?? given, summed?.restore];
   const forJson = <T extends Batch>(part: T): T => (optionalProvenance ? withoutProvenance(part) : part);

@@ -16,6 +16,7 @@ import {
   signalOf,
 } from "../../runtime/core/validation.js";
 import { Semaphore } from "../../runtime/core/waitlist.js";
+import { refuseOtherLoss } from "../../runtime/servers/capabilities.js";
 import { batchOrder } from "../batches.js";
 import type { Episode } from "../datums/episode.js";
 import type { PolicyGradientDatum } from "../datums/policy.js";
@@ -177,6 +178,7 @@ async function createRecipe<Problem, E extends Episode>(run: Run, params: Params
   const { progress, directory } = run;
   const { problems, evalProblems, groupSize, kl, loss_fn, loss_fn_config, maxLength, overlong } = params;
   const { evalSamples = 1, saveEpisodes = 2, concurrency = Infinity } = params;
+  refuseOtherLoss(run.training.server, loss_fn);
   const rewarded = Boolean(params.reward ?? params.groupReward);
   const warn = progress.warn.bind(progress);
   // Settings that were given are checked now. A default that cannot be loaded fails only a rollout that uses it.

@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { generate } from "selfsigned";
@@ -17,7 +17,9 @@ export function createCertificate() {
 export default async function setup() {
   const folder = mkdtempSync(join(tmpdir(), "tinkex-tls-"));
   const { cert, private: key } = await createCertificate();
-  writeFileSync(join(folder, "cert.pem"), cert);
+  // The tests that download need whatever authorities their runner added, such as a proxy's.
+  const added = process.env.NODE_EXTRA_CA_CERTS;
+  writeFileSync(join(folder, "cert.pem"), `${cert}\n${added ? readFileSync(added, "utf8") : ""}`);
   Object.assign(process.env, {
     NODE_EXTRA_CA_CERTS: join(folder, "cert.pem"),
     TEST_TLS: JSON.stringify({ cert, key }),

@@ -48,6 +48,16 @@ function stall(hub: Hub): Promise<ServerResponse> {
   });
 }
 
+test("a mirror's bare 404 means that an optional file is missing, and is not remembered", async () => {
+  const hub = await startHub();
+  hub.intercept = ({ url }, response) => url?.endsWith(".jinja") && response.writeHead(404).end();
+  expect((await loadTokenizer(ID)).encode("ab<end>")).toEqual([256, 257]);
+  Object.assign(hub.commits[FIRST] ?? {}, { "chat_template.jinja": "{{ messages }}" });
+  hub.intercept = undefined;
+  await loadAfresh(hub);
+  expect(readFileSync(join(hub.folder, "snapshots", FIRST, "chat_template.jinja"), "utf8")).toBe("{{ messages }}");
+});
+
 describe("the disk cache", () => {
   test("has Python's layout, and only data files are fetched", async () => {
     const hub = await startHub();

@@ -87,9 +87,9 @@ async function update(cache: RepositoryCache, remote: Remote, revision: string, 
   async function obtain(file: string): Promise<boolean> {
     const has = await cache.has(commit, file);
     if (has !== undefined) return has;
-    const { etag } = (file === first && head) || (await lookUp(remote, commit, file));
+    const { etag, isUnsure } = (file === first && head) || (await lookUp(remote, commit, file));
     if (etag) await cache.saveFile(commit, file, etag, () => download(remote, commit, file, etag));
-    else await cache.saveAbsence(commit, file);
+    else if (!isUnsure) await cache.saveAbsence(commit, file);
     return etag !== undefined;
   }
 

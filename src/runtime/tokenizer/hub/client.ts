@@ -89,6 +89,8 @@ export interface Remote extends LoadContext {
 interface FileInfo {
   commit: string;
   etag?: string;
+  /** The file is missing for a reason that the server did not give, so it may be there another time. */
+  isUnsure?: true;
 }
 
 const etagOf = ({ headers }: StreamReply): string =>
@@ -99,6 +101,8 @@ export function lookUp(remote: Remote, revision: string, file: string): Promise<
     const { status, headers } = reply;
     const commit = isCommit(revision) ? revision : (headers["x-repo-commit"] ?? "");
     const etag = etagOf(reply);
+    // A mirror answers for a missing file without the Hub's headers.
+    if (status === 404 && isCommit(revision) && !headers["x-error-code"]) return { commit, isUnsure: true };
     const absent = status === 404 && headers["x-error-code"] === "EntryNotFound";
     if (status >= 400 && !absent) throw statusError(remote, reply, revision);
     if (isCommit(commit) && (absent || isBlobName(etag))) return absent ? { commit } : { commit, etag };

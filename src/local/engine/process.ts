@@ -120,6 +120,8 @@ export async function startEngine(settings: EngineSettings, signal: AbortSignal)
     createInterface(child.stdout).on("line", (line) => {
       if (!line.startsWith('{"stage"')) return;
       const report: Report = JSON.parse(line);
+      // Loading is reported before and after a download, which a cached model does not need.
+      if (report.stage === "load" && stage === "load") return;
       stage = report.stage;
       if (report.stage === "ready") resolve(undefined);
       else notify(describe(report, model));

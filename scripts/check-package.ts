@@ -71,7 +71,8 @@ async function checkLoading(project: string): Promise<void> {
 
 async function checkContents(project: string): Promise<void> {
   const installed = join(project, "node_modules/tinkex");
-  const expected = ["README.md", "dist", "docs", "examples", "openapi.yaml", "package.json", "tinker.proto"];
+  const files = ["CHANGELOG.md", "README.md", "openapi.yaml", "package.json", "tinker.proto"];
+  const expected = [...files, "dist", "docs", "engine", "examples"].sort();
   assert.deepEqual(readdirSync(installed).sort(), expected);
   const pages = readdirSync(installed, { recursive: true, encoding: "utf8" }).filter((name) => name.endsWith(".md"));
   const broken = pages.flatMap((page) =>

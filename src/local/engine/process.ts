@@ -1,7 +1,7 @@
 // Starts engine/launcher.py through uv, follows what it reports, and stops it.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { createRequire } from "node:module";
+import { Module } from "node:module";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { abortable } from "../../runtime/core/abort.js";
@@ -68,6 +68,18 @@ function environment(settings: EngineSettings, socket: string): NodeJS.ProcessEn
   };
 }
 
+function launcherPath(): string {
+  try {
+    // webpack would follow an imported `createRequire`, and try to read the Python as JavaScript.
+    return Module.createRequire(import.meta.url).resolve("#launcher");
+  } catch (cause) {
+    throw misconfigured("The local engine needs a Python file from tinkex's package, which a bundle does not have.", {
+      hint: "Install tinkex beside the bundle, and mark it as external.",
+      cause,
+    });
+  }
+}
+
 /** Resolves once the model is loaded. */
 export async function startEngine(settings: EngineSettings, signal: AbortSignal): Promise<Engine> {
   const { model, scratch, onProgress } = settings;
@@ -77,9 +89,8 @@ export async function startEngine(settings: EngineSettings, signal: AbortSignal)
       hint: "Set TMPDIR to a shorter one.",
     });
   }
-  const launcher = createRequire(import.meta.url).resolve("#launcher");
   // In a process group of its own, the engine outlives Ctrl-C for long enough to save, and can be killed as a whole.
-  const child = spawn("uv", ["run", "--script", launcher, "--", "api"], {
+  const child = spawn("uv", ["run", "--script", launcherPath(), "--", "api"], {
     cwd: scratch,
     env: environment(settings, socket),
     detached: true,

@@ -10,8 +10,6 @@ import { parseTinkerPath } from "../runtime/wire/path.js";
 import type { Context } from "./context.js";
 import { findModel, type Local, type NamedModel } from "./models.js";
 
-type Server = Omit<LocalServer, "usage">;
-
 const UNLOAD_TIMEOUT_MS = 5000;
 const TOKENIZER_FILES = ["tokenizer.json", "tiktoken.model"];
 
@@ -41,7 +39,7 @@ function engineProgress(context: Context): (progress: EngineProgress) => void {
 }
 
 /** Starts a local server, and shows its progress. */
-export async function startServer(context: Context, options: LocalServerOptions): Promise<Server> {
+export async function startServer(context: Context, options: LocalServerOptions): Promise<LocalServer> {
   const { startLocalServer } = await import("../local/index.js");
   return startLocalServer({ ...options, onProgress: engineProgress(context) }, { signal: context.io.signal });
 }
@@ -53,7 +51,7 @@ export async function startServer(context: Context, options: LocalServerOptions)
 export async function withServer<T>(
   context: Context,
   local: Local | undefined,
-  task: (service: ServiceClient, server: Server | undefined) => Promise<T>,
+  task: (service: ServiceClient, server: LocalServer | undefined) => Promise<T>,
 ): Promise<T> {
   // The engine is faster the less room it has. Stored checkpoints raise the rank to their own.
   await using server = local && (await startServer(context, { maxRank: 1, maxModels: 1, ...local }));
@@ -101,7 +99,7 @@ export async function withSampler<T>(
 export async function withNamedSampler<T>(
   context: Context,
   options: { model: string; local?: boolean | undefined },
-  task: (sampler: SamplingClient, server: Server | undefined) => Promise<T>,
+  task: (sampler: SamplingClient, server: LocalServer | undefined) => Promise<T>,
 ): Promise<T> {
   const named = await findModel(context, options.model, options);
   return withServer(context, named.local, (service, server) =>

@@ -22,7 +22,7 @@ export interface LocalServer extends AsyncDisposable {
   readonly apiKey: string;
   /** For a client's `base_model`. A folder is named by its absolute path. */
   readonly model: string;
-  /** A copy of the token counts of the work that has succeeded so far. Only `tinkex/tiny` counts them. */
+  /** A copy of the token counts of the work that has succeeded so far. Only `tinkex/tiny` counts them, so with another model this throws. */
   readonly usage: Usage;
   /** Aborts, with the cause as its reason, if a real model's engine dies. The server then refuses every request. */
   readonly failed: AbortSignal;
@@ -34,16 +34,10 @@ export interface LocalServer extends AsyncDisposable {
  * Starts a Tinker-compatible server on this computer. Its default model, `tinkex/tiny`, is for testing and is not an LLM.
  * The signal stops the start of a real model, which can take minutes the first time.
  */
-export function startLocalServer(
-  options?: LocalServerOptions & { model?: "tinkex/tiny" | undefined },
-  call?: AbortOptions,
-): Promise<LocalServer>;
-/** Starts a server for any model. */
-export function startLocalServer(options: LocalServerOptions, call?: AbortOptions): Promise<Omit<LocalServer, "usage">>;
 export async function startLocalServer(
   options: LocalServerOptions = {},
   call: AbortOptions = {},
-): Promise<Omit<LocalServer, "usage">> {
+): Promise<LocalServer> {
   checkServerOptions(OPTIONS, options);
   const signal = signalOf(call) ?? new AbortController().signal;
   const { apiKey = `tml-local-${randomUUID()}` } = options;
@@ -51,7 +45,19 @@ export async function startLocalServer(
   if (model === TINY_MODEL) return serveTiny(apiKey, options);
   const { serveEngine } = await import("./engine/index.js");
   const { origin, failed, close } = await serveEngine({ ...options, apiKey, model }, signal);
-  return { baseUrl: origin, apiKey, model, failed, close, [Symbol.asyncDispose]: close };
+  return {
+    baseUrl: origin,
+    apiKey,
+    model,
+    failed,
+    get usage(): Usage {
+      throw misconfigured(`Only ${TINY_MODEL} counts its usage.`, {
+        hint: "A loop's result has the tokens that it used.",
+      });
+    },
+    close,
+    [Symbol.asyncDispose]: close,
+  };
 }
 
 /** The model that was asked for, which has to be that of any stored checkpoints. */

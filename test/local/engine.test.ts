@@ -190,3 +190,8 @@ test("tinkex serve ends with the cause when its engine dies", async () => {
     stderr: expect.stringContaining("error: The local engine was killed"),
   });
 });
+
+test("a real model's server says that it does not count usage", async () => {
+  const { server } = await start();
+  expect(() => server.usage).toThrow(/Only tinkex\/tiny counts/);
+});

@@ -149,7 +149,7 @@ describe("train", () => {
       );
     const first = await run("400");
     expect(first).toMatchObject({ status: "out_of_budget", step: 2, serve_command: null });
-    expect(first.sample_command).toContain(`--base-url ${server.baseUrl} --model ${out}`);
+    expect(first.sample_command).toContain(`--base-url ${server.baseUrl} --model ${first.sampler_path}`);
     const second = await run("4000");
     expect(second).toMatchObject({ status: "finished", step: 5 });
     expect(second.eval_loss).toBeLessThan(0.5);

@@ -91,14 +91,23 @@ const canExport = (model: string, signal: AbortSignal): Promise<boolean> =>
     },
   );
 
-/** The commands that work with this run. Its directory stands for its best checkpoint, and has its chat settings. */
+/** The commands that work with a checkpoint of this run. */
 async function nextCommands(
   context: Context,
-  { local, out, model, tokenizer }: RunOptions & { out: string },
+  { local, out, model, tokenizer, chatFormat, thinking, effort }: RunOptions & { out: string },
+  { samplerPath }: PermanentCheckpoint,
   example: DatasetRow | undefined,
 ): Promise<Record<"report" | "sample" | "gateway", string> & Record<"serve" | "export", string | undefined>> {
-  const flags = ["--model", out, ...(tokenizer ? ["--tokenizer", tokenizer] : [])];
-  const chat = example && "text" in example ? [] : ["--chat"];
+  const flags = [
+    // A path works from any folder or computer, but only a local run's directory can start its server.
+    ...["--model", local ? out : samplerPath],
+    ...(tokenizer ? ["--tokenizer", tokenizer] : []),
+    // Not every server keeps the chat settings with a checkpoint.
+    ...(chatFormat ? ["--chat-format", chatFormat] : []),
+    ...(thinking === undefined ? [] : [thinking ? "--thinking" : "--no-thinking"]),
+    ...(effort === undefined ? [] : ["--effort", String(effort)]),
+  ];
+  const chat = chatFormat || (example && "text" in example) ? [] : ["--chat"];
   const exportable = await canExport(model, context.io.signal);
   return {
     report: shellCommand("tinkex", "report", out),
@@ -124,7 +133,7 @@ export async function printResult(
   const { status, step, steps, tokensSpent, cost, statePath, samplerPath, best, checkpoints, warnings } = result;
   const { chart, training, heldOut } = curves;
   const [metric, label] = kind === "rl" ? ["reward", "Reward"] : ["loss", "Loss"];
-  const next = await nextCommands(context, options, example);
+  const next = await nextCommands(context, options, best ?? result, example);
   const data = {
     status,
     ...checkpointJson(result),
